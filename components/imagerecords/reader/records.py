@@ -1,6 +1,7 @@
 """The stream of serialized records, in stored or in seeded order."""
 
 import functools
+from typing import Any
 
 import tensorflow as tf
 
@@ -11,11 +12,14 @@ _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 
 # The writer has mixed the classes already, so the buffer only has to make epochs differ. It holds encoded
 # records and is capped in bytes, whatever the size of the pictures.
-_SHUFFLE_BYTES = 256 << 20
+_SHUFFLE_BYTES = 64 << 20
 _SHUFFLE_RECORDS = 10_000
 
 # Fixed, and not tuned to the machine, because it decides the order.
 _SHARDS_AT_ONCE = 8
+
+# For records this large a read buffer saves no calls, and costs a copy.
+_UNBUFFERED_BYTES = 128 << 10
 
 
 def records(
@@ -39,10 +43,11 @@ def records(
     texts = (tf.constant(column, tf.string) for column in (paths, kinds))
     numbers = (tf.constant(column, tf.int64) for column in (skips, takes))
     shards = tf.data.Dataset.from_tensor_slices((*texts, *numbers))
+    open_shard = _opener(selection.record_bytes)
     if not shuffle or not share:
-        return shards.flat_map(_open)
+        return shards.flat_map(open_shard)
     mixed = _shuffled(shards, len(paths), seed, epoch).interleave(
-        _open,
+        open_shard,
         cycle_length=min(len(paths), _SHARDS_AT_ONCE),
         num_parallel_calls=tf.data.AUTOTUNE,
         deterministic=True,
@@ -75,6 +80,10 @@ def _shuffled(
     return tf.data.experimental.from_variant(variant, dataset.element_spec)
 
 
-@tf.autograph.experimental.do_not_convert  # type: ignore[untyped-decorator]
-def _open(path: tf.Tensor, compression_type: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
-    return tf.data.TFRecordDataset(path, compression_type).skip(skip).take(take)
+def _opener(record_bytes: int) -> Any:
+    buffer_size = 0 if record_bytes >= _UNBUFFERED_BYTES else None
+
+    def open_shard(path: tf.Tensor, kind: tf.Tensor, skip: tf.Tensor, take: tf.Tensor) -> tf.data.Dataset:
+        return tf.data.TFRecordDataset(path, kind, buffer_size).skip(skip).take(take)
+
+    return tf.autograph.experimental.do_not_convert(open_shard)
