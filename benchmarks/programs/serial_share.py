@@ -5,9 +5,9 @@ import resource
 
 import imagerecords
 from benchmarks.programs.common import IMAGES, OUT
-from imagerecords.core.running.startup import do_without_pandas
+from imagerecords.core.running.startup import keep_lean
 
-do_without_pandas()
+keep_lean()
 imagerecords.convert(IMAGES, OUT, workers=1)
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
 print(json.dumps({"parallel_seconds": used.ru_utime + used.ru_stime}))

@@ -8,7 +8,7 @@ from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import describe, print_warnings
 from imagerecords.core.dataset import names
 from imagerecords.core.options import Options
-from imagerecords.core.running.startup import do_without_pandas, lasting_imports
+from imagerecords.core.running.startup import keep_lean, lasting_imports
 from imagerecords.core.running.terminal_progress import TerminalProgress
 from imagerecords.core.wording import printable
 
@@ -33,8 +33,8 @@ def convert(images: str, out: str, settings: dict[str, Any], as_json: bool) -> N
       imagerecords convert scans.zip out --labels scans.csv --label-column dx --group-by patient
     """
     options = Options.from_mapping(settings)
-    if not options.run.beam_arg:  # Beam and its runners may want it.
-        do_without_pandas()
+    if not options.run.beam_arg:  # Beam has its own needs.
+        keep_lean()
     with lasting_imports():
         from imagerecords import job
 

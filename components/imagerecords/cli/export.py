@@ -6,7 +6,7 @@ from dataclasses import asdict
 import click
 
 from imagerecords.cli.flags import json_flag
-from imagerecords.core.running.startup import do_without_pandas
+from imagerecords.core.running.startup import keep_lean
 from imagerecords.core.running.terminal_progress import TerminalProgress
 from imagerecords.core.wording import printable, some
 
@@ -31,7 +31,7 @@ def export(out: str, to: str, as_json: bool) -> None:
       imagerecords export out --to tfds
       imagerecords export out --to index
     """
-    do_without_pandas()
+    keep_lean()
     from imagerecords.neighbours import export as exporting
 
     result = exporting.export(out, to, TerminalProgress())

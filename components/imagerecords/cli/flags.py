@@ -56,9 +56,11 @@ def option_flags(*groups: type) -> Callable[[Callback], Callback]:
 
 
 def _read(config: str | None) -> dict[str, Any]:
+    if config is None:
+        return {}
     from imagerecords.core.config import read_config
 
-    return {} if config is None else read_config(config)
+    return read_config(config)
 
 
 def _flag(name: str, declaration: Declaration, heading: str) -> Callable[[Callback], Callback]:

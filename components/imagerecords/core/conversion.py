@@ -114,7 +114,8 @@ class Conversion:
         stale: list[int] = []
         for _ in range(_ATTEMPTS):
             lost: list[Lost[WriteTask]] = []
-            for result in self.driver.map(write, write_tasks(planned, pending, writer)) if pending else ():
+            tasks = write_tasks(planned.catalog, planned.layout, pending, writer)
+            for result in self.driver.map(write, tasks) if pending else ():
                 if isinstance(result, Lost):
                     lost.append(result)
                 elif isinstance(result, Stale):

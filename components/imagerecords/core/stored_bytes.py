@@ -4,6 +4,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -12,7 +13,7 @@ import xxhash
 from imagerecords.core import catalog
 from imagerecords.core.dataset import compression, names
 from imagerecords.core.reasons import Rejection
-from imagerecords.core.running import watchdog
+from imagerecords.core.running.reads import Reads
 from imagerecords.core.sources.base import Entry, Source
 from imagerecords.core.storage import Location
 
@@ -45,10 +46,8 @@ class Stores:
         )
         remote = any(map(self._is_remote, records["store"].unique().to_pylist()))
         with closing(_StoreReader(self)) as reader:
-            images = watchdog.timed_reads(
-                reader.read, places, lambda place: place.length, timeout, remote=remote
-            )
-            for image, checksum in zip(images, checksums, strict=True):
+            reads = Reads(read=reader.read, expect=reader.expect, size=attrgetter("length"), seconds=timeout)
+            for image, checksum in zip(reads.of(places, remote=remote), checksums, strict=True):
                 yield image if image is not None and xxhash.xxh3_64_intdigest(image) == checksum else None
 
     def images_at(self, table: pa.Table, rows: Sequence[int]) -> Iterator[bytes | None]:
@@ -84,6 +83,10 @@ class _StoreReader:
             return bytes(file.read_at(length, offset))
         except (Rejection, FileNotFoundError):
             return None
+
+    def expect(self, place: _Whereabouts) -> None:
+        if place.store is None:
+            self._stores.source.expect(place.entry)
 
     def close(self) -> None:
         """Each file closes as the last thread lets go of it."""

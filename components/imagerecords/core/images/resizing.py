@@ -41,7 +41,9 @@ def fit(height: int, width: int, turn: int, options: ImageOptions) -> Fit:
 
 
 def stored_size(height: int, width: int, turn: int, options: ImageOptions) -> tuple[int, int]:
-    if options.size and options.resize != "shorter":
+    if options.size is None:
+        return orientation.turned_size(height, width, turn)
+    if options.resize != "shorter":
         return options.size
     return orientation.turned_size(*fit(height, width, turn, options)[:2], turn)
 

@@ -12,7 +12,8 @@ from imagerecords.core.dataset.catalog_file import read_catalog
 from imagerecords.core.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.core.dataset.verify import shard_problem
 from imagerecords.core.errors import DataError, StoreError
-from imagerecords.core.stages.plan import Plan, ShardPlan
+from imagerecords.core.stages.plan import Plan
+from imagerecords.core.stages.sharding import ShardPlan
 from imagerecords.core.stages.write import PLACES, Written
 from imagerecords.core.storage import Location
 

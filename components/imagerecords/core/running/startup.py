@@ -1,6 +1,7 @@
 """Settings for the processes that are ours alone: the command and its workers."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,9 +14,12 @@ class _HidePandas(MetaPathFinder):
             raise ModuleNotFoundError("pandas is not loaded in this process", name=name)
 
 
-def do_without_pandas() -> None:
-    """Arrow imports pandas, if it can, only to ask whether a list is a Series. That doubles start-up."""
+def keep_lean() -> None:
+    """Call this before NumPy or Arrow is imported."""
+    # Arrow imports pandas, if it can, only to ask whether a list is a Series. That doubles start-up.
     sys.meta_path.insert(0, _HidePandas())
+    # NumPy would start a thread for each core, and each spins a while before it sleeps.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
 @contextmanager

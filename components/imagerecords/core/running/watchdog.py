@@ -4,11 +4,6 @@ The alarm has no handler, so the kernel ends the process, even inside a codec th
 """
 
 import signal
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-
-from imagerecords.core.storage import flight
-from imagerecords.core.storage.flight import Answer, Item
 
 _enabled = False
 
@@ -26,28 +21,3 @@ def allow(seconds: int) -> None:
     """Starts the time anew. 0 stops it."""
     if _enabled:
         signal.alarm(seconds)
-
-
-def timed_reads(
-    read: Callable[[Item], Answer],
-    items: Iterable[Item],
-    size: Callable[[Item], int],
-    seconds: int,
-    *,
-    remote: bool,
-) -> Iterator[Answer]:
-    """Allows `seconds` for each item, until the next is asked for.
-
-    Remote ones are read ahead, and the wait for them does not count: a slow network is no file's fault.
-    """
-    if not remote:
-        for item in items:
-            allow(seconds)
-            yield read(item)
-        return
-    allow(0)
-    with closing(flight.ahead(read, items, size)) as answers:
-        for answer in answers:
-            allow(seconds)
-            yield answer
-            allow(0)

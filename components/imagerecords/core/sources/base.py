@@ -40,6 +40,9 @@ class Source(ABC):
     def read(self, entry: Entry, limit: int | None = None) -> bytes:
         """The file, or its first `limit` bytes. A fault of this file alone raises a Rejection."""
 
+    def expect(self, entry: Entry) -> None:  # noqa: B027
+        """A hint that the file will soon be read. It neither waits for the data nor fails."""
+
     def identity(self) -> str | None:
         """Equal for two runs only if a file with the same path, size and time is the same file.
 

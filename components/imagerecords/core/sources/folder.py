@@ -7,6 +7,7 @@ name is not UTF-8.
 import os
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 from imagerecords.core import limits
@@ -15,6 +16,7 @@ from imagerecords.core.reasons import Reason, Rejection, Verdict
 from imagerecords.core.sources.base import Entry, Source
 
 _Identity = tuple[int, int]
+_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @dataclass(frozen=True)
@@ -60,14 +62,28 @@ class FolderSource(Source):
     def read(self, entry: Entry, limit: int | None = None) -> bytes:
         if limit is None:
             limits.check_file_size(entry.size)
-        name = entry.path if entry.locator is None else os.fsdecode(entry.locator)
         try:
-            with open(f"{self.root}/{name}", "rb", buffering=0) as file:
-                return file.readall() if limit is None else file.read(limit)
+            descriptor = os.open(self._path(entry), _READING)
+            try:
+                return _whole(descriptor, entry.size) if limit is None else os.read(descriptor, limit)
+            finally:
+                os.close(descriptor)
         except FileNotFoundError:
             raise Rejection(Reason.UNREADABLE, "it vanished after it was listed") from None
         except OSError as problem:
             raise Rejection(Reason.UNREADABLE, f"it cannot be read: {problem.strerror}") from None
+
+    def expect(self, entry: Entry) -> None:
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                descriptor = os.open(self._path(entry), _READING)
+                try:
+                    os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_WILLNEED)
+                finally:
+                    os.close(descriptor)
+
+    def _path(self, entry: Entry) -> str:
+        return f"{self.root}/{entry.path if entry.locator is None else os.fsdecode(entry.locator)}"
 
     def _children(self, folder: str) -> Iterator[os.DirEntry[str]]:
         path = f"{self.root}/{folder}"
@@ -80,6 +96,15 @@ class FolderSource(Source):
                 f"Cannot list the folder {_as_text(path)}: {problem.strerror}. "
                 "Make it readable, or leave it out with --exclude."
             ) from None
+
+
+def _whole(descriptor: int, listed_size: int) -> bytes:
+    """One call, if the size is still that of the listing. A file object would make four."""
+    data = os.read(descriptor, listed_size + 1)
+    if len(data) == listed_size:
+        return data
+    with open(descriptor, "rb", buffering=0, closefd=False) as file:
+        return data + file.readall()
 
 
 def _identity(status: os.stat_result) -> _Identity:

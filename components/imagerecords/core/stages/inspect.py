@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -15,6 +16,7 @@ from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.reasons import Reason, Rejection
 from imagerecords.core.reuse.cache import Cache
 from imagerecords.core.running import memory, watchdog
+from imagerecords.core.running.reads import Reads
 from imagerecords.core.sources.base import Entry, Source
 from imagerecords.core.spool import SpoolWriter
 from imagerecords.core.storage import flight
@@ -101,17 +103,18 @@ def rejected(task: InspectTask, reason: Reason, detail: str) -> Inspected:
 
 
 def _contents(entries: list[Entry], inspector: Inspector) -> Iterator[_Content]:
+    source = inspector.source
+
     def read(entry: Entry) -> _Content:
         if inspector.memory and 2 * entry.size > inspector.memory:
             return None
         try:
-            return inspector.source.read(entry)
+            return source.read(entry)
         except (Rejection, MemoryError) as problem:
             return problem
 
-    return watchdog.timed_reads(
-        read, entries, lambda entry: entry.size, inspector.timeout, remote=inspector.source.is_remote
-    )
+    reads = Reads(read=read, expect=source.expect, size=attrgetter("size"), seconds=inspector.timeout)
+    return reads.of(entries, remote=source.is_remote)
 
 
 def _inspect_file(

@@ -21,14 +21,8 @@ from imagerecords.core.split_names import EVAL, TRAIN
 from imagerecords.core.splits import grouping, splitting, stratifying
 from imagerecords.core.stages import sharding
 from imagerecords.core.stages.rejects import name_rejects
+from imagerecords.core.stages.sharding import ShardPlan
 from imagerecords.core.wording import count, some
-
-
-@dataclass(frozen=True)
-class ShardPlan:
-    path: str
-    rows: catalog.Rows
-    """In the order of the records."""
 
 
 @dataclass(frozen=True, kw_only=True)

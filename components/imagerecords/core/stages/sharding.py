@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import xxhash
@@ -11,6 +12,13 @@ _SMALLEST_SHARD = 64 << 20
 _LARGEST_SHARD = 1 << 30
 # Shards stay small until there are this many, which is enough to read and write in parallel.
 _ENOUGH_SHARDS = 128
+
+
+@dataclass(frozen=True)
+class ShardPlan:
+    path: str
+    rows: NDArray[np.int64]
+    """In the order of the records."""
 
 
 def seeded_order(paths: Sequence[str], seed: int) -> NDArray[np.int64]:

@@ -11,7 +11,7 @@ from imagerecords.core.dataset.manifest import ShardInfo
 from imagerecords.core.dataset.records import RecordLayout
 from imagerecords.core.dataset.shard import ShardWriter
 from imagerecords.core.running import watchdog
-from imagerecords.core.stages.plan import Plan, ShardPlan
+from imagerecords.core.stages.sharding import ShardPlan
 from imagerecords.core.storage import Location
 from imagerecords.core.stored_bytes import WHEREABOUTS, Stores
 
@@ -54,9 +54,11 @@ class Stale:
     rows: list[int]
 
 
-def write_tasks(plan: Plan, shards: Iterable[ShardPlan], writer: Writer) -> Iterator[WriteTask]:
-    table = plan.catalog.select(list(dict.fromkeys([*WHEREABOUTS, *plan.layout.columns])))
-    return (WriteTask(writer, plan.layout, shard, table.take(shard.rows)) for shard in shards)
+def write_tasks(
+    table: pa.Table, layout: RecordLayout, shards: Iterable[ShardPlan], writer: Writer
+) -> Iterator[WriteTask]:
+    table = table.select(list(dict.fromkeys([*WHEREABOUTS, *layout.columns])))
+    return (WriteTask(writer, layout, shard, table.take(shard.rows)) for shard in shards)
 
 
 def write(task: WriteTask) -> Written | Stale:

@@ -11,13 +11,13 @@ from typing import IO, Any
 
 from imagerecords.core.errors import ImageRecordsError
 from imagerecords.core.running import watchdog
-from imagerecords.core.running.startup import do_without_pandas, lasting_imports
+from imagerecords.core.running.startup import keep_lean, lasting_imports
 
 READY = "ready"
 
 
 def serve() -> None:
-    do_without_pandas()
+    keep_lean()
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a codec prints must not end up among the replies.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()

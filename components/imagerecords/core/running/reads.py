@@ -1,0 +1,57 @@
+"""Reads files ahead of their use, so that a worker seldom waits for a disk or a network."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Generic
+
+from imagerecords.core.running.watchdog import allow
+from imagerecords.core.storage import flight
+from imagerecords.core.storage.flight import Answer, Item
+
+_GROUP_FILES = 64
+_GROUP_BYTES = 2 << 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reads(Generic[Item, Answer]):
+    read: Callable[[Item], Answer]
+    expect: Callable[[Item], None]
+    size: Callable[[Item], int]
+    seconds: int
+    """What the watchdog allows for each item, until the next is asked for."""
+
+    def of(self, items: Iterable[Item], *, remote: bool) -> Iterator[Answer]:
+        return self._from_network(items) if remote else self._from_disk(items)
+
+    def _from_network(self, items: Iterable[Item]) -> Iterator[Answer]:
+        """Waiting does not count: a slow network is no file's fault."""
+        allow(0)
+        with closing(flight.ahead(self.read, items, self.size)) as answers:
+            for answer in answers:
+                allow(self.seconds)
+                yield answer
+                allow(0)
+
+    def _from_disk(self, items: Iterable[Item]) -> Iterator[Answer]:
+        """A disk that is told of many files at once fetches them in half the time, and needs no threads."""
+        for group in self._groups(items):
+            for item in group[1:]:
+                allow(self.seconds)
+                self.expect(item)
+            for item in group:
+                allow(self.seconds)
+                yield self.read(item)
+
+    def _groups(self, items: Iterable[Item]) -> Iterator[list[Item]]:
+        """None is over the limits, unless it is a single item."""
+        group: list[Item] = []
+        held = 0
+        for item in items:
+            held += (needed := self.size(item))
+            if group and (len(group) == _GROUP_FILES or held > _GROUP_BYTES):
+                yield group
+                group, held = [], needed
+            group.append(item)
+        if group:
+            yield group
