@@ -2,7 +2,7 @@
 
 import json
 
-from benchmarks import data
+from benchmarks import data, page_cache
 from benchmarks.bench import GB, Bench, program
 
 _PHOTOS_PER_GB = 9100
@@ -10,10 +10,14 @@ _CORES = 64
 
 
 def files(bench: Bench) -> None:
+    """Every run starts from the disk, since a million files may not stay in the page cache."""
     per_file = {}
     for count in (10_000, 100_000, 1_000_000):
-        command = bench.convert(data.small_files(bench.folder, count))
-        (run,) = bench.race({f"{count:,} small files": command}, 1 if count > 100_000 else None).values()
+        images, runs = data.small_files(bench.folder, count), []
+        for _ in range(1 if count > 100_000 else bench.repeats):
+            page_cache.evict(images)
+            runs.append(bench.fresh(bench.convert(images)))
+        run = bench.summarise(f"{count:,} small files", runs)
         per_file[count] = run.seconds / count
         print(f"    {per_file[count] * 1e6:.0f} microseconds a file")
     for fewer in (10_000, 100_000):

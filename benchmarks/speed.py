@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 from statistics import median
 
-from benchmarks import data
+from benchmarks import data, page_cache
 from benchmarks.bench import GB, Bench, program
 from benchmarks.measure import measure
 from benchmarks.quality import mean_psnr
@@ -84,21 +84,25 @@ def read(bench: Bench) -> None:
     for name, flags in {"originals": (), "224": SIZE, "raw": (*SIZE, "--encoding", "raw")}.items():
         measure(["imagerecords", "convert", images, bench.out / name, "--split", "train=1", *flags])
     readers = {
-        "Keras' folder loader": program("read_batches", "keras", images),
-        "originals, default filter": program("read_batches", "bilinear", bench.out / "originals"),
-        'originals, filter="fast"': program("read_batches", "fast", bench.out / "originals"),
-        "224 JPEGs": program("read_batches", "bilinear", bench.out / "224"),
-        "raw": program("read_batches", "bilinear", bench.out / "raw"),
+        "Keras' folder loader": ("keras", images),
+        "the floor, antialiased": ("floor", images),
+        "originals, default filter": ("bilinear", bench.out / "originals"),
+        'originals, filter="fast"': ("fast", bench.out / "originals"),
+        "224 JPEGs": ("bilinear", bench.out / "224"),
+        "raw": ("bilinear", bench.out / "raw"),
     }
-    rounds = [
-        {name: float(measure(each).printed) for name, each in readers.items()} for _ in range(bench.repeats)
-    ]
+    rounds = [{name: _images_a_second(*each) for name, each in readers.items()} for _ in range(bench.repeats)]
     rates = {name: median(each[name] for each in rounds) for name in readers}
     ratios = {name: rate / rates["Keras' folder loader"] for name, rate in rates.items()}
     for name, rate in rates.items():
         print(f"  {name:<44} {rate:7.0f} images/s {ratios[name]:6.2f}x")
     for name, target in {'originals, filter="fast"': 1.2, "224 JPEGs": 5, "raw": 10}.items():
         bench.at_least(f"reading {name} against Keras", ratios[name], target)
+
+
+def _images_a_second(reader: str, folder: Path) -> float:
+    page_cache.warm(folder)  # Some hosts reclaim pages that have lain idle for a round.
+    return float(measure(program("read_batches", reader, folder)).printed)
 
 
 def rerun(bench: Bench) -> None:

@@ -44,6 +44,7 @@ def work(paths: list[str]) -> None:
 
 
 if __name__ == "__main__":
+    bytes(16 << 20)  # Once it has freed so large a block, glibc keeps pixel buffers for the next picture.
     files = [path for path, _ in labelled_files()]
     with multiprocessing.Pool() as pool:
         pool.map(work, [files[start : start + 100] for start in range(0, len(files), 100)], chunksize=1)
