@@ -8,9 +8,10 @@ import click
 
 from imagerecords.cli.findings import findings_table
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
+from imagerecords.cli.starting import start_quickly
 from imagerecords.cli.summary import print_warnings
 from imagerecords.core.options import Options
-from imagerecords.core.running.startup import keep_lean, lasting_imports
+from imagerecords.core.running.startup import lasting_imports
 from imagerecords.core.running.terminal_progress import TerminalProgress
 from imagerecords.core.wording import printable
 from imagerecords.report.failing import FindingOptions
@@ -34,8 +35,7 @@ def check(images: str, settings: dict[str, Any], report: str | None, as_json: bo
       imagerecords check photos --report report.html
       imagerecords check photos --fail-on serious,blurry=2%
     """
-    if not settings.get("beam_arg"):  # Beam has its own needs.
-        keep_lean()
+    start_quickly(settings)
     with lasting_imports():
         from imagerecords import check_job
 

@@ -5,10 +5,11 @@ from typing import Any
 import click
 
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
+from imagerecords.cli.starting import start_quickly
 from imagerecords.cli.summary import describe, print_warnings
 from imagerecords.core.dataset import names
 from imagerecords.core.options import Options
-from imagerecords.core.running.startup import keep_lean, lasting_imports
+from imagerecords.core.running.startup import lasting_imports
 from imagerecords.core.running.terminal_progress import TerminalProgress
 from imagerecords.core.wording import printable
 
@@ -33,8 +34,7 @@ def convert(images: str, out: str, settings: dict[str, Any], as_json: bool) -> N
       imagerecords convert scans.zip out --labels scans.csv --label-column dx --group-by patient
     """
     options = Options.from_mapping(settings)
-    if not options.run.beam_arg:  # Beam has its own needs.
-        keep_lean()
+    start_quickly(settings)
     with lasting_imports():
         from imagerecords import job
 

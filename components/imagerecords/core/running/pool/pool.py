@@ -1,15 +1,8 @@
-"""Hands tasks to worker processes.
+"""Hands tasks to worker processes."""
 
-`multiprocessing` would either fork, which is unsafe once TensorFlow is loaded, or run the user's script
-again in each worker, which breaks runner scripts that have no `__main__` guard.
-"""
-
-import os
 import pickle
 import queue
 import signal
-import subprocess
-import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -17,24 +10,8 @@ from typing import IO, Any, NamedTuple, cast
 
 from imagerecords.core.errors import UsageError
 from imagerecords.core.running.driver import Lost, Result, Task
+from imagerecords.core.running.pool.processes import WARM_WORKERS, available_cores, worker_process
 from imagerecords.core.running.pool.worker import READY
-
-_BOOTSTRAP = (
-    "import sys; sys.path[:] = sys.argv[1:]; from imagerecords.core.running.pool.worker import serve; serve()"
-)
-_WARM_WORKERS = 4
-_ENVIRONMENT = {
-    # Each worker is one core's worth of work.
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each picture's buffers back to the kernel, and fault them in again for the next.
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-}
-
-
-def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class LocalPool:
@@ -45,7 +22,7 @@ class LocalPool:
         self._size = workers or available_cores()
         self._workers: list[_Worker] = []
         self._replies: queue.SimpleQueue[tuple[_Worker, Any]] = queue.SimpleQueue()
-        for _ in range(min(self._size, _WARM_WORKERS) if warm else 0):
+        for _ in range(min(self._size, WARM_WORKERS) if warm else 0):
             self._start_worker()
 
     @property
@@ -104,13 +81,7 @@ class _Death(NamedTuple):
 
 class _Worker:
     def __init__(self, replies: "queue.SimpleQueue[tuple[_Worker, Any]]") -> None:
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", _BOOTSTRAP, *map(str, sys.path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | _ENVIRONMENT,
-            start_new_session=True,  # Ctrl-C reaches the parent alone, which then ends the workers.
-        )
+        self._process = worker_process()
         self._requests = cast(IO[bytes], self._process.stdin)
         threading.Thread(target=self._forward_replies, args=(replies,), daemon=True).start()
 
