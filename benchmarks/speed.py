@@ -16,15 +16,17 @@ def convert(bench: Bench) -> None:
     images = data.photos(bench.folder, bench.photos)
     sizes = [path.stat().st_size for path in images.glob("*/*")]
     print(f"  {len(sizes):,} photos of {sum(sizes) / len(sizes) / 1000:.0f} KB on average")
-    ours, tfds, floor, header, loop = bench.race(
+    ours, tfds, floor, bare, header, loop = bench.race(
         {
             "convert": bench.convert(images),
             "TFDS's builder": program("tfds_builder", images, bench.out),
             "the floor: read, hash, decode, write": program("floor", images, bench.out),
+            "the floor, with our steps as bare calls": program("bare_steps", images, bench.out),
             "convert --inspect header": bench.convert(images, "--inspect", "header"),
             "a TFRecordWriter loop": program("plain_loop", images, bench.out),
         }
     ).values()
+    print(f"  the bare steps' time over the floor's: {bare.seconds / floor.seconds:.2f}x")
     bench.at_least("convert against TFDS", tfds.seconds / ours.seconds, 1.25)
     bench.at_most("convert's time over the floor's", ours.seconds / floor.seconds, 1.25)
     bench.at_least("--inspect header against the loop", loop.seconds / header.seconds, 2)

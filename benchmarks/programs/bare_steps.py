@@ -1,0 +1,74 @@
+"""The floor, with the steps that a dataset and its findings need besides, as bare calls.
+
+It reads each header, measures each picture, finds copies, writes shuffled records and a catalog, and
+makes thumbnails. It has no options, labels, splits, cache, guards or page, and handles no fault.
+"""
+
+import hashlib
+import multiprocessing
+import os
+import random
+
+from benchmarks.programs.common import OUT, labelled_files
+from imagerecords.core.running.startup import keep_lean, lasting_imports
+
+keep_lean()
+with lasting_imports():
+    import numpy as np
+    import pyarrow as pa
+    import simplejpeg
+    import xxhash
+
+    from imagerecords.core.dataset import example, features
+    from imagerecords.core.dataset.shard import ShardWriter
+    from imagerecords.core.images.decoders.jpeg_markers import read_header
+    from imagerecords.core.images.glimpse import Glimpse
+    from imagerecords.core.images.measures import measure
+
+_BATCH, _SHARDS, _THUMBNAILS = 100, 16, 140
+
+
+def read(path: str) -> bytes:
+    with open(path, "rb", buffering=0) as file:
+        return file.readall()
+
+
+def inspect(paths: list[str]) -> pa.Table:
+    """One step at a time for all the files, which is the quickest order."""
+    files = [read(path) for path in paths]
+    headers = [read_header(data) for data in files]
+    greys = [simplejpeg.decode_jpeg(data, "GRAY", min_height=1, min_width=1, min_factor=8) for data in files]
+    seen = [Glimpse(grey[..., 0], h.height / 8, h.width / 8) for grey, h in zip(greys, headers, strict=True)]
+    facts = measure(seen) | {"checksum": list(map(xxhash.xxh3_64_intdigest, files))}
+    numbers = {name: pa.array(facts[name], pa.uint64()) for name in ("checksum", "coarse_hash", "fine_hash")}
+    return pa.table(facts | numbers | {"sha256": [hashlib.sha256(data).digest() for data in files]})
+
+
+def write(number: int, files: list[tuple[str, int]]) -> None:
+    with pa.OSFile(str(OUT / str(number)), "wb") as file:
+        shard = ShardWriter(file, "image/encoded", "none", compressible=False)
+        for path, checksum in files:
+            if xxhash.xxh3_64_intdigest(data := read(path)) == checksum:
+                shard.add(data, example.encode_feature(features.STANDARD["filename"], [path]))
+
+
+def preview(path: str) -> None:
+    simplejpeg.encode_jpeg(simplejpeg.decode_jpeg(read(path), min_height=64, min_width=64))
+
+
+if __name__ == "__main__":
+    # Forking is not safe in a process that has loaded TensorFlow, as a pipeline's has.
+    with multiprocessing.get_context("spawn").Pool() as pool:
+        import pyarrow.parquet as pq
+
+        from imagerecords.core.copies.index import near_pairs
+
+        paths = [path for path, _ in labelled_files()]
+        times = [os.stat(path).st_mtime_ns for path in paths]
+        batches = [paths[start : start + _BATCH] for start in range(0, len(paths), _BATCH)]
+        facts = pa.concat_tables(pool.map(inspect, batches, chunksize=1))
+        list(near_pairs(*(np.asarray(facts[name].drop_null()) for name in ("coarse_hash", "fine_hash"))))
+        order = random.sample(list(zip(paths, facts["checksum"].to_pylist(), strict=True)), len(paths))
+        pool.starmap(write, [(number, order[number::_SHARDS]) for number in range(_SHARDS)], chunksize=1)
+        pool.map(preview, paths[:_THUMBNAILS])
+    pq.write_table(facts.append_column("time", pa.array(times)), OUT / "catalog.parquet")
