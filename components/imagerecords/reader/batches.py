@@ -54,7 +54,7 @@ def _elements(
     examples = _one_by_one(stream, selection, options)
     if any(feature.length is None for feature in extra_features(selection, options).values()):
         return examples.ragged_batch(options.batch_size, drop_remainder)
-    return examples.batch(options.batch_size, drop_remainder)
+    return examples.batch(options.batch_size, drop_remainder, tf.data.AUTOTUNE, deterministic=True)
 
 
 def _share(selection: Selection, options: ReadOptions) -> range:
@@ -99,7 +99,7 @@ def _one_by_one(stream: tf.data.Dataset, selection: Selection, options: ReadOpti
             size = (parsed.get("height", image.height), parsed.get("width", image.width))
             pixels = resized(decode_raw(parsed["image"], *size, image), image, options)
         else:
-            pixels = decode(parsed["image"], image, options)
+            pixels = decode(parsed["image"], image, options, ours=not selection.foreign)
         return _element(rescaled(pixels, image, options), parsed)
 
     chunks = stream.batch(max(1, min(_PARSE_RECORDS, _PARSE_BYTES // selection.record_bytes)))

@@ -17,7 +17,7 @@ _NEAREST_SCALE = 0.7
 _MOST_TO_INTERPOLATE = 2
 
 
-def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
+def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: bool = False) -> tf.Tensor:
     """The picture that a viewer shows, grey expanded, with as much of its shape as is known."""
     shape = (image.height, image.width, image.channels)
 
@@ -30,7 +30,9 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Ten
 
     size = options.size
     if size is None or size == shape[:2] or options.filter == "nearest":
-        return resized(tf.ensure_shape(tf.cond(tf.io.is_jpeg(encoded), jpeg, other), shape), image, options)
+        # The operation for JPEG decodes PNG too, and our own records hold no third format.
+        pixels = jpeg() if ours else tf.cond(tf.io.is_jpeg(encoded), jpeg, other)
+        return resized(tf.ensure_shape(pixels, shape), image, options)
 
     def reduced_jpeg() -> tf.Tensor:
         source_size = tf.image.extract_jpeg_shape(encoded)[:2]
