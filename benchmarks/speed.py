@@ -49,15 +49,17 @@ def component(bench: Bench) -> None:
 
 def resize(bench: Bench) -> None:
     images = data.photos(bench.folder, bench.photos)
-    ours, keras, pillow, floor = bench.race(
+    ours, keras, pillow, floor, bare = bench.race(
         {
             "convert --size 224x224": bench.convert(images, *SIZE),
             "Keras' folder loader with a writer": program("keras_writer", images, bench.out),
             "a Pillow loop": program("pillow_loop", images, bench.out),
             "the floor: also resize and encode": program("floor", "resize", images, bench.out),
+            "the floor, with our steps as bare calls": program("bare_steps", "resize", images, bench.out),
         }
     ).values()
-    print(f"  the floor against Pillow: {pillow.seconds / floor.seconds:.2f}x")
+    for name, run in {"the floor": floor, "the bare steps": bare}.items():
+        print(f"  {name} against Pillow: {pillow.seconds / run.seconds:.2f}x")
     bench.at_least("--size against Keras", keras.seconds / ours.seconds, 1.2)
     bench.at_least("--size against Pillow", pillow.seconds / ours.seconds, 3.5)
     bench.at_least(
@@ -87,11 +89,14 @@ def read(bench: Bench) -> None:
         measure(["imagerecords", "convert", images, bench.out / name, "--split", "train=1", *flags])
     readers = {
         "Keras' folder loader": ("keras", images),
-        "the floor, antialiased": ("floor", images),
         "originals, default filter": ("bilinear", bench.out / "originals"),
+        "  the floor, antialiased": ("antialiased", bench.out / "originals"),
         'originals, filter="fast"': ("fast", bench.out / "originals"),
+        "  the floor, aliased": ("aliased", bench.out / "originals"),
         "224 JPEGs": ("bilinear", bench.out / "224"),
+        "  the floor, for JPEGs": ("jpeg", bench.out / "224"),
         "raw": ("bilinear", bench.out / "raw"),
+        "  the floor, for raw": ("raw", bench.out / "raw"),
     }
     rounds = [{name: _images_a_second(*each) for name, each in readers.items()} for _ in range(bench.repeats)]
     rates = {name: median(each[name] for each in rounds) for name in readers}

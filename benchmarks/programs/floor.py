@@ -17,34 +17,41 @@ def checked(data: bytes) -> bytes:
     return data
 
 
-def resizing() -> Callable[[bytes], bytes]:
+def shrinking() -> Callable[[bytes], np.ndarray]:
     import cykooz_resizer as cykooz
 
     resizer, target = cykooz.Resizer(), cykooz.ImageData(224, 224, cykooz.PixelType.U8x3)
     how = cykooz.ResizeOptions(cykooz.ResizeAlg.convolution(cykooz.FilterType.bilinear))
 
-    def resized(data: bytes) -> bytes:
+    def shrunk(data: bytes) -> np.ndarray:
         pixels = simplejpeg.decode_jpeg(data)
         height, width, _ = pixels.shape
         resizer.resize(cykooz.ImageData(width, height, cykooz.PixelType.U8x3, pixels.tobytes()), target, how)
-        small = np.frombuffer(target.get_buffer(), np.uint8).reshape(224, 224, 3)
-        return bytes(simplejpeg.encode_jpeg(small, 90, colorsubsampling="420"))
+        return np.frombuffer(target.get_buffer(), np.uint8).reshape(224, 224, 3)
 
-    return resized
+    return shrunk
+
+
+def encoded(pixels: np.ndarray) -> bytes:
+    return bytes(simplejpeg.encode_jpeg(pixels, 90, colorsubsampling="420"))
+
+
+def keep_buffers() -> None:
+    bytes(16 << 20)  # Once it has freed so large a block, glibc keeps pixel buffers for the next picture.
 
 
 def work(paths: list[str]) -> None:
-    change = resizing() if sys.argv[1] == "resize" else checked
+    shrunk = shrinking() if sys.argv[1] == "resize" else None
     with open(OUT / os.path.basename(paths[0]), "wb") as out:
         for path in paths:
             with open(path, "rb") as file:
                 data = file.read()
             hashlib.sha256(data).digest()
-            out.write(change(data))
+            out.write(encoded(shrunk(data)) if shrunk else checked(data))
 
 
 if __name__ == "__main__":
-    bytes(16 << 20)  # Once it has freed so large a block, glibc keeps pixel buffers for the next picture.
+    keep_buffers()
     files = [path for path, _ in labelled_files()]
     with multiprocessing.Pool() as pool:
         pool.map(work, [files[start : start + 100] for start in range(0, len(files), 100)], chunksize=1)

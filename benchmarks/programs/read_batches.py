@@ -8,23 +8,41 @@ import tensorflow as tf
 
 import imagerecords
 
+SIZE, BATCH = (224, 224), 64
+FEATURES = {
+    "image/encoded": tf.io.FixedLenFeature([], tf.string),
+    "image/class/label": tf.io.FixedLenFeature([], tf.int64),
+}
+FLOORS = {
+    "antialiased": lambda data: tf.image.resize(tf.io.decode_jpeg(data, 3), SIZE, antialias=True),
+    "aliased": lambda data: tf.image.resize(tf.io.decode_jpeg(data, 3), SIZE),
+    "jpeg": lambda data: tf.io.decode_jpeg(data, 3),
+    "raw": lambda data: tf.reshape(tf.io.decode_raw(data, tf.uint8), (-1, *SIZE, 3)),
+}
 
-def antialiased(path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """The floor for the default filter: TensorFlow's own decoding and resizing, and nothing else."""
-    pixels = tf.io.decode_jpeg(tf.io.read_file(path), 3)
-    return tf.image.resize(pixels, (224, 224), antialias=True), path
 
+def floor(kind: str, path: str) -> tf.data.Dataset:
+    """TensorFlow's own operations and nothing else. Only the order of the shards is shuffled."""
 
-reader, path = sys.argv[1:]  # "keras", "floor", or else our filter.
-if reader == "keras":
-    batches = keras.utils.image_dataset_from_directory(
-        path, image_size=(224, 224), batch_size=64, verbose=False
+    def parse(records: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        found = tf.io.parse_example(records, FEATURES)
+        return FLOORS[kind](found["image/encoded"]), found["image/class/label"]
+
+    records = tf.data.TFRecordDataset(
+        tf.data.Dataset.list_files(f"{path}/Split-train/*"), num_parallel_reads=2
     )
-elif reader == "floor":
-    files = tf.data.Dataset.list_files(f"{path}/*/*")
-    batches = files.map(antialiased, tf.data.AUTOTUNE).batch(64).prefetch(tf.data.AUTOTUNE)
+    if kind == "raw":
+        return records.batch(BATCH).map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
+    return records.map(parse, tf.data.AUTOTUNE).batch(BATCH).prefetch(tf.data.AUTOTUNE)
+
+
+reader, path = sys.argv[1:]  # "keras", a floor, or else our filter.
+if reader == "keras":
+    batches = keras.utils.image_dataset_from_directory(path, image_size=SIZE, batch_size=BATCH, verbose=False)
+elif reader in FLOORS:
+    batches = floor(reader, path)
 else:
-    batches = imagerecords.load(path, "train", batch_size=64, size=(224, 224), filter=reader)
+    batches = imagerecords.load(path, "train", batch_size=BATCH, size=SIZE, filter=reader)
 count, started = 0, time.perf_counter()
 for _, labels in batches:
     # Timed to the last batch: closing a pass may wait for tf.data's tuner, whichever the reader.
