@@ -114,8 +114,10 @@ class Conversion:
         stale: list[int] = []
         for _ in range(_ATTEMPTS):
             lost: list[Lost[WriteTask]] = []
+            if not pending:
+                break
             tasks = write_tasks(planned.catalog, planned.layout, pending, writer)
-            for result in self.driver.map(write, tasks) if pending else ():
+            for result in self.driver.map(write, tasks):
                 if isinstance(result, Lost):
                     lost.append(result)
                 elif isinstance(result, Stale):
