@@ -14,7 +14,7 @@ _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 
 
 class Compressor(Protocol):
-    def compress(self, data: bytes, /) -> bytes: ...
+    def compress(self, data: memoryview, /) -> bytes | memoryview: ...
 
     def flush(self) -> bytes: ...
 
@@ -43,7 +43,7 @@ def read_range(read_at: Callable[[int, int], bytes], compression: str, offset: i
 
 
 class _Unchanged:
-    def compress(self, data: bytes, /) -> bytes:
+    def compress(self, data: memoryview, /) -> memoryview:
         return data
 
     def flush(self) -> bytes:
@@ -65,7 +65,7 @@ class _StoredBlocks:
         self._header = _HEADERS[compression]
         self._rest = b""
 
-    def compress(self, data: bytes, /) -> bytes:
+    def compress(self, data: memoryview, /) -> bytes:
         self._checksum = self._sum(data, self._checksum)
         self._length += len(data)
         pending = memoryview(self._rest + data)

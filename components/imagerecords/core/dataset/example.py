@@ -4,6 +4,7 @@ Written by hand, because protobuf promises no stable bytes, copies each image tw
 where in the record the image lies.
 """
 
+import functools
 import struct
 from collections.abc import Sequence
 from typing import Any
@@ -18,6 +19,8 @@ _ONE_BYTE = [bytes([number]) for number in range(0x80)]
 def _varint(number: int) -> bytes:
     if 0 <= number < 0x80:
         return _ONE_BYTE[number]
+    if 0x4000 <= number < 0x200000:  # The length of most images.
+        return bytes((number & 0x7F | 0x80, number >> 7 & 0x7F | 0x80, number >> 14))
     number &= 2**64 - 1
     groups = bytearray()
     while number >= 0x80:
@@ -27,13 +30,18 @@ def _varint(number: int) -> bytes:
     return bytes(groups)
 
 
-def _field(tag: bytes, content: bytes, more: int = 0) -> bytes:
-    """A field that holds `content`, and `more` bytes that the caller puts after it."""
-    return tag + _varint(len(content) + more) + content
+def _field(tag: bytes, content: bytes) -> bytes:
+    return tag + _varint(len(content)) + content
 
 
-def _entry(key: str, value: bytes, more: int = 0) -> bytes:
-    return _field(_FIRST, _field(_FIRST, key.encode()) + _field(_SECOND, value, more), more)
+@functools.lru_cache(maxsize=1024)
+def _key(key: str) -> bytes:
+    """The start of an entry: its key, and the tag of its value."""
+    return _field(_FIRST, key.encode()) + _SECOND
+
+
+def _entry(key: str, value: bytes) -> bytes:
+    return _field(_FIRST, _field(_key(key), value))
 
 
 def encode_feature(feature: Feature, values: Sequence[Any]) -> bytes:
@@ -53,5 +61,8 @@ def encode_example(entries: Sequence[bytes]) -> bytes:
 
 def example_head(image_key: str, image_length: int, rest_length: int) -> bytes:
     """The bytes before the image in an Example that holds the image first, then the other entries."""
-    image_list = _field(_FIRST, _field(_FIRST, b"", image_length), image_length)
-    return _field(_FIRST, _entry(image_key, image_list, image_length), image_length + rest_length)
+    head = b""
+    # From the inside out: the value, its list, the feature beside its key, and the entry of the map.
+    for before in (_FIRST, _FIRST, _key(image_key), _FIRST):
+        head = before + _varint(len(head) + image_length) + head
+    return _FIRST + _varint(len(head) + image_length + rest_length) + head

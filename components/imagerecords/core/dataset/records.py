@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -106,7 +107,8 @@ class RecordLayout:
 
 
 def _hashable(rows: pa.Table, name: str) -> Sequence[Any]:
-    cells = catalog.column(rows, name)
-    if pa.types.is_list(rows[name].type):
-        return [None if cell is None else tuple(cell) for cell in cells]
-    return cells
+    if not pa.types.is_list(rows[name].type):
+        return catalog.column(rows, name)
+    lists = rows[name].combine_chunks()  # Flat, they are many times quicker to fetch.
+    values, lengths = iter(lists.flatten().to_numpy().tolist()), lists.value_lengths().fill_null(-1)
+    return [None if length < 0 else tuple(islice(values, length)) for length in lengths.to_numpy().tolist()]

@@ -8,14 +8,21 @@ HEADER_BYTES = 12
 FOOTER_BYTES = 4
 
 
-def _masked_crc(data: bytes) -> bytes:
-    crc = google_crc32c.value(data)
+def _masked_crc(*parts: bytes) -> bytes:
+    crc = 0
+    for part in parts:
+        crc = google_crc32c.extend(crc, part)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
 
 
+def framed(*parts: bytes) -> tuple[bytes, ...]:
+    """The header, the parts that make up one record, and the footer."""
+    length = struct.pack("<Q", sum(map(len, parts)))
+    return (length + _masked_crc(length), *parts, _masked_crc(*parts))
+
+
 def frame(record: bytes) -> bytes:
-    length = struct.pack("<Q", len(record))
-    return b"".join((length, _masked_crc(length), record, _masked_crc(record)))
+    return b"".join(framed(record))
 
 
 def is_header(header: bytes) -> bool:
