@@ -1,11 +1,11 @@
 """What the suites share: taking turns between programs, and judging a figure against its target."""
 
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from benchmarks import page_cache
 from benchmarks.measure import Measurement, measure
 
 GB = 10**9
@@ -30,7 +30,7 @@ class Bench:
         return ["imagerecords", "convert", images, self.out, *flags]
 
     def fresh(self, arguments: Sequence[object]) -> Measurement:
-        shutil.rmtree(self.out, ignore_errors=True)
+        page_cache.remove(self.out)
         self.out.mkdir(parents=True)
         return measure(arguments)
 
