@@ -1,6 +1,7 @@
 """Reading ahead from a disk changes when files are fetched, and never what is read."""
 
 import os
+import time
 
 import pytest
 
@@ -26,7 +27,7 @@ def test_a_hint_passes_over_what_cannot_be_read_and_leaves_nothing_open(tmp_path
     assert len(os.listdir("/proc/self/fd")) <= before
 
 
-@pytest.mark.parametrize(("size", "most_ahead"), [(1, 63), (1 << 20, 1), (1 << 30, 0)])
+@pytest.mark.parametrize(("size", "most_ahead"), [(1, 63), (2 << 20, 1), (1 << 30, 0)])
 def test_hints_come_before_their_reads_and_stay_within_bounds(size, most_ahead):
     hinted, ahead = set(), []
 
@@ -38,3 +39,16 @@ def test_hints_come_before_their_reads_and_stay_within_bounds(size, most_ahead):
     reads = Reads(read=read, expect=hinted.add, size=lambda _: size, seconds=0)
     assert list(reads.of(range(200), remote=False)) == list(range(200))
     assert (max(ahead), hinted) == (most_ahead, set())
+
+
+@pytest.mark.parametrize("waits", [True, False])
+def test_hints_go_on_only_while_reads_wait(waits):
+    hinted = set()
+
+    def read(item):
+        if waits and item not in hinted:
+            time.sleep(0.001)
+
+    reads = Reads(read=read, expect=hinted.add, size=lambda _: 1, seconds=0)
+    list(reads.of(range(6400), remote=False))
+    assert (len(hinted) == 6300) if waits else (len(hinted) < 3200)

@@ -12,6 +12,7 @@ from imagerecords.core.images.picture import Pixels, has_alpha
 # The copy's shorter side is under twice this. At half of it, only a blur of 2% of the side would show.
 LEAST_SIDE = 80
 _LONGEST_SIDE = 512
+_LUMA = np.array([77, 150, 29], np.uint16)[:, None, None]  # In 256ths, so that the sums fit in 16 bits.
 _BITS_A_PIXEL_WITH_DETAIL = 2  # Blurred photos take about 1, at quality 90.
 
 
@@ -29,7 +30,8 @@ def reduction(height: int, width: int, file_size: int) -> int:
     """
     has_detail = 8 * file_size > _BITS_A_PIXEL_WITH_DETAIL * height * width
     least = LEAST_SIDE // 2 if has_detail else LEAST_SIDE
-    return next((factor for factor in (8, 4, 2) if min(height, width) >= factor * least), 1)
+    spare = min(height, width) // least
+    return 8 if spare >= 8 else 4 if spare >= 4 else 2 if spare >= 2 else 1
 
 
 def glimpse_of(pixels: Pixels, true_size: tuple[float, float] | None = None) -> Glimpse:
@@ -45,8 +47,17 @@ def _grey_copy(pixels: Pixels, down: int, across: int) -> NDArray[np.uint8]:
     if has_alpha(pixels):
         pixels = channels.flatten(pixels, (255, 255, 255))
     if max(down, across) <= 2:  # Skipping so few pixels is as good as averaging them, and far quicker.
-        return channels.to_grey(pixels[::down, ::across])[..., 0]
+        return _luma(pixels[::down, ::across])
     from PIL import Image  # Only now, since most JPEGs are decoded small.
 
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     return np.asarray(picture.convert("L").reduce((across, down)))
+
+
+def _luma(pixels: Pixels) -> NDArray[np.uint8]:
+    """Within a level of `channels.to_grey`, in half the time."""
+    if pixels.shape[2] == 1:
+        return pixels[..., 0]
+    planes = pixels.transpose(2, 0, 1).astype(np.uint16, order="C")
+    planes *= _LUMA
+    return np.asarray((planes[0] + planes[1] + planes[2] + 128) >> 8, np.uint8)

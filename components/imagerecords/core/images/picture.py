@@ -1,7 +1,6 @@
 """What a decoder hands on."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
@@ -11,8 +10,7 @@ Pixels = NDArray[Any]
 """Height × width × channels: grey, grey and alpha, RGB or RGBA. Alpha is not premultiplied."""
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     pixels: Pixels
     """uint8 or uint16, over the whole range of the type, and not yet turned upright."""
     format: str

@@ -5,15 +5,16 @@ from importlib import import_module
 from types import ModuleType
 
 from imagerecords.core.images import formats
+from imagerecords.core.images.decoders import jpeg
 from imagerecords.core.images.picture import Picture
-from imagerecords.core.images.rendering import render
+from imagerecords.core.images.rendering import Resized, rendering, resize
+from imagerecords.core.images.steps import Steps, at_once
 from imagerecords.core.images.stored import StoredImage
 from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.reasons import Reason, Rejection
 
 # Each is imported when first needed, so that a folder of JPEGs loads no other codec.
 _DECODERS = {
-    "jpeg": "jpeg",
     "png": "png",
     "tiff": "tiff",
     "heic": "heic",
@@ -27,14 +28,25 @@ _DECODERS = {
 
 def prepare(data: bytes, options: ImageOptions) -> StoredImage:
     """Raises a Rejection if the file is unfit."""
+    return at_once(preparing(data, options))
+
+
+def preparing(data: bytes, options: ImageOptions) -> Steps[StoredImage]:
     if not data:
         raise Rejection(Reason.EMPTY_FILE, "the file is empty")
     format = formats.sniff(data)
     if format is None:
         raise Rejection(Reason.UNKNOWN_CONTENT, _what_it_is(data))
     try:
-        found: Picture | StoredImage = _decoder(format).read(data, options)
-        return render(found, options) if isinstance(found, Picture) else found
+        found: Picture | StoredImage | Resized
+        if format == "jpeg":
+            found = yield from jpeg.reading(data, options)
+        else:
+            found = _decoder(format).read(data, options)
+        if not isinstance(found, Picture):
+            return found
+        found = resize(found, options)  # Lets go of the decoded pixels before the next pause.
+        return (yield from rendering(found, options))
     except MemoryError:
         raise Rejection(Reason.TOO_LARGE, "there is not enough memory to decode it") from None
 

@@ -1,6 +1,6 @@
 """From decoded pixels to what a record holds: resized, in sRGB, flattened, upright, padded and encoded."""
 
-from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,8 +8,16 @@ from imagerecords.core.images import channels, depth, encoding, limits, orientat
 from imagerecords.core.images.glimpse import LEAST_SIDE, Glimpse, glimpse_of
 from imagerecords.core.images.notes import Note
 from imagerecords.core.images.picture import Picture, Pixels, has_alpha
+from imagerecords.core.images.steps import Steps, at_once
 from imagerecords.core.images.stored import StoredImage
 from imagerecords.core.options.image import ImageOptions
+
+
+class Resized(NamedTuple):
+    picture: Picture
+    """With the new pixels, and still the height and width of the source."""
+    glimpse: Glimpse | None
+    """Of the source, if the new size is so small that it would hide copies and blur."""
 
 
 def store_pixels(pixels: Pixels, options: ImageOptions) -> StoredImage:
@@ -19,7 +27,7 @@ def store_pixels(pixels: Pixels, options: ImageOptions) -> StoredImage:
     """
     height, width, _ = pixels.shape
     check_size(height, width, 1, options)
-    stored = render(Picture(pixels, "array", height, width), options)
+    stored = at_once(rendering(resize(Picture(pixels, "array", height, width), options), options))
     return stored._replace(notes=tuple(note for note in stored.notes if note is not Note.TRANSCODED))
 
 
@@ -29,43 +37,50 @@ def check_size(height: int, width: int, turn: int, options: ImageOptions) -> Non
     limits.check_stored(*resizing.stored_size(height, width, turn, options), options.channels, options.dtype)
 
 
-def render(picture: Picture, options: ImageOptions) -> StoredImage:
+def resize(picture: Picture, options: ImageOptions) -> Resized:
+    """This comes first, so that the other steps have fewer pixels to work on."""
+    picture = _simplified(picture, options)
+    pixels = resizing.resample(picture, options)
+    is_too_small = min(pixels.shape[:2]) < min(LEAST_SIDE, *picture.pixels.shape[:2])
+    return Resized(Picture(pixels, *picture[1:]), _of_source(picture) if is_too_small else None)
+
+
+def rendering(resized: Resized, options: ImageOptions) -> Steps[StoredImage]:
+    picture, glimpse = resized
+    yield picture.pixels.nbytes
     notes = [Note.TRANSCODED, *picture.notes]
-    pixels = _simplified(picture, options, notes)
-    # Resizing comes early, so that the other steps have fewer pixels to work on.
-    decoded, pixels = pixels, resizing.resample(replace(picture, pixels=pixels), options)
-    pixels = _in_srgb(pixels, picture.profile, notes)
+    pixels = _in_srgb(picture.pixels, picture.profile, notes)
     if picture.orientation != 1:
         pixels = orientation.upright(pixels, picture.orientation)
         notes.append(Note.TURNED_UPRIGHT)
-    # Before any padding, which would make pictures look alike. A small size would hide copies and blur.
-    is_too_small = min(pixels.shape[:2]) < min(LEAST_SIDE, *decoded.shape[:2])
-    glimpse = _of_source(decoded, picture) if is_too_small else glimpse_of(pixels)
+    glimpse = glimpse or glimpse_of(pixels)  # Before any padding, which would make pictures look alike.
     pixels = _in_channels_and_frame(pixels, options, notes)
     height, width, _ = pixels.shape
     if (height, width) != orientation.turned_size(picture.height, picture.width, picture.orientation):
         notes.append(Note.RESIZED)
     format = encoding.stored_format(picture.lossy, pixels, options)
+    yield pixels.nbytes
     data, stored_channels = encoding.encode(pixels, format, options)
+    yield pixels.nbytes + len(data)
     source = (picture.format, picture.height, picture.width)
     dtype = options.dtype if format == "raw" else None
     return StoredImage(data, format, height, width, stored_channels, *source, tuple(notes), dtype, glimpse)
 
 
-def _of_source(decoded: Pixels, picture: Picture) -> Glimpse:
+def _of_source(picture: Picture) -> Glimpse:
     if picture.orientation != 1:
-        return glimpse_of(orientation.upright(decoded, picture.orientation))
-    return glimpse_of(decoded, (picture.height / picture.reduction, picture.width / picture.reduction))
+        return glimpse_of(orientation.upright(picture.pixels, picture.orientation))
+    return glimpse_of(picture.pixels, (picture.height / picture.reduction, picture.width / picture.reduction))
 
 
-def _simplified(picture: Picture, options: ImageOptions, notes: list[Note]) -> Pixels:
+def _simplified(picture: Picture, options: ImageOptions) -> Picture:
     """Without the depth that will not be stored, and without an alpha channel that hides nothing."""
-    pixels = picture.pixels
-    if pixels.dtype != np.uint8 and options.dtype == "uint8":
-        pixels = depth.to_uint8(pixels)
-        if Note.VALUES_STRETCHED not in notes:
-            notes.append(Note.DEPTH_SCALED)
-    return pixels[..., :-1] if has_alpha(pixels) and channels.is_opaque(pixels) else pixels
+    if picture.pixels.dtype != np.uint8 and options.dtype == "uint8":
+        notes = picture.notes + (Note.DEPTH_SCALED,) * (Note.VALUES_STRETCHED not in picture.notes)
+        picture = picture._replace(pixels=depth.to_uint8(picture.pixels), notes=notes)
+    if has_alpha(picture.pixels) and channels.is_opaque(picture.pixels):
+        picture = picture._replace(pixels=picture.pixels[..., :-1])
+    return picture
 
 
 def _in_srgb(pixels: Pixels, profile: bytes | None, notes: list[Note]) -> Pixels:

@@ -1,7 +1,9 @@
 """The geometry of each resize mode, and the resampling."""
 
+import functools
 import threading
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -62,31 +64,39 @@ def resample(picture: Picture, options: ImageOptions) -> Pixels:
     to = fit(picture.height, picture.width, picture.orientation, options)
     if to == (picture.height, picture.width) * 2:
         return pixels
-    import cykooz_resizer as resizer  # Only now, since it imports Pillow.
-
     height, width, channels = pixels.shape
     # In a reduced picture the last row and column may stand for less than a whole pixel.
-    left, top, across, down = (
-        length / picture.reduction
-        for length in (
-            (picture.width - to.source_width) / 2,
-            (picture.height - to.source_height) / 2,
-            to.source_width,
-            to.source_height,
-        )
+    box = (
+        (picture.width - to.source_width) / 2 / picture.reduction,
+        (picture.height - to.source_height) / 2 / picture.reduction,
+        to.source_width / picture.reduction,
+        to.source_height / picture.reduction,
     )
-    kind = resizer.PixelType[f"U{8 * pixels.itemsize}" + (f"x{channels}" if channels > 1 else "")]
-    source = resizer.ImageData(width, height, kind, pixels.tobytes())
-    target = resizer.ImageData(to.width, to.height, kind)
-    if options.filter == "nearest":
-        algorithm = resizer.ResizeAlg.nearest()
-    else:
-        algorithm = resizer.ResizeAlg.convolution(resizer.FilterType[_FILTERS[options.filter]])
-    how = resizer.ResizeOptions(algorithm, crop_box=resizer.CropBox(left, top, across, down))
+    kind, how = _settings(
+        pixels.itemsize, channels, options.filter, None if box == (0, 0, width, height) else box
+    )
+    cykooz = _cykooz()
+    target = cykooz.ImageData(to.width, to.height, kind)
     if not hasattr(_per_thread, "resizer"):
-        _per_thread.resizer = resizer.Resizer()
-    _per_thread.resizer.resize(source, target, how)
-    return np.frombuffer(target.get_buffer(), pixels.dtype).reshape(to.height, to.width, channels)
+        _per_thread.resizer = cykooz.Resizer()
+    _per_thread.resizer.resize(cykooz.ImageData(width, height, kind, pixels.tobytes()), target, how)
+    return np.ndarray((to.height, to.width, channels), pixels.dtype, target.get_buffer())
+
+
+@functools.cache
+def _cykooz() -> Any:
+    return import_module("cykooz_resizer")  # Only when needed, since it imports Pillow.
+
+
+@functools.lru_cache(maxsize=256)
+def _settings(value_bytes: int, channels: int, filter: str, box: tuple[float, ...] | None) -> tuple[Any, Any]:
+    cykooz = _cykooz()
+    if filter == "nearest":
+        algorithm = cykooz.ResizeAlg.nearest()
+    else:
+        algorithm = cykooz.ResizeAlg.convolution(cykooz.FilterType[_FILTERS[filter]])
+    kind = cykooz.PixelType[f"U{8 * value_bytes}" + (f"x{channels}" if channels > 1 else "")]
+    return kind, cykooz.ResizeOptions(algorithm, crop_box=box and cykooz.CropBox(*box))
 
 
 def pad(pixels: Pixels, size: tuple[int, int], fill: Pixels) -> Pixels:

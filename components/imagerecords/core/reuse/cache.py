@@ -8,7 +8,6 @@ import hashlib
 import uuid
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import metadata
 
 import numpy as np
 import pyarrow as pa
@@ -92,6 +91,8 @@ def _read_journal(file: Location) -> pa.Table | None:
 
 
 def _version(package: str) -> str:
+    from importlib import metadata  # Slow to import, and no worker needs it.
+
     try:
         return metadata.version(package)
     except metadata.PackageNotFoundError:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from imagerecords.core.images.steps import Steps
 from imagerecords.core.images.stored import StoredImage
 from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.reasons import Verdict
@@ -50,8 +51,8 @@ class Source(ABC):
         """
         return None
 
-    def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
+    def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> Steps[StoredImage]:
         """What to store of the bytes that `read` gave."""
-        from imagerecords.core.images.prepare import prepare  # Only workers need the codecs.
+        from imagerecords.core.images.prepare import preparing  # Only workers need the codecs.
 
-        return prepare(data, options)
+        return preparing(data, options)

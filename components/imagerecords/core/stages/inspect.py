@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -12,24 +13,27 @@ import xxhash
 
 from imagerecords.core import catalog
 from imagerecords.core.images.measures import measure
+from imagerecords.core.images.steps import Steps, side_by_side
 from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.reasons import Reason, Rejection
 from imagerecords.core.reuse.cache import Cache
 from imagerecords.core.running import memory, watchdog
-from imagerecords.core.running.reads import Reads
+from imagerecords.core.running.reads import Reads, groups
 from imagerecords.core.sources.base import Entry, Source
 from imagerecords.core.spool import SpoolWriter
 from imagerecords.core.storage import flight
 
 _INPUTS = (*catalog.IDENTITY, "locator")
 _OUTPUTS = ("reason", "detail", *catalog.FACTS)
+_SIZE = attrgetter("size")
 
+_Facts = dict[str, Any]
 # A file's bytes, or why they cannot be had. None if it must wait for more memory.
 _Content = bytes | Rejection | MemoryError | None
 
 # Large enough to make the cost of a task vanish, and small enough to keep all workers busy to the end.
 _BATCH_FILES = 1024
-_BATCH_BYTES = 16 << 20
+_BATCH_BYTES = 32 << 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -83,11 +87,12 @@ def inspect(task: InspectTask) -> Inspected:
             options, max_pixels=min(options.max_pixels, inspector.memory // memory.BYTES_PER_PIXEL)
         )
     entries = list(map(Entry, *(catalog.column(task.files, name) for name in _INPUTS)))
+    contents = _contents(entries, inspector)
+    found: list[_Facts | None] = []
     with closing(SpoolWriter(inspector.cache.folder)) as spool:
-        found = [
-            _inspect_file(entry, data, inspector, options, spool)
-            for entry, data in zip(entries, _contents(entries, inspector), strict=True)
-        ]
+        for group in groups(entries, _SIZE):
+            jobs = [_inspecting(entry, next(contents), inspector, options, spool) for entry in group]
+            found += side_by_side(jobs, before_each=partial(watchdog.allow, inspector.timeout))
         watchdog.allow(0)
     done = [place for place, row in enumerate(found) if row is not None]
     facts = _as_table([row for row in found if row is not None])
@@ -113,20 +118,20 @@ def _contents(entries: list[Entry], inspector: Inspector) -> Iterator[_Content]:
         except (Rejection, MemoryError) as problem:
             return problem
 
-    reads = Reads(read=read, expect=source.expect, size=attrgetter("size"), seconds=inspector.timeout)
+    reads = Reads(read=read, expect=source.expect, size=_SIZE, seconds=inspector.timeout)
     return reads.of(entries, remote=source.is_remote)
 
 
-def _inspect_file(
+def _inspecting(
     entry: Entry, data: _Content, inspector: Inspector, options: ImageOptions, spool: SpoolWriter
-) -> dict[str, Any] | None:
+) -> Steps[_Facts | None]:
     """None defers the file."""
     if data is None:
         return None
     try:
         if not isinstance(data, bytes):
             raise data
-        image = inspector.source.prepare(entry, data, options)
+        image = yield from inspector.source.prepare(entry, data, options)
     except MemoryError:
         return {"reason": Reason.TOO_LARGE.value, "detail": "there is not enough memory to read it"}
     except Rejection as rejection:
@@ -147,6 +152,6 @@ def _inspect_file(
     return facts
 
 
-def _as_table(rows: list[dict[str, Any]]) -> pa.Table:
+def _as_table(rows: list[_Facts]) -> pa.Table:
     columns = {name: [row.get(name) for row in rows] for name in _OUTPUTS}
     return catalog.partial(columns | measure([row.get("glimpse") for row in rows]))

@@ -11,6 +11,7 @@ from imagerecords.core.images.glimpse import Glimpse
 from imagerecords.core.images.notes import Note
 from imagerecords.core.images.picture import Picture, Pixels
 from imagerecords.core.images.rendering import check_size
+from imagerecords.core.images.steps import Steps, at_once
 from imagerecords.core.images.stored import StoredImage
 from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.reasons import Reason, Rejection
@@ -23,6 +24,10 @@ _HOLE = bytes(512)
 
 
 def read(data: bytes, options: ImageOptions) -> Picture | StoredImage:
+    return at_once(reading(data, options))
+
+
+def reading(data: bytes, options: ImageOptions) -> Steps[Picture | StoredImage]:
     header = jpeg_markers.read_header(data)
     check_size(header.height, header.width, header.orientation, options)
     if len(header.components) not in _COLOURSPACES:
@@ -35,11 +40,11 @@ def read(data: bytes, options: ImageOptions) -> Picture | StoredImage:
         jpeg_markers.check_scans(tidy, header)
     if header.bits != 8 or header.lossless:
         return _read_leniently(tidy, header, repaired=tidy is not data)
-    found = _read_strictly(tidy, header, options, repaired=tidy is not data)
+    found = yield from _read_strictly(tidy, header, options, repaired=tidy is not data)
     if isinstance(found, str) and not header.arithmetic:
         body, has_end = jpeg_markers.before_end(tidy)
         if not has_end:
-            found = _read_strictly(body + END, header, options, repaired=True)
+            found = yield from _read_strictly(body + END, header, options, repaired=True)
     if not isinstance(found, str):
         return found
     if _RARE_SAMPLING in found:
@@ -62,7 +67,7 @@ def _kept(data: bytes, header: Header, seen: Glimpse | None, *, repaired: bool) 
 
 def _read_strictly(
     data: bytes, header: Header, options: ImageOptions, *, repaired: bool
-) -> Picture | StoredImage | str:
+) -> Steps[Picture | StoredImage | str]:
     """Or else libjpeg's first complaint, which TensorFlow would log or fail with."""
     keep = _can_keep(header, options)
     # At any scale all the data is read, which proves it whole.
@@ -75,12 +80,14 @@ def _read_strictly(
     if max(header.height, header.width) < _LEAST_SIDE_TO_REDUCE:
         reduction = 1
     height, width = -(-header.height // reduction), -(-header.width // reduction)
+    yield 0
     try:
         pixels = simplejpeg.decode_jpeg(data, colourspace, min_height=height, min_width=width, strict=True)
     except (ValueError, KeyError) as complaint:
         # A KeyError is simplejpeg's way of not knowing a kind of subsampling.
         return str(complaint) if isinstance(complaint, ValueError) else _RARE_SAMPLING
     if keep:
+        yield pixels.nbytes
         true_size = header.height / reduction, header.width / reduction
         return _kept(data, header, glimpse.glimpse_of(pixels, true_size), repaired=repaired)
     return _picture(pixels, header, reduction, (Note.REPAIRED,) * repaired)

@@ -12,6 +12,7 @@ END = b"\xff\xd9"
 
 _EOI, _SOS, _APP0, _APP1, _APP2 = 0xD9, 0xDA, 0xE0, 0xE1, 0xE2
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_TABLES = (0xC4, 0xDB)  # Most segments are these, and only the decoder needs them.
 _SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA), (0xC3, 0xCB)
 _WHOLE_SPECTRUM = b"\0\x3f\0"
 _ICC_MARK = b"ICC_PROFILE\0"
@@ -51,10 +52,12 @@ class Header:
 def read_header(data: bytes) -> Header:
     header, exif, previous_end = Header(), None, 2
     for marker, start, end in _segments(data):
-        body = start + 4
         if start > previous_end and data[previous_end:start].strip(b"\xff"):
             header.mends.append((previous_end, start, b""))
         previous_end = end
+        if marker in _TABLES:
+            continue
+        body = start + 4
         if marker in _FRAMES and end - body >= 9 and not header.frame:
             header.frame, header.components = marker, data[body + 6 : end : 3]
             header.bits, header.height, header.width = struct.unpack_from(">BHH", data, body)
@@ -114,14 +117,15 @@ def before_end(data: bytes) -> tuple[bytes, bool]:
 
 def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """Each marker, and where its segment starts and ends. Scan data and stray bytes lie between."""
-    end = 2
-    while match := _MARKER.search(data, end):
+    end, size, search = 2, len(data), _MARKER.search
+    while match := search(data, end):
         start = match.start()
         marker = data[start + 1]
         if marker == _EOI:
             yield marker, start, start + 2
             return
-        end = start + 2 + max(2, int.from_bytes(data[start + 2 : start + 4], "big"))
-        if end > len(data):
+        length = data[start + 2] * 256 + data[start + 3] if start + 4 <= size else 0
+        end = start + 2 + (length if length > 2 else 2)
+        if end > size:
             return
         yield marker, start, end

@@ -1,7 +1,6 @@
 """PNG. Its stream is inflated here, since decoders differ in what damage they pass over."""
 
 import zlib
-from dataclasses import replace
 
 import numpy as np
 
@@ -41,7 +40,7 @@ def read(data: bytes, options: ImageOptions) -> Picture | StoredImage:
     if _starts_with_a_stand_in(png):
         from imagerecords.core.images.decoders import pillow
 
-        return replace(pillow.read(data, options, frame=1), notes=notes)
+        return pillow.read(data, options, frame=1)._replace(notes=notes)
     pixels, scaling = _decode(png, rows)
     if power := _gamma_correction(png):
         pixels, notes = _raised(pixels, power), (*notes, Note.GAMMA_APPLIED)

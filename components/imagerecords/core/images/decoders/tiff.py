@@ -2,7 +2,6 @@
 
 import io
 import math
-from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -59,7 +58,7 @@ def read(data: bytes, options: ImageOptions) -> Picture:
     if not _tifffile_gives_colours(page):
         from imagerecords.core.images.decoders import pillow
 
-        return replace(pillow.read(data, options, frame=page.index), lossy=lossy)
+        return pillow.read(data, options, frame=page.index)._replace(lossy=lossy)
     with codec("tiff"):
         planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
         values = np.moveaxis(planes, 0, 2).reshape(height, width, bands)

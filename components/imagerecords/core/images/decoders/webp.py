@@ -1,7 +1,6 @@
 """WebP. Its header is read here, because Pillow sets aside the whole canvas on opening a file."""
 
 import struct
-from dataclasses import replace
 
 from imagerecords.core.images.decoders import pillow
 from imagerecords.core.images.decoders.guard import damaged
@@ -17,7 +16,7 @@ def read(data: bytes, options: ImageOptions) -> Picture:
     if len(data) < 30:
         raise damaged("webp", "it ends within its header")
     check_size(*_size(data), 1, options)
-    return replace(pillow.read(data, options), lossy=_is_lossy(data))
+    return pillow.read(data, options)._replace(lossy=_is_lossy(data))
 
 
 def _size(data: bytes) -> tuple[int, int]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from imagerecords.core import limits
 from imagerecords.core.images.arrays import ValueRange, store_as_picture, store_exactly
+from imagerecords.core.images.steps import Steps
 from imagerecords.core.images.stored import StoredImage
 from imagerecords.core.options.image import ImageOptions
 from imagerecords.core.sources.base import Entry, Source
@@ -57,8 +58,9 @@ class ArraySource(Source):
         offset, *_ = _LOCATOR.unpack(entry.locator or b"")
         return read_spooled(self._file.parent, Place(self._file.name, offset), length)
 
-    def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
-        """What a record holds of the bytes that `read` gave."""
+    def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> Steps[StoredImage]:
+        """What a record holds of the bytes that `read` gave, in one step."""
+        yield from ()
         _, *shape = _LOCATOR.unpack(entry.locator or b"")
         pixels = np.frombuffer(data, self._dtype).reshape(shape)
         if self._exact or self._value_range is None:
