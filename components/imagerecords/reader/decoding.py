@@ -55,7 +55,9 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
 
 
 def _interpolated(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
-    values = tf.raw_ops.ResizeBilinear(images=tf.expand_dims(pixels, 0), size=size, half_pixel_centers=True)
+    # Given bytes, the operation would convert each pixel every time it is used, which takes longer.
+    images = tf.expand_dims(tf.cast(pixels, tf.float32), 0)
+    values = tf.raw_ops.ResizeBilinear(images=images, size=size, half_pixel_centers=True)
     return tf.squeeze(tf.cast(values + 0.5, tf.uint8), 0)
 
 
