@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import psutil
 
 _SECONDS_BETWEEN_LOOKS = 0.1
+_LOOKS_BETWEEN_SEARCHES = 5
 # Nothing here needs a cloud, so nothing may look for one.
 _ENVIRONMENT = {"TF_CPP_MIN_LOG_LEVEL": "3", "NO_GCE_CHECK": "true"}
 
@@ -34,8 +35,10 @@ def measure(arguments: Sequence[object]) -> Measurement:
         process = subprocess.Popen(command, stdout=out, stderr=errors, env=os.environ | _ENVIRONMENT)
         with ThreadPoolExecutor(1) as waiter:
             ended = waiter.submit(lambda: (process.wait(), time.perf_counter()))
-            while not wait([ended], _SECONDS_BETWEEN_LOOKS).done:
-                peak = max(peak, _resident(process.pid))
+            for family in _families(process.pid):
+                if wait([ended], _SECONDS_BETWEEN_LOOKS).done:
+                    break
+                peak = max(peak, _resident(family))
         status, finished = ended.result()
         out.seek(0)
         errors.seek(0)
@@ -44,11 +47,19 @@ def measure(arguments: Sequence[object]) -> Measurement:
         return Measurement(finished - started, peak, out.read())
 
 
-def _resident(pid: int) -> int:
+def _families(pid: int) -> Iterator[list[psutil.Process]]:
+    """The process and its children, without end. Each search takes CPU from the program."""
+    while True:
+        family = []
+        with suppress(psutil.Error):
+            parent = psutil.Process(pid)
+            family = [parent, *parent.children(recursive=True)]
+        yield from [family] * _LOOKS_BETWEEN_SEARCHES
+
+
+def _resident(family: list[psutil.Process]) -> int:
     total = 0
-    with suppress(psutil.Error):
-        parent = psutil.Process(pid)
-        for process in (parent, *parent.children(recursive=True)):
-            with suppress(psutil.Error):
-                total += process.memory_info().rss
+    for process in family:
+        with suppress(psutil.Error):
+            total += process.memory_info().rss
     return total
