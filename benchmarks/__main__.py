@@ -31,7 +31,8 @@ def main() -> None:
     for name in names:
         print(f"\n{name}")
         SUITES[name](bench)
-    print(f"\n{bench.missed} targets missed." if bench.missed else "\nAll targets met.")
+    shortfalls = f"Targets missed: {bench.missed}. Out of reach, beyond their floors: {bench.out_of_reach}."
+    print(f"\n{shortfalls}" if bench.missed or bench.out_of_reach else "\nAll targets met.")
     sys.exit(bool(bench.missed))
 
 

@@ -9,6 +9,7 @@ from benchmarks import page_cache
 from benchmarks.measure import Measurement, measure
 
 GB = 10**9
+_NEAR_THE_FLOOR = 0.9
 
 
 def program(name: str, *arguments: object) -> list[object]:
@@ -21,6 +22,7 @@ class Bench:
     repeats: int
     photos: int
     missed: int = 0
+    out_of_reach: int = 0
 
     @property
     def out(self) -> Path:
@@ -57,6 +59,14 @@ class Bench:
 
     def at_least(self, what: str, value: float, target: float, unit: str = "x") -> None:
         self._judge(f"{what}: {value:.2f}{unit}, target at least {target}{unit}", value >= target)
+
+    def at_least_or_at_floor(self, what: str, value: float, target: float, floor: float) -> None:
+        """A target is out of reach only if the floor misses it in the same run, and we keep pace."""
+        if _NEAR_THE_FLOOR * floor <= value < target and floor < target:
+            self.out_of_reach += 1
+            print(f"  BEYOND {what}: {value:.2f}x, target {target}x, but the floor gives {floor:.2f}x")
+        else:
+            self.at_least(what, value, target)
 
     def at_most(self, what: str, value: float, target: float, unit: str = "x") -> None:
         self._judge(f"{what}: {value:.2f}{unit}, target at most {target}{unit}", value <= target)

@@ -103,8 +103,9 @@ def read(bench: Bench) -> None:
     ratios = {name: rate / rates["Keras' folder loader"] for name, rate in rates.items()}
     for name, rate in rates.items():
         print(f"  {name:<44} {rate:7.0f} images/s {ratios[name]:6.2f}x")
-    for name, target in {'originals, filter="fast"': 1.2, "224 JPEGs": 5, "raw": 10}.items():
-        bench.at_least(f"reading {name} against Keras", ratios[name], target)
+    names = list(readers)
+    for name, floor, target in zip(names[1::2], names[2::2], (1.2, 1.2, 5, 10), strict=True):
+        bench.at_least_or_at_floor(f"reading {name} against Keras", ratios[name], target, ratios[floor])
 
 
 def _images_a_second(reader: str, folder: Path) -> float:

@@ -15,7 +15,7 @@ FEATURES = {
 }
 FLOORS = {
     "antialiased": lambda data: tf.image.resize(tf.io.decode_jpeg(data, 3), SIZE, antialias=True),
-    "aliased": lambda data: tf.image.resize(tf.io.decode_jpeg(data, 3), SIZE),
+    "aliased": lambda data: tf.image.resize(tf.cast(tf.io.decode_jpeg(data, 3, 2), tf.float32), SIZE),
     "jpeg": lambda data: tf.io.decode_jpeg(data, 3),
     "raw": lambda data: tf.reshape(tf.io.decode_raw(data, tf.uint8), (-1, *SIZE, 3)),
 }
@@ -28,9 +28,8 @@ def floor(kind: str, path: str) -> tf.data.Dataset:
         found = tf.io.parse_example(records, FEATURES)
         return FLOORS[kind](found["image/encoded"]), found["image/class/label"]
 
-    records = tf.data.TFRecordDataset(
-        tf.data.Dataset.list_files(f"{path}/Split-train/*"), num_parallel_reads=2
-    )
+    shards = tf.data.Dataset.list_files(f"{path}/Split-train/*")
+    records = tf.data.TFRecordDataset(shards, buffer_size=0 if kind == "raw" else None, num_parallel_reads=2)
     if kind == "raw":
         return records.batch(BATCH).map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
     return records.map(parse, tf.data.AUTOTUNE).batch(BATCH).prefetch(tf.data.AUTOTUNE)
