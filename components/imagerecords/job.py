@@ -84,6 +84,12 @@ def _report(survey: Survey) -> str:
     return render(survey)
 
 
+def _prepare_report() -> None:
+    from imagerecords.report.page import compile_templates
+
+    compile_templates()
+
+
 def output_at(out: PathLike | Location, options: Options) -> Output:
     return Output(Location.of(out), workers_are_here=Flags(options.run.beam_arg).runner is None)
 
@@ -140,6 +146,7 @@ def make_draft(
                 progress=progress,
                 for_training=for_training,
                 keeps=keeps,
+                meanwhile=_prepare_report,
             ).to_draft()
     finally:
         progress.finish()

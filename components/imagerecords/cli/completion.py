@@ -1,7 +1,6 @@
 """Completes values in a shell, from what `--help` shows of them. click completes commands and flags."""
 
 import re
-from collections.abc import Iterable
 
 import click
 from click.shell_completion import CompletionItem
@@ -29,9 +28,8 @@ class _Text(click.types.StringParamType):
         return []
 
 
-def complete_values(commands: Iterable[click.Command]) -> None:
+def complete_values(command: click.Command) -> None:
     """Arguments are paths. A flag's metavar says what it takes: FILE, DIR, or choices as in crop|pad."""
-    for command in commands:
-        for parameter in command.params:
-            if parameter.type is click.STRING:
-                parameter.type = _Text()
+    for parameter in command.params:
+        if parameter.type is click.STRING:
+            parameter.type = _Text()

@@ -6,15 +6,7 @@ from typing import Any, NoReturn
 
 import click
 
-from imagerecords.cli.check import check
-from imagerecords.cli.compile import compile_spec
-from imagerecords.cli.completion import complete_values
-from imagerecords.cli.convert import convert
-from imagerecords.cli.export import export
-from imagerecords.cli.run import run
-from imagerecords.cli.show import show
-from imagerecords.cli.submit import submit
-from imagerecords.cli.verify import verify
+from imagerecords.cli.subcommands import Subcommands
 from imagerecords.core.errors import DataError, UsageError
 from imagerecords.core.wording import printable
 from imagerecords.version import __version__
@@ -45,7 +37,7 @@ def _fail(message: str, status: int) -> NoReturn:
 @click.group(
     "imagerecords",
     cls=_Commands,
-    commands=[check, compile_spec, convert, export, run, show, submit, verify],
+    commands=Subcommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(__version__, prog_name="imagerecords")
@@ -54,6 +46,3 @@ def main() -> None:
 
     Exit status: 0 done, 1 a problem with the data, 2 a problem with the call.
     """
-
-
-complete_values(main.commands.values())

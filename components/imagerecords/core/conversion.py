@@ -1,5 +1,6 @@
 """The stages in their order, on any driver."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -40,6 +41,8 @@ class Conversion:
     progress: Progress
     for_training: bool
     keeps: Keeps
+    meanwhile: Callable[[], None]
+    """Work for this process while the last shards are written, when cores fall idle."""
 
     def to_draft(self) -> Draft:
         """Does all but the commit. A file that changes on the way is inspected again."""
@@ -117,7 +120,7 @@ class Conversion:
             if not pending:
                 break
             tasks = write_tasks(planned.catalog, planned.layout, pending, writer)
-            for result in self.driver.map(write, tasks):
+            for result in self.driver.map(write, _followed_by(tasks, self.meanwhile)):
                 if isinstance(result, Lost):
                     lost.append(result)
                 elif isinstance(result, Stale):
@@ -135,6 +138,11 @@ class Conversion:
             if each.staged:
                 each.staged.remove()
         return written, np.array(stale, np.int64)
+
+
+def _followed_by(tasks: Iterable[WriteTask], work: Callable[[], None]) -> Iterator[WriteTask]:
+    yield from tasks
+    work()
 
 
 def _readable_rows(previous: Previous | None) -> list[pa.Table]:
