@@ -7,8 +7,9 @@ from imagerecords.core.dataset import example, tfrecord
 from imagerecords.core.dataset.compression import compressor
 from imagerecords.core.dataset.manifest import ShardInfo
 
-# Linux takes whole, aligned blocks into its page cache a third faster than records as they come.
-_BLOCK_BYTES = 1 << 20
+# Linux takes whole, aligned blocks into its page cache faster than records as they come. Larger blocks would
+# pass over scattered free memory for untouched memory, which a virtual machine must fetch from its host.
+_BLOCK_BYTES = 64 << 10
 
 
 class ShardWriter:

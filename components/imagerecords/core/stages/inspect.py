@@ -28,8 +28,8 @@ _OUTPUTS = ("reason", "detail", *catalog.FACTS)
 _SIZE = attrgetter("size")
 
 _Facts = dict[str, Any]
-# A file's bytes, or why they cannot be had. None if it must wait for more memory.
-_Content = bytes | Rejection | MemoryError | None
+# A file's bytes and their SHA-256, or why they cannot be had. None if it must wait for more memory.
+_Content = tuple[bytes, bytes] | Rejection | MemoryError | None
 
 # Large enough to make the cost of a task vanish, and small enough to keep all workers busy to the end.
 _BATCH_FILES = 1024
@@ -114,23 +114,25 @@ def _contents(entries: list[Entry], inspector: Inspector) -> Iterator[_Content]:
         if inspector.memory and 2 * entry.size > inspector.memory:
             return None
         try:
-            return source.read(entry)
+            data = source.read(entry)
         except (Rejection, MemoryError) as problem:
             return problem
+        return data, hashlib.sha256(data).digest()  # Now, while the bytes are in the CPU's cache.
 
     reads = Reads(read=read, expect=source.expect, size=_SIZE, seconds=inspector.timeout)
     return reads.of(entries, remote=source.is_remote)
 
 
 def _inspecting(
-    entry: Entry, data: _Content, inspector: Inspector, options: ImageOptions, spool: SpoolWriter
+    entry: Entry, content: _Content, inspector: Inspector, options: ImageOptions, spool: SpoolWriter
 ) -> Steps[_Facts | None]:
     """None defers the file."""
-    if data is None:
+    if content is None:
         return None
     try:
-        if not isinstance(data, bytes):
-            raise data
+        if isinstance(content, BaseException):
+            raise content
+        data, digest = content
         image = yield from inspector.source.prepare(entry, data, options)
     except MemoryError:
         return {"reason": Reason.TOO_LARGE.value, "detail": "there is not enough memory to read it"}
@@ -139,7 +141,7 @@ def _inspecting(
             return None
         return {"reason": rejection.reason.value, "detail": rejection.detail}
     facts = image._asdict() | {
-        "sha256": hashlib.sha256(data).digest(),
+        "sha256": digest,
         "checksum": xxhash.xxh3_64_intdigest(image.data),
         "length": len(image.data),
         "notes": [note.value for note in image.notes],
