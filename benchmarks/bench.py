@@ -31,17 +31,19 @@ class Bench:
     def convert(self, images: Path, *flags: object) -> list[object]:
         return ["imagerecords", "convert", images, self.out, *flags]
 
-    def fresh(self, arguments: Sequence[object]) -> Measurement:
+    def fresh(self, arguments: Sequence[object], warm: Path | None = None) -> Measurement:
         page_cache.remove(self.out)
         self.out.mkdir(parents=True)
+        if warm:
+            page_cache.warm(warm)
         return measure(arguments)
 
     def race(
-        self, programs: Mapping[str, Sequence[object]], repeats: int | None = None
+        self, programs: Mapping[str, Sequence[object]], warm: Path | None = None, repeats: int | None = None
     ) -> dict[str, Measurement]:
         """The programs take turns, so that a slow spell of the machine hits them alike."""
         rounds = [
-            {name: self.fresh(each) for name, each in programs.items()}
+            {name: self.fresh(each, warm) for name, each in programs.items()}
             for _ in range(repeats or self.repeats)
         ]
         return {name: self.summarise(name, [each[name] for each in rounds]) for name in programs}

@@ -10,6 +10,7 @@ _SECONDS_TO_SETTLE_A_GB = 10
 
 
 def warm(folder: Path) -> None:
+    """Before every run, since some hosts reclaim pages that have lain idle for a round."""
     for path in _files(folder):
         path.read_bytes()
 

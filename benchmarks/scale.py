@@ -45,7 +45,7 @@ def serial(bench: Bench) -> None:
         "small files": data.small_files(bench.folder, 100_000),
     }
     for name, images in sets.items():
-        run = bench.fresh(program("serial_share", images, bench.out))
+        run = bench.fresh(program("serial_share", images, bench.out), images)
         parallel = json.loads(run.printed)["parallel_seconds"]
         share = 1 - parallel / run.seconds
         speedup = 1 / (share + (1 - share) / _CORES)

@@ -24,7 +24,8 @@ def convert(bench: Bench) -> None:
             "the floor, with our steps as bare calls": program("bare_steps", images, bench.out),
             "convert --inspect header": bench.convert(images, "--inspect", "header"),
             "a TFRecordWriter loop": program("plain_loop", images, bench.out),
-        }
+        },
+        warm=images,
     ).values()
     print(f"  the bare steps' time over the floor's: {bare.seconds / floor.seconds:.2f}x")
     bench.at_least("convert against TFDS", tfds.seconds / ours.seconds, 1.25)
@@ -39,7 +40,8 @@ def component(bench: Bench) -> None:
         {
             "our executor": program("our_executor", images, bench.out),
             "one on BaseExampleGenExecutor": program("stock_executor", images, bench.out),
-        }
+        },
+        warm=images,
     ).values()
     print(f"  as whole processes: {stock.seconds / ours.seconds:.2f}x")
     print(f"  Do alone: {float(ours.printed):.2f} s and {float(stock.printed):.2f} s")
@@ -56,7 +58,8 @@ def resize(bench: Bench) -> None:
             "a Pillow loop": program("pillow_loop", images, bench.out),
             "the floor: also resize and encode": program("floor", "resize", images, bench.out),
             "the floor, with our steps as bare calls": program("bare_steps", "resize", images, bench.out),
-        }
+        },
+        warm=images,
     ).values()
     for name, run in {"the floor": floor, "the bare steps": bare}.items():
         print(f"  {name} against Pillow: {pillow.seconds / run.seconds:.2f}x")
@@ -73,7 +76,8 @@ def phone(bench: Bench) -> None:
         {
             "convert --size 224x224, 12 megapixels": bench.convert(images, *SIZE),
             "Keras' folder loader with a writer": program("keras_writer", images, bench.out),
-        }
+        },
+        warm=images,
     ).values()
     bench.at_least("--size against Keras", keras.seconds / ours.seconds, 1.5)
     bench.at_least(
@@ -109,20 +113,21 @@ def read(bench: Bench) -> None:
 
 
 def _images_a_second(reader: str, folder: Path) -> float:
-    page_cache.warm(folder)  # Some hosts reclaim pages that have lain idle for a round.
+    page_cache.warm(folder)
     return float(measure(program("read_batches", reader, folder)).printed)
 
 
 def rerun(bench: Bench) -> None:
     images = data.photos(bench.folder, bench.photos)
     runs = [
-        (bench.fresh(bench.convert(images)), measure(bench.convert(images))) for _ in range(bench.repeats)
+        (bench.fresh(bench.convert(images), images), measure(bench.convert(images)))
+        for _ in range(bench.repeats)
     ]
     first, again = map(bench.summarise, ("a first run", "nothing changed"), zip(*runs, strict=True))
     bench.at_most("a rerun's share of the time", 100 * again.seconds / first.seconds, 15, "%")
     runs = []
     for _ in range(bench.repeats):
-        before = bench.fresh(bench.convert(images, *SIZE))
+        before = bench.fresh(bench.convert(images, *SIZE), images)
         try:
             _add_photos(images / "class_0/new", bench.photos)
             runs.append((before, measure(bench.convert(images, *SIZE))))
