@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 import imagerecords
+from imagerecords.core.running.pool.processes import available_cores
 
 SIZE, BATCH = (224, 224), 64
 FEATURES = {
@@ -32,7 +33,7 @@ def floor(kind: str, path: str) -> tf.data.Dataset:
     records = tf.data.TFRecordDataset(shards, buffer_size=0 if kind == "raw" else None, num_parallel_reads=2)
     if kind == "raw":
         return records.batch(BATCH).map(parse, tf.data.AUTOTUNE).prefetch(tf.data.AUTOTUNE)
-    return records.map(parse, tf.data.AUTOTUNE).batch(BATCH).prefetch(tf.data.AUTOTUNE)
+    return records.map(parse, 4 * available_cores()).batch(BATCH).prefetch(tf.data.AUTOTUNE)
 
 
 reader, path = sys.argv[1:]  # "keras", a floor, or else our filter.

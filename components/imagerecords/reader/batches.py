@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from imagerecords.core import wording
 from imagerecords.core.errors import UsageError
+from imagerecords.core.running.pool.processes import available_cores
 from imagerecords.reader.decoding import decode, decode_raw, rescaled, resized
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.parsing import parse
@@ -17,6 +18,8 @@ from imagerecords.reader.suitability import extra_features
 # How much is parsed at once, where images are then decoded one by one.
 _PARSE_RECORDS = 64
 _PARSE_BYTES = 4 << 20
+# The tuner stops at one call a core, which leaves each core waiting between two images.
+_CALLS_A_CORE = 4
 
 
 def read(selection: Selection, options: ReadOptions) -> tf.data.Dataset:
@@ -51,10 +54,12 @@ def _elements(
     as_stored = image.height and image.width and options.size in (None, (image.height, image.width))
     if image.encoding == "raw" and as_stored:
         return _whole_batches(stream.batch(options.batch_size, drop_remainder), selection, options)
-    examples = _one_by_one(stream, selection, options)
     if any(feature.length is None for feature in extra_features(selection, options).values()):
-        return examples.ragged_batch(options.batch_size, drop_remainder)
-    return examples.batch(options.batch_size, drop_remainder, tf.data.AUTOTUNE, deterministic=True)
+        return _one_by_one(stream, selection, options).ragged_batch(options.batch_size, drop_remainder)
+    # tf.data fuses this map and batch. Calls beyond one a core stay within a batch, to bound the memory.
+    cores = available_cores()
+    calls = max(cores, min(options.batch_size, _CALLS_A_CORE * cores))
+    return _one_by_one(stream, selection, options, calls).batch(options.batch_size, drop_remainder)
 
 
 def _share(selection: Selection, options: ReadOptions) -> range:
@@ -91,7 +96,9 @@ def _whole_batches(batches: tf.data.Dataset, selection: Selection, options: Read
     return _map(batches, batch)
 
 
-def _one_by_one(stream: tf.data.Dataset, selection: Selection, options: ReadOptions) -> tf.data.Dataset:
+def _one_by_one(
+    stream: tf.data.Dataset, selection: Selection, options: ReadOptions, calls: int = tf.data.AUTOTUNE
+) -> tf.data.Dataset:
     image = selection.image
 
     def example(parsed: dict[str, Any]) -> Any:
@@ -103,7 +110,7 @@ def _one_by_one(stream: tf.data.Dataset, selection: Selection, options: ReadOpti
         return _element(rescaled(pixels, image, options), parsed)
 
     chunks = stream.batch(max(1, min(_PARSE_RECORDS, _PARSE_BYTES // selection.record_bytes)))
-    return _map(_map(chunks, lambda chunk: parse(chunk, selection, options)).unbatch(), example)
+    return _map(_map(chunks, lambda chunk: parse(chunk, selection, options)).unbatch(), example, calls)
 
 
 def _element(pixels: tf.Tensor, parsed: dict[str, Any]) -> Any:
@@ -112,7 +119,9 @@ def _element(pixels: tf.Tensor, parsed: dict[str, Any]) -> Any:
     return (inputs, parsed["label"]) if "label" in parsed else inputs
 
 
-def _map(dataset: tf.data.Dataset, step: Callable[[Any], Any]) -> tf.data.Dataset:
+def _map(
+    dataset: tf.data.Dataset, step: Callable[[Any], Any], calls: int = tf.data.AUTOTUNE
+) -> tf.data.Dataset:
     # No Python control flow here depends on a tensor, so AutoGraph would only cost time.
     plain = tf.autograph.experimental.do_not_convert(step)
-    return dataset.map(plain, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+    return dataset.map(plain, num_parallel_calls=calls, deterministic=True)
