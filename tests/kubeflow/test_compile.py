@@ -181,10 +181,13 @@ def test_mistakes_are_refused_with_the_way_out(arguments, message, tmp_path, mon
     assert not list(tmp_path.iterdir())
 
 
-def test_help_and_refusals_load_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "imagerecords", "compile"]
+@pytest.mark.parametrize(
+    ("arguments", "status", "said"), [(["compile"], 2, "give --image"), (["submit", "--help"], 0, "--cron")]
+)
+def test_help_and_refusals_load_nothing_heavy(arguments, status, said):
+    command = [sys.executable, "-X", "importtime", "-m", "imagerecords", *arguments]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, "give --image" in done.stderr) == (2, True)
+    assert (done.returncode, said in done.stdout + done.stderr) == (status, True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "imagerecords.cli.submit" in loaded
+    assert "imagerecords.pipeline.kubeflow.settings" in loaded
     assert not loaded & {"kfp", "tfx", "tensorflow", "apache_beam", "pyarrow"}
