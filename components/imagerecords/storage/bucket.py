@@ -54,6 +54,9 @@ class Bucket(Volume):
     def open_output(self, path: str) -> Upload:
         return Upload(lambda file: self._send("write", path, lambda store: _upload(store, file, path)))
 
+    def open_atomic(self, path: str) -> Upload:
+        return self.open_output(path)
+
     def read(self, path: str, expected_size: int | None) -> bytes:
         return self._send("read", path, lambda store: self._read(store, path, expected_size))
 

@@ -16,7 +16,7 @@ def files_in(folder: Location) -> Iterator[str]:
 
 def copy_file(source: Location, target: Location) -> None:
     target.parent.make_folder()
-    with target.open_output() as file:
+    with target.open_atomic() as file:
         for block in source.blocks():
             file.write(block)
 

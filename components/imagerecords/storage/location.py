@@ -4,6 +4,7 @@ import os
 import posixpath
 import re
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -113,7 +114,17 @@ class Location:
         return self._volume.open_ranges(self.path)
 
     def open_output(self) -> pa.NativeFile:
+        """Writes in place, which suits scratch files. For any other, use `open_atomic`."""
         return self._volume.open_output(self.path)
+
+    def open_atomic(self) -> AbstractContextManager[pa.NativeFile]:
+        """Opens a binary stream, whose file appears whole when the `with` block ends, or not at all.
+
+        Until then an old file stays as it is, and listings show nothing new. Of two writers, the later one
+        wins. A link is followed, an old file's mode is kept, and a pipe or a device is written directly.
+        An OSError names the file.
+        """
+        return self._volume.open_atomic(self.path)
 
     def read_bytes(self, expected_size: int | None = None) -> bytes:
         """Reads the whole file, whatever its size. Knowing the size may save a request."""
@@ -124,7 +135,8 @@ class Location:
         return self._volume.blocks(self.path)
 
     def write_bytes(self, data: bytes) -> None:
-        with self.open_output() as file:
+        """Writes the file whole or not at all, as `open_atomic` does."""
+        with self.open_atomic() as file:
             file.write(data)
 
     def make_folder(self) -> None:

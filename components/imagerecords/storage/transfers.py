@@ -11,6 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from imagerecords.storage.requests import Client, Clients, Requests
+from imagerecords.storage.volume import naming
 
 _LEAST_AHEAD, _MOST_AHEAD = 64 << 10, 8 << 20
 _UPLOAD_MEMORY = 16 << 20
@@ -121,7 +122,8 @@ class Upload:
         return self._file.closed
 
     def write(self, data: Any) -> int:
-        return self._file.write(data)
+        with naming(tempfile.gettempdir()):
+            return self._file.write(data)
 
     def tell(self) -> int:
         return self._file.tell()

@@ -1,14 +1,21 @@
 """A file system with real folders and an atomic rename: a disk, or HDFS."""
 
+import errno
+import io
 import os
+import re
+import shutil
+import uuid
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import NamedTuple
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import fs
 
-_BLOCK_BYTES = 4 << 20
+_BLOCK_BYTES, _BUFFER_BYTES = 4 << 20, 1 << 20
+_DRAFT = ".imagerecords-draft-"
+_DESCRIPTOR = re.compile(r"/dev/std(out|err)|/(dev|proc/\w+)/fd/\d+")
 
 
 class Child(NamedTuple):
@@ -36,7 +43,7 @@ class Volume:
 
     def listing(self, path: str) -> Listing:
         found = self._filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
-        return {"": [Child.of(info.base_name, info) for info in found]}
+        return {"": [Child.of(info.base_name, info) for info in found if _DRAFT not in info.base_name]}
 
     def open_input(self, path: str) -> pa.NativeFile:
         return self._filesystem.open_input_file(self._native(path))
@@ -46,7 +53,24 @@ class Volume:
 
     def open_output(self, path: str) -> pa.NativeFile:
         # Arrow would otherwise compress by the suffix.
-        return self._filesystem.open_output_stream(path, compression=None, buffer_size=1 << 20)
+        return self._filesystem.open_output_stream(path, compression=None, buffer_size=_BUFFER_BYTES)
+
+    def open_atomic(self, path: str) -> AbstractContextManager[pa.NativeFile]:
+        return self._open_draft(path)
+
+    @contextmanager
+    def _open_draft(self, path: str) -> Iterator[pa.NativeFile]:
+        draft = os.path.join(os.path.dirname(path), _DRAFT + uuid.uuid4().hex)
+        try:
+            with self.open_output(draft) as file:
+                yield file
+            self.move(draft, path)
+        except BaseException as problem:
+            with suppress(OSError):
+                self.remove(draft)
+            if isinstance(problem, OSError) and problem.filename == draft:
+                problem.filename = path
+            raise
 
     def read(self, path: str, expected_size: int | None) -> bytes:
         with self.open_input(path) as file:
@@ -81,8 +105,51 @@ class _Disk(Volume):
         except UnicodeError:
             return {"": [Child.of(name, self.stat(f"{path}/{name}")) for name in os.listdir(path)]}
 
+    def open_output(self, path: str) -> io.BufferedWriter:
+        return io.BufferedWriter(_NamedFile(path, "w"), _BUFFER_BYTES)
+
+    @contextmanager
+    def open_atomic(self, path: str) -> Iterator[io.BufferedWriter]:
+        exists = os.path.exists(path)
+        if _DESCRIPTOR.fullmatch(path) or (exists and not os.path.isfile(path)):
+            # A pipe or a device cannot be replaced, and a shell may be appending to its file.
+            with io.BufferedWriter(_NamedFile(path, "a"), _BUFFER_BYTES) as file:
+                yield file
+            return
+        if exists and not os.access(path, os.W_OK):  # A rename would not ask.
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
+        with self._open_draft(os.path.realpath(path) if os.path.islink(path) else path) as file:
+            with suppress(OSError):  # The file may be new, or its file system without modes.
+                shutil.copymode(path, file.name)
+            yield file
+
+    def move(self, path: str, target: str) -> None:
+        os.replace(path, target)
+
     def _native(self, path: str) -> str | bytes:
         return os.fsencode(path)
+
+
+class _NamedFile(io.FileIO):
+    """Puts its name in the error of a full disk, which the system leaves without one."""
+
+    def write(self, data: Any) -> int:
+        with naming(self.name):
+            return super().write(data)
+
+    def close(self) -> None:
+        with naming(self.name):
+            super().close()
+
+
+@contextmanager
+def naming(name: str) -> Iterator[None]:
+    """Gives an OSError the name of the file that it is about."""
+    try:
+        yield
+    except OSError as problem:
+        problem.filename = name
+        raise
 
 
 DISK = _Disk(fs.LocalFileSystem())
