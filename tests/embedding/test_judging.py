@@ -131,14 +131,26 @@ def test_digits_of_one_value_are_no_copies():
     assert len(copies.compare_pairs(task).copies) == 0
 
 
-def test_the_store_merges_its_files_and_passes_over_one_that_was_cut_short(tmp_path):
+def test_the_store_merges_its_files_and_drops_one_that_was_cut_short(tmp_path):
     store, vectors = VectorStore(Location.of(tmp_path)), around(CENTRES)
     for number in range(40):
         store.add(np.array([number], np.uint64), vectors[number : number + 1])
     (tmp_path / "cut.vectors").write_bytes(next(tmp_path.iterdir()).read_bytes()[:-20])
     store.tidy()
 
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.iterdir())) == 1
     ((checksums, found),) = store.find(np.array([3, 17, 99], np.uint64))
     assert sorted(checksums) == [3, 17]
     np.testing.assert_array_equal(found, vectors[checksums])
+
+
+def test_the_store_gives_no_vectors_from_a_file_that_fails_its_checksum(tmp_path):
+    store, vectors = VectorStore(Location.of(tmp_path)), around(CENTRES)
+    store.add(checksums := np.arange(len(vectors), dtype=np.uint64), vectors)
+    (file,) = tmp_path.iterdir()
+    file.write_bytes(
+        file.read_bytes().replace(vectors[5].astype("<f2").tobytes(), bytes(2 * vectors.shape[1]))
+    )
+    assert list(store.find(checksums)) == []
+    store.add(checksums, vectors)
+    np.testing.assert_array_equal(next(store.find(checksums))[1], vectors)
