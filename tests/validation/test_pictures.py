@@ -193,12 +193,12 @@ def test_info_gives_the_mean_and_spread_of_what_the_reader_gives(tmp_path, optio
     assert imagerecords.convert(tmp_path / "in", tmp_path / "out", **options) == info
 
 
-def test_arrays_are_measured_in_their_own_values_and_a_gap_costs_only_its_picture(tmp_path):
+def test_arrays_are_measured_in_their_own_values_and_a_gap_is_passed_over(tmp_path):
     arrays = np.random.default_rng(0).normal([-5, 0, 900, 1, 2], [1, 2, 30, 1, 1], (30, 16, 16, 5))
     arrays[0, 0, 0, 0] = np.nan
     train = imagerecords.write_arrays(arrays, [0, 1] * 15, tmp_path, split="train=1").splits["train"]
-    assert train.channel_means == pytest.approx(arrays[1:].mean(axis=(0, 1, 2)), rel=1e-4)
-    assert train.channel_stds == pytest.approx(arrays[1:].std(axis=(0, 1, 2)), rel=1e-4)
+    assert train.channel_means == pytest.approx(np.nanmean(arrays, axis=(0, 1, 2)), rel=1e-4)
+    assert train.channel_stds == pytest.approx(np.nanstd(arrays, axis=(0, 1, 2)), rel=1e-4)
 
 
 def test_reading_only_headers_measures_no_channels(tmp_path):

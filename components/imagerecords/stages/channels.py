@@ -47,21 +47,29 @@ def _within(budget: float, table: pa.Table, rows: catalog.Rows) -> pa.Table:
 
 def _measured(split: SplitInfo, sample: pa.Table, pictures: StoredPictures) -> SplitInfo:
     moments = [each for each in pictures.map_values(_moments, sample, _LEAST_SIDE) if each is not None]
-    if not (moments := [each for each in moments if np.isfinite(each).all()]):
+    if not moments:
         return split
     means, variances = np.stack(moments, axis=1)
-    spreads = np.sqrt(variances.mean(axis=0) + means.var(axis=0))
-    return replace(split, channel_means=_rounded(means.mean(axis=0)), channel_stds=_rounded(spreads))
+    mean, variance = _finite_moments(means.T)
+    spreads = np.sqrt(_finite_moments(variances.T)[0] + variance)
+    return replace(split, channel_means=_rounded(mean), channel_stds=_rounded(spreads))
 
 
 def _moments(values: Pixels) -> Pixels:
     """Returns each channel's mean and variance. Every picture weighs the same, as it does once resized."""
     step = max(1, int((values.shape[0] * values.shape[1] / _PIXELS) ** 0.5))
     some = values[::step, ::step].reshape(-1, values.shape[2]).T
-    planes = np.ascontiguousarray(np.abs(some) if some.dtype.kind == "c" else some, np.float64)
-    with np.errstate(all="ignore"):  # Floats may hold NaN, or overflow. Such a picture is passed over.
-        return np.array([planes.mean(axis=1), planes.var(axis=1)])
+    return _finite_moments(np.ascontiguousarray(np.abs(some) if some.dtype.kind == "c" else some, np.float64))
+
+
+def _finite_moments(lines: Pixels) -> Pixels:
+    """Returns each line's mean and variance, passing over gaps such as NaN. A line of only gaps gets NaN."""
+    is_finite = np.isfinite(lines)
+    counts = is_finite.sum(axis=1)
+    with np.errstate(all="ignore"):
+        means = lines.sum(axis=1, where=is_finite) / counts
+        return np.array([means, np.square(lines - means[:, None]).sum(axis=1, where=is_finite) / counts])
 
 
 def _rounded(values: Pixels) -> list[float]:
-    return [float(f"{value:.5g}") for value in values]
+    return [float(f"{value:.5g}") for value in np.where(np.isfinite(values), values, 0)]
