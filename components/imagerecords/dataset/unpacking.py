@@ -16,6 +16,7 @@ from imagerecords.dataset.foreign import files as record_files
 from imagerecords.dataset.foreign.layout import Layout, box_fault, is_text, layout_of
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.dataset.foreign.sample import Hints, Sample, examples_in, first_of, hints_from_flags
+from imagerecords.dataset.verify import check_listed, checked_records, not_intact
 from imagerecords.errors import UsageError
 from imagerecords.images import encoding
 from imagerecords.images.decoders.npy import with_named_bands
@@ -42,7 +43,7 @@ class DatasetPack(Pack):
     has_names = True
 
     def __init__(self, root: Location, files: Sequence[str], options: Options) -> None:
-        super().__init__()
+        super().__init__(options)
         self._root, self._info, self.files = root, manifest.info(root), frozenset(files)
         self.task, self.class_names, self.description = self._info.task, self._info.class_names, "a dataset"
         kept = [role for role in self._info.features if role.startswith(META_PREFIX)]
@@ -72,6 +73,9 @@ class DatasetPack(Pack):
                     f"{self._root} keeps no column {column!r}, so its own groups were taken."
                 )
 
+    def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
+        check_listed(root, self._info)
+
     def rows(self) -> _Rows:
         info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}
         groups = catalog.column(self._catalog, "group")
@@ -79,21 +83,13 @@ class DatasetPack(Pack):
         for split, described in info.splits.items():
             layout = Layout.of_split(info, split)
             for shard in described.shards:
-                found = 0
-                for record in RecordFile(
-                    self._root / shard.path, info.compression, shard.num_bytes
-                ).records():
-                    values, found = _Values(parse_example(record), layout), found + 1
-                    at = places.get(name := values.of("filename")[0].decode())
-                    if at is None:
-                        break
+                for record in checked_records(self._root, shard, info.compression):
+                    values = _Values(parse_example(record), layout)
+                    if (at := places.get(name := values.of("filename")[0].decode())) is None:
+                        raise not_intact(self._root, {shard.path: "it holds images that the catalog lacks"})
                     cells = {column: cells[at] for column, cells in kept.items()}
                     row = Row(name, name, split, self._label(values, layout), groups[at], cells)
                     yield values.with_annotations(row, dict(enumerate(info.class_names, 1)))
-                if found != shard.num_examples or at is None:
-                    raise Damage(
-                        f"{self._root / shard.path} is not the shard that its dataset lists. Restore it."
-                    )
 
     def _label(self, values: "_Values", layout: Layout) -> tuple[str, ...] | None:
         if not layout.labelled or layout.task in ANNOTATION_TASKS:
@@ -103,15 +99,12 @@ class DatasetPack(Pack):
 
 class RecordsPack(Pack):
     def __init__(self, files: Mapping[str, RecordFile], options: Options) -> None:
-        super().__init__()
+        super().__init__(options)
         self.files, self._cells = files, options.own_columns
         self._by_split: dict[str | None, dict[str, RecordFile]] = defaultdict(dict)
         for path, file in files.items():
             self._by_split[record_files.split_of(file.location)][path] = file
-        if None in self._by_split and len(self._by_split) > 1:
-            self.warnings.append(
-                f"The names of {some(self._by_split[None], 3)} give no split, where others do."
-            )
+        self.check_splits({path: split for split, own in self._by_split.items() for path in own})
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
         with _in_flags():
             hints = _hints(options)
@@ -151,9 +144,9 @@ class RecordsPack(Pack):
                     self.damaged[path] = Verdict(
                         Reason.DAMAGED, f"only its first {count(number, 'record')} can be read"
                     )
-                    self.warnings.append(
-                        f"{str(damage).rpartition(' Restore')[0]} The records before that were read."
-                    )
+                    self.report_loss(str(damage).rpartition(" Restore")[0])
+            if split and split not in self._layouts and not self.damaged.keys() & files:
+                self.report_loss(f"The split {split!r} has no records in {some(files, 3)}.")
         self.class_names = sorted(ids, key=lambda name: (ids[name], name))
 
     def _row(self, record: bytes, row: Row, ids: dict[str, int]) -> tuple[Row, bytes, Sequence[bytes]]:

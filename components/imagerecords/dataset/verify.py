@@ -1,5 +1,6 @@
 """Checks a dataset's files against its manifest."""
 
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -7,10 +8,13 @@ import xxhash
 
 from imagerecords.dataset import catalog, names
 from imagerecords.dataset.catalog import read_catalog
-from imagerecords.dataset.manifest import ShardInfo, dataset_root, info
+from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.manifest import DatasetInfo, ShardInfo, dataset_root, info
 from imagerecords.errors import DataError, StoreError
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location, PathLike
+
+_OTHER_CHECKSUM = "damaged: its checksum differs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,17 +33,49 @@ def verify(path: PathLike) -> None:
         DataError: The dataset is unfinished, or files are damaged or missing. It names them.
     """
     if problems := verify_dataset(path).problems:
-        lines = "".join(f"  {file}: {problem}\n" for file, problem in problems.items())
-        raise DataError(f"{path} is not intact:\n{lines}Copy the dataset again, or convert the images again.")
+        raise not_intact(path, problems)
+
+
+def not_intact(path: PathLike | Location, problems: Mapping[str, str]) -> DataError:
+    lines = "".join(f"  {file}: {problem}\n" for file, problem in problems.items())
+    return DataError(f"{path} is not intact:\n{lines}Copy the dataset again, or convert the images again.")
+
+
+def check_listed(root: Location, dataset: DatasetInfo) -> None:
+    """Refuses a dataset whose shards' sizes or catalog differ from its manifest. It reads no shard."""
+    shards = [shard for split in dataset.splits.values() for shard in split.shards]
+    problems = _shard_problems(root, shards, _size_problem)
+    if problem := _catalog_problem(root, shards):
+        problems[names.CATALOG] = problem
+    if problems:
+        raise not_intact(root, problems)
+
+
+def check_shards(root: Location, shards: list[ShardInfo]) -> None:
+    """Reads the shards, and refuses those that differ from the manifest."""
+    if problems := _shard_problems(root, shards, shard_problem):
+        raise not_intact(root, problems)
+
+
+def checked_records(root: Location, shard: ShardInfo, compression: str) -> Iterator[bytes]:
+    """Yields a shard's records, and then raises if the bytes that were read are not the manifest's."""
+    checksum, found = xxhash.xxh3_128(), 0
+    for record in RecordFile(root / shard.path, compression, shard.num_bytes).records(
+        on_read=checksum.update
+    ):
+        found += 1
+        yield record
+    if checksum.hexdigest() != shard.checksum:
+        raise not_intact(root, {shard.path: _OTHER_CHECKSUM})
+    if found != shard.num_examples:
+        raise not_intact(root, {shard.path: f"it has {found:,} records, not {shard.num_examples:,}"})
 
 
 def verify_dataset(path: PathLike) -> Verification:
     root = dataset_root(path)
     dataset = info(root)
     shards = [shard for split in dataset.splits.values() for shard in split.shards]
-    with ThreadPoolExecutor() as threads:
-        found = list(threads.map(lambda shard: shard_problem(root, shard), shards))
-    problems = {shard.path: problem for shard, problem in zip(shards, found, strict=True) if problem}
+    problems = _shard_problems(root, shards, shard_problem)
     expected = {shard.path for shard in shards}
     for folder in map(names.split_folder, dataset.splits):
         for file in (root / folder).children():
@@ -68,14 +104,25 @@ def _catalog_problem(root: Location, shards: list[ShardInfo]) -> str | None:
     return None if agrees else "it lists other records than the manifest does"
 
 
-def shard_problem(root: Location, shard: ShardInfo) -> str | None:
-    location = root / shard.path
-    size = location.stat().size
+def _shard_problems(
+    root: Location, shards: list[ShardInfo], problem_of: Callable[[Location, ShardInfo], str | None]
+) -> dict[str, str]:
+    with ThreadPoolExecutor() as threads:
+        found = list(threads.map(lambda shard: problem_of(root, shard), shards))
+    return {shard.path: problem for shard, problem in zip(shards, found, strict=True) if problem}
+
+
+def _size_problem(root: Location, shard: ShardInfo) -> str | None:
+    size = (root / shard.path).stat().size
     if size is None:
         return "missing"
-    if size != shard.num_bytes:
-        return f"damaged: it has {size:,} bytes, not {shard.num_bytes:,}"
+    return None if size == shard.num_bytes else f"damaged: it has {size:,} bytes, not {shard.num_bytes:,}"
+
+
+def shard_problem(root: Location, shard: ShardInfo) -> str | None:
+    if problem := _size_problem(root, shard):
+        return problem
     checksum = xxhash.xxh3_128()
-    for block in location.blocks():
+    for block in (root / shard.path).blocks():
         checksum.update(block)
-    return None if checksum.hexdigest() == shard.checksum else "damaged: its checksum differs"
+    return None if checksum.hexdigest() == shard.checksum else _OTHER_CHECKSUM

@@ -13,11 +13,15 @@ import pyarrow as pa
 import xxhash
 
 from imagerecords import limits
+from imagerecords.errors import DataError
+from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import system_file
+from imagerecords.sources.series import incomplete_series
 from imagerecords.storage import Location
 from imagerecords.storage.spool import SpoolFiles, SpoolWriter
+from imagerecords.wording import some
 
 # No file's name starts with this, so the locator of a row cannot be mistaken for a folder's.
 _MARK = b"\0"
@@ -63,7 +67,10 @@ class Pack(ABC):
     stands_in_for: tuple[str, ...] = ()
     """Has the column of `--group-by`, if the rows lack it but come with their groups."""
 
-    def __init__(self) -> None:
+    def __init__(self, options: Options) -> None:
+        self._options = options
+        self.allows_loss = bool(options.run.max_bad and options.run.max_bad.amount)
+        """Whether the user has agreed to do without images that are gone, and so cannot be counted."""
         self.class_names: list[str] = []
         """In the order of their ids. This and the next two are complete once the rows have been read."""
         self.warnings: list[str] = []
@@ -72,6 +79,32 @@ class Pack(ABC):
     @abstractmethod
     def rows(self) -> Iterator[tuple[Row, bytes, Sequence[bytes]]]:
         """Yields each row with its picture's file, and the PNG of each of its masks."""
+
+    def report_loss(self, loss: str) -> None:
+        """Refuses a set of which some part is gone, or warns of it if that is allowed."""
+        if not self.allows_loss:
+            raise DataError(
+                f"{loss} Restore what is lost. To use what is left, give --max-bad, such as --max-bad 5%, or "
+                "one file alone as IMAGES."
+            )
+        self.warnings.append(f"{loss} What is left was read.")
+
+    def check_splits(self, splits: Mapping[str, str | None]) -> None:
+        """Refuses files whose names give no split where others do, since their images would be left out."""
+        unsplit = [path for path, split in splits.items() if not split]
+        if 0 < len(unsplit) < len(splits) and not self._options.splits.split_from:
+            raise DataError(
+                f"The names of {some(unsplit, 3)} give no split, where others do. Start them with a split's "
+                "name, such as train-, or leave them out with --exclude."
+            )
+
+    def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
+        """Reports missing files, before any row is read. Whoever names one file wants no more than it has."""
+        if is_lone_file:
+            self.allows_loss |= not self._options.inputs.add_images
+            return
+        for _, lack in incomplete_series(root / path for path in self.files):
+            self.report_loss(lack)
 
 
 @dataclass(frozen=True)
@@ -125,6 +158,7 @@ class UnpackingSource(Source):
         pack, listing = self._find_pack(self._folder.entries(enter) if self._folder else iter([alone]))
         if pack is None:
             return listing
+        pack.check_complete(self._location, is_lone_file=self._folder is None)
         self._entries = [
             entry._replace(verdict=_UNPACKED) if entry.path in pack.files else entry for entry in listing
         ]

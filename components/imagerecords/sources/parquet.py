@@ -20,7 +20,7 @@ from imagerecords.storage import Location
 from imagerecords.wording import count, some, suggestion
 
 _ROWS_AT_ONCE = 64
-_SHARD = re.compile(r"(?P<split>[A-Za-z]\w*)-\d+-of-(?P<count>\d+)(-\w+)?\.parquet")
+_SHARD = re.compile(r"(?P<split>[A-Za-z]\w*)-\d+-of-\d+(-\w+)?\.parquet")
 _LABEL = re.compile(r"(?i)labels?|class|category|target")
 _NAME = re.compile(r"(?i)((image|img)_?)?(file_?)?(name|path)|(image|img)_?(id|file)|file")
 _NO_BYTES = Verdict(Reason.MISSING_FILE, "its row names a picture, but holds none")
@@ -38,7 +38,7 @@ class ParquetPack(Pack):
         return cls(root, schemas, options) if schemas else None
 
     def __init__(self, root: Location, schemas: dict[str, pa.Schema], options: Options) -> None:
-        super().__init__()
+        super().__init__(options)
         self._root, self._schemas, self.files = root, schemas, schemas
         if len(sets := sorted({_set_of(path) for path in schemas})) > 1:
             raise UsageError(
@@ -60,12 +60,7 @@ class ParquetPack(Pack):
         self._cells = [_chosen(fullest, name, [], "An option") for name in options.own_columns]
         labels = f", with labels from {self._label!r}" if self._label else ""
         self.description = f"the column {self._image!r} of {count(len(schemas), 'Parquet file')}{labels}"
-        self.warnings += _about_missing_files(list(schemas))
-        if 0 < len(unsplit := [path for path in schemas if not split_of(path)]) < len(schemas):
-            self.warnings.append(
-                f"The names of {some(unsplit, 3)} give no split, where others do. A name such as "
-                "extra-00000-of-00001.parquet gives the split extra."
-            )
+        self.check_splits({path: split_of(path) for path in schemas})
 
     def rows(self) -> Iterator[tuple[Row, bytes, Sequence[bytes]]]:
         for path in sorted(self._schemas, key=lambda path: (split_of(path) != split_names.TRAIN, path)):
@@ -140,16 +135,6 @@ def _set_of(path: str) -> str:
     folder = posixpath.dirname(path)
     is_of_split = split_names.well_known(posixpath.basename(folder).removeprefix("partial-"))
     return (posixpath.dirname(folder) if is_of_split else folder) or "."
-
-
-def _about_missing_files(paths: Sequence[str]) -> list[str]:
-    shards = list(filter(None, (_SHARD.fullmatch(posixpath.basename(path)) for path in paths)))
-    stated = {each["split"]: int(each["count"]) for each in shards}
-    return [
-        f"Only {found:,} of the {total:,} files of {split!r} are here."
-        for split, total in stated.items()
-        if (found := sum(each["split"] == split for each in shards)) < total
-    ]
 
 
 def _is_text(kind: pa.DataType) -> bool:

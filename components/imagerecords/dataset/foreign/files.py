@@ -2,7 +2,6 @@
 
 import fnmatch
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from imagerecords import wording
@@ -11,6 +10,7 @@ from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.sources.exclusion import system_file
+from imagerecords.sources.series import NUMBERED, incomplete_series, series_of
 from imagerecords.storage import Location, PathLike, prefetch
 
 Paths = PathLike | Iterable[PathLike]
@@ -18,7 +18,6 @@ OnDamage = Callable[[Damage], None]
 
 _WILDCARD = re.compile(r"[*?\[]")
 _RECORD_SUFFIX = re.compile(r"\.(tfrec|tfrecord|record)s?(-\d+-of-\d+)?(\.(gz|z|zz|zlib))?$", re.IGNORECASE)
-_NUMBERED = re.compile(r"(?P<stem>.*?)(?P<index>\d+)-of-(?P<count>\d+)(?P<suffix>.*)")
 
 
 def find(paths: Paths, split: str | None = None) -> list[RecordFile]:
@@ -66,7 +65,8 @@ def _files_at(location: Location, on_damage: OnDamage) -> list[RecordFile]:
         folders = [location, *(child for child in _children(location) if _split_folder(child))]
         inside = [child for folder in folders for child in _children(folder)]
         files = _record_files(inside, location, on_damage)
-        _check_complete(files, inside, on_damage)
+        for glob, lack in incomplete_series(file.location for file in files):
+            on_damage(Damage(f"{lack} Restore the others, or give that glob to read just these.", glob))
         return files
     if not location.exists():
         if not _WILDCARD.search(str(location)):
@@ -81,7 +81,7 @@ def _files_at(location: Location, on_damage: OnDamage) -> list[RecordFile]:
 
 
 def is_named_like_records(name: str) -> bool:
-    return bool(_RECORD_SUFFIX.search(name) or _NUMBERED.fullmatch(name) or "tfrecord" in name.lower())
+    return bool(_RECORD_SUFFIX.search(name) or NUMBERED.fullmatch(name) or "tfrecord" in name.lower())
 
 
 def bad_start(location: Location) -> Damage:
@@ -109,11 +109,13 @@ def _record_files(locations: Iterable[Location], origin: Location, on_damage: On
     """Opens the record files. Others are passed over, unless named like records or numbered with them."""
     candidates = [location for location in locations if not location.is_folder()]
     opened = prefetch.each(RecordFile.at, candidates, remote=origin.is_remote)
-    numbered = {_series(file.location) for file in opened if file} - {None}
+    numbered = {series_of(file.location) for file in opened if file} - {None}
     meant = [
         (location, file)
         for location, file in zip(candidates, opened, strict=True)
-        if _RECORD_SUFFIX.search(location.name) or _series(location) in numbered or (file and file.num_bytes)
+        if _RECORD_SUFFIX.search(location.name)
+        or series_of(location) in numbered
+        or (file and file.num_bytes)
     ]
     unnameable = {location for location, _ in meant if re.search("[\ud800-\udfff]", location.uri)}
     for location, file in meant:
@@ -155,23 +157,3 @@ def of_split(files: list[RecordFile], split: str | None, origin: Location | str)
         f"The names in {origin} speak of no split, so {split!r} cannot be picked. Leave the split out to "
         "read everything, with shuffle=True for training."
     )
-
-
-def _series(file: Location) -> tuple[Location, str, str, str] | None:
-    """Returns what the names of the files 0-of-8 to 7-of-8 have in common."""
-    match = _NUMBERED.fullmatch(file.name)
-    return (file.parent, match["stem"], match["count"], match["suffix"]) if match else None
-
-
-def _check_complete(files: Iterable[RecordFile], present: Iterable[Location], on_damage: OnDamage) -> None:
-    """Reports missing files, since one that is named 3-of-8 says how many there should be."""
-    members = Counter(map(_series, present))
-    for series in dict.fromkeys(filter(None, (_series(file.location) for file in files))):
-        folder, stem, count, suffix = series
-        if members[series] < int(count):
-            pattern = f"{stem}*-of-{count}{suffix}"
-            message = (
-                f"Shards are missing: {folder} has {members[series]:,} of the {int(count):,} named "
-                f"{pattern}. Restore the others, or give that glob to read just these."
-            )
-            on_damage(Damage(message, folder / pattern))

@@ -15,6 +15,9 @@ _WINDOW_BITS = {"gzip": 31, "zlib": 15}
 _READ_BYTES = 1 << 16
 _PIECE_BYTES = 1 << 24
 
+_OnSeam = Callable[[], None]
+_OnRead = Callable[[bytes], None]
+
 
 class Damage(DataError):
     """A file that cannot be read to its end."""
@@ -54,20 +57,24 @@ class RecordFile:
                 return cls(location, compression, size)
         return None
 
-    def records(self, on_seam: Callable[[], None] | None = None) -> Iterator[bytes]:
+    def records(self, on_seam: _OnSeam | None = None, on_read: _OnRead | None = None) -> Iterator[bytes]:
         """Yields each record. The first damaged one raises a Damage, with its number and offset.
 
-        `on_seam` is called wherever one compressed stream ends and another starts.
+        `on_seam` is called wherever one compressed stream ends and another starts, and `on_read` with
+        the file's bytes as they are read.
         """
-        return self._walk(skim=False, on_seam=on_seam)
+        return self._walk(skim=False, on_seam=on_seam, on_read=on_read)
 
     def count(self) -> int:
         """Counts the records and checks their framing. It jumps over the data unless that is compressed."""
         return sum(1 for _ in self._walk(skim=self.compression == "none"))
 
-    def _walk(self, *, skim: bool, on_seam: Callable[[], None] | None = None) -> Iterator[bytes]:
+    def _walk(
+        self, *, skim: bool, on_seam: _OnSeam | None = None, on_read: _OnRead | None = None
+    ) -> Iterator[bytes]:
         number, offset = 1, 0
-        with self.location.open_input() as file:
+        with self.location.open_input() as opened:
+            file: Any = _Watched(opened, on_read) if on_read else opened
             plain = self.compression == "none"
             stream = (
                 file if plain else io.BufferedReader(_Inflated(file, self.compression, on_seam), _READ_BYTES)
@@ -112,10 +119,20 @@ def _checked_record(stream: Any, length: int) -> bytes:
     return record
 
 
+@dataclass(frozen=True)
+class _Watched:
+    file: Any
+    on_read: _OnRead
+
+    def read(self, size: int) -> bytes:
+        self.on_read(data := bytes(self.file.read(size)))
+        return data
+
+
 class _Inflated(io.RawIOBase):
     """A compressed stream, or several end to end, a buffer at a time."""
 
-    def __init__(self, file: Any, compression: str, on_seam: Callable[[], None] | None) -> None:
+    def __init__(self, file: Any, compression: str, on_seam: _OnSeam | None) -> None:
         self._file, self._on_seam = file, on_seam
         self._bits = _WINDOW_BITS[compression]
         self._inflater = zlib.decompressobj(self._bits)
