@@ -196,7 +196,7 @@ def test_a_damaged_shard_is_not_copied(out):
     shard.write_bytes(shard.read_bytes().replace(b"a/1.jpg", b"a/7.jpg"))
     with pytest.raises(DataError, match=f"{shard.name} is damaged"):
         export(out, "tfds")
-    assert top(out) == sorted([*DATASET, "exports.json"])
+    assert top(out) == sorted(DATASET)
 
 
 def test_what_is_no_dataset_is_left_alone(tmp_path):

@@ -6,7 +6,10 @@ import os
 import pytest
 
 import imagerecords
-from helpers import cli, lay
+from helpers import cli, lay, photo
+from imagerecords.api.check import unlabelled_images
+from imagerecords.options import Options
+from imagerecords.runners.progress import Progress
 from planting import FAULTS, jpeg, scene
 
 
@@ -89,5 +92,12 @@ def test_from_python_a_failure_raises(images):
 
 def test_a_report_does_not_make_a_dataset_foreign(tmp_path):
     imagerecords.convert(lay(tmp_path / "in", ["a/1.jpg", "b/2.jpg"]), tmp_path / "out")
-    with pytest.raises(imagerecords.UsageError, match="Put the report elsewhere"):
+    with pytest.raises(imagerecords.UsageError, match="Give --report a place outside it"):
         imagerecords.check(tmp_path / "out", report=tmp_path / "out/mine.html")
+
+
+@pytest.mark.parametrize("settings", [{}, {"values": "stored"}])
+def test_unlabelled_images_have_their_rows_when_none_can_be_read(tmp_path, settings):
+    images = lay(tmp_path / "in", {"cut.jpg": photo(1)[:300], "empty.png": b""})
+    with unlabelled_images(images, Options.from_mapping(settings), None, Progress()) as batch:
+        assert batch.catalog["reason"].to_pylist() == ["damaged", "empty_file"]

@@ -15,6 +15,7 @@ from annotated import SETS, Converted, turned
 from helpers import card, catalog, cli, examples, lay, photo, shard_bytes, written
 from imagerecords import DataError, UsageError
 from imagerecords.api.extraction import extract
+from imagerecords.interop.export import export
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.fingerprint import fingerprint
@@ -110,10 +111,9 @@ def test_parquet_in_doubt_or_damaged_is_refused_with_the_way_out(hub, tmp_path):
     assert imagerecords.convert(two, tmp_path / "chosen", image_column="image").summary.written == 2
     hub_file(hub / "other/train-00000-of-00003.parquet", [0, 7])
     assert "several sets" in refusal(hub)
-    info = imagerecords.convert(hub / "other", tmp_path / "part")
-    assert "Only 1 of the 3 files of 'train'" in info.summary.warnings[0] and info.summary.rejected == {
-        "bad_label": 1
-    }
+    assert "has 1 of the 3 named train-*-of-00003.parquet" in refusal(hub / "other")
+    info = imagerecords.convert(hub / "other", tmp_path / "part", max_bad=1)
+    assert "has 1 of the 3" in info.summary.warnings[0] and info.summary.rejected == {"bad_label": 1}
     lay(hub, {"data/test-00000-of-00001.parquet": "version https://git-lfs.github.com/spec/v1"})
     assert "git lfs pull" in refusal(hub / "data")
     lay(hub, {"data/test-00000-of-00001.parquet": two.read_bytes()[:-20]})
@@ -234,7 +234,7 @@ def test_an_old_scripts_records_are_rescued_with_names_labels_and_splits(tmp_pat
     write(tmp_path / "old/validation-00000-of-00001", list(rows("val")))
     cut = write(tmp_path / "old/train-00000-of-00001", list(rows("train")))
     cut.write_bytes(cut.read_bytes()[:-30])
-    info = imagerecords.convert(tmp_path / "old", out := tmp_path / "out")
+    info = imagerecords.convert(tmp_path / "old", out := tmp_path / "out", max_bad=1)
     assert (info.class_names, info.summary.rejected) == (NAMES[:2], {"damaged": 1})
     assert (info.splits["train"].num_examples, info.splits["eval"].num_examples) == (7, 8)
     assert (
@@ -314,11 +314,15 @@ def test_the_fingerprint_follows_a_pack_and_every_further_input(hub, tmp_path):
     assert not {*before} & {fingerprint(file, Options()), fingerprint(hub, options)}
 
 
-def test_an_export_says_what_it_left_out_and_its_groups_are_not_lost_in_silence(tmp_path):
+def test_an_export_leaves_no_file_out_and_its_groups_are_not_lost_in_silence(tmp_path):
     for name in ("train", "extra"):
         hub_file(tmp_path / f"hub/{name}.parquet", [0, 1, 1, 0], classes=NAMES[:2], farm=["a", "a", "b", "c"])
     done = cli("export", tmp_path / "hub", "--to", "images", "--into", tmp_path / "some")
-    assert "'extra.parquet' give no split" in done.stderr and "Left out 4 images" in done.stderr
+    assert done.returncode == 1 and "'extra.parquet' give no split" in done.stderr
+    done = cli(
+        "export", tmp_path / "hub", "--to", "images", "--into", tmp_path / "some", "--exclude", "extra*"
+    )
+    assert "Wrote 4 images" in done.stdout
     (tmp_path / "hub/extra.parquet").rename(tmp_path / "hub/extra-00000-of-00001.parquet")
     imagerecords.convert(tmp_path / "hub", first := tmp_path / "first", group_by="farm")
     assert "Wrote 8 images" in cli("export", first, "--to", "images", "--into", tmp_path / "all").stdout
@@ -334,3 +338,99 @@ def test_a_dataset_whose_eval_has_classes_of_its_own_is_still_an_input(tmp_path)
     imagerecords.convert(images, tmp_path / "old", classes=classes)
     imagerecords.convert(tmp_path / "old", tmp_path / "new")
     assert shard_bytes(tmp_path / "new") == shard_bytes(tmp_path / "old")
+
+
+def records_at(path):
+    return write(path, [{"image": photo((path.name, n)), "label": n % 2} for n in range(6)])
+
+
+def cut_records(folder):
+    file = records_at(folder / "train.tfrecord")
+    file.write_bytes(file.read_bytes()[:-30])
+    return file
+
+
+def emptied_split(folder):
+    lay(folder, {"val.tfrecord": b""})
+    return records_at(folder / "train.tfrecord")
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (cut_records, "cut short"),
+        (emptied_split, "'eval' has no records"),
+        (lambda folder: records_at(folder / "train-00001-of-00003"), "1 of the 3"),
+        (
+            lambda folder: hub_file(folder / "data/train-00000-of-00002-0123abcd.parquet", [0, 1]),
+            "1 of the 2",
+        ),
+    ],
+)
+def test_a_set_that_has_lost_a_part_is_refused_unless_the_rest_is_asked_for(tmp_path, make, cause):
+    file, folder = make(tmp_path / "in"), tmp_path / "in"
+    for attempt in (
+        lambda: imagerecords.convert(folder, tmp_path / "out"),
+        lambda: imagerecords.convert(folder, tmp_path / "out", max_bad=0),
+        lambda: imagerecords.check(folder),
+        lambda: extract(folder, tmp_path / "back", Options(), Progress()),
+    ):
+        with pytest.raises(DataError, match=cause):
+            attempt()
+    assert [each.name for each in tmp_path.iterdir()] == ["in"]
+    left = imagerecords.convert(file, tmp_path / "alone").summary.written
+    assert imagerecords.convert(folder, tmp_path / "out", max_bad=1).summary.written == left > 0
+    assert extract(folder, tmp_path / "back", Options.from_mapping({"max_bad": 1}), Progress()).images == left
+
+
+def test_shards_with_hashes_are_one_series_and_an_excluded_one_is_not_missing(tmp_path):
+    hub_file(tmp_path / "hub/train-00000-of-00002-0123abcd.parquet", [0, 1])
+    hub_file(tmp_path / "hub/train-00001-of-00002-4567ef01.parquet", [0, 1, 2])
+    assert imagerecords.check(tmp_path / "hub").dataset.summary.written == 5
+    assert imagerecords.check(tmp_path / "hub", exclude="*-00000-*").dataset.summary.written == 3
+
+
+def test_records_without_a_split_beside_others_are_refused_until_they_are_named(tmp_path):
+    _, more = records_at(tmp_path / "in/train.tfrecord"), records_at(tmp_path / "in/more.tfrecord")
+    with pytest.raises(DataError, match=r"'more\.tfrecord' give no split"):
+        imagerecords.convert(tmp_path / "in", tmp_path / "out")
+    more.rename(more.with_name("train-more.tfrecord"))
+    assert imagerecords.convert(tmp_path / "in", tmp_path / "out").summary.written == 12
+
+
+@pytest.mark.parametrize("compression", ["none", "gzip"])
+def test_a_dataset_with_a_shard_of_another_version_or_without_one_is_no_input(tmp_path, compression):
+    images = lay(tmp_path / "in", [f"{name}/{n}.jpg" for name in ("cat", "dog") for n in range(3)])
+    mixed, other, options = (
+        tmp_path / "mixed",
+        tmp_path / "other",
+        {"split": "train=1", "compression": compression},
+    )
+    imagerecords.convert(images, mixed, **options)
+    imagerecords.convert(images, other, rename_classes="cat=dog,dog=cat", **options)
+    shutil.copytree(other / "Split-train", mixed / "Split-train", dirs_exist_ok=True)
+    for attempt in (
+        lambda: imagerecords.convert(mixed, tmp_path / "out"),
+        lambda: imagerecords.convert([other, mixed], tmp_path / "out"),
+        lambda: extract(mixed, tmp_path / "back", Options(), Progress()),
+        lambda: export(mixed, "index"),
+    ):
+        with pytest.raises(DataError, match=r"Split-train/data.* damaged"):
+            attempt()
+    assert not (mixed / "exports.json").exists()
+    shutil.rmtree(mixed / "Split-train")
+    with pytest.raises(DataError, match=r"Split-train/data.*: missing"):
+        imagerecords.convert(mixed, tmp_path / "out", max_bad="100%")
+
+
+def test_gaps_in_values_are_passed_over_by_the_means(tmp_path):
+    tiles = np.random.default_rng(0).uniform(0, 900, (4, 8, 8, 5)).astype(np.float32)
+    tiles[:, 0, 0], tiles[0, :, :, 1], tiles[..., 4] = np.nan, np.nan, np.nan
+    for number, tile in enumerate(tiles):
+        (folder := tmp_path / "in" / "ab"[number % 2]).mkdir(parents=True, exist_ok=True)
+        np.save(folder / f"{number}.npy", tile)
+    train = imagerecords.convert(tmp_path / "in", tmp_path / "out", values="stored", split="train=1").splits[
+        "train"
+    ]
+    assert train.channel_means == pytest.approx([*np.nanmean(tiles[..., :4], (0, 1, 2)), 0], rel=1e-3)
+    assert train.channel_stds == pytest.approx([*np.nanstd(tiles[..., :4], (0, 1, 2)), 0], rel=1e-3)

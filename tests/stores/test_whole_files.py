@@ -2,26 +2,14 @@
 
 import errno
 import os
-import resource
 import stat
-from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from full_disk import full_disk
 from imagerecords.storage import Location
-
-
-@contextmanager
-def full_disk(room):
-    """Lets no file grow beyond `room` bytes."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (room, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.fixture

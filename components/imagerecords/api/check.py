@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from imagerecords.api import conversion
-from imagerecords.dataset import manifest, names
+from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.findings.policy import FindingOptions
@@ -21,6 +21,7 @@ from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import OPTION_NAMES, Options
 from imagerecords.options.declaration import build_part, declared, refuse_unknown, to_mapping
 from imagerecords.options.embedding import EmbeddingOptions
+from imagerecords.options.image import ImageOptions
 from imagerecords.options.values import Allowance
 from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
@@ -29,11 +30,15 @@ from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache
 from imagerecords.stages.conform import conformed
 from imagerecords.stages.describe import describe
+from imagerecords.stages.inputs import locations_of
 from imagerecords.stages.inspect import inspect
+from imagerecords.stages.output import explaining_a_full_disk, refuse_within_dataset
 from imagerecords.stages.pictures import StoredPictures
+from imagerecords.stages.plan import Plan
+from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.sample import sampled
 from imagerecords.stages.scan import scan
-from imagerecords.storage import Location, PathLike
+from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.validation import baseline
 from imagerecords.validation.batch import Batch
 from imagerecords.validation.checks import Difference
@@ -86,6 +91,7 @@ def check(
 
 
 @conversion.explaining_lack_of_memory()
+@explaining_a_full_disk()
 def run(
     inputs: PathLike | Sequence[PathLike],
     settings: Mapping[str, Any],
@@ -98,9 +104,12 @@ def run(
     options = Options.from_mapping({name: value for name, value in settings.items() if name in OPTION_NAMES})
     images, more = conversion.first_and_others(inputs)
     root, options = manifest.dataset_root(images), options.with_inputs(more)
-    page, table = _report_file(report) if report else None, _review_file(review) if review else None
+    sources = locations_of(images, options)
+    page = _report_file(report, sources) if report else None
+    table = _review_file(review, sources) if review else None
     saved = baseline.read(Location.of(validation.baseline)) if validation.baseline else None
     if validation.save_baseline:
+        refuse_within_dataset(Location.of(validation.save_baseline), "--save-baseline", sources)
         baseline.check_will_save(validation.save_baseline, options)
     if manifest.is_dataset(root) and options.shaping_the_data().keys() <= declared(EmbeddingOptions).keys():
         failing.refuse_unmeasured(manifest.info(root).options | options.to_mapping())
@@ -115,6 +124,7 @@ def run(
         survey, comparison = survey_of(batch), hold_to(saved, batch, validation) if saved else None
         verdict = _without_tfx(comparison.verdict, validation) if comparison else None
         if page:
+            page.parent.make_folder()
             page.write_bytes(render(survey, comparison).encode())
         if table:
             _write_review(table, survey)
@@ -153,8 +163,11 @@ def looked_at(batch: Batch, options: Options, scratch: Location, progress: Progr
 def unlabelled_images(
     images: PathLike, options: Options, kind: tuple[int, str] | None, progress: Progress
 ) -> AbstractContextManager[Batch]:
-    """Inspects every image below a folder or in an archive, whatever its layout, and reads no labels."""
-    options = replace(options, labels=replace(options.labels, task=NoLabel.task))
+    """Inspects every image below a folder or in an archive, whatever its layout, and reads no labels.
+
+    The catalog has a row for every file, also when none can be read.
+    """
+    options = _allowing_rejects(replace(options, labels=replace(options.labels, task=NoLabel.task)))
     return _of_images(
         images, options, progress, decodes_again=True, labels=ArrayLabels([], NoLabel()), kind=kind
     )
@@ -170,10 +183,11 @@ def _of_images(
     labels: LabelReader | None = None,
     kind: tuple[int, str] | None = None,
 ) -> Iterator[Batch]:
-    options = replace(options, run=replace(options.run, max_bad=options.run.max_bad or _EVERY_FILE))
     with _scratch(options) as scratch:
         output = conversion.output_at(scratch, options)
         job = conversion.open_job(images, output, options, progress)
+        # The inputs are open by now, so only a --max-bad of the user's own excuses a missing or cut shard.
+        job = replace(job, options=_allowing_rejects(job.options))
         job = replace(job, labels=labels, decoder=replace(job.decoder, kind=kind))
         conversion.check_ready(options)
         with output.claim(), Cache.open(job) as cache:
@@ -183,10 +197,19 @@ def _of_images(
                 table = sampled(cache.recall(table, progress), job, driver)
                 table = inspect(table, job, cache, driver, spools=spools)
                 annotated, read = annotate(conformed(table, read, job), read, job, None, driver)
-                planned, read, embeddings = conversion.arrange(annotated, read, job, cache)
+                if labels and not len(catalog.live_rows(annotated)):  # Each file is still owed its row.
+                    layout = RecordLayout.of(read.type, read.class_names, annotated.schema, options)
+                    planned, embeddings = Plan(catalog=annotated, layout=layout, shards={}, warnings=[]), None
+                    job = replace(job, options=replace(job.options, image=ImageOptions()))  # It has no bands.
+                else:
+                    planned, read, embeddings = conversion.arrange(annotated, read, job, cache)
             cache.tidy(table)
             info, table = describe(planned, [], read, job, cache.folder.name)
             yield Batch(info, table, StoredPictures(cache.blobs, info.image), embeddings)
+
+
+def _allowing_rejects(options: Options) -> Options:
+    return replace(options, run=replace(options.run, max_bad=options.run.max_bad or _EVERY_FILE))
 
 
 @contextmanager
@@ -211,44 +234,56 @@ def _without_tfx(verdict: Verdict, validation: ValidationOptions) -> Verdict:
     return replace(verdict, unchecked=[*verdict.unchecked, schema])
 
 
-def _report_file(path: PathLike) -> Location:
-    page = _output_file(path, "--report", names.REPORT)
-    if page.exists() and not page.name.lower().endswith((".html", ".htm")):
+def _report_file(path: PathLike, inputs: list[Location]) -> Location:
+    page = _output_file(path, "--report", names.REPORT, inputs)
+    if page.stat().is_file and not page.real.lower().endswith((".html", ".htm")):
         raise UsageError(f"--report would overwrite {page}, which is no HTML page. Give another name.")
     return page
 
 
-def _review_file(path: PathLike) -> Location:
-    table = _output_file(path, "--review", "review.csv")
+def _review_file(path: PathLike, inputs: list[Location]) -> Location:
+    table = _output_file(path, "--review", "review.csv", inputs)
     if not table.name.lower().endswith(".csv"):
         raise UsageError(
             f"--review writes CSV, which spreadsheets open. Give a name that ends in .csv, not {path}."
         )
-    if table.exists() and not is_untouched(table.read_bytes()):
-        raise UsageError(
-            f"--review would overwrite {table}, which holds decisions or other data. Give another name."
-        )
+    _check_review(table)
+    if table.name.lower() == "metadata.csv" and any(map(table.is_within, inputs)):
+        raise UsageError(f"{table} would be taken for the images' labels. Give --review another name.")
     return table
 
 
 def _write_review(table: Location, survey: Survey) -> None:
-    if table.exists() and (paths := overtyped_paths(table.read_bytes(), survey)):
+    table.parent.make_folder()
+    with table.open_atomic() as file:
+        file.write(review_table(survey))
+        file.flush()
+        _check_review(table, survey)  # This comes last, since someone may be filling in the old one just now.
+
+
+def _check_review(table: Location, survey: Survey | None = None) -> None:
+    """Refuses to replace a file that holds anyone's work."""
+    content = table.read_bytes() if table.stat().is_file else b""
+    if not is_untouched(content):
+        raise UsageError(
+            f"--review would overwrite {table}, which holds decisions or other data. Give another name."
+        )
+    if content and survey and (paths := overtyped_paths(content, survey)):
         raise UsageError(
             f"--review would overwrite {table}, whose column label differs from the label of "
             f"{count(len(paths), 'image')}: {some(paths, 3)}. If you typed corrections there, move them to "
             "new_label. Otherwise delete the file, or give another name."
         )
-    table.write_bytes(review_table(survey))
 
 
-def _output_file(path: PathLike, option: str, usual_name: str) -> Location:
-    """Refuses a bad place now, rather than after every image has been read."""
+def _output_file(path: PathLike, option: str, usual_name: str, inputs: list[Location]) -> Location:
+    """Refuses a bad place now. It makes no folder yet, which among the images would pass for a class."""
     file = Location.of(path)
     if file.is_folder():
         raise UsageError(f"{option} takes a file, and {file} is a folder. Try {file / usual_name}.")
-    if (file.name, usual_name) != (names.REPORT, names.REPORT) and manifest.is_dataset(file.parent):
-        raise UsageError(
-            f"{file.parent} is a dataset, which holds no other files. Put the {option[2:]} elsewhere."
-        )
-    file.parent.make_folder()
+    is_own_report = file.name == usual_name == names.REPORT and manifest.is_dataset(file.parent)
+    if not is_own_report:
+        refuse_within_dataset(file, option, [file.parent, *inputs])
+    if not (file.is_remote or file.exists()):
+        permissions.probe(file.parent, option)
     return file

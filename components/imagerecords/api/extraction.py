@@ -1,6 +1,9 @@
 """One export of the pictures in records: the scan of a conversion, and then a file for each."""
 
+import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -12,18 +15,17 @@ from imagerecords.errors import UsageError
 from imagerecords.interop.image_folders import ImageFolders
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options
-from imagerecords.reasons import Reason, counted
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Source
 from imagerecords.sources.exclusion import system_file
 from imagerecords.sources.packed import unpacked_of
 from imagerecords.stages.cache import entries_of
-from imagerecords.stages.rejects import name_rejects
+from imagerecords.stages.output import Output, refuse_within_dataset
+from imagerecords.stages.rejects import allowed_rejects, check_rejects, name_rejects
 from imagerecords.stages.scan import scan
 from imagerecords.storage import Location, PathLike
+from imagerecords.storage.folders import move_files
 from imagerecords.wording import count, some
-
-_UNFINISHED = ".unfinished"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,33 +38,57 @@ class Extracted:
 def extract(records: PathLike, into: PathLike, options: Options, progress: Progress) -> Extracted:
     """Writes into a new or empty folder. No picture is encoded anew, unless it was stored as bare values."""
     target = Location.of(into)
-    if target.stat().is_file or (
-        others := [each.name for each in target.children() if not system_file(each.name)]
-    ):
-        holds = "is a file" if target.stat().is_file else f"holds {some(others, 3)}"
-        raise UsageError(f"{target} {holds}. Give --into a new or empty folder.")
+    _refuse_if_filled(target)
+    if target.is_within(source := Location.of(records)):
+        raise UsageError(
+            f"{target} lies within {records}, which is only read. Give --into a folder outside it."
+        )
+    refuse_within_dataset(target, "--into", [source])
     with tempfile.TemporaryDirectory(prefix="imagerecords-") as temporary:
         output = conversion.output_at(Location.of(temporary) / "scratch", options)
         job = conversion.open_job(records, output, options, progress)
-        with output.claim():
+        with output.claim(), _draft_of(target) as draft:
             table, labels = scan(job)
             if not unpacked_of(job.source):
                 raise UsageError(f"{records} holds no records. Give a dataset, TFRecords or Parquet files.")
-            # On a disk, the files appear only once they are all there.
-            draft = target if target.is_remote else target / _UNFINISHED
-            if not target.is_remote:
-                draft.remove()
+            if options.run.max_bad:
+                check_rejects(table, allowed_rejects(table, options.run))
             layout = _write(table, labels, job.source, draft, progress)
-    if not target.is_remote:
-        for child in list(draft.children()):
-            child.move_to(target / child.name)
-        draft.remove()
     warnings = labels.warnings
     if rejected := len(catalog.rejected_rows(table)):
         warnings = [*warnings, f"Left out {count(rejected, 'record')}:\n{name_rejects(table)}"]
-    if unsplit := catalog.tally(table["reason"]).get(Reason.NO_SPLIT.value):
-        warnings = [*warnings, f"Left out {counted(Reason.NO_SPLIT.value, unsplit)}."]
     return Extracted(images=len(catalog.live_rows(table)), layout=layout, warnings=warnings)
+
+
+def _refuse_if_filled(target: Location) -> None:
+    if target.stat().is_file:
+        raise UsageError(f"{target} is a file. Give --into a new or empty folder.")
+    if others := [each.name for each in target.children() if not system_file(each.name)]:
+        raise UsageError(f"{target} holds {some(others, 3)}. Give --into a new or empty folder.")
+
+
+@contextmanager
+def _draft_of(target: Location) -> Iterator[Location]:
+    """Lends a hidden folder, whose files appear in the target once they are all there.
+
+    A new folder on a disk appears by one rename. One that exists may be a mount point, so it is filled.
+    """
+    is_renamed = not (target.is_remote or os.path.lexists(target.path))
+    output = Output(target.parent / f".{target.name}.unfinished" if is_renamed else target, only_exports=True)
+    with output.claim():
+        _refuse_if_filled(target)  # Another export may have ended meanwhile.
+        yield output.scratch
+        output.confirm_claim()
+        _refuse_if_filled(target)
+        if is_renamed:
+            output.scratch.move_to(target)
+        elif target.is_remote:
+            move_files(output.scratch, target)
+        else:
+            for child in list(output.scratch.children()):
+                child.move_to(target / child.name)
+    if is_renamed:
+        output.root.remove()
 
 
 def _write(

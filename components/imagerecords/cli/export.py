@@ -25,13 +25,15 @@ from imagerecords.wording import count, printable, some
 )
 @click.option("--into", metavar="DIR", help="For --to images: a new or empty folder.")
 @click.option(
-    "--image-column", metavar="COLUMN", help="For --to images, as in `convert`; so are the next three."
+    "--image-column", metavar="COLUMN", help="For --to images, as in `convert`; so are the next five."
 )
 @click.option("--label-column", metavar="COLUMN", help="The key of the labels, if that is in doubt.")
 @click.option(
     "--raw-pixels", metavar="HxWxC,TYPE", help="How the records hold bare pixels, if they do not say."
 )
 @click.option("--task", metavar="TASK", help="Such as regression, or unlabelled for the pictures alone.")
+@click.option("--exclude", metavar="GLOB", multiple=True, help="Leaves out the files that match.")
+@click.option("--max-bad", metavar="N|P%", help="Accepts missing or cut shards, and this many bad records.")
 @json_flag
 def export(out: str, to: str, into: str | None, as_json: bool, **told: Any) -> None:
     """Adds to the dataset in OUT the files that another reader needs, and prints the lines that load it.
@@ -50,7 +52,7 @@ def export(out: str, to: str, into: str | None, as_json: bool, **told: Any) -> N
     if to == "images":
         _extract(out, into, Options.from_mapping(told), as_json)
         return
-    if given := [name for name, value in (told | {"into": into}).items() if value is not None]:
+    if given := [name for name, value in (told | {"into": into}).items() if value not in (None, ())]:
         raise UsageError(f"{flag(given[0])} is for --to images. Leave it out.")
     from imagerecords.interop import export as exporting
 

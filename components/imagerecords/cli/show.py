@@ -45,12 +45,15 @@ def show(
     from imagerecords.show.descriptions import one_line
     from imagerecords.show.overview import overview
     from imagerecords.show.pictures import grid_png
+    from imagerecords.stages.output import refuse_within_dataset
     from imagerecords.storage import Location
 
     # Otherwise `--grid *.tfrecord` would overwrite the first file.
     if grid is not None and not grid.lower().endswith(".png"):
         raise UsageError(f"--grid {grid!r} will not do: give a file name that ends in .png.")
     found = overview(paths, split, hints_from_flags(told), read_all=read_all)
+    if grid:
+        refuse_within_dataset(Location.of(grid), "--grid", filter(None, [found.inputs.root]))
     if shown := printing.as_json(found) if as_json else printing.as_text(found):
         click.echo(shown)
     problems = [one_line(str(damage)) for damage in found.damage[:_MOST_DAMAGE]]

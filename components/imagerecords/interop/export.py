@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.exports import Exported, Exports
+from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.verify import check_shards
 from imagerecords.errors import UsageError
 from imagerecords.interop import side_files, tfds
 from imagerecords.interop.shards import read_places
@@ -42,7 +44,7 @@ def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
         places = {each.shard: each for each in read_places(root, shards, dataset.compression)}
         splits = {name: [places[shard] for shard in split] for name, split in filled.items()}
         planned = _PLANS[to](dataset, splits, path_of(root, [os.fspath(path)]))
-        _write(planned, output, progress or Progress())
+        _write(planned, shards, output, progress or Progress())
     notes = planned.notes
     if empty := [name for name in dataset.splits if name not in filled]:
         notes = [*notes, f"Left out for having no examples: {some(empty)}."]
@@ -54,24 +56,31 @@ def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
     )
 
 
-def _write(planned: ExportPlan, output: Output, progress: Progress) -> None:
+def _write(planned: ExportPlan, shards: list[ShardInfo], output: Output, progress: Progress) -> None:
     root, listed = output.root, Exports.read(output.root)
     files = [copy.file for copy in planned.copies] + [Exported.of(*text) for text in planned.texts.items()]
     _refuse_to_replace(root, [names.EXPORTS, *(file.path for file in files)], listed)
-    _put(output, names.EXPORTS, [Exports(root, [*listed.files, *files]).to_json()])
     are_there = prefetch.each(lambda file: file.is_in(root), files, remote=root.is_remote)
     missing = {file.path for file, is_there in zip(files, are_there, strict=True) if not is_there}
-    if copies := [copy for copy in planned.copies if copy.file.path in missing]:
+    copies = [copy for copy in planned.copies if copy.file.path in missing]
+    if missing:  # Copying a shard checks it too.
+        copied = {copy.places.shard for copy in copies}
+        check_shards(root, [shard for shard in shards if shard not in copied])
+    # Nothing appears until all has found room. The list comes first, so that each file is accounted for.
+    staged = {names.EXPORTS: _stage(output, [Exports(root, [*listed.files, *files]).to_json()])}
+    if copies:
         progress.start("Copying", sum(copy.places.shard.num_examples for copy in copies))
         try:
             for copy in copies:
-                _put(output, copy.file.path, copy.blocks(root))
+                staged[copy.file.path] = _stage(output, copy.blocks(root))
                 progress.advance(copy.places.shard.num_examples)
         finally:
             progress.finish()
-    for path, text in planned.texts.items():
-        if path in missing:
-            _put(output, path, [text])
+    staged |= {path: _stage(output, [text]) for path, text in planned.texts.items() if path in missing}
+    for path, file in staged.items():
+        output.confirm_claim()
+        (root / path).parent.make_folder()
+        file.move_to(root / path)
 
 
 def _refuse_to_replace(root: Location, paths: list[str], listed: Exports) -> None:
@@ -85,12 +94,10 @@ def _refuse_to_replace(root: Location, paths: list[str], listed: Exports) -> Non
         )
 
 
-def _put(output: Output, path: str, blocks: Iterable[bytes]) -> None:
-    """Writes a file, which appears whole or not at all."""
-    staged, target = output.scratch / uuid.uuid4().hex, output.root / path
+def _stage(output: Output, blocks: Iterable[bytes]) -> Location:
+    """Writes a file into the scratch folder, which the next run clears if this one is killed."""
+    staged = output.scratch / uuid.uuid4().hex
     with staged.open_output() as file:
         for block in blocks:
             file.write(block)
-    output.confirm_claim()
-    target.parent.make_folder()
-    staged.move_to(target)
+    return staged

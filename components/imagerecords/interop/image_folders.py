@@ -113,7 +113,8 @@ class ImageFolders:
         file = self._root / path
         if not file.is_remote:
             file.parent.make_folder()
-        file.write_bytes(data)
+        with file.open_output() as stream:  # The folder is a draft.
+            stream.write(data)
 
 
 class _Names:

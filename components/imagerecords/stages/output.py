@@ -4,7 +4,7 @@ import errno
 import hashlib
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
@@ -74,7 +74,7 @@ class Output:
             if not self.root.is_remote:
                 self._refuse_if_unwritable()
         here = self._on_this_machine
-        with _explaining_a_full_disk(self.root, here), _locked(here / "lock", self.root):
+        with explaining_a_full_disk(self.root), _locked(here / "lock", self.root):
             if self.root.is_remote:
                 permissions.probe(self.work, "OUT", moves=True)
             self.work.make_folder()
@@ -185,21 +185,35 @@ def _locked(file: Location, root: Location) -> Iterator[None]:
 
 
 @contextmanager
-def _explaining_a_full_disk(root: Location, here: Location) -> Iterator[None]:
+def explaining_a_full_disk(root: Location | None = None) -> Iterator[None]:
+    """Names the file that did not fit, or else `root`, the folder that is being written."""
     try:
         yield
     except OSError as problem:
         if problem.errno not in _NO_ROOM:
             raise
-        if root.is_remote:
-            raise DataError(
-                f"There is no room left in {here}, or for temporary files. Free some space, or point "
-                f"{local_cache.VARIABLE} and TMPDIR at a larger disk, and run the same command."
-            ) from None
+        is_remote = root and root.is_remote
+        file = problem.filename or (root if root and not is_remote else "the files on this machine")
+        elsewhere = f", or point {local_cache.VARIABLE} and TMPDIR at a larger disk," if is_remote else ""
         raise DataError(
-            f"There is no room left for {root}, or for the cache. Free some space and run the same command, "
-            "which resumes. A dataset that was there is as it was; the new one needs room beside it."
+            f"There is no room left for {file}. Free some space{elsewhere} and run the same command; a "
+            "conversion resumes. What was there is as it was, so the new files need room beside it."
         ) from None
+
+
+def refuse_within_dataset(target: Location, flag: str, inputs: Iterable[Location]) -> None:
+    """Refuses to write among any dataset's shards, or anywhere in one that is an input."""
+    real = Location(target.real)
+    roots = [root for root in map(_folder_of_dataset, inputs) if real.is_within(root)]
+    roots += [real.parent.parent] if real.parent.name.startswith(names.SPLIT_PREFIX) else []
+    if root := next(filter(manifest.is_dataset, roots), None):
+        raise UsageError(f"{root} is a dataset, which holds no other files. Give {flag} a place outside it.")
+
+
+def _folder_of_dataset(part: Location) -> Location:
+    """Returns the folder that would be the dataset, given that, its manifest, a split or a shard."""
+    folder = part.parent if names.is_shard(part.name) else part
+    return folder.parent if folder.name.startswith(names.SPLIT_PREFIX) else manifest.dataset_root(part)
 
 
 def _is_cache(child: Location) -> bool:

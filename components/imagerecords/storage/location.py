@@ -80,6 +80,10 @@ class Location:
             return self
         return Location(self.uri.rpartition("/")[0] if self.is_remote else os.path.dirname(self.uri))
 
+    def is_within(self, folder: "Location") -> bool:
+        """Tells whether this is the folder or lies below it, once links are followed."""
+        return f"{self.real}/".startswith(folder.real.rstrip("/") + "/")
+
     def __truediv__(self, relative: str) -> "Location":
         return Location(f"{self.uri.rstrip('/')}/{relative}")
 

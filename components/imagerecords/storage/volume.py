@@ -103,13 +103,14 @@ class _Disk(Volume):
         try:
             return super().listing(path)
         except UnicodeError:
-            return {"": [Child.of(name, self.stat(f"{path}/{name}")) for name in os.listdir(path)]}
+            names = (name for name in os.listdir(path) if _DRAFT not in name)
+            return {"": [Child.of(name, self.stat(f"{path}/{name}")) for name in names]}
 
     def open_output(self, path: str) -> io.BufferedWriter:
         return io.BufferedWriter(_NamedFile(path, "w"), _BUFFER_BYTES)
 
     @contextmanager
-    def open_atomic(self, path: str) -> Iterator[io.BufferedWriter]:
+    def open_atomic(self, path: str) -> Iterator[pa.NativeFile]:
         exists = os.path.exists(path)
         if _DESCRIPTOR.fullmatch(path) or (exists and not os.path.isfile(path)):
             # A pipe or a device cannot be replaced, and a shell may be appending to its file.

@@ -1,9 +1,10 @@
 """A baseline: a folder with an editable schema, and what a dataset's labels and images were like."""
 
 import hashlib
+import io
 import json
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Annotated
 
@@ -18,6 +19,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import Options
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location
+from imagerecords.storage.locks import locked_folder
 from imagerecords.validation.shifts import Distribution
 from imagerecords.wording import some
 
@@ -31,6 +33,8 @@ SCHEMA_PREFACE = """\
 # The classes are not listed here: baseline.json has them.
 
 """
+# The sample repeats the schema's hash, so that it is known when the profile is damaged.
+_SCHEMA_HASH = b"imagerecords.schema_sha256"
 _SCHEMA_TYPES = {"bytes": "BYTES", "int64": "INT", "float": "FLOAT"}
 
 # The simulation of drift needs fewer than a billion labels in both sets together.
@@ -57,6 +61,8 @@ class Profile:
     """Where those ranges meet."""
     schema_sha256: str = ""
     """The hash of the schema as it was saved, which tells whether it has been edited since."""
+    sample_sha256: str = ""
+    """The hash of the sample, which shows damage, and files of two savings. Early baselines have none."""
     pictures: dict[str, Distribution] = field(default_factory=dict)
     """By measure. The first release saved none of these, nor the next two."""
     formats: dict[str, _Count] = field(default_factory=dict)
@@ -78,11 +84,16 @@ class Baseline:
 
 
 def read(folder: Location) -> Baseline:
-    profile = read_profile(folder)
-    if not (profile.backbone or (folder / SAMPLE).exists()):
-        return Baseline(profile)
+    with locked_folder(folder):
+        profile = read_profile(folder)
+        if not (profile.backbone or (folder / SAMPLE).exists()):
+            return Baseline(profile)
+        content = _read(folder, SAMPLE)
     try:
-        sample = pq.read_table(pa.BufferReader(_read(folder, SAMPLE)))
+        sample = pq.read_table(pa.BufferReader(content))
+        has_hash = profile.sample_sha256 or _SCHEMA_HASH in (sample.schema.metadata or {})
+        if has_hash and _sha256(content) != profile.sample_sha256:
+            raise ValueError(f"it is not the one that was saved with {PROFILE}")
         vectors = as_vectors(sample["vector"].drop_null()) if profile.backbone else None
         return Baseline(profile, sample["thumbnail"].drop_null().cast(pa.binary()).to_pylist(), vectors)
     except (pa.ArrowException, OSError, KeyError, ValueError) as problem:
@@ -153,37 +164,59 @@ def _check_can_save(folder: Location, *, has_labels: bool, has_vectors: bool) ->
     if folder.exists() and not folder.is_folder():
         raise UsageError(f"{folder} is a file. Give --save-baseline a folder.")
     others = [child.name for child in folder.children() if not system_file(child.name)]
-    if others and PROFILE not in others:
+    if others and PROFILE not in others and not _schema_hash_in_sample(folder):
         raise UsageError(f"{folder} is no baseline, and holds {some(others)}. Give a new or empty folder.")
-    if not others:
-        return
-    with suppress(DataError):  # A damaged one can check nothing.
+    old = None
+    with suppress(DataError, UsageError):  # A missing or damaged one can check nothing.
         old = read_profile(folder)
-        if LABEL_TYPES[old.task].is_labelled and not has_labels:
-            raise UsageError(
-                f"The baseline in {folder} has labels, and this data none. Save it in another folder."
-            )
-        if old.backbone and not has_vectors:
-            raise UsageError(
-                f"The baseline in {folder} has vectors. Add --embed, or save this one in another folder."
-            )
+    if old and LABEL_TYPES[old.task].is_labelled and not has_labels:
+        raise UsageError(
+            f"The baseline in {folder} has labels, and this data none. Save it in another folder."
+        )
+    if old and old.backbone and not has_vectors:
+        raise UsageError(
+            f"The baseline in {folder} has vectors. Add --embed, or save this one in another folder."
+        )
 
 
 def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
     """Writes a baseline, and returns whether the folder had an edited schema, which is kept."""
     has_labels = LABEL_TYPES[baseline.profile.task].is_labelled
-    _check_can_save(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)
-    has_both = (folder / PROFILE).exists() and (folder / SCHEMA).exists()
-    saved_before = read_profile(folder).schema_sha256 if has_both else ""
-    is_edited = has_both and saved_before != _sha256(read_schema(folder))
-    profile = replace(baseline.profile, schema_sha256=saved_before if is_edited else _sha256(schema))
     folder.make_folder()
-    (folder / PROFILE).write_bytes(json.dumps(asdict(profile), indent=2, ensure_ascii=False).encode() + b"\n")
-    with (folder / SAMPLE).open_output() as file:
-        pq.write_table(_sample_table(baseline), file)
-    if not is_edited:
-        (folder / SCHEMA).write_bytes(schema)
+    with locked_folder(folder):
+        _check_can_save(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)
+        unedited = _unedited_schema_hashes(folder) or [_sha256(schema)]
+        old_schema = read_schema(folder) if (folder / SCHEMA).exists() else b""
+        is_edited = bool(old_schema) and _sha256(old_schema) not in unedited
+        schema_hash = unedited[0] if is_edited else _sha256(schema)
+        table = _sample_table(baseline).replace_schema_metadata({_SCHEMA_HASH: schema_hash})
+        pq.write_table(table, sample := io.BytesIO())
+        profile = replace(
+            baseline.profile, schema_sha256=schema_hash, sample_sha256=_sha256(sample.getvalue())
+        )
+        text = json.dumps(asdict(profile), indent=2, ensure_ascii=False) + "\n"
+        # Between the first of these and the last, the sample's hash differs, so `read` takes no mix.
+        files = {SAMPLE: sample.getvalue(), **({} if is_edited else {SCHEMA: schema}), PROFILE: text.encode()}
+        with ExitStack() as drafts:  # None appears until all have found room.
+            for name, content in reversed(files.items()):
+                file = drafts.enter_context((folder / name).open_atomic())
+                file.write(content)
+                file.flush()
     return is_edited
+
+
+def _unedited_schema_hashes(folder: Location) -> list[str]:
+    """Returns the hashes that the schema was saved with. The two differ only after a stopped saving."""
+    hashes = [_schema_hash_in_sample(folder)]
+    with suppress(DataError, UsageError):
+        hashes.append(read_profile(folder).schema_sha256)
+    return list(filter(None, hashes))
+
+
+def _schema_hash_in_sample(folder: Location) -> str:
+    with suppress(pa.ArrowException, OSError, ValueError), (folder / SAMPLE).open_input() as file:
+        return str((pq.read_schema(file).metadata or {}).get(_SCHEMA_HASH, b"").decode())
+    return ""
 
 
 def _sample_table(baseline: Baseline) -> pa.Table:

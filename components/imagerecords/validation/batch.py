@@ -62,7 +62,7 @@ class Batch:
             target_edges=edges,
             pictures=shifts.distributions(self._measures),
             formats=catalog.tally(self._measures["source_format"]),
-            backbone=Backbone(seen.backbone, seen.digest) if seen else None,
+            backbone=Backbone(_without_folders(seen.backbone), seen.digest) if seen else None,
         )
 
     def as_baseline(self, target_edges: list[float] | None = None) -> Baseline:
@@ -109,6 +109,12 @@ class Batch:
     @cached_property
     def _measures(self) -> pa.Table:
         return pictures.measure(self.catalog, self._rows, self.pictures)
+
+
+def _without_folders(backbone: str) -> str:
+    """Returns a name on the hub as it is, and of a folder only its own name, since baselines are shared."""
+    is_folder = backbone.startswith("/") or ("://" in backbone and not backbone.startswith("hf://"))
+    return Location(backbone).name if is_folder else backbone
 
 
 def _as_jpeg(picture: Image.Image) -> bytes:
