@@ -51,6 +51,8 @@ class Reason(str, Enum):
     NO_PICTURE = "no_picture"
     NO_GROUP = "no_group"
     OTHER_KIND = "other_kind"
+    CONFLICTING_COPIES = "conflicting_copies"
+    UNREAD_FORMAT = "unread_format"
 
     @property
     def status(self) -> Status:
@@ -65,8 +67,8 @@ _PHRASES = {
     Reason.SYSTEM_FILE: ("system file or folder", "system files or folders"),
     Reason.NOT_AN_IMAGE: ("file that is not an image", "files that are not images"),
     Reason.UNSUPPORTED_FORMAT: (
-        "picture in a format that is not read",
-        "pictures in formats that are not read",
+        "file in another format beside its image",
+        "files in other formats beside their images",
     ),
     Reason.OUTPUT_FOLDER: ("folder that imagerecords writes to", "folders that imagerecords writes to"),
     Reason.LINK_LOOP: ("link to a folder above it", "links to folders above them"),
@@ -105,6 +107,8 @@ _PHRASES = {
     Reason.NO_PICTURE: ("annotation without its picture", "annotations without their pictures"),
     Reason.NO_GROUP: ("image without the tag to group by", "images without the tag to group by"),
     Reason.OTHER_KIND: ("image of another type or other bands", "images of another type or other bands"),
+    Reason.CONFLICTING_COPIES: ("file whose copy has another label", "identical files with different labels"),
+    Reason.UNREAD_FORMAT: ("image in a format that is not read", "images in formats that are not read"),
 }
 
 

@@ -55,9 +55,12 @@ def copied(tmp_path_factory):
     return lay(tmp_path_factory.mktemp("copied"), files)
 
 
-def test_near_duplicates_leak_unless_they_are_grouped(copied, tmp_path):
-    assert "leaks" in imagerecords.convert(copied, tmp_path, split="train=1,eval=1").summary.findings
-    dataset = imagerecords.convert(copied, tmp_path, split="train=1,eval=1", group_by="near-duplicates")
+@pytest.mark.parametrize("group_by", [None, "near-duplicates"])
+def test_near_duplicates_stay_together_unless_told_not_to(copied, tmp_path, group_by):
+    apart = imagerecords.convert(copied, tmp_path, split="train=1,eval=1", group_by="none")
+    assert "leaks" in apart.summary.findings and not apart.summary.grouped
+    dataset = imagerecords.convert(copied, tmp_path, split="train=1,eval=1", group_by=group_by)
+    assert dataset.summary.grouped == ["16 sets of copies (64 images)"]
     assert "leaks" not in dataset.summary.findings
     splits = {(path.split(".")[0], split) for path, split in written(tmp_path, "split").items()}
     assert (len(splits), dataset.summary.written) == (16, 64)

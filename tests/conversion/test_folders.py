@@ -132,6 +132,6 @@ def test_the_fingerprint_follows_the_class_names_that_a_reader_finds_beside_a_li
     prints = {fingerprint(images, Options.from_mapping(options))}
     for names in (["cat", "dog"], ["dog", "cat"]):
         lay(beside, {"synsets.txt": "\n".join(names)})
-        assert imagerecords.convert(images, tmp_path / "out", **options).class_names == names
+        assert imagerecords.convert(images, tmp_path / "out", replace=True, **options).class_names == names
         prints.add(fingerprint(images, Options.from_mapping(options)))
     assert len(prints) == 3

@@ -5,6 +5,7 @@ from collections import Counter
 from fractions import Fraction
 from pathlib import Path
 
+import pyarrow as pa
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -78,7 +79,8 @@ def test_stratified_shares_are_exact_but_for_rounding(sizes, shares):
 )
 def test_groups_and_copies_are_never_parted(images, shares):
     digests, groups, labels = zip(*images, strict=True)
-    keys = splits.split_keys(digests, groups)
+    links = {"group": pa.chunked_array([groups], pa.string()), "copies": pa.chunked_array([digests])}
+    keys = splits.split_keys(digests, links)
     for drawn in (
         splits.by_threshold(keys, shares, 0),
         splits.stratified(keys, [(x,) for x in labels], shares, 0),

@@ -66,15 +66,16 @@ def test_for_training_an_eval_split_is_drawn(tmp_path):
 
 
 def test_an_empty_split_warns_and_stops_training(tmp_path):
-    images = lay(tmp_path / "in", {"cat/1.jpg": photo(0), "dog/1.jpg": photo(0)})
+    images = lay(tmp_path / "in", {"cat/1.jpg": photo(0), "dog/1.jpg": photo(0) + b"\0"})
     assert "is empty" in imagerecords.convert(images, tmp_path / "out").summary.warnings[0]
     with pytest.raises(imagerecords.DataError, match="is empty"):
         conversion.run(images, tmp_path / "out", Options(), for_training=True)
 
 
-def test_copies_across_given_splits_are_reported(tmp_path):
+def test_copies_that_are_kept_across_given_splits_are_reported(tmp_path):
     files = {"train/cat/1.jpg": photo(1), "train/dog/2.jpg": photo(2), "val/cat/3.jpg": photo(1)}
-    (warning,) = imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out").summary.warnings
+    dataset = imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", dedupe="none")
+    (warning,) = dataset.summary.warnings
     assert "'train/cat/1.jpg' and 'val/cat/3.jpg'" in warning
 
 

@@ -58,7 +58,7 @@ def test_only_new_and_changed_files_are_checked(images, tmp_path, options):
     assert convert(images, out, **options) == (30, 30)
     assert convert(images, out, **options) == (0, 0)
     assert_like_a_fresh_run(images, out, **options)
-    lay(images, {"ant/0.jpg": photo(1), "cat/0.jpg": photo(2)})
+    lay(images, {"fox/0.jpg": photo(1), "cat/0.jpg": photo(2)})
     (images / "dog/0.jpg").unlink()
     assert convert(images, out, **options) == (2, 30)
     assert_like_a_fresh_run(images, out, **options)
@@ -250,7 +250,7 @@ def test_a_cache_folder_drops_what_has_changed_or_gone(images, tmp_path):
     for round in range(3):
         shutil.rmtree(images)
         lay(images, {f"{name}/{round // 2}.jpg": photo((name, round)) for name in ("cat", "dog")})
-        convert(images, tmp_path / "out", size="10x10", **options)
+        convert(images, tmp_path / "out", size="10x10", replace=True, **options)
         assert sum(file.stat().st_size for file in tmp_path.glob("cache/*/*.spool")) == 2 * 300
         (folder,) = tmp_path.glob("cache/imagerecords-*")
         os.utime(lay(folder, {"killed.lease": ""}) / "killed.lease", (0, 0))

@@ -110,7 +110,7 @@ def ward():
     return files
 
 
-def test_a_tag_groups_files_without_a_suffix_and_only_its_hash_is_kept(tmp_path):
+def test_a_tag_groups_files_without_a_suffix_and_is_not_kept(tmp_path):
     for _ in range(2):  # The second run takes the tags from the catalog.
         made = Converted(
             tmp_path, ward(), group_by="PatientID", keep_column="KVP", cache_dir=tmp_path / "cache"
@@ -136,11 +136,10 @@ def test_a_grouped_dataset_and_new_scans_share_their_patients(tmp_path):
         return lay(tmp_path / name, files)
 
     old, new, out = tmp_path / "old", month("february"), tmp_path / "out"
-    grouped = {"group_by": "PatientID", "keep_column": "Modality"}
+    grouped = {"group_by": "PatientID", "keep_column": ["Modality", "PatientID"]}
     imagerecords.convert(month("january"), old, window="0,4095", **grouped)
-    warnings = imagerecords.convert([old, new], out, resplit=True).summary.warnings
-    assert any("'february' has no groups" in each for each in warnings)
-    assert not any("gives no splits" in each for each in warnings)
+    with pytest.raises(DataError, match="Give --resplit"):
+        imagerecords.convert([old, new], out)
     with pytest.raises(UsageError, match="no longer the values"):
         imagerecords.convert([old, new], out, window="0,4095")
     imagerecords.convert([old, new], out, resplit=True, split="train=1,eval=1", **grouped)
@@ -164,7 +163,9 @@ def test_an_image_without_the_tag_is_rejected_and_a_misspelt_tag_is_refused(tmp_
 
 def test_dicom_beside_its_pictures_is_passed_over_with_the_way_out(tmp_path):
     files = {
-        f"{c}/1.{suffix}": each for c in "ab" for suffix, each in (("jpg", photo(c)), ("dcm", dicom(RAMP)))
+        f"{c}/1.{suffix}": each
+        for c in "ab"
+        for suffix, each in (("jpg", photo(c)), ("dcm", dicom(RAMP + ord(c))))
     }
     made = Converted(tmp_path, files)
     assert made.info.summary.written == 2 and "Ignored 2 DICOM files beside the pictures" in made.warnings

@@ -39,7 +39,10 @@ def test_any_bits_of_any_shape_come_back(tmp_path, dtype, channels):
 @pytest.mark.parametrize("dtype", ["float64", "int16", "uint32", "bool"])
 def test_load_gives_the_arrays_back(tmp_path, dtype):
     images = FOUR.astype(dtype)
-    assert write(images, range(4), tmp_path, value_range=(0, 400)).image.value_range == [0, 400]
+    assert write(images, range(4), tmp_path, value_range=(0, 400), dedupe="none").image.value_range == [
+        0,
+        400,
+    ]
     found = {int(label): image for image, label in imagerecords.load(tmp_path, "train").as_numpy_iterator()}
     np.testing.assert_array_equal(np.stack([found[n] for n in range(4)]), images, strict=True)
 

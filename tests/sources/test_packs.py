@@ -258,7 +258,7 @@ def test_raw_records_ask_for_their_shape_and_a_test_split_may_lack_labels(tmp_pa
         with pytest.raises(UsageError, match=question):
             imagerecords.convert(tmp_path / "old", tmp_path / "out", **options)
         options |= answer
-    info = imagerecords.convert(tmp_path / "old", tmp_path / "out", classes=NAMES, **options)
+    info = imagerecords.convert(tmp_path / "old", tmp_path / "out", classes=NAMES, dedupe="none", **options)
     assert written(tmp_path / "out", "label")["a4"] == "ant" and not info.splits["test"].labelled
     assert np.array_equal(imagerecords.records(tmp_path / "out", "test")[0], pixels)
     done = cli(
@@ -326,8 +326,8 @@ def test_an_export_leaves_no_file_out_and_its_groups_are_not_lost_in_silence(tmp
     (tmp_path / "hub/extra.parquet").rename(tmp_path / "hub/extra-00000-of-00001.parquet")
     imagerecords.convert(tmp_path / "hub", first := tmp_path / "first", group_by="farm")
     assert "Wrote 8 images" in cli("export", first, "--to", "images", "--into", tmp_path / "all").stdout
-    warnings = imagerecords.convert(tmp_path / "all", out := tmp_path / "out").summary.warnings
-    assert any("--group-by group" in each for each in warnings)
+    imagerecords.convert(tmp_path / "all", out := tmp_path / "out")
+    assert sorted(written(out, "group").values()) == sorted(written(first, "group").values())
     imagerecords.convert(tmp_path / "all", out, group_by="group")
     assert sorted(written(out, "group").values()) == sorted(written(first, "group").values())
 

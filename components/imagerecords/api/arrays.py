@@ -73,7 +73,7 @@ def write_arrays(
         UsageError: An option, a shape, a type or the number of labels is wrong.
         DataError: The values of the images or labels cannot make a dataset.
     """
-    given = {"encoding": "raw", "max_bad": 0} | {name: v for name, v in options.items() if v is not None}
+    given = {"encoding": "raw"} | {name: v for name, v in options.items() if v is not None}
     asked, known_range = _checked(given, labels), parse_range(value_range)
     output = output_at(out, asked)
     refuse_a_lone_image(images)
@@ -99,6 +99,7 @@ def write_arrays(
         reader = replace(
             reader,
             groups=() if groups is None else _picked("groups", groups, order),
+            finds_groups=asked.splits.finds_groups,
             columns={
                 str(name): _picked(f"The column {name!r}", cells, order) for name, cells in _by_name(columns)
             },
@@ -109,6 +110,7 @@ def write_arrays(
             options=Options.from_mapping(given | about_labels),
             progress=bar_if_watched(),
             decoder=decoder,
+            is_strict=asked.run.max_bad is None,
             labels=reader,
         )
         dataset = run_stages(job)
@@ -144,7 +146,9 @@ def _checked(given: Mapping[str, Any], labels: object) -> Options:
     # Exact storage takes types that a conversion of pictures does not.
     options = Options.from_mapping({name: value for name, value in given.items() if name != "dtype"})
     if options.splits.group_column:
-        raise UsageError("group_by= takes only 'near-duplicates' here. Give each image's group as groups=.")
+        raise UsageError(
+            "group_by= takes only 'near-duplicates' or 'none' here. Give each image's group as groups=."
+        )
     if (labels is None) != isinstance(LABEL_TYPES.get(options.labels.task or ""), NoLabel):
         raise UsageError(
             "labels=None and task='unlabelled' go together. Give both, or a label for each image."

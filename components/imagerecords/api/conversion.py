@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords import extras
-from imagerecords.dataset import manifest, names
+from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding.weights import Weights, folder_named
@@ -34,9 +34,10 @@ from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
 from imagerecords.stages.channels import with_channel_statistics
 from imagerecords.stages.commit import commit, standing_report
-from imagerecords.stages.conform import conformed, decoder_for
+from imagerecords.stages.conform import conformed
 from imagerecords.stages.describe import describe, image_info
 from imagerecords.stages.duplicates import with_duplicate_sets
+from imagerecords.stages.groups import assign_groups, decoder_for
 from imagerecords.stages.inputs import as_the_dataset_has_it, locations_of, open_inputs, refuse_second_window
 from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import ATTEMPTS, Job
@@ -44,6 +45,7 @@ from imagerecords.stages.output import Output
 from imagerecords.stages.pictures import StoredPictures
 from imagerecords.stages.plan import Plan, plan
 from imagerecords.stages.rejects import check_some_are_left
+from imagerecords.stages.replacing import refuse_overlap, refuse_unrelated
 from imagerecords.stages.sample import sampled
 from imagerecords.stages.scan import scan
 from imagerecords.stages.write import write
@@ -126,10 +128,12 @@ def check_ready(options: Options) -> None:
 def _run_stages(job: Job, cache: Cache) -> DatasetInfo:
     with driver_for(job) as driver:
         table, scanned = scan(job)
+        refuse_unrelated(table, job, "size")
         table = sampled(cache.recall(table, job.progress), job, driver)
         changed: dict[str, None] = {}
         for attempt in range(ATTEMPTS):
             table = inspect(table, job, cache, driver)
+            refuse_unrelated(table, job, "sha256")
             # What was stale may have been a mask in an old shard.
             previous = None if attempt else cache.previous
             annotated, labels = annotate(conformed(table, scanned, job), scanned, job, previous, driver)
@@ -167,6 +171,7 @@ def arrange(
     """Plans an inspected catalog. The findings that shape it are worked out first, as the plan's data."""
     options, embeddings, flagged = job.options, None, None
     check_some_are_left(table)
+    table, labels = assign_groups(table, labels, job)
     table = with_duplicate_sets(table)
     if options.embedding.embed:
         from imagerecords.embedding.looking import look  # It needs the extra.
@@ -199,10 +204,7 @@ def output_at(
 
 def open_job(images: PathLike | Selection, output: Output, options: Options, progress: Progress) -> Job:
     inputs = locations_of(images, options)
-    if output.root.real in (each.real for each in inputs) and manifest.is_signed(output.root):
-        raise UsageError(
-            f"{output.root} is both the input and OUT, and an input is only read. Give another OUT."
-        )
+    refuse_overlap(inputs, output.root)
     refuse_second_window(options, inputs)
     options = as_the_dataset_has_it(options, inputs[0])
     source = open_inputs(images, options, output.spool, _own_folders(output, options))

@@ -38,6 +38,7 @@ def describe(dataset: "DatasetInfo") -> str:
     rows += [(f"  {name}", _split_line(split, digits)) for name, split in dataset.splits.items()]
     if folds := dataset.options.get("folds"):
         rows.append(("Folds", f"{folds}, of train and eval together"))
+    rows += _under("Grouped", summary.grouped)
     if image.bands:
         black, white = image.value_range or (0, 0)
         rows.append(

@@ -63,6 +63,7 @@ SCHEMA = pa.schema(
         # What it looks like.
         "coarse_hash": pa.uint64(),
         "fine_hash": pa.uint64(),
+        "detail_hash": pa.large_binary(),
         "shadows": pa.uint8(),
         "brightness": pa.uint8(),
         "highlights": pa.uint8(),

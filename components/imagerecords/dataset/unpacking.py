@@ -23,6 +23,7 @@ from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
 from imagerecords.options.labels import ANNOTATION_TASKS, UNLABELLED
+from imagerecords.options.splits import names_people
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
 from imagerecords.storage import Location
@@ -57,10 +58,12 @@ class DatasetPack(Pack):
             if name not in self.kept and not is_only_grouped_by:
                 raise UsageError(f"{root} keeps no column {name!r}. Give a table that has it with --labels.")
         if (folds := self._info.options.get("folds")) and not options.splits.folds:
-            self.warnings.append(f"The folds of {root} do not carry over. Give --folds {folds} to deal anew.")
+            self.warnings.append(
+                f"The folds of {root.name} do not carry over. Give --folds {folds} to deal anew."
+            )
         if options.splits.split and not options.splits.resplit and len(self._info.splits) > 1:
             self.warnings.append(
-                f"--split divides only the train split of {root}. --resplit pools them all first."
+                f"--split divides only the train split of {root.name}. --resplit pools them all first."
             )
 
     def _take_groups_for(self, column: str | None, options: Options) -> None:
@@ -70,7 +73,7 @@ class DatasetPack(Pack):
             self.stands_in_for = (column,)
             if earlier is None:
                 self.warnings.append(
-                    f"{self._root} keeps no column {column!r}, so its own groups were taken."
+                    f"{self._root.name} keeps no column {column!r}, so its own groups were taken."
                 )
 
     def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
@@ -101,6 +104,7 @@ class RecordsPack(Pack):
     def __init__(self, files: Mapping[str, RecordFile], options: Options) -> None:
         super().__init__(options)
         self.files, self._cells = files, options.own_columns
+        self._people: list[str] = []
         self._by_split: dict[str | None, dict[str, RecordFile]] = defaultdict(dict)
         for path, file in files.items():
             self._by_split[record_files.split_of(file.location)][path] = file
@@ -125,6 +129,7 @@ class RecordsPack(Pack):
             if not label or label.key not in sample.features:
                 hints = replace(hints, key={**hints.key, "label": None})
         path_column = None if options.labels.labels else options.labels.path_column
+        self._people += [key for key in sample.features if names_people(key) and key not in self._people]
         for key in filter(None, (*self._cells, path_column)):
             if key not in sample.features:
                 raise sample.question(
@@ -156,7 +161,7 @@ class RecordsPack(Pack):
             name = values.at(name_key) if name_key else []
             row = row._replace(
                 name=_as_text(name[0]) if name else None,
-                cells={key: _cell(values.at(key)) for key in self._cells},
+                cells={key: _cell(values.at(key)) for key in (*self._cells, *self._people)},
             )
             if layout.task in ANNOTATION_TASKS:
                 labels, texts = values.of("label"), list(map(_as_text, values.of("text")))

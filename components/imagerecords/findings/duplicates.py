@@ -21,7 +21,7 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
     duplicated = catalog.where(pc.and_(is_written, table["copy_set"].is_valid()))
     yield from _leaks(table, duplicated, catalog.where(pc.and_(is_written, table["group"].is_valid())))
     if (label_type := LABEL_TYPES[info.task]).is_labelled:
-        yield from _conflicts(table, label_type)
+        yield from _conflicts(table, info, label_type)
     digests = table["sha256"].take(duplicated)
     identical = _mixed_sets(duplicated, digests, pa.chunked_array([duplicated]))
     yield from _duplicates("exact_duplicates", identical, "Identical to another file")
@@ -64,16 +64,18 @@ def outside_one_split(table: pa.Table, sets: pa.ListArray, pick: np.ufunc) -> Ro
     return np.asarray(sets.values.to_numpy()[ranks != picked])
 
 
-def _conflicts(table: pa.Table, label_type: LabelType) -> Iterator[Finding]:
-    """Yields the sets whose labels differ. What --dedupe left out counts, and may be the right one."""
-    counts = pc.fill_null(pc.equal(table["reason"], Reason.DUPLICATE.value), True)
+def _conflicts(table: pa.Table, info: DatasetInfo, label_type: LabelType) -> Iterator[Finding]:
+    """Yields the sets whose labels differ. Copies that were left out count, and may be the right ones."""
+    copies = pa.array([Reason.DUPLICATE.value, Reason.CONFLICTING_COPIES.value], catalog.TEXT)
+    counts = pc.or_(table["reason"].is_null(), pc.is_in(table["reason"], value_set=copies))
     has_both = pc.and_(table["copy_set"].is_valid(), table[label_type.column].is_valid())
     rows = catalog.where(pc.and_(counts, has_both))
     labels = label_type.comparison_key(table.select([label_type.column]).take(rows))
     # Frames of one scene look alike, and rightly differ in their objects.
     sets = _mixed_sets(rows, table["sha256" if label_type.is_drawn else "copy_set"].take(rows), labels)
     if images := len(sets.values):
-        deduped = Reason.DUPLICATE.value in catalog.tally(table["reason"].take(sets.values))
+        left_out = catalog.tally(table["reason"].take(sets.values))
+        deduped = info.options.get("dedupe") and Reason.DUPLICATE.value in left_out
         doubt = ", of which --dedupe may have kept the wrong one" if deduped else ""
         message = (
             f"Copies have different labels: {count(images, 'image')} in {count(len(sets), 'set')}, such as "

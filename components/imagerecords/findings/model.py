@@ -45,8 +45,8 @@ KINDS = {
             "leaks",
             "Leaks between splits",
             "image",
-            "Scores on them measure memory. --dedupe near keeps one of each; where the splits are drawn, "
-            "--group-by near-duplicates keeps them all, in one split.",
+            "Scores on them measure memory. --drop leaks takes them out of train, and --resplit draws "
+            "splits that keep them together.",
             serious=True,
             contrast="split",
         ),

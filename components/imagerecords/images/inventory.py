@@ -1,6 +1,8 @@
 """Sorts the entries of a source into images and everything else."""
 
-from collections.abc import Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 
@@ -13,8 +15,12 @@ from imagerecords.storage import prefetch
 
 _SYSTEM_FILES = (Reason.HIDDEN, Reason.SYSTEM_FILE)
 _FEW = 10
-_WAY_OUT = "beside pictures; to read it, leave those out with --exclude"
-BESIDE_PICTURES = {
+_DERIVED = re.compile(
+    r"(?<![a-z])(dicom|dcm|raw|original|feat(ure)?|embedding|depth|mask|label|annotation|seg(mentation)?|gt)s?"
+    r"(?![a-z])"
+)
+_WAY_OUT = "that belongs to other images; to read it, leave those out with --exclude"
+BESIDE_IMAGES = {
     "npy": Verdict(Reason.NOT_AN_IMAGE, f"a NumPy file {_WAY_OUT}"),
     "dicom": Verdict(Reason.UNSUPPORTED_FORMAT, f"a DICOM file {_WAY_OUT}"),
 }
@@ -25,7 +31,7 @@ class Inventory:
     """Each list is sorted by path."""
 
     images: list[Entry]
-    """Files that are images, or are named like one."""
+    """Files that are images, or are named like one. That includes formats that are not read."""
     others: list[Entry]
     """Each has a verdict. An ignored folder is one entry."""
     empty_folders: list[str]
@@ -43,13 +49,15 @@ def take_inventory(
 ) -> Inventory:
     """Lists the source. A file that is not named like an image is opened, and is one if it starts so.
 
-    Unless they are wanted, DICOM and NumPy files yield to the pictures that they lie beside.
+    DICOM and NumPy files yield to the images that were made of them, unless they are wanted. So do files
+    in formats that are not read.
     """
     exclusion = Exclusion(exclude)
     folders = _Folders(exclusion)
     images: list[Entry] = []
     others: list[Entry] = []
     unclear: list[Entry] = []
+    unread: list[Entry] = []
     measurements: list[tuple[Entry, str]] = []
     for entry in source.entries(enter=folders.admits):
         folder, name = _split(entry.path)
@@ -62,6 +70,8 @@ def take_inventory(
                 others.append(entry._replace(verdict=verdict))
             elif source.is_image(entry):
                 images.append(entry)
+            elif unread_format(name):
+                unread.append(entry)
             elif not (format := formats.BY_SUFFIX.get(_suffix(name))):
                 unclear.append(entry)
             elif format in formats.MEASUREMENTS:
@@ -76,10 +86,25 @@ def take_inventory(
             measurements.append((entry, found))
         else:
             images.append(entry)
-    if measurements and not wants_measurements and _are_beside_pictures(len(measurements), images):
-        others += (entry._replace(verdict=BESIDE_PICTURES[format]) for entry, format in measurements)
-        measurements = []
+    if measurements and images and not wants_measurements:
+        belongs = _companions_of(images, [entry for entry, _ in measurements])
+        # A stray preview is no reason to give up a measurement.
+        if _FEW * sum("mask" not in entry.path.lower() for entry in images) >= len(measurements):
+            yielding = {e.path for e, format in measurements if belongs(e, may_be_note=format == "npy")}
+            others += (
+                e._replace(verdict=BESIDE_IMAGES[format]) for e, format in measurements if e.path in yielding
+            )
+            measurements = [each for each in measurements if each[0].path not in yielding]
     images += (entry for entry, _ in measurements)
+    if unread:
+        belongs, has_images = _companions_of(images, unread), bool(images)
+        for entry in unread:
+            if has_images and not belongs(entry, may_be_note=True):
+                images.append(entry)
+            else:
+                others.append(
+                    entry._replace(verdict=Verdict(Reason.UNSUPPORTED_FORMAT, unread_format(entry.path)))
+                )
     others += folders.ignored
     occupying = images + [
         entry for entry in others if entry.verdict and entry.verdict.reason not in _SYSTEM_FILES
@@ -94,9 +119,40 @@ def take_inventory(
     )
 
 
-def _are_beside_pictures(measurements: int, pictures: list[Entry]) -> bool:
-    """Tells a set of pictures from a stray preview, or from the masks of the measurements."""
-    return _FEW * sum("mask" not in entry.path.lower() for entry in pictures) >= measurements
+def unread_format(path: str) -> str:
+    """Says why a file is not read if its name shows a format that is not, and is else empty."""
+    suffix = _suffix(path)
+    return (
+        f".{suffix} is not read; export it as PNG or JPEG" if suffix in formats.UNSUPPORTED_SUFFIXES else ""
+    )
+
+
+def _companions_of(images: list[Entry], candidates: list[Entry]) -> Callable[..., bool]:
+    """Returns a test for a file that goes with the images, and is no example of its own.
+
+    It has the stem of an image, in its folder or in a parallel tree. Classes often number their files
+    alike, so a stem in a neighbouring folder counts only if a name such as depth/ says what that is for.
+    A file that `may_be_note` also goes with them if it is alone and named by a word, as labels.npy is.
+    """
+
+    def parts(entry: Entry) -> tuple[str, str, str, str]:
+        folder, name = _split(entry.path.lower())
+        above, own = _split(folder[:-1])
+        return folder, above, own, re.sub(r"(\.(dcm|dicom|npy))?\.[a-z]\w*$", "", name)
+
+    known = [parts(entry) for entry in images if "mask" not in entry.path.lower()]
+    twins, stems = {(own, stem) for _, _, own, stem in known}, {stem for *_, stem in known}
+    holders, crowds = {above for _, above, _, _ in known}, Counter(parts(entry)[0] for entry in candidates)
+
+    def belongs(entry: Entry, *, may_be_note: bool) -> bool:
+        folder, above, own, stem = parts(entry)
+        is_derived = bool(_DERIVED.search(folder))
+        if (own, stem) in twins or (stem in stems and (is_derived or above not in holders)):
+            return True
+        is_named = not re.search(r"\d", stem) and crowds[folder] <= _FEW // 2
+        return may_be_note and (is_named or is_derived or bool(_DERIVED.search(stem)))
+
+    return belongs
 
 
 def files_left_out(source: Source, inventory: Inventory) -> list[str]:
@@ -163,8 +219,6 @@ def _suffix(name: str) -> str:
 
 def _format_of(source: Source, entry: Entry) -> Verdict | str:
     """Returns why a file that is not named like an image is ignored, or its format if it is one after all."""
-    if (suffix := _suffix(_split(entry.path)[1])) in formats.UNSUPPORTED_SUFFIXES:
-        return Verdict(Reason.UNSUPPORTED_FORMAT, f".{suffix} is not read; export it as PNG or JPEG")
     try:
         if format := formats.sniff(source.read(entry, formats.SNIFF_BYTES)):
             return format

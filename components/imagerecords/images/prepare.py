@@ -19,6 +19,7 @@ from imagerecords.reasons import Reason, Rejection
 from imagerecords.sources.base import Entry
 from imagerecords.wording import count
 
+PATIENT_TAGS = ("PatientID", "StudyInstanceUID")
 _Read = Callable[[bytes, ImageOptions], DecodedImage | StoredImage]
 
 
@@ -26,10 +27,9 @@ _Read = Callable[[bytes, ImageOptions], DecodedImage | StoredImage]
 class FileDecoder:
     """Makes images of a source's entries, which are files in any of the formats."""
 
-    tags: tuple[str, ...] = ()
-    """The DICOM tags that options name."""
-    group_tag: str | None = None
     kept_tags: tuple[str, ...] = ()
+    group_tags: tuple[str, ...] = PATIENT_TAGS
+    """DICOM tags to group by, best first. An image's `tags` hold the kept ones, then hashes of these."""
     kind: tuple[int, str] | None = None
     """The bands and the type that kept values must have, where a model has fixed those."""
 
@@ -46,22 +46,16 @@ class FileDecoder:
                 Reason.OTHER_KIND,
                 other_kind((image.channels, str(image.dtype)), self.kind, "the model takes"),
             )
-        if self.tags and image.source_format == "dicom":
-            image = image._replace(tags=self._tags_in(data))
+        if image.source_format == "dicom":
+            image = image._replace(tags=self.read_tags(data))
         return image._replace(is_verbatim=False) if _is_wrapped(entry) else image
 
-    @property
-    def tag_columns(self) -> list[str | None]:
-        """What an image's `tags` hold: the kept ones by name, and under None the hash of its group."""
-        return [*self.kept_tags, *([None] if self.group_tag else [])]
-
-    def _tags_in(self, data: bytes) -> tuple[str, ...]:
+    def read_tags(self, data: bytes) -> tuple[str, ...]:
+        """Returns the `tags` of a DICOM file."""
         from imagerecords.images.decoders import dicom
 
-        texts = dict(zip(self.tags, dicom.tags(data, self.tags), strict=True))
-        group = texts.get(self.group_tag or "", "")
-        hashed = group and hashed_group(group)
-        return tuple(hashed if name is None else texts[name] for name in self.tag_columns)
+        texts, kept = dicom.tags(data, self.kept_tags + self.group_tags), len(self.kept_tags)
+        return (*texts[:kept], *(text and hashed_group(text) for text in texts[kept:]))
 
     def stored_values(self, options: ImageOptions) -> tuple[int, str, list[float] | None, bool]:
         """Returns the records' channels, type, values of black and white, and whether they have alpha."""

@@ -154,6 +154,7 @@ def _without_labels(reader: AnnotationReader) -> Listing:
         options.labels.keep_column
         or options.splits.group_column
         or isinstance(options.splits.split_from, SplitColumn)
+        or (isinstance(reader, BoxTables) and reader.has_people())
     )
 
     def is_table(name: object) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,16 @@ from imagerecords.reasons import Verdict
 _AT_ONCE = 4096
 
 
+class Grouping(NamedTuple):
+    """Where a set's groups come from."""
+
+    origin: str
+    is_private: bool = False
+    """Whether they name people, so that the catalog must hold only numbers for them."""
+    is_automatic: bool = False
+    """Whether no option asked for them."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class LabelTable:
     """It never changes. Two are joined by `then`."""
@@ -33,6 +43,8 @@ class LabelTable:
     """The images that have a row in a table."""
     stray_rows: Mapping[str, Verdict] = field(default_factory=dict)
     """The rows of tables that name no one image, by the path they give."""
+    missing: tuple[str, ...] = ()
+    """The classes and splits that only such rows have, in words."""
     annotations: Mapping[int, Annotation] = field(default_factory=dict)
     """The boxes and masks of each image, as they were drawn."""
     annotation_files: frozenset[str] = frozenset()
@@ -49,6 +61,7 @@ class LabelTable:
     empty_classes: tuple[str, ...] = ()
     why_unlabelled: str = ""
     """What to say of an image that has no label, where others have."""
+    grouping: Grouping | None = None
     split_origins: tuple[str, ...] = ()
     label_origins: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
@@ -90,6 +103,7 @@ class LabelTable:
             kept={**self.kept, **later.kept},
             listed=self.listed | later.listed,
             stray_rows={**self.stray_rows, **later.stray_rows},
+            missing=self.missing + later.missing,
             annotations=self.annotations or later.annotations,
             annotation_files=self.annotation_files | later.annotation_files,
             mask_values=self.mask_values or later.mask_values,
@@ -99,6 +113,7 @@ class LabelTable:
             folder_classes=self.folder_classes | later.folder_classes,
             empty_classes=self.empty_classes + later.empty_classes,
             why_unlabelled=self.why_unlabelled or later.why_unlabelled,
+            grouping=self.grouping or later.grouping,
             split_origins=self.split_origins + later.split_origins,
             label_origins=self.label_origins + later.label_origins,
             warnings=self.warnings + later.warnings,

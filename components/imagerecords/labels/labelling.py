@@ -13,7 +13,7 @@ from imagerecords.images.inventory import Inventory
 from imagerecords.labels import class_folders, plausibility
 from imagerecords.labels.annotating import Annotations, annotate_images
 from imagerecords.labels.class_choice import ClassChoice, classes_in
-from imagerecords.labels.label_table import LabelTable, shared
+from imagerecords.labels.label_table import Grouping, LabelTable, shared
 from imagerecords.labels.masks import check_for_masks
 from imagerecords.labels.plausibility import Implausible
 from imagerecords.labels.readers.base import LabelReader, Listing
@@ -48,6 +48,9 @@ class LabelSummary:
     class_names: list[str]
     given_splits: list[str]
     warnings: list[str]
+    grouping: Grouping | None = None
+    missing: tuple[str, ...] = ()
+    """The classes and splits that a table lists, and of which no image is there, in words."""
     annotations: Annotations | None = None
     uncorrected: tuple[Rows, pa.Table] | None = None
     """The rows that corrections relabel, with their label and reason as they were."""
@@ -116,6 +119,8 @@ def _of_annotations(reader: AnnotationReader, choice: ClassChoice) -> Labelling:
         class_names=found.class_names,
         given_splits=split_names.in_order(filter(None, known.by_split)),
         warnings=list(known.warnings),
+        grouping=known.grouping,
+        missing=known.missing,
         annotations=found.annotations,
         classes_read=found.classes_read,
     )
@@ -170,6 +175,8 @@ def _of_whole_images(
         class_names=vocabulary.names,
         given_splits=split_names.in_order(filter(None, known.by_split)),
         warnings=warnings + remarks,
+        grouping=known.grouping,
+        missing=known.missing,
         classes_read=classes_read,
     )
     labels = shared(known.rows["labels"].take(pa.array(np.arange(len(known)), mask=~known.is_live)))

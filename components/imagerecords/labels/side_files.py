@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from imagerecords import limits, text
 from imagerecords.errors import DataError, UsageError
@@ -23,7 +24,7 @@ _NOT_ASCII = re.compile(r"[\w ]{0,20}[^\0-\x7f][^\0-\x1f,;|\"]{0,20}")
 @dataclass(frozen=True)
 class SideFile:
     name: str
-    """As the user knows it."""
+    """Its path below IMAGES, or else its name alone, since messages about it are stored in the dataset."""
     folder: str
     """The absolute path of the folder that holds it."""
     data: bytes
@@ -69,6 +70,31 @@ class SideFile:
         )
 
 
+def short_path(path: str, roots: Iterable[str]) -> str:
+    """Returns a path below one of the inputs, or else its last name. The folders above may name people."""
+    location = Location.of(path)
+    return next(
+        (location.uri[len(root) + 1 :] for root in roots if location.uri.startswith(f"{root}/")),
+        location.name,
+    )
+
+
+def stored_options(options: Options, inputs: Iterable[Location]) -> dict[str, Any]:
+    """Returns the options that shape the data, with no path above the inputs."""
+    roots, paths = [each.uri for each in inputs], {*reached_by(options), *options.inputs.add_images}
+    if options.embedding.embed and Location.of(options.embedding.backbone).is_folder():
+        paths.add(options.embedding.backbone)
+
+    def shorten(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: shorten(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return list(map(shorten, value))
+        return short_path(value, roots) if value in paths else value
+
+    return dict(shorten(options.shaping_the_data()))
+
+
 def reached_by(options: Options) -> list[str]:
     """Returns the files that options name, and those that a reader may look for beside them."""
     lists = options.splits.split_from.values() if isinstance(options.splits.split_from, Mapping) else ()
@@ -105,7 +131,8 @@ class SideFiles:
             raise UsageError(f"{flag} takes a file, and {name} is a folder.")
         if location.exists():
             _check_size(name, location.stat().size)
-            return SideFile(name, location.parent.uri, location.read_bytes(), below, self._encoding)
+            short = short_path(name, [self.root])
+            return SideFile(short, location.parent.uri, location.read_bytes(), below, self._encoding)
         if entry := self._entries.get(below) or self._entries.get(
             posixpath.normpath(name.replace("\\", "/"))
         ):

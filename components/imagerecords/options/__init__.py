@@ -13,7 +13,7 @@ from imagerecords.options.inputs import InputOptions
 from imagerecords.options.labels import LabelOptions
 from imagerecords.options.records import RecordOptions
 from imagerecords.options.run import RunOptions
-from imagerecords.options.splits import SplitColumn, SplitOptions
+from imagerecords.options.splits import NONE, SplitColumn, SplitOptions
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +46,7 @@ class Options:
     def without_columns(self, names: Collection[str]) -> "Options":
         """Returns the options for a reader that is not to look for these among its columns."""
         kept = tuple(name for name in self.labels.keep_column if name not in names)
-        group_by = None if self.splits.group_column in names else self.splits.group_by
+        group_by = NONE if self.splits.group_column in names else self.splits.group_by
         return replace(
             self,
             labels=replace(self.labels, keep_column=kept),

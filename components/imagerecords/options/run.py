@@ -1,4 +1,4 @@
-"""Options for how a conversion runs. None of them changes a byte of the dataset."""
+"""Options for how a conversion runs. None of them changes a byte of a dataset in a new OUT."""
 
 import re
 from dataclasses import dataclass
@@ -23,7 +23,12 @@ class RunOptions:
         parse=values.allowance,
         metavar="N|P%",
         help="More rejected files than this fail the run; 0 is strict. By default 10 files or 5%, "
-        "whichever is more.",
+        "whichever is more, but never over half of the files, a whole class or a given split.",
+    )
+    replace: bool = option(
+        False,
+        parse=values.boolean,
+        help="Starts OUT afresh: over an unrelated dataset, and with new class ids.",
     )
     workers: int | None = option(
         None,

@@ -12,8 +12,15 @@ from imagerecords.options.declaration import option
 from imagerecords.options.values import Value
 
 NEAR_DUPLICATES = "near-duplicates"
+NONE = "none"
 
+_PERSON = re.compile(r"(id[ _.-]?)?(patient|subject|lesion)[ _.-]?(id|uid|no|nr|num|number|code|name)?\.?")
 _seed = values.integer(0, 2**64 - 1)
+
+
+def names_people(heading: str) -> bool:
+    """Tells whether a column or a feature of this name may hold patients, subjects or lesions."""
+    return _PERSON.fullmatch(heading.rpartition("/")[2].strip().casefold()) is not None
 
 
 def _by_split(value: Any, example: str, parse: Callable[[Any], Value]) -> dict[str, Value]:
@@ -119,16 +126,18 @@ class SplitOptions:
     group_by: str | None = option(
         None,
         parse=_group_by,
-        metavar=f"COLUMN|{NEAR_DUPLICATES}",
-        help="Keeps images with the same value in this column or DICOM tag, such as PatientID, in "
-        "one split; or "
-        "else those that look the same. Identical files always stay together.",
+        metavar=f"COLUMN|{NEAR_DUPLICATES}|{NONE}",
+        help="Keeps images with the same value in this column or DICOM tag in one split. By default "
+        "patients, subjects, lesions, near copies and Roboflow's variants of one original stay together; "
+        "'none' draws image by image.",
     )
     dedupe: str | None = option(
         None,
-        parse=values.choice("exact", "near"),
-        metavar="exact|near",
-        help="Keeps one of each set of identical files, or of pictures that look the same.",
+        parse=values.choice("exact", "near", NONE),
+        metavar=f"exact|near|{NONE}",
+        help="Keeps one of each set of identical files, or of images that look the same. By default a file "
+        "leaves train if a later split has it too, and identical files with different labels are rejected; "
+        "'none' writes every copy as it is given.",
     )
     drop: tuple[str, ...] = option(
         (),
@@ -149,7 +158,16 @@ class SplitOptions:
 
     @property
     def group_column(self) -> str | None:
-        return None if self.group_by == NEAR_DUPLICATES else self.group_by
+        return None if self.group_by in (NEAR_DUPLICATES, NONE) else self.group_by
+
+    @property
+    def finds_groups(self) -> bool:
+        """Whether to look for patients, since the options neither name the groups nor rule them out."""
+        return self.group_by in (None, NEAR_DUPLICATES)
+
+    @property
+    def is_ungrouped(self) -> bool:
+        return self.group_by == NONE
 
     @property
     def needs_pixels(self) -> bool:

@@ -9,17 +9,21 @@ from itertools import accumulate
 from numbers import Integral
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords import wording
 from imagerecords.dataset import manifest, names
-from imagerecords.dataset.catalog import read_catalog
+from imagerecords.dataset.catalog import TEXT, read_catalog
 from imagerecords.dataset.features import META_PREFIX, Feature
 from imagerecords.dataset.foreign.layout import Layout
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
+from imagerecords.options.splits import NONE
 from imagerecords.reader.remote import ShardFile
 from imagerecords.reader.slices import SplitPart
+from imagerecords.stages import splits
 from imagerecords.storage import Location, PathLike, prefetch
 
 # The writer has mixed the classes already, so the buffer only has to make epochs differ. It holds encoded
@@ -40,8 +44,13 @@ class Shard(ShardFile):
     """The manifest that listed it."""
     offsets: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
     """Where each foreign record starts."""
-    first: int = 0
-    """The record at which a slice starts. `num_examples` and `plain_bytes` are then the slice's."""
+    picked: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
+    """The records of a slice, in order. `num_examples` and `plain_bytes` are then the slice's."""
+
+    @property
+    def span(self) -> range:
+        """The records from the first that is read to the last."""
+        return range(self.num_examples) if self.picked is None else range(self.picked[0], self.picked[-1] + 1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +123,27 @@ def select_split(path: PathLike | Location, split: str | None) -> SelectedShards
 
 def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart]) -> SelectedShards:
     """Selects these splits or slices of each dataset."""
-    return join(_sliced(select_split(root, part.name), part) for root in roots for part in parts)
+    return join(_select_part(root, part) for root in roots for part in parts)
+
+
+def _select_part(root: PathLike | Location, part: SplitPart) -> SelectedShards:
+    whole = select_split(root, part.name)
+    return _sliced(whole, records_of(root, part)) if part.bounds else whole
+
+
+def records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]:
+    """Returns the places of a slice among its split's records. It parts no group, and no set of copies."""
+    root, info = manifest.dataset_root(path), manifest.info(path)
+    split = info.splits[info.split_name(part.name)]
+    if not part.bounds or info.options.get("group_by") == NONE or not (root / names.CATALOG).exists():
+        return np.array(part.records(split.num_examples), np.int64)
+    table = read_catalog(root, [*splits.LINK_COLUMNS, "store", "record_offset"])
+    shards = pc.index_in(table["store"], value_set=pa.array([each.path for each in split.shards], TEXT))
+    table, shards = table.filter(shards.is_valid()), shards.drop_null()
+    places = np.argsort(np.lexsort((table["record_offset"].to_numpy(), shards.to_numpy())))
+    leaders = np.empty_like(places)
+    leaders[places] = places[splits.first_linked(splits.links(table, joins_copies=True, joins_variants=True))]
+    return part.whole_groups(leaders)
 
 
 def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
@@ -135,25 +164,27 @@ def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
         ends = [0, *accumulate(each.num_examples for each in folds)]
         first, after = ends[int(fold)], ends[int(fold) + 1]
         runs = [(0, first), (after, ends[-1])] if is_train else [(first, after)]
-        parts += [SplitPart(name, (str(start), str(stop))) for start, stop in runs if start < stop]
+        whole = select_split(path, name)
+        parts += [_sliced(whole, np.arange(start, stop)) for start, stop in runs if start < stop]
         counts += sum(
             np.array(each.class_counts) for at, each in enumerate(folds) if (at != fold) == is_train
         )
     class_counts = dict(zip(info.class_names, counts.tolist(), strict=True))
-    return replace(select_parts([path], parts), class_counts=class_counts, shuffle_by_default=is_train)
+    return replace(join(parts), class_counts=class_counts, shuffle_by_default=is_train)
 
 
-def _sliced(whole: SelectedShards, part: SplitPart) -> SelectedShards:
-    if not part.bounds:
-        return whole
-    wanted, shards, start = part.records(whole.num_examples), [], 0
-    if not wanted:
-        raise UsageError(f"That slice of {whole} has none of its {whole.num_examples:,} examples. Widen it.")
+def _sliced(whole: SelectedShards, wanted: NDArray[np.int64]) -> SelectedShards:
+    if not len(wanted):
+        raise UsageError(
+            f"That slice of {whole} has none of its {whole.num_examples:,} examples. A slice parts no group, "
+            "and no set of copies. Widen it."
+        )
+    shards, start = [], 0
     for shard in whole.shards:
-        first, end = max(wanted.start - start, 0), min(wanted.stop - start, shard.num_examples)
-        if first < end:
-            size = shard.plain_bytes * (end - first) // shard.num_examples
-            shards.append(replace(shard, first=first, num_examples=end - first, plain_bytes=size))
+        picked = wanted[slice(*wanted.searchsorted([start, start + shard.num_examples]))] - start
+        if len(picked):
+            size = shard.plain_bytes * len(picked) // shard.num_examples
+            shards.append(replace(shard, picked=picked, num_examples=len(picked), plain_bytes=size))
         start += shard.num_examples
     counts = {name: number * len(wanted) / start for name, number in whole.class_counts.items()}
     return replace(whole, shards=tuple(shards), class_counts=counts)

@@ -5,6 +5,9 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import numpy as np
+from numpy.typing import NDArray
+
 from imagerecords.errors import UsageError
 
 Splits = str | Sequence[str] | None
@@ -21,6 +24,20 @@ class SplitPart(NamedTuple):
         """Returns its places among a split's records. Parts that meet at a bound share and miss none."""
         start, stop = (_place(bound, total) for bound in self.bounds or (None, None))
         return range(total)[start:stop]
+
+    def whole_groups(self, leaders: NDArray[np.int64]) -> NDArray[np.int64]:
+        """Returns its places as `records` does, but with each bound moved to the nearest end of a group.
+
+        `leaders` has, for each record, the place of the one that its group is taken with.
+        """
+        order, wanted = np.argsort(leaders, kind="stable"), self.records(len(leaders))
+        ends = np.flatnonzero(np.diff(leaders[order])) + 1
+        ends = ends if len(ends) else np.array([0, len(leaders)])
+        start, stop = (
+            bound if bound in (0, len(leaders)) else ends[np.abs(ends - bound).argmin()]
+            for bound in (wanted.start, wanted.stop)
+        )
+        return np.sort(order[start:stop])
 
 
 def parts_of(splits: Splits) -> list[SplitPart]:

@@ -67,7 +67,7 @@ class _Runs:
     @classmethod
     def whole_shards(cls, selection: SelectedShards) -> "_Runs":
         counts = np.array([shard.num_examples for shard in selection.shards], np.int64)
-        starts = np.array([shard.first for shard in selection.shards], np.int64)
+        starts = np.array([shard.span.start for shard in selection.shards], np.int64)
         return cls(np.arange(len(counts)), np.zeros_like(counts), starts, counts)
 
     @classmethod
@@ -99,6 +99,11 @@ class RecordStream:
         columns = [places, runs.offsets[mine], runs.starts[mine], firsts[mine], runs.counts[mine]]
         self._runs = np.stack(columns, axis=1)
         shards = [selection.shards[number] for number in used]
+        self._picked = self._picked_starts = None
+        if any(len(shard.span) > shard.num_examples for shard in shards):
+            picked = [np.array(each.span) if each.picked is None else each.picked for each in shards]
+            self._picked = tf.constant(np.concatenate(picked), tf.int64)
+            self._picked_starts = np.cumsum([0, *map(len, picked)])
         locations = readable(shards)
         self._files = [
             (str(location), _COMPRESSION_TYPES[shard.compression])
@@ -137,6 +142,23 @@ class RecordStream:
     def _opened(self, number: tf.Tensor, start: tf.Tensor | int, stop: tf.Tensor | int) -> tf.data.Dataset:
         shard, offset, record, first, count = tf.unstack(tf.gather(self._runs, number))
         skip, end = (tf.clip_by_value(bound - first, 0, count) for bound in (start, stop))
+        if self._picked is None:
+            return self._read(shard, offset, record, skip, end)
+        # The slice leaves gaps, where it passes over the members of groups that lie outside it.
+        at = tf.gather(self._picked_starts, shard)
+        places = self._picked[at + skip : at + end] - record
+        stop = tf.reduce_max(tf.concat([places + 1, [0]], 0))
+        start = tf.reduce_min(tf.concat([places, [stop]], 0))
+        is_picked = tf.scatter_nd(places[:, None] - start, tf.ones_like(places), [stop - start]) > 0
+        records = self._read(shard, offset, record, start, stop)
+        marked = tf.data.Dataset.zip((records, tf.data.Dataset.from_tensor_slices(is_picked)))
+        keep, first_of = map(tf.autograph.experimental.do_not_convert, (lambda _, m: m, lambda r, _: r))
+        return marked.filter(keep).map(first_of)
+
+    def _read(
+        self, shard: tf.Tensor, offset: tf.Tensor, record: tf.Tensor, skip: tf.Tensor, end: tf.Tensor
+    ) -> tf.data.Dataset:
+        """Yields a run's records from `skip` up to `end`. The run starts at this byte, and this record."""
         if self._streamed:
             return self._streamed.records(shard, record + skip, record + end)
         path, compression = tf.unstack(tf.gather(self._files, shard))

@@ -89,7 +89,7 @@ def _in_order(shard: Shard, version: _Version, start: int, stop: int) -> list[by
     else:
         rest = islice(RecordFile(shard.location, shard.compression, shard.num_bytes).records(), start, None)
     records = list(islice(rest, stop - start))
-    if stop < shard.first + shard.num_examples:
+    if stop < shard.span.stop:
         with _lock:
             _paused.append(((shard.location, version, stop), rest))
     return records

@@ -6,6 +6,7 @@ only ever a shortcut: the write stage checks every record's bytes against their 
 
 import functools
 import hashlib
+import io
 import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
@@ -18,6 +19,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import xxhash
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, manifest, names
@@ -208,9 +210,11 @@ def add_to_journal(folder: Location, rows: pa.Table) -> None:
     """Records inspected rows. The spool files that they point to must be closed by then."""
     known = rows.select(_COLUMNS).filter(rows["checksum"].is_valid())
     if len(known):
-        name = uuid.uuid4().hex + _JOURNAL
-        with (folder / name).open_output() as file, pa.ipc.new_file(file, known.schema) as writer:
+        with pa.ipc.new_file(content := io.BytesIO(), known.schema) as writer:
             writer.write_table(known)
+        name = f"{uuid.uuid4().hex}-{xxhash.xxh3_64_hexdigest(content.getvalue())}{_JOURNAL}"
+        with (folder / name).open_output() as file:
+            file.write(content.getvalue())
 
 
 def forget(table: pa.Table, rows: catalog.Rows) -> pa.Table:
@@ -260,10 +264,10 @@ def _previous(root: Location, key: str) -> Previous | None:
 
 
 def _read_journal(file: Location) -> pa.Table | None:
-    with suppress(pa.ArrowInvalid, OSError):  # It was cut short by a kill.
-        table = pa.ipc.open_file(pa.py_buffer(file.read_bytes())).read_all()
-        table.validate(full=True)
-        return catalog.in_own_types(table)
+    """Returns its rows, unless a kill cut it short or a crash left holes in it. Its name has its checksum."""
+    with suppress(OSError):
+        if file.name.endswith(f"-{xxhash.xxh3_64_hexdigest(data := file.read_bytes())}{_JOURNAL}"):
+            return catalog.in_own_types(pa.ipc.open_file(pa.py_buffer(data)).read_all())
     return None
 
 

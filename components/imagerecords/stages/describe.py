@@ -12,8 +12,10 @@ from imagerecords.images.depth import range_of_set
 from imagerecords.images.types import WARNINGS, numbered_bands
 from imagerecords.labels.label_table import hashable
 from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.side_files import stored_options
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.reasons import Reason, Status
+from imagerecords.stages.groups import hide_ids
 from imagerecords.stages.job import Job
 from imagerecords.stages.plan import Plan
 from imagerecords.stages.rejects import name_rejects
@@ -54,9 +56,11 @@ def describe(
         label_encoding=options.records.label_encoding,
         features=plan.layout.features,
         splits=splits,
-        options=options.shaping_the_data(),
+        options=stored_options(options, job.inputs),
         summary=_summary(table, labels, plan),
+        split_rule=plan.split_rule,
     )
+    table = hide_ids(table, labels.grouping, job.decoder)
     return info, table.replace_schema_metadata({catalog.CACHE_KEY: cache_key})
 
 
@@ -121,6 +125,7 @@ def _summary(table: pa.Table, labels: LabelSummary, plan: Plan) -> Summary:
         ignored={reason: n for reason, n in reasons.items() if reason not in rejected},
         notes=catalog.tally(pc.list_flatten(table["notes"].filter(table["reason"].is_null()))),
         warnings=warnings,
+        grouped=plan.grouped,
     )
 
 

@@ -1,4 +1,4 @@
-"""Finds the sets of identical and near-duplicate images, and drops their surplus for `--dedupe`."""
+"""Finds the sets of identical and near-duplicate images, and leaves out those that would mislead."""
 
 from collections.abc import Iterable, Iterator
 from itertools import chain, combinations
@@ -9,7 +9,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog
+from imagerecords.labels.types import LabelType
 from imagerecords.options import split_names
+from imagerecords.options.splits import NONE
 from imagerecords.reasons import Reason
 
 Hashes = NDArray[np.uint64]
@@ -98,8 +100,34 @@ def connected(size: int, pairs: Iterable[tuple[Places, Places]]) -> Places:
     return first
 
 
-def deduplicated(table: pa.Table, how: str) -> pa.Table:
-    """Keeps the duplicate in the latest given split, so that eval and test stay whole; then the largest."""
+def settle_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -> pa.Table:
+    """Rejects identical files with different labels, and leaves out the copies that are not wanted."""
+    if dedupe == NONE:
+        return table
+    return _drop_surplus(_reject_conflicts(table, label_type) if label_type.is_labelled else table, dedupe)
+
+
+def _reject_conflicts(table: pa.Table, label_type: LabelType) -> pa.Table:
+    has_both = pc.and_(table["copy_set"].is_valid(), table[label_type.column].is_valid())
+    rows = catalog.where(pc.and_(has_both, table["reason"].is_null()))
+    files = catalog.first_alike(table["sha256"].take(rows))
+    labels = catalog.first_alike(label_type.comparison_key(table.select([label_type.column]).take(rows)))
+    differs = labels != labels[files]
+    odd_one = np.full(len(rows), -1)
+    odd_one[files[differs]] = np.flatnonzero(differs)
+    conflicting = odd_one[files] >= 0
+    others = rows[np.where(differs, files, odd_one[files])[conflicting]]
+    details = [
+        f"it is identical to {path}, whose label differs" for path in catalog.cells(table, "path", others)
+    ]
+    return catalog.left_out(table, rows[conflicting], Reason.CONFLICTING_COPIES, details)
+
+
+def _drop_surplus(table: pa.Table, dedupe: str | None) -> pa.Table:
+    """Keeps the copy in the latest given split, so that eval and test stay whole; then the largest.
+
+    Without `dedupe`, a copy goes only if it is in train, and an identical file is in another split.
+    """
     rows = catalog.where(pc.and_(table["copy_set"].is_valid(), table["reason"].is_null()))
     members = table.select(["path", "split", "sha256", "copy_set", "source_height", "source_width", "size"])
     members = members.take(rows)
@@ -112,8 +140,9 @@ def deduplicated(table: pa.Table, how: str) -> pa.Table:
     keys = [*((name, "descending") for name in merits), ("path", "ascending")]
     best_first = pc.sort_indices(pa.table(merits | {"path": members["path"]}), sort_keys=keys).to_numpy()
     rows, members = rows[best_first], members.take(best_first)
-    kept = catalog.first_alike(members["sha256" if how == "exact" else "copy_set"])
-    surplus = np.flatnonzero(kept != np.arange(len(rows)))
+    kept = catalog.first_alike(members["copy_set" if dedupe == "near" else "sha256"])
+    in_train = pc.fill_null(pc.equal(members["split"], split_names.TRAIN), False).to_numpy()
+    surplus = np.flatnonzero(kept != np.arange(len(rows)) if dedupe else in_train & ~in_train[kept])
     kept_paths = catalog.column(members.select(["path"]).take(kept[surplus]), "path")
     details = [f"a copy of {path}, which is kept" for path in kept_paths]
     return catalog.left_out(table, rows[surplus], Reason.DUPLICATE, details)

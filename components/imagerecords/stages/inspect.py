@@ -90,7 +90,7 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver, *, spools: 
     Without `spools`, no transcoded image is kept, which serves a check that shows none.
     """
     run, rejected = job.options.run, len(catalog.rejected_rows(table))
-    allowed = allowed_rejects(table, run)
+    allowed = 0 if job.is_strict else allowed_rejects(table, run)
     check_rejects(table, allowed)
     rows = catalog.where(pc.and_(table["reason"].is_null(), table["checksum"].is_null()))
     if not len(rows):

@@ -26,5 +26,7 @@ class Job:
     globs: Sequence[tuple[str, ...]] = ()
     """What a selection takes of each input. The source does not list the rest."""
     decoder: FileDecoder = FileDecoder()
+    is_strict: bool = False
+    """Whether any unfit image or label ends the run. Copies with different labels still get an allowance."""
     labels: LabelReader | None = None
     """Labels that came with the images. Without them, they are looked for."""

@@ -15,12 +15,14 @@ from imagerecords.errors import DataError
 from imagerecords.images.inventory import Inventory
 from imagerecords.labels.annotating import Annotations
 from imagerecords.labels.class_choice import ClassChoice
+from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.vocabulary import about_alike_names
 from imagerecords.options import Options, split_names
 from imagerecords.options.splits import SplitOptions
 from imagerecords.sources.base import Entry
 from imagerecords.sources.opening import MergedSource
+from imagerecords.stages.splits import NUMBERED_GROUP
 from imagerecords.storage import Location
 from imagerecords.wording import some
 
@@ -67,15 +69,10 @@ def merged(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
             warnings.append(
                 f"{some(unsplit)} gives no splits, so its images are in train. --resplit draws all anew."
             )
-    ungrouped = [name for name, each in parts.items() if each.images["group"].null_count == len(each.images)]
-    if 0 < len(ungrouped) < len(parts) and not options.group_column:
-        warnings.append(
-            f"{some(ungrouped)} has no groups, where other inputs have, so the splits may leak. Give "
-            "--group-by the column or tag that the groups came from."
-        )
     if len(names) > len(first.labels.class_names):
         warnings += about_alike_names(names)
-    tables = [_in_common(name, each, names, bool(splits)) for name, each in parts.items()]
+    parts = {name: renumber_classes(each, names) for name, each in parts.items()}
+    tables = [_in_common(name, each, bool(splits)) for name, each in parts.items()]
     tables = [
         _with_room_for(each.tags, table, tables)
         for each, table in zip(summaries.values(), tables, strict=True)
@@ -94,12 +91,20 @@ def merged(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
         class_names=names,
         given_splits=split_names.in_order(splits),
         warnings=warnings,
-        annotations=_annotations(list(parts.values()), names),
+        grouping=_grouping([each.grouping for each in summaries.values() if each.grouping]),
+        missing=tuple(what for each in summaries.values() for what in each.missing),
+        annotations=_annotations(list(parts.values())),
         classes_read=frozenset().union(*(each.classes_read for each in summaries.values())),
         tags=max((each.tags for each in summaries.values()), key=len),
     )
     others = pa.concat_tables(_below(name, each.others) for name, each in parts.items())
     return Listed(_joined(tables, lacking), others, labels, _inventory(parts), first.choice)
+
+
+def _grouping(own: Sequence[Grouping]) -> Grouping | None:
+    origin = " and ".join(dict.fromkeys(each.origin for each in own))
+    is_private, is_automatic = any(each.is_private for each in own), all(each.is_automatic for each in own)
+    return Grouping(origin, is_private, is_automatic) if own else None
 
 
 def _below(name: str, table: pa.Table) -> pa.Table:
@@ -109,13 +114,26 @@ def _below(name: str, table: pa.Table) -> pa.Table:
     return table.set_column(table.column_names.index("path"), "path", paths)
 
 
-def _in_common(name: str, part: Listed, names: Sequence[str], has_splits: bool) -> pa.Table:
-    table, ids = _below(name, part.images), {each: at for at, each in enumerate(names)}
-    cells: dict[str, object] = {ORIGIN: pa.repeat(pa.scalar(name, catalog.TEXT), len(table))}
-    if "label_ids" in table.column_names:
-        new = [ids[each] for each in part.labels.class_names]
+def renumber_classes(part: Listed, names: list[str]) -> Listed:
+    """Gives the classes the ids that they have in `names`, which lists them all."""
+    table, labels, places = part.images, part.labels, {name: at for at, name in enumerate(names)}
+    new, annotations = [places[name] for name in labels.class_names], labels.annotations
+    if "label_ids" in table.column_names and new != list(range(len(new))):
         lists = (own and sorted(new[each] for each in own) for own in catalog.column(table, "label_ids"))
-        cells["label_ids"] = pa.array(list(lists), table["label_ids"].type)
+        table = catalog.update(table, np.arange(len(table)), catalog.partial({"label_ids": list(lists)}))
+    if annotations:
+        ids = {name: new[old] if old < len(new) else old for name, old in annotations.ids.items()}
+        annotations = replace(annotations, ids=ids)
+    return part._replace(images=table, labels=replace(labels, class_names=names, annotations=annotations))
+
+
+def _in_common(name: str, part: Listed, has_splits: bool) -> pa.Table:
+    table = _below(name, part.images)
+    cells: dict[str, object] = {ORIGIN: pa.repeat(pa.scalar(name, catalog.TEXT), len(table))}
+    # Each dataset counts its patients from 1.
+    cells["group"] = pc.replace_substring_regex(
+        table["group"], NUMBERED_GROUP, name.replace("\\", "\\\\") + "/\\0"
+    )
     if has_splits and not part.labels.given_splits:
         cells["split"] = pa.repeat(pa.scalar(split_names.TRAIN, catalog.TEXT), len(table))
     return catalog.update(table, np.arange(len(table)), pa.table(cells))
@@ -147,7 +165,7 @@ def _joined(tables: Sequence[pa.Table], lacking: Sequence[str]) -> pa.Table:
     return pa.table(columns)
 
 
-def _annotations(parts: Sequence[Listed], names: Sequence[str]) -> Annotations | None:
+def _annotations(parts: Sequence[Listed]) -> Annotations | None:
     found = [each.labels.annotations for each in parts if each.labels.annotations]
     if not found:
         return None
@@ -158,13 +176,6 @@ def _annotations(parts: Sequence[Listed], names: Sequence[str]) -> Annotations |
             "--mask-values for all, or convert each and load the datasets as a list."
         )
     starts = [0, *accumulate(len(each.images) for each in parts)]
-    places = {name: at for at, name in enumerate(names)}
-    ids: dict[str, int] = {}
-    for part, each in zip(parts, found, strict=True):
-        own = part.labels.class_names
-        ids |= {
-            name: places[own[number]] if number < len(own) else number for name, number in each.ids.items()
-        }
     return replace(
         found[0],
         by_image={
@@ -175,7 +186,7 @@ def _annotations(parts: Sequence[Listed], names: Sequence[str]) -> Annotations |
         unannotated=[
             start + row for start, each in zip(starts, found, strict=False) for row in each.unannotated
         ],
-        ids=ids,
+        ids={name: number for each in found for name, number in each.ids.items()},
     )
 
 

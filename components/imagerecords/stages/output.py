@@ -3,6 +3,7 @@
 import errno
 import hashlib
 import os
+import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -205,7 +206,9 @@ def refuse_within_dataset(target: Location, flag: str, inputs: Iterable[Location
     """Refuses to write among any dataset's shards, or anywhere in one that is an input."""
     real = Location(target.real)
     roots = [root for root in map(_folder_of_dataset, inputs) if real.is_within(root)]
-    roots += [real.parent.parent] if real.parent.name.startswith(names.SPLIT_PREFIX) else []
+    roots += [
+        Location(real.uri[: at.start()] or "/") for at in re.finditer(f"/{names.SPLIT_PREFIX}", real.uri)
+    ]
     if root := next(filter(manifest.is_dataset, roots), None):
         raise UsageError(f"{root} is a dataset, which holds no other files. Give {flag} a place outside it.")
 

@@ -1,8 +1,9 @@
 """Stage 3: fixes each image's split, its place in the order, and its shard. It reads no image."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import compress
 
@@ -17,19 +18,20 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options, split_names
 from imagerecords.options.split_names import EVAL, TRAIN
-from imagerecords.options.splits import NEAR_DUPLICATES
 from imagerecords.reasons import Reason
 from imagerecords.stages import splits
 from imagerecords.stages.correct import without_dropped
-from imagerecords.stages.duplicates import deduplicated
+from imagerecords.stages.duplicates import settle_copies
 from imagerecords.stages.records import RecordLayout
-from imagerecords.stages.rejects import check_some_are_left
+from imagerecords.stages.rejects import check_losses, check_some_are_left
 from imagerecords.wording import count, some
 
 _SMALLEST_SHARD = 64 << 20
 _LARGEST_SHARD = 1 << 30
 # Shards stay small until there are this many, which is enough to read and write in parallel.
 _ENOUGH_SHARDS = 128
+# So many images seldom all miss a split by chance.
+_NO_CHANCE = 10
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ class Plan:
     shards: dict[str, list[ShardPlan]]
     """By split; an empty split has none."""
     warnings: list[str]
+    grouped: list[str] = field(default_factory=list)
+    """What was kept together where splits or folds were drawn, in words."""
+    split_rule: str | None = None
 
 
 def plan(
@@ -67,12 +72,14 @@ def plan(
         drawn = _draw_splits(table, shares, labels, options)
         chosen = chosen - {TRAIN} | set(shares)
     table = _without_flagged(without_dropped(table), flagged or {}, labels.kept)
-    if dedupes and options.splits.dedupe:
-        table = deduplicated(table, options.splits.dedupe)
+    if dedupes:
+        before, table = table, settle_copies(table, labels.type, options.splits.dedupe)
+        check_losses(before, table, labels, options)
     check_some_are_left(table)
     if drawn is not None:
         rows = catalog.where(pc.and_(table["reason"].is_null(), drawn.is_valid()))
         table = catalog.update(table, rows, pa.table({"split": drawn.take(rows)}))
+        _refuse_swallowed(table, rows, list(shares or ()), labels, options)
     if options.splits.folds:
         table = _with_folds(table, options.splits.folds, labels, options)
     layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
@@ -81,7 +88,14 @@ def plan(
     warnings = _empty_splits(shards, table)
     if warnings and options.splits.refuses_empty:
         raise DataError(" ".join(warnings))
-    return Plan(catalog=table, layout=layout, shards=shards, warnings=warnings)
+    return Plan(
+        catalog=table,
+        layout=layout,
+        shards=shards,
+        warnings=warnings,
+        grouped=_describe_links(table, labels, options) if shares or options.splits.folds else [],
+        split_rule=_split_rule(table, shares, labels, options) if shares and labels.grouping else None,
+    )
 
 
 def check_plannable(table: pa.Table, labels: LabelSummary, options: Options) -> None:
@@ -119,11 +133,11 @@ def _pooled(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSumma
 def _with_folds(table: pa.Table, folds: int, labels: LabelSummary, options: Options) -> pa.Table:
     is_dealt = pc.is_in(table["split"], value_set=pa.array([TRAIN, EVAL], catalog.TEXT))
     rows = catalog.where(pc.and_(table["reason"].is_null(), is_dealt))
-    # No finding looks across folds, and they need not hold as the set grows, so all copies stay together.
-    keys = _keys(table, rows, joins_near_duplicates=True)
+    # No finding looks across folds, and they need not hold as the set grows, so copies always stay together.
+    keys = _keys(table, rows, options, joins_copies=True)
     strata = labels.type.strata(table.select([labels.type.column]).take(rows))
     shares = {str(fold): Fraction(1) for fold in range(folds)}
-    dealt = splits.stratified(keys, strata, shares, options.splits.split_seed)
+    dealt = splits.stratified(keys, strata, shares, options.splits.split_seed, are_folds=True)
     if len(np.unique(dealt)) < folds:
         raise DataError(
             f"Train and eval have {count(len(set(keys)), 'group or image', 'groups or images')}, "
@@ -146,7 +160,7 @@ def _draw_splits(
     """Returns the split of each row that is to be divided, and null for the others."""
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
-    keys = _keys(table, rows, joins_near_duplicates=options.splits.group_by == NEAR_DUPLICATES)
+    keys = _keys(table, rows, options)
     drawn = splits.by_threshold(keys, shares, options.splits.split_seed)
     if options.splits.stratify:
         exact = _stratified(table, rows, keys, shares, labels, options)
@@ -156,13 +170,77 @@ def _draw_splits(
     return pa.chunked_array([pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0))])
 
 
-def _keys(table: pa.Table, rows: catalog.Rows, *, joins_near_duplicates: bool) -> Sequence[bytes]:
+def _keys(
+    table: pa.Table, rows: catalog.Rows, options: Options, *, joins_copies: bool = False
+) -> Sequence[bytes]:
     """Returns a key for each row, which is equal for images that stay together."""
-    digests: Sequence[bytes] = list(catalog.cells(table, "sha256", rows))
-    images = table.select(["group", "copy_set"]).take(rows)
-    if joins_near_duplicates:
-        digests = splits.least_of_each_set(digests, catalog.column(images, "copy_set"))
-    return splits.split_keys(digests, catalog.column(images, "group"))
+    images, is_grouped = table.select(splits.LINK_COLUMNS).take(rows), not options.splits.is_ungrouped
+    links = splits.links(images, joins_copies=joins_copies or is_grouped, joins_variants=is_grouped)
+    return splits.split_keys(list(catalog.cells(table, "sha256", rows)), links)
+
+
+def _describe_links(table: pa.Table, labels: LabelSummary, options: Options) -> list[str]:
+    if options.splits.is_ungrouped:
+        return []
+    images = table.select(splits.LINK_COLUMNS).take(catalog.live_rows(table))
+    links, lines = splits.links(images, joins_copies=True, joins_variants=True), []
+    for name, column in links.items():
+        sizes = pc.value_counts(column.drop_null()).field("counts").to_numpy()
+        if len(sizes := sizes[sizes > (name != "group")]):
+            what = {
+                "group": f"{count(len(sizes), 'group')}, by {labels.grouping and labels.grouping.origin}",
+                "copies": f"{count(len(sizes), 'set')} of copies",
+                "variants": f"Roboflow's variants of {count(len(sizes), 'original')}",
+            }[name]
+            lines.append(f"{what} ({count(int(sizes.sum()), 'image')})")
+    return lines
+
+
+def _refuse_swallowed(
+    table: pa.Table, rows: catalog.Rows, names: Sequence[str], labels: LabelSummary, options: Options
+) -> None:
+    """Refuses a draw in which groups that nobody asked for leave a split empty, or train without a class."""
+    is_asked = options.splits.group_by or (labels.grouping and not labels.grouping.is_automatic)
+    if is_asked or not labels.type.is_labelled:
+        return
+    drawn = table.select(["split", labels.type.column]).take(rows)
+    lacks = [
+        f"the split {name!r} would be empty" for name in names if name not in catalog.tally(drawn["split"])
+    ]
+    if labels.type.has_classes and TRAIN in names:
+        everywhere, in_train = (
+            labels.type.histogram(each, len(labels.class_names)).counts
+            for each in (drawn, drawn.filter(pc.equal(drawn["split"], TRAIN)))
+        )
+        counts = zip(labels.class_names, everywhere, in_train, strict=True)
+        lacks += [f"train would lack {name!r}" for name, n, own in counts if n >= _NO_CHANCE and not own]
+    if not lacks or len(rows) < _NO_CHANCE:
+        return
+    files = len(table["sha256"].take(rows).unique())
+    if len(set(_keys(table, rows, options))) <= files // 2:
+        raise DataError(
+            f"Each of these stays in one split: {'; '.join(_describe_links(table, labels, options))}. "
+            f"Then {lacks[0]}. Give another --split-seed, or other shares in --split. If "
+            "they need not stay together, give --group-by another column, or --group-by none."
+        )
+
+
+def _split_rule(
+    table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, options: Options
+) -> str | None:
+    """Describes the draw, if the split of every group follows from its id alone."""
+    images = table.select(["group", "split"]).take(catalog.live_rows(table)).drop_null()
+    pairs = set(zip(*(catalog.column(images, name) for name in images.column_names), strict=True))
+    keys = [splits.group_key(group.encode()) for group, _ in pairs]
+    own = [list(shares)[each] for each in splits.by_threshold(keys, shares, options.splits.split_seed)]
+    if own != [split for _, split in pairs] or any(
+        re.match(splits.NUMBERED_GROUP, each) for each, _ in pairs
+    ):
+        return None
+    parts = ",".join(f"{name}={share / sum(shares.values())}" for name, share in shares.items())
+    return (
+        f"{parts} by {labels.grouping and labels.grouping.origin}, with the seed {options.splits.split_seed}"
+    )
 
 
 def _stratified(
@@ -175,7 +253,7 @@ def _stratified(
 ) -> dict[bytes, int]:
     """Returns the split of each key, in exact shares of what would be written without any correction."""
     table = catalog.update(table, *labels.uncorrected) if labels.uncorrected else table
-    table = deduplicated(table, options.splits.dedupe) if options.splits.dedupe else table
+    table = settle_copies(table, labels.type, options.splits.dedupe)
     counts = table["reason"].take(rows).is_null().to_numpy()
     strata = labels.type.strata(table.select([labels.type.column]).take(rows[counts]))
     counted = list(compress(keys, counts))

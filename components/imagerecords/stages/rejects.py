@@ -9,7 +9,10 @@ import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
+from imagerecords.labels.labelling import LabelSummary
+from imagerecords.options import Options
 from imagerecords.options.run import RunOptions
+from imagerecords.options.split_names import TRAIN
 from imagerecords.reasons import Reason, Verdict, counted
 from imagerecords.stages.correct import without_dropped
 from imagerecords.wording import count
@@ -39,6 +42,9 @@ WAYS_OUT = {
     Reason.OTHER_KIND: (
         "Give --bands that they all have. If their types differ, --dtype float32 gives all one type."
     ),
+    Reason.CONFLICTING_COPIES: "Keep each file under one label, with --corrections or by deleting copies. "
+    "For several labels an image, give a table. --dedupe none writes every copy as it is given.",
+    Reason.UNREAD_FORMAT: "Export them as PNG or JPEG, or leave them out with --exclude.",
     Reason.NOT_SAMPLED: "Give a larger --sample.",
     Reason.OTHER_CLASS: "Give --keep-classes a class that has images.",
     Reason.NO_ROW: "Give the table that describes these images with --labels.",
@@ -91,6 +97,63 @@ def rejecting(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOptions)
         check_rejects(table, allowed_rejects(table, run))
         check_some_are_left(table)
     return table
+
+
+def check_losses(before: pa.Table, table: pa.Table, labels: LabelSummary, options: Options) -> None:
+    """Refuses to lose a class or a given split to rejects, or to the copies left out since `before`."""
+    run = options.run
+    live, rejected = catalog.live_rows(table), catalog.rejected_rows(table)
+    check_some_are_left(table)
+    check_rejects(table, allowed_rejects(table, run))
+    if run.max_bad is None:
+        duplicates = catalog.tally(table["reason"]).get(Reason.DUPLICATE.value, 0)
+        check_rejects(table, (len(live) + duplicates + len(rejected)) // 2)
+    if run.max_bad is None and (lost := _vanished(table, live, rejected, labels)):
+        own = table.select(["path", "reason", "detail"]).take(lost[1])
+        reasons = catalog.tally(own["reason"])
+        raise DataError(
+            f"{lost[0]} would be lost, as all of its files are rejected:\n{name_rejects(own)}\n"
+            f"{WAYS_OUT[Reason(max(reasons, key=reasons.__getitem__))]} To go on without them, give "
+            f"--max-bad {len(rejected)}."
+        )
+    if run.max_bad is None and labels.missing:
+        raise DataError(
+            f"{labels.missing[0]} would be lost, as none of its rows names an image:\n{name_rejects(table)}\n"
+            f"{WAYS_OUT[Reason.MISSING_FILE]} To go on without them, give --max-bad {len(rejected)}."
+        )
+    moved = np.setdiff1d(catalog.live_rows(before), np.concatenate([live, rejected]))
+    moved = moved[pc.fill_null(pc.equal(table["split"].take(moved), TRAIN), False).to_numpy()]
+    if not options.splits.dedupe and (lost := _vanished(table, live, moved, labels)):
+        first = table.select(["path", "detail"]).take(lost[1][:1]).to_pylist()[0]
+        raise DataError(
+            f"{lost[0]} would be lost, as each of its files is in a later split too, and so cannot be "
+            f"trained on: {first['path']} is {first['detail']}. Give the splits different images, or draw "
+            "new ones with --resplit. --dedupe none writes every copy as it is given."
+        )
+
+
+def _vanished(
+    table: pa.Table, live: catalog.Rows, gone: catalog.Rows, labels: LabelSummary
+) -> tuple[str, catalog.Rows] | None:
+    """Returns a given split, or a class within one, that only the rows `gone` had; and those rows."""
+    if not len(gone):
+        return None
+    images = table.select(["split", "label_ids"])
+    split_of = np.array(images["split"].take(gone).fill_null("").to_pylist(), object)
+    for split in dict.fromkeys(split_of):
+        rows = gone[split_of == split]
+        left = images.take(live)
+        left = left.filter(pc.equal(left["split"], split)) if split else left
+        if not len(left):
+            return f"The split {split!r}", rows
+        ids = images["label_ids"].take(rows).combine_chunks()
+        owners, flat = rows[pc.list_parent_indices(ids).to_numpy()], ids.flatten().to_numpy()
+        for class_id in np.setdiff1d(flat, pc.list_flatten(left["label_ids"]).unique().to_numpy()):
+            own = np.unique(owners[flat == class_id])
+            # One bad file may well be all that eval has of a rare class.
+            if split in ("", TRAIN) or len(own) > 1:
+                return f"The class {labels.class_names[class_id]!r}{split and f' of {split}'}", own
+    return None
 
 
 def check_some_are_left(table: pa.Table) -> None:

@@ -1,6 +1,8 @@
 """Stage 1: lists the files and labels them, without decoding any."""
 
 import gc
+import posixpath
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from operator import attrgetter
@@ -10,13 +12,15 @@ import pyarrow as pa
 from imagerecords import extras
 from imagerecords.dataset import catalog, features
 from imagerecords.errors import DataError, UsageError
-from imagerecords.images.inventory import BESIDE_PICTURES, Inventory, take_inventory
+from imagerecords.images.formats import SUFFIXES
+from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.labelling import LabelSummary, label_images
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
+from imagerecords.sources.archives.peeking import first_members
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.opening import MergedSource
 from imagerecords.sources.packed import unpacked_of
@@ -24,9 +28,12 @@ from imagerecords.stages.correct import corrected
 from imagerecords.stages.job import Job
 from imagerecords.stages.merge import Listed, merged, options_for
 from imagerecords.stages.plan import check_plannable
+from imagerecords.stages.replacing import keep_class_ids
+from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
 _MANY_FILES = 100_000
+_ARCHIVES = (".zip", ".tar", ".gz", ".tgz")
 
 
 def scan(job: Job) -> tuple[pa.Table, LabelSummary]:
@@ -48,6 +55,7 @@ def _labelled(job: Job) -> tuple[pa.Table, LabelSummary]:
         listed = merged(parts, options.splits)
     else:
         listed = _listed(source, options, job)
+    listed = keep_class_ids(listed, job)
     labels, inventory = listed.labels, listed.inventory
     idle = [f"--exclude {glob} matches nothing." for glob in inventory.idle_excludes]
     labels = replace(labels, warnings=labels.warnings + idle + listed.choice.check(labels.classes_read))
@@ -77,7 +85,8 @@ def _listed(source: Source, options: Options, job: Job) -> Listed:
         raise DataError(" ".join([f"There are no images in {source}.", _what_it_holds(inventory), *warnings]))
     if inventory.has_dicom:
         extras.require("dicom")
-    tags = job.decoder.tags if inventory.has_dicom else ()
+    known_tags = (*job.decoder.kept_tags, *job.decoder.group_tags) if inventory.has_dicom else ()
+    tags = tuple(name for name in options.carried_columns if name in known_tags)
     choice = ClassChoice.of(options.inputs, SideFiles(source, inventory.others, options.labels.text_encoding))
     had = (*tags, *(unpacked.pack.stands_in_for if (unpacked := unpacked_of(source)) else ()))
     try:
@@ -89,6 +98,15 @@ def _listed(source: Source, options: Options, job: Job) -> Listed:
             raise DataError("\n".join([str(problem), *doubts])) from None
         raise
     read, inventory = labelling.table, labelling.inventory
+    # They are rejected only now that they have labels, so that the loss of a class shows.
+    unread = (
+        (image, unread_format(entry.path))
+        for image, entry in enumerate(inventory.images)
+        if not source.is_image(entry)
+    )
+    read = read.without({image: Verdict(Reason.UNREAD_FORMAT, why) for image, why in unread if why})
+    if read.folder_classes and len(job.inputs) == 1:
+        _refuse_unopened_archives(job.inputs[0], inventory)
     images = catalog.partial(_file_columns(inventory.images) | labelling.columns)
     for name in ("reason", "detail", "split", "group"):
         images = images.append_column(name, read.rows[name])
@@ -101,6 +119,21 @@ def _listed(source: Source, options: Options, job: Job) -> Listed:
     return Listed(images, catalog.partial(_file_columns(rest) | why), labels, inventory, choice)
 
 
+def _refuse_unopened_archives(root: Location, inventory: Inventory) -> None:
+    """Refuses an archive among the class folders whose images are not in any of them."""
+    archives = [e.path for e in inventory.others if e.verdict and e.verdict.reason is Reason.NOT_AN_IMAGE]
+    archives = [path for path in archives if path.lower().endswith(_ARCHIVES) and (root / path).exists()]
+    files = {(posixpath.basename(e.path), e.size) for e in inventory.images} if archives else set()
+    for path in archives:
+        held = [each for each in first_members(root / path) if each[0].rpartition(".")[2].lower() in SUFFIXES]
+        unpacked = re.sub(r"(?i)(\.tar)?\.\w+$", "", path)
+        if held and files.isdisjoint(held) and not (root / unpacked).is_folder():
+            raise DataError(
+                f"{path} holds images that are in none of the folders beside it, such as {held[0][0]}, so a "
+                f"class or a split would be lost. Unpack it, or leave it out with --exclude."
+            )
+
+
 def _about_tags(options: Options) -> str:
     from imagerecords.images.decoders import dicom
 
@@ -110,7 +143,7 @@ def _about_tags(options: Options) -> str:
 
 def _what_it_holds(inventory: Inventory) -> str:
     paths = [entry.path for entry in inventory.others]
-    if archives := [path for path in paths if path.lower().endswith((".zip", ".tar", ".gz", ".tgz"))]:
+    if archives := [path for path in paths if path.lower().endswith(_ARCHIVES)]:
         return f"It holds {some(archives)}: give an archive itself as IMAGES, or unpack them all."
     return f"It holds only {some(paths)}." if paths else "It has no files."
 
@@ -127,8 +160,8 @@ def _file_columns(entries: Sequence[Entry]) -> dict[str, Sequence[object]]:
 
 def _unsupported_formats(inventory: Inventory) -> list[str]:
     unread = [e for e in inventory.others if e.verdict and e.verdict.reason is Reason.UNSUPPORTED_FORMAT]
-    dicom = [entry.path for entry in unread if entry.verdict is BESIDE_PICTURES["dicom"]]
-    paths = [entry.path for entry in unread if entry.verdict is not BESIDE_PICTURES["dicom"]]
+    dicom = [entry.path for entry in unread if entry.verdict is BESIDE_IMAGES["dicom"]]
+    paths = [entry.path for entry in unread if entry.verdict is not BESIDE_IMAGES["dicom"]]
     warnings = []
     if paths:
         warnings.append(

@@ -1,19 +1,37 @@
 """Draws splits from content, by threshold or in exact shares. The formulas are part of the format."""
 
+import functools
 import hashlib
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.dataset import catalog
+from imagerecords.dataset.catalog import Rows
+from imagerecords.errors import DataError
 from imagerecords.labels.types.base import Strata
 from imagerecords.options.split_names import EVAL, TRAIN
+from imagerecords.stages.duplicates import connected
 
 DEFAULT_SHARES = {TRAIN: Fraction(8), EVAL: Fraction(2)}
+
+LINK_COLUMNS = ["path", "sha256", "group", "copy_set"]
+NUMBERED_GROUP = r"^(.*/)?#\d+$"
+"""Matches the number that stands for a patient, after the names of any inputs that it was joined from."""
+UNMATCHED_GROUPS = (
+    "These images come from several inputs, and a dataset keeps only numbers for its patients, so one "
+    "patient could land on both sides. Convert the source images together, or convert each with "
+    "--keep-column for the patient's id. To go image by image, convert with --group-by none."
+)
+_ROBOFLOW_VARIANT = r"(?P<original>[^/]+)\.rf\.[0-9A-Za-z]{16,}[^/]*$"
 
 
 def positions(keys: Iterable[bytes], seed: int) -> NDArray[np.uint64]:
@@ -30,58 +48,76 @@ def by_threshold(keys: Iterable[bytes], shares: Mapping[str, Fraction], seed: in
     return np.searchsorted(np.array(thresholds, np.uint64), positions(keys, seed), side="right")
 
 
-def split_keys(digests: Sequence[bytes], groups: Sequence[str | None]) -> Sequence[bytes]:
+def links(table: pa.Table, *, joins_copies: bool, joins_variants: bool) -> dict[str, pa.ChunkedArray]:
+    """Returns the columns by which these rows of a catalog stay together: those with one value do."""
+    groups = table["group"].unique().drop_null().to_pylist()
+    if len({found[1] for found in map(re.compile(NUMBERED_GROUP).match, groups) if found}) > 1:
+        raise DataError(UNMATCHED_GROUPS)
+    found = {"group": table["group"], "copies": table["copy_set" if joins_copies else "sha256"]}
+    if joins_variants and pc.any(pc.match_substring(table["path"], ".rf.")).as_py():
+        found["variants"] = pc.extract_regex(table["path"].cast(pa.string()), _ROBOFLOW_VARIANT).flatten()[0]
+    return found
+
+
+def first_linked(links: Mapping[str, pa.ChunkedArray]) -> Rows:
+    """Returns, for each row, the first of the rows that it stays together with."""
+    filled = ((catalog.where(each.is_valid()), each) for each in links.values())
+    pairs = ((rows, rows[catalog.first_alike(each.take(rows))]) for rows, each in filled if len(rows))
+    return connected(len(links["group"]), pairs)
+
+
+def split_keys(digests: Sequence[bytes], links: Mapping[str, pa.ChunkedArray]) -> Sequence[bytes]:
     """Returns a key for each image, equal for those that stay together.
 
-    An image's key is its digest, or else the SHA-256 of its group's name. Groups that share a file merge,
-    under the first of their names by code point.
+    It is the SHA-256 of the first of their groups' names by code point, or else of the name of their
+    original, or else the least of their digests.
     """
-    if not any(groups):
-        return digests
-    merged_into: dict[str, str] = {}
-
-    def first_name(group: str) -> str:
-        while (parent := merged_into.get(group, group)) != group:
-            merged_into[group] = merged_into.get(parent, parent)
-            group = parent
-        return group
-
-    group_of_file: dict[bytes, str] = {}
-    for digest, group in zip(digests, groups, strict=True):
-        if group and (other := group_of_file.setdefault(digest, group)) != group:
-            first, second = sorted((first_name(group), first_name(other)))
-            merged_into[second] = first
-    keys = {
-        group: hashlib.sha256(first_name(group).encode()).digest() for group in set(group_of_file.values())
-    }
-    return [keys[group_of_file[digest]] if digest in group_of_file else digest for digest in digests]
+    first, keys = first_linked(links), list(digests)
+    names = [links[name] for name in ("group", "variants") if name in links]
+    is_named = functools.reduce(pc.or_, (each.is_valid() for each in names)).to_numpy()
+    rows = np.flatnonzero(is_named | (np.bincount(first)[first] > 1))
+    least: dict[int, tuple[int, bytes]] = {}
+    for rank, column in enumerate([*names, None]):
+        texts = column.take(rows).to_pylist() if column else [digests[row] for row in rows]
+        for unit, text in zip(first[rows].tolist(), texts, strict=True):
+            if text is not None:
+                own = (rank, text.encode() if column else text)
+                least[unit] = min(own, least.get(unit, own))
+    unit_keys = {unit: group_key(key) if rank < len(names) else key for unit, (rank, key) in least.items()}
+    for row, unit in zip(rows.tolist(), first[rows].tolist(), strict=True):
+        keys[row] = unit_keys[unit]
+    return keys
 
 
-def least_of_each_set(digests: Sequence[bytes], copy_sets: Sequence[int | None]) -> Sequence[bytes]:
-    """Gives near duplicates one digest, so that they pass for identical files."""
-    least: dict[int, bytes] = {}
-    for digest, copy_set in zip(digests, copy_sets, strict=True):
-        if copy_set is not None:
-            least[copy_set] = min(digest, least.get(copy_set, digest))
-    return [own if each is None else least[each] for own, each in zip(digests, copy_sets, strict=True)]
+def group_key(name: bytes) -> bytes:
+    return hashlib.sha256(name).digest()
 
 
 def stratified(
-    keys: Sequence[bytes], strata: Sequence[Strata], shares: Mapping[str, Fraction], seed: int
+    keys: Sequence[bytes],
+    strata: Sequence[Strata],
+    shares: Mapping[str, Fraction],
+    seed: int,
+    *,
+    are_folds: bool = False,
 ) -> NDArray[np.int64]:
-    """Returns each image's split, in exact shares for each stratum. Images with one key are never parted."""
+    """Returns each image's split, in exact shares for each stratum. Images with one key are never parted.
+
+    Where shares cannot be exact, the first split is favoured, as train must see every class; among
+    folds, the smallest is.
+    """
     units: dict[bytes, list[Hashable]] = defaultdict(list)
     for key, each in zip(keys, strata, strict=True):
         units[key] += each
     sizes = Counter(stratum for unit in units.values() for stratum in unit)
-    quotas = _quotas(sizes, list(shares.values()))
+    quotas = _quotas(sizes, list(shares.values()), favours_first=not are_folds)
     room = {stratum: list(quota) for stratum, quota in quotas.items()}
     shuffled = [key for _, key in sorted(zip(positions(list(units), seed).tolist(), units, strict=True))]
     # Rare classes and large units are the hardest to fit, so they go first.
     hardest_first = sorted(
         shuffled, key=lambda key: (min(map(sizes.__getitem__, units[key])), -len(units[key]))
     )
-    split_of = {}
+    split_of, filled, images = {}, [0] * len(shares), Counter(keys)
     for key in hardest_first:
         counts = Counter(units[key])
         rarest = min(counts, key=sizes.__getitem__)
@@ -90,16 +126,20 @@ def stratified(
                 max(0, counts[rarest] - room[rarest][split]),
                 sum(max(0, count - room[stratum][split]) for stratum, count in counts.items()),
                 -room[rarest][split] / max(quota, 1),
+                filled[split] if are_folds else 0,
             )
             for split, quota in enumerate(quotas[rarest])
         ]
         split = split_of[key] = costs.index(min(costs))
+        filled[split] += images[key]
         for stratum, count in counts.items():
             room[stratum][split] -= count
     return np.array([split_of[key] for key in keys], np.int64)
 
 
-def _quotas(sizes: Mapping[Hashable, int], shares: Sequence[Fraction]) -> dict[Hashable, list[int]]:
+def _quotas(
+    sizes: Mapping[Hashable, int], shares: Sequence[Fraction], *, favours_first: bool
+) -> dict[Hashable, list[int]]:
     """Rounds each share up or down. What rounding owes a split carries over, so the totals hold too."""
     owed = [Fraction(0)] * len(shares)
     quotas = {}
@@ -108,8 +148,8 @@ def _quotas(sizes: Mapping[Hashable, int], shares: Sequence[Fraction]) -> dict[H
         quota = [math.floor(each) for each in exact]
         owed = [debt + each % 1 for debt, each in zip(owed, exact, strict=True)]
         can_round_up = [split for split, each in enumerate(exact) if each % 1]
-        # The first split is train, which must see every class.
-        can_round_up.sort(key=lambda split: (split > 0 or quota[0] > 0, -owed[split]))
+        lacks_first = favours_first and not quota[0]
+        can_round_up.sort(key=lambda split: (split > 0 or not lacks_first, -owed[split]))
         for split in can_round_up[: sizes[stratum] - sum(quota)]:
             quota[split] += 1
             owed[split] -= 1

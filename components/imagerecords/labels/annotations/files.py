@@ -33,7 +33,6 @@ class File(NamedTuple):
     source: Source
     entry: Entry
     name: str
-    """As the user knows it."""
     path: str
     """Below IMAGES, or else from the folder or file that `--labels` names."""
 

@@ -12,7 +12,7 @@ from imagerecords.labels.cells import labels_by_cell, to_cell
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader
 from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.tables.values import groups_of_column, kept_column
+from imagerecords.labels.tables.values import find_groups, groups_of_column, kept_column
 from imagerecords.labels.types import LabelType, MultiClass, SingleClass
 from imagerecords.wording import count
 
@@ -29,16 +29,21 @@ class ArrayLabels(LabelReader):
     classes: list[str] | None = None
     warnings: list[str] = field(default_factory=list)
     groups: Sequence[Any] = ()
+    finds_groups: bool = False
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
         found = LabelTable.of(len(known))
+        columns = {
+            name: Column.of(name, dict(enumerate(cells)), "the arrays")
+            for name, cells in self.columns.items()
+        }
         if self.groups:
             found = groups_of_column(Column.of("groups", dict(enumerate(self.groups)), "the arrays"), known)
-        for name, cells in self.columns.items():
-            found = found.then(
-                kept_column(name, Column.of(name, dict(enumerate(cells)), "the arrays"), known)
-            )
+        elif self.finds_groups:
+            found = find_groups(list(columns.values()), known)
+        for name, column in columns.items():
+            found = found.then(kept_column(name, column, known))
         return found
 
     def read(self, known: LabelTable) -> LabelTable:

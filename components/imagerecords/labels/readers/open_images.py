@@ -87,12 +87,15 @@ class OpenImages(Export):
 
 def class_descriptions(listing: Listing, but: Collection[str] = ()) -> tuple[list[SideFile], dict[str, str]]:
     """Returns those of `--labels` that give the classes' names, and the name for each id in them."""
-    given = (each for each in listing.options.labels.labels if isinstance(each, str) and each not in but)
+    given = (each for each in listing.options.labels.labels if isinstance(each, str))
     files = [
         listing.files.read(name, "--labels") for name in given if "class" in name.rpartition("/")[2].lower()
     ]
     files = [
-        file for file in files if not file.is_binary and "confidence" not in file.decoded.text[:200].lower()
+        file
+        for file in files
+        if file.name not in but
+        if not file.is_binary and "confidence" not in file.decoded.text[:200].lower()
     ]
     rows = (row for file in files for row in csv.reader(io.StringIO(file.decoded.text, newline="")))
     names = {clean(row[0]): clean(row[1]) for row in rows if len(row) == 2}

@@ -12,7 +12,7 @@ from imagerecords.labels.annotations import regions
 from imagerecords.labels.annotations.files import File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.cells import clean, split_cell
-from imagerecords.labels.label_table import LabelTable, hashable
+from imagerecords.labels.label_table import Grouping, LabelTable, hashable
 from imagerecords.labels.readers.arrays import settle
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading
@@ -21,7 +21,7 @@ from imagerecords.labels.readers.drawn.pool import Pool
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.options.splits import SplitColumn
+from imagerecords.options.splits import SplitColumn, names_people
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.packed import Row, Unpacked
 
@@ -62,9 +62,7 @@ class PackedLabels(LabelReader):
         if options.splits.group_column in options.own_columns:
             found = found.then(values.groups_of_column(self._column(options.splits.group_column), known))
         elif not options.splits.group_column:
-            found = found.then(
-                LabelTable.of(size, groups={image: row.group for image, row in self.rows.items()})
-            )
+            found = found.then(self._own_groups(known))
         for name in options.labels.keep_column:
             if name in options.own_columns and name not in self._pack.kept:
                 found = found.then(values.kept_column(name, self._column(name), known))
@@ -76,9 +74,20 @@ class PackedLabels(LabelReader):
             found, kept={**{name: kept[name] for name in kept if name not in known.kept}, **found.kept}
         )
 
+    def _own_groups(self, known: LabelTable) -> LabelTable:
+        """Returns the groups in a column of patients, or else those that a dataset came with."""
+        names = next((list(row.cells) for row in self.rows.values() if row.cells), [])
+        if self._listing.options.splits.finds_groups:
+            found = values.find_groups([self._column(name) for name in filter(names_people, names)], known)
+            if found.grouping:
+                return found
+        groups = {image: row.group for image, row in self.rows.items() if row.group}
+        grouping = Grouping("the dataset's own groups", is_automatic=True) if groups else None
+        return replace(LabelTable.of(len(known), groups=groups), grouping=grouping)
+
     def _column(self, name: str) -> Column:
         return Column.of(
-            name, {image: row.cells[name] for image, row in self.rows.items()}, self._pack.description
+            name, {image: row.cells.get(name) for image, row in self.rows.items()}, self._pack.description
         )
 
     def _labels(self, size: int) -> LabelTable:

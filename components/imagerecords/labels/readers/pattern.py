@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import split_cell
-from imagerecords.labels.label_table import LabelTable
+from imagerecords.labels.label_table import Grouping, LabelTable
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason, Verdict
@@ -44,6 +44,8 @@ class PathPattern(LabelReader):
                 f"It is searched in paths such as {some(paths, 3)}."
             )
         table = LabelTable.of(len(paths), splits=splits, labels=labels, groups=groups, verdicts=verdicts)
+        if groups:
+            table = replace(table, grouping=Grouping("--path-pattern"))
         if splits:
             table = replace(table, split_origins=("splits from --path-pattern",))
         if any(labels.values()):

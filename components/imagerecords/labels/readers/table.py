@@ -1,5 +1,6 @@
 """Takes labels, splits, groups and kept columns from tables of any shape."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -65,7 +66,28 @@ class Tables(LabelReader):
             for duplicate, kept in self._matcher.duplicates.items()
             if duplicate not in listed and not (known.splits[duplicate] or found.splits[duplicate])
         }
-        return replace(found.without(duplicates), listed=listed, stray_rows=self._matcher.stray_rows)
+        return replace(
+            found.without(duplicates),
+            listed=listed,
+            stray_rows=self._matcher.stray_rows,
+            missing=self._only_in_stray_rows(self._roles.split, "split"),
+        )
+
+    def _only_in_stray_rows(self, column: Column | None, what: str) -> tuple[str, ...]:
+        """Describes the values of a column that several rows have, none of whose files is there."""
+        if not (column and self._matcher.stray_rows):
+            return ()
+        paths = {id(images): cells for each in self._columns if each.is_path for images, cells in each.parts}
+        stray = Counter(
+            cell
+            for images, cells in column.parts
+            for path, cell in zip(paths.get(id(images), ()), cells, strict=False)
+            if cell and path in self._matcher.stray_rows
+        )
+        present = set(column.distinct())
+        return tuple(
+            f"The {what} {cell!r}" for cell, rows in stray.items() if rows > 1 and cell not in present
+        )
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
         listing, roles, options = self._listing, self._roles, self._listing.options.labels
@@ -86,10 +108,9 @@ class Tables(LabelReader):
             )
         if roles.group:
             found = found.then(values.groups_of_column(roles.group, known))
-        elif known.rows["group"].null_count == len(known):
-            found = found.with_warning(
-                *passed_over.unused_groups([each for each in self._columns if each not in roles.labels])
-            )
+        elif listing.options.splits.finds_groups:
+            others = [each for each in self._columns if each not in roles.labels and not each.is_path]
+            found = found.then(values.find_groups(others, known))
         for name, column in roles.kept.items():
             found = found.then(values.kept_column(name, column, known.then(found)))
         return found
@@ -109,6 +130,8 @@ class Tables(LabelReader):
         found = values.labels_of_columns(roles.labels, known, listing.asked, separator, pinned)
         paths = " and ".join(str(column) for column in self._columns if column.is_path)
         found = replace(found, label_origins=(f"{found.label_origins[0]}, by the paths in {paths}",))
+        if self._has_classes and len(roles.labels) == 1 and not found.has_lists:
+            found = replace(found, missing=self._only_in_stray_rows(roles.labels[0], "class"))
         if self._has_classes and not known.label_origins:
             found = found.with_warning(
                 *passed_over.disagreeing_folders(hashable(found.rows["labels"]), listing)

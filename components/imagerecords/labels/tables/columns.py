@@ -10,7 +10,7 @@ from imagerecords.labels.cells import Cell, to_cell
 from imagerecords.labels.tables.table import LABEL_HEADING, NOTE_HEADING
 from imagerecords.labels.types import LabelType
 from imagerecords.options import Options
-from imagerecords.options.splits import SplitColumn
+from imagerecords.options.splits import SplitColumn, names_people
 from imagerecords.wording import some, suggestion
 
 
@@ -146,7 +146,7 @@ def assign_roles(
     split = called_split[0] if called_split and split_from is None else None
     if isinstance(split_from, SplitColumn):
         split = find_column(columns, split_from.column, "--split-from")
-    if len(labels) > 1 and (odd := [column for column in labels if not _is_yes_no(column, or_blank=True)]):
+    if len(labels) > 1 and (odd := [column for column in labels if not is_yes_no(column, or_blank=True)]):
         raise DataError(
             f"With several --label-column, each must hold 0/1 or -1/1. These do not:\n{describe(odd)}"
         )
@@ -156,6 +156,12 @@ def assign_roles(
     if wants_labels and not labels:
         taken = [split, group, *kept.values(), *called_split]
         candidates = [column for column in columns if column not in taken and _could_label(column)]
+        # A bare "subject" or "lesion" may well be what an image shows.
+        ids = [
+            c for c in candidates if names_people(c.name) and not any(map(c.is_called, ("subject", "lesion")))
+        ]
+        if has_folders or len(ids) < len(candidates):
+            candidates = [column for column in candidates if column not in ids]
         if has_folders and all(map(_is_note, candidates)):
             notes = candidates
         else:
@@ -198,7 +204,7 @@ def _label_columns(candidates: list[Column], asked: LabelType | None) -> list[Co
         return called_label
     filled = [column for column in candidates if any(column.distinct())] or candidates[:1]
     if len(filled) <= 1 or (
-        (asked is None or asked.has_classes) and all(_is_yes_no(column, or_blank=False) for column in filled)
+        (asked is None or asked.has_classes) and all(is_yes_no(column, or_blank=False) for column in filled)
     ):
         return filled
     tables = " and ".join(dict.fromkeys(table for column in filled for table in column.tables))
@@ -208,7 +214,7 @@ def _label_columns(candidates: list[Column], asked: LabelType | None) -> list[Co
     )
 
 
-def _is_yes_no(column: Column, or_blank: bool) -> bool:
+def is_yes_no(column: Column, or_blank: bool) -> bool:
     cells = [str(cell) for cell in column.distinct() if cell or not or_blank]
     # Beside 0, a -1 means "unsure", which is neither.
     is_three_way = any(map(_MINUS_ONE.fullmatch, cells)) and any(map(_ZERO.fullmatch, cells))

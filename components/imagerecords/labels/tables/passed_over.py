@@ -34,15 +34,6 @@ def unused_notes(notes: Sequence[Column]) -> str:
     )
 
 
-def unused_groups(columns: Sequence[Column]) -> Iterator[str]:
-    """Yields a warning for the column in which `export` leaves the groups."""
-    for column in columns:
-        if column.heading == "group" and column.tables[0].endswith("metadata.jsonl"):
-            yield (
-                f"The {column} of {column.tables[0]} was not used. --group-by group keeps each in one split."
-            )
-
-
 def disagreeing_folders(labels: Sequence[Names | None], listing: Listing) -> Iterator[str]:
     """Yields a warning if the class folders say something else than the table, whose labels these are."""
     folders = class_folders(listing)

@@ -6,14 +6,15 @@ from dataclasses import replace
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, Names, gap_markers, may_mark_gap
-from imagerecords.labels.label_table import LabelTable
-from imagerecords.labels.tables.columns import Column, is_yes
+from imagerecords.labels.label_table import Grouping, LabelTable
+from imagerecords.labels.tables.columns import Column, describe, is_yes, is_yes_no
 from imagerecords.labels.tables.kept import kept_values
 from imagerecords.labels.tables.label_cells import LabelCells, read_label_cells
 from imagerecords.labels.tables.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.table import Table
 from imagerecords.labels.types import LabelType
 from imagerecords.options import split_names
+from imagerecords.options.splits import names_people
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
@@ -97,6 +98,49 @@ def splits_of_lists(lists: Mapping[str, Table], matcher: Matcher, paths: Sequenc
 
 
 def groups_of_column(column: Column, known: LabelTable) -> LabelTable:
+    """Reads the column that was asked for. An image without a row could be of any group, and is left out."""
+    groups, warnings = _read_groups(column)
+    cells, conflicts = _single_cells(column)
+    verdicts = conflicts | lacking_rows(known, cells, column.tables)
+    found = LabelTable.of(len(known), groups=groups, verdicts=verdicts).with_warning(*warnings)
+    return replace(found, grouping=Grouping(str(column), is_private=names_people(column.name)))
+
+
+def find_groups(columns: Sequence[Column], known: LabelTable) -> LabelTable:
+    """Groups by the columns of patients, subjects or lesions, or by the one in which `export` left groups."""
+    read = {
+        column: _read_groups(column)[0]
+        for column in columns
+        if names_people(column.name)
+        or (column.name == "group" and column.tables[0].endswith("metadata.jsonl"))
+    }
+    # A column that differs in every row still counts, as the next rows may repeat it.
+    widest_first = sorted(
+        (column for column, groups in read.items() if len(set(groups.values())) > 1 and not _is_flag(column)),
+        key=lambda column: len(set(read[column].values())) / len(read[column]),
+    )
+    if not widest_first or known.grouping:
+        return LabelTable.of(len(known))
+    groups = {image: group for column in reversed(widest_first) for image, group in read[column].items()}
+    for column in widest_first[1:]:
+        if len({(own, groups[image]) for image, own in read[column].items()}) > len(
+            set(read[column].values())
+        ):
+            raise DataError(
+                f"Several columns could give the groups that stay in one split, and they disagree:\n"
+                f"{describe(widest_first)}\nName one with --group-by, or give --group-by none."
+            )
+    first = widest_first[0]
+    grouping = Grouping(str(first), is_private=names_people(first.name), is_automatic=True)
+    return replace(LabelTable.of(len(known), groups=groups), grouping=grouping)
+
+
+def _is_flag(column: Column) -> bool:
+    """Tells a column that says whether there is a lesion from one that says which."""
+    return column.is_called("lesion") and is_yes_no(column, or_blank=True)
+
+
+def _read_groups(column: Column) -> tuple[dict[int, str], list[str]]:
     # Ids have digits, as in P12, so a bare NA among them is no id.
     gaps = gap_markers(column.distinct(), lambda text: any(map(str.isdigit, text)))
     column = column.without(gaps)
@@ -117,10 +161,7 @@ def groups_of_column(column: Column, known: LabelTable) -> LabelTable:
     names = {text: each[0] for each in spellings.values() for text in each}
     if not numbers.are_codes(texts) and not (column.has_semicolons and numbers.unclear_points(texts)):
         names |= {text: numbers.tidy(text) for text in texts if numbers.is_number(text)}
-    cells, conflicts = _single_cells(column)
-    groups = {image: names[str(cell)] for image, cell in cells.items() if cell}
-    verdicts = conflicts | lacking_rows(known, cells, column.tables)
-    return LabelTable.of(len(known), groups=groups, verdicts=verdicts).with_warning(*warnings)
+    return {image: names[str(cell)] for image, cell in column.by_image()[0].items() if cell}, warnings
 
 
 def kept_column(name: str, column: Column, known: LabelTable) -> LabelTable:

@@ -15,6 +15,7 @@ from imagerecords.labels.readers.open_images import class_descriptions
 from imagerecords.labels.readers.workbook import read_any_table
 from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
 from imagerecords.options import split_names
+from imagerecords.options.splits import names_people
 from imagerecords.wording import count, some
 
 _HEADINGS = {
@@ -64,6 +65,18 @@ class BoxTables(AnnotationReader):
             "label" in map(str.lower, table.header or ())
             and len(set(paths := table.columns[self._columns(table)["path"]])) == len(paths)
             for table in tables
+        )
+
+    def has_people(self) -> bool:
+        """Tells whether a column that does not name the images may hold patients, subjects or lesions."""
+        likely = [
+            f for f in self.claimed if re.search("(?i)patient|subject|lesion", f.head().partition("\n")[0])
+        ]
+        tables = (_table(content, self.pool) for content in self.pool.contents(likely))
+        return any(
+            names_people(heading) and place not in self._columns(table).values()
+            for table in tables
+            for place, heading in enumerate(table.header or ())
         )
 
     def collect(self, reading: Reading) -> None:

@@ -74,7 +74,7 @@ class Pool:
         if location.uri == listing.files.root:
             return self.around
         if below == location.uri and location.exists():
-            return list(_outside(name, location))
+            return list(_outside(location))
         # What is named is read even if it is hidden or excluded, but not such files within a named folder.
         path = below if below != location.uri else posixpath.normpath(name.replace("\\", "/"))
         inventory = listing.inventory
@@ -84,7 +84,7 @@ class Pool:
             if entry.path.startswith(f"{path}/")
         ]
         if not entries and location.exists():
-            return list(_outside(name, location))
+            return list(_outside(location))
         return [File.of(listing.source, entry) for entry in entries]
 
 
@@ -99,14 +99,14 @@ def folder_entries(folder: Location) -> tuple[Source, list[Entry]]:
     return source, [*_plain(inventory.others), *inventory.images]
 
 
-def _outside(name: str, location: Location) -> Iterator[File]:
+def _outside(location: Location) -> Iterator[File]:
     if not location.is_folder():
         entry = Entry(location.name, location.stat().size or 0)
-        yield File.of(open_folder(location.parent), entry)._replace(name=name)
+        yield File.of(open_folder(location.parent), entry)
         return
     source, entries = folder_entries(location)
     for file in (File.of(source, entry) for entry in entries):
-        yield file._replace(name=f"{name.rstrip('/')}/{file.name}", path=f"{location.name}/{file.path}")
+        yield file._replace(name=f"{location.name}/{file.name}", path=f"{location.name}/{file.path}")
 
 
 def _plain(others: Iterable[Entry]) -> Iterator[Entry]:

@@ -1,0 +1,86 @@
+"""What a conversion owes to the dataset that OUT already holds, and to inputs that lie near it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.errors import DataError, StoreError, UsageError
+from imagerecords.labels.side_files import stored_options
+from imagerecords.reasons import Reason
+from imagerecords.stages.job import Job
+from imagerecords.stages.merge import Listed, renumber_classes
+from imagerecords.stages.output import refuse_within_dataset
+from imagerecords.storage import Location
+from imagerecords.wording import some
+
+# Other values of these make other classes.
+_CLASS_OPTIONS = (
+    *("labels", "label_format", "label_column", "label_separator", "path_pattern", "layout", "exclude"),
+    *("classes", "rename_classes", "keep_classes", "mask_values", "add_images"),
+)
+
+
+def refuse_overlap(inputs: Sequence[Location], out: Location) -> None:
+    """Refuses an OUT that would replace an input, or lie among the shards of a dataset."""
+    for each in inputs:
+        if each.real == out.real and manifest.is_signed(out):
+            raise UsageError(f"{out} is both the input and OUT, and an input is only read. Give another OUT.")
+        if each.is_within(out) and manifest.is_dataset(out):
+            raise UsageError(f"{each} lies within OUT, which each run replaces. Give another OUT.")
+    refuse_within_dataset(out, "OUT", [])
+
+
+def keep_class_ids(listed: Listed, job: Job) -> Listed:
+    """Gives each class the id that it has in OUT, and new classes the next ones."""
+    earlier, labels = _dataset_in_out(job), listed.labels
+    if not earlier or earlier.task != labels.type.task or job.options.labels.classes is not None:
+        return listed
+    gone, options = (
+        set(earlier.class_names) - set(labels.class_names),
+        stored_options(job.options, job.inputs),
+    )
+    is_changed = any(options.get(name) != earlier.options.get(name) for name in _CLASS_OPTIONS)
+    if len(gone) == len(earlier.class_names) or (gone and is_changed):
+        return listed
+    renumbered = renumber_classes(listed, list(dict.fromkeys(earlier.class_names + labels.class_names)))
+    return renumbered._replace(labels=replace(renumbered.labels, warnings=labels.warnings + _about(gone)))
+
+
+def _about(gone: set[str]) -> list[str]:
+    return [f"Classes that no image has any more keep their ids: {some(sorted(gone))}."] if gone else []
+
+
+def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
+    """Refuses to replace a dataset that shares no path and no content with this catalog.
+
+    `content` is the column to judge by: the size, for a quick refusal, and after inspection the digest.
+    """
+    if not (earlier := _dataset_in_out(job)):
+        return
+    root, columns = job.output.root, ["path", content]
+    if any(each.is_folder() and manifest.is_signed(each) for each in job.inputs):
+        columns = [content] if Reason.UNPACKED.value in earlier.summary.ignored else []  # Paths often recur.
+    for name in columns:
+        try:
+            old = catalog.read_catalog(root, [name, "reason"])
+        except StoreError:
+            raise
+        except DataError:  # A rerun is the way to mend a damaged dataset.
+            return
+        written = old[name].filter(old["reason"].is_null())
+        if pc.any(pc.is_in(written, value_set=table[name].drop_null().combine_chunks())).as_py():
+            return
+    job.output.cache.remove()  # Nothing of this run is to stay in the other dataset's folder.
+    raise UsageError(
+        f"{root} holds a dataset that was not made from this input, and may be the only copy. If it is "
+        "one more input, add a new folder as OUT. To replace it, give --replace."
+    )
+
+
+def _dataset_in_out(job: Job) -> DatasetInfo | None:
+    is_kept = not job.options.run.replace and (job.output.root / names.MANIFEST).exists()
+    return manifest.info(job.output.root) if is_kept and manifest.is_signed(job.output.root) else None
