@@ -37,6 +37,7 @@ def predict(model: str, images: str, split: str | None, output: str | None, all_
 
     target = Location.of(output) if output else None
     if target:
+        prediction.check_output(target, Location.of(images))
         target.parent.make_folder()
     table = io.StringIO() if target else sys.stdout
     done = prediction.predict(model, images, split, table, TerminalProgress(), all_scores=all_scores)

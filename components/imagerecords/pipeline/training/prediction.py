@@ -1,32 +1,44 @@
 """A pushed model's answers about any images, as a table. It needs TensorFlow, but not TFX."""
 
 import csv
+import io
 import os
+import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords import serving
-from imagerecords.api.check import unlabelled_images
+from imagerecords.api import conversion
 from imagerecords.dataset import catalog, manifest, names
-from imagerecords.errors import UsageError
+from imagerecords.dataset.example import bare_record
+from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.readers.arrays import ArrayLabels
+from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import Options
 from imagerecords.pipeline.training.scoring import PRESENT, Values
 from imagerecords.reasons import Reason
 from imagerecords.report.review import as_text
 from imagerecords.runners.progress import Progress
+from imagerecords.stages.cache import Cache
+from imagerecords.stages.inspect import inspect
+from imagerecords.stages.output import refuse_within_dataset
+from imagerecords.stages.scan import scan
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
 from imagerecords.validation.batch import Batch
+
+_FILES_AT_ONCE = 256
+_HEADER = re.compile(rb'path,(value|label,score)(,score_[^,\n]*|,("score_[^"]*")("[^"]*")*)*,error\n')
 
 
 @dataclass(frozen=True)
@@ -34,6 +46,14 @@ class Predicted:
     answered: int
     failed: int
     model: Location
+
+
+class _Images(NamedTuple):
+    catalog: pa.Table
+    rows: catalog.Rows
+    """Those that get a line in the table."""
+    files: Callable[[catalog.Rows], Iterator[bytes]]
+    """Yields these images in the form that the model takes."""
 
 
 def predict(
@@ -47,26 +67,43 @@ def predict(
             f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it."
         )
     facts = serving.read_facts(version)
-    with _opened(images, split, facts, progress) as (batch, rows):
-        rows = rows[np.asarray(pc.sort_indices(batch.catalog["path"].take(rows)))]
-        is_sound = batch.catalog["reason"].take(rows).is_null().to_numpy()
-        answers = _answers(version, batch, rows[is_sound], progress)
+    with _opened(images, split, facts, progress) as found:
+        rows = found.rows[np.asarray(pc.sort_indices(found.catalog["path"].take(found.rows)))]
+        is_sound = found.catalog["reason"].take(rows).is_null().to_numpy()
+        answers = _answers(version, found, rows[is_sound], progress)
         columns = ["label", "score"] if facts.class_names else ["value"]
         columns += [f"score_{name}" for name in facts.class_names if all_scores]
-        writer = csv.writer(table, lineterminator="\n")
-        writer.writerow(["path", *columns, "error"])
-        files = (catalog.cells(batch.catalog, name, rows) for name in ("path", "detail"))
+        table.write(_line(["path", *columns, "error"]))
+        files = (catalog.cells(found.catalog, name, rows) for name in ("path", "detail"))
         for path, detail, is_answered in zip(*files, is_sound, strict=True):
             cells = _cells(next(answers), facts, all_scores) if is_answered else [""] * len(columns)
-            writer.writerow([as_text(path), *cells, as_text(detail)])
+            table.write(_line([as_text(path), *cells, as_text(detail)]))
     progress.finish()
     return Predicted(int(is_sound.sum()), int((~is_sound).sum()), version)
+
+
+def check_output(file: Location, images: Location) -> None:
+    """Refuses to write the table over anything but an earlier one, such as a table of labels."""
+    refuse_within_dataset(file, "--output", [file.parent, images])
+    if file.name.lower() == "metadata.csv" and file.is_within(images):
+        raise UsageError(f"{file} would be taken for the images' labels. Give --output another name.")
+    start = next(file.blocks(), b"") if file.stat().is_file else b""
+    if file.is_folder() or (start and not _HEADER.match(start)):
+        raise UsageError(
+            f"The table would overwrite {file}, which `predict` did not write. Give --output another name."
+        )
+
+
+def _line(cells: Sequence[str]) -> str:
+    # The writer quotes a carriage return only while its own lines end in one.
+    csv.writer(text := io.StringIO()).writerow(cells)
+    return text.getvalue().removesuffix("\r\n") + "\n"
 
 
 @contextmanager
 def _opened(
     images: str, split: str | None, facts: serving.ModelFacts, progress: Progress
-) -> Iterator[tuple[Batch, catalog.Rows]]:
+) -> Iterator[_Images]:
     root = manifest.dataset_root(images)
     if root.name.startswith(names.SPLIT_PREFIX) and manifest.is_signed(root.parent):
         root, split = root.parent, split or root.name.removeprefix(names.SPLIT_PREFIX)
@@ -78,21 +115,39 @@ def _opened(
             )
         rows = catalog.live_rows(batch.catalog)
         is_in = pc.equal(batch.catalog["split"].take(rows), batch.info.split_name(split)) if split else None
-        yield batch, rows if is_in is None else rows[is_in.to_numpy()]
+        yield _Images(batch.catalog, rows if is_in is None else rows[is_in.to_numpy()], batch.files)
         return
     if split:
         raise UsageError(
             f"--split is for a converted dataset. For images, give the split's own folder in {root}."
         )
-    with (
-        _as_folder(root) as folder,
-        unlabelled_images(folder, Options(image=facts.options), facts.kind, progress) as batch,
-    ):
-        unread = catalog.where(pc.equal(batch.catalog["reason"], Reason.UNSUPPORTED_FORMAT.value))
-        yield (
-            batch,
-            np.concatenate([catalog.live_rows(batch.catalog), catalog.rejected_rows(batch.catalog), unread]),
-        )
+    with _as_folder(root) as folder, _inspected(folder, facts, progress) as found:
+        yield found
+
+
+@contextmanager
+def _inspected(images: str, facts: serving.ModelFacts, progress: Progress) -> Iterator[_Images]:
+    """Decodes each file by itself. The later stages judge a set as a whole, and would drop or refuse some."""
+    options = replace(Options.from_mapping({"task": NoLabel.task, "max_bad": "100%"}), image=facts.options)
+    with tempfile.TemporaryDirectory(prefix="imagerecords-") as scratch:
+        output = conversion.output_at(Path(scratch, "images"), options)
+        job = conversion.open_job(images, output, options, progress)
+        job = replace(job, labels=ArrayLabels([], NoLabel()), decoder=replace(job.decoder, kind=facts.kind))
+        with output.claim(), Cache.open(job) as cache:
+            with conversion.driver_for(job) as driver:
+                table = inspect(cache.recall(scan(job)[0], progress), job, cache, driver)
+            read = cache.blobs.of_catalog(table)
+
+            def files(rows: catalog.Rows) -> Iterator[bytes]:
+                sizes = (catalog.cells(table, name, rows) for name in ("height", "width"))
+                for file, height, width in zip(read(rows.tolist()), *sizes, strict=True):
+                    if file is None:
+                        raise DataError(f"An image in {images} has just changed. Run the command again.")
+                    yield bare_record(file, height, width) if facts.options.takes_values else file
+
+            unread = catalog.where(pc.equal(table["reason"], Reason.UNSUPPORTED_FORMAT.value))
+            rows = np.concatenate([catalog.live_rows(table), catalog.rejected_rows(table), unread])
+            yield _Images(table, rows, files)
 
 
 @contextmanager
@@ -106,7 +161,7 @@ def _as_folder(images: Location) -> Iterator[str]:
         yield folder
 
 
-def _answers(version: Location, batch: Batch, rows: catalog.Rows, progress: Progress) -> Iterator[Values]:
+def _answers(version: Location, found: _Images, rows: catalog.Rows, progress: Progress) -> Iterator[Values]:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         from imagerecords.pipeline.training import inference
 
@@ -114,9 +169,10 @@ def _answers(version: Location, batch: Batch, rows: catalog.Rows, progress: Prog
     progress.start("Predicting", len(rows))
 
     def answered() -> Iterator[Values]:
-        for files in inference.in_batches(batch.files(rows)):
-            yield from model.on_files(files)
-            progress.advance(len(files))
+        for start in range(0, len(rows), _FILES_AT_ONCE):
+            for files in inference.in_batches(found.files(rows[start : start + _FILES_AT_ONCE])):
+                yield from model.on_files(files)
+                progress.advance(len(files))
 
     return answered()
 
