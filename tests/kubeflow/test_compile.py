@@ -219,6 +219,39 @@ def test_what_kubeflow_cannot_run_in_an_own_pipeline_is_refused(compiled):
 
 
 @pytest.mark.parametrize(
+    "pin",
+    [
+        {"classes": ["a", "b"]},
+        {"baseline": "s3://b/baseline"},
+        {"task": "regression"},
+        {"mask_values": "0=a,9=b"},
+    ],
+)
+def test_spans_compile_once_their_ids_are_pinned_or_are_no_classes(compiled, pin):
+    assert compiled(images="s3://b", root="s3://b/root", input_pattern="span-{SPAN}/*", **pin).tasks
+
+
+def test_spans_without_pinned_ids_are_refused_in_an_own_pipeline(compiled):
+    spans = tfx.proto.Input(splits=[{"name": "all", "pattern": "span-{SPAN}/*"}])
+    for config in (spans, tfx.dsl.experimental.RuntimeParameter("in", str, json_format.MessageToJson(spans))):
+        with pytest.raises(UsageError, match="classes= and baseline="):
+            compiled(own(ImageExampleGen("/photos", input_config=config)))
+
+
+def test_a_spec_replaces_a_spec_and_never_a_config(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (config := Path("pipeline.yaml")).write_text(text := "image: test/image:1\nroot: s3://b/root\n")
+    result = CliRunner().invoke(main, ["compile", "--config", "pipeline.yaml"])
+    assert result.exit_code == 2 and "Give --output another name" in result.output
+    with pytest.raises(UsageError, match="not a pipeline spec"):
+        compile_pipeline(create_pipeline(config=config), config, config=config)
+    assert config.read_text() == text
+    for name in ("first", "second"):
+        compile_pipeline(create_pipeline(config=config, pipeline_name=name), "spec.yaml", config=config)
+    assert Spec("spec.yaml").spec["pipelineInfo"]["name"] == "second"
+
+
+@pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("--last-spans 2", "needs a resolver"),
@@ -240,6 +273,10 @@ def test_what_kubeflow_cannot_run_in_an_own_pipeline_is_refused(compiled):
         ("--volume my.claim=/data", "Use a claim whose name has no dot"),
         ("--secret-file KEY=my.secret/key.json", "Use a secret whose name has no dot"),
         (f"--volume {'a' * 64}=/data", "at most 63 characters"),
+        ("s3://b/photos --train --push-to s3://b/photos/serving", "Give a --push-to outside"),
+        ("s3://b/photos --root s3://b/photos/root", "Give a --root outside"),
+        ("--input-pattern span-{SPAN}/*", "--classes or --baseline"),
+        ("--input-pattern {YYYY}-{MM}-{DD}/* --task detection", "--classes or --baseline"),
         ("-o pipeline.json", "ends in .yaml"),
     ],
 )

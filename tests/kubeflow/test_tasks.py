@@ -23,9 +23,11 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline
 from kubeflow import cluster, pod
 from kubeflow.launcher import Run, image_environment
+from pipeline.training_rig import tinted_photo
 
 PROJECT = Path(__file__).parents[2]
 CLASSES = ("ant", "bée")
+TINTS = {"ant": "red", "bée": "blue"}
 SAMPLE = yaml.safe_load((PROJECT / "configs/kubeflow.yaml").read_text())
 OWN_FOLDER = f"{cluster.BUCKET}/private/{cluster.NAMESPACE}"
 LIMITS = "cpu=1,memory=2Gi"
@@ -70,7 +72,7 @@ def finished(tmp_path_factory, image, stores, tiny_backbone):
     """The sample's pipeline, compiled by the wheel's command, with a baseline and a backbone in a volume."""
     home = tmp_path_factory.mktemp("cluster")
     data = home / "volume"
-    photos = {f"{c}/{n}.jpg": photo(c, (20 + n, 70 - n)) for c in CLASSES for n in range(40)}
+    photos = {f"{c}/{n}.jpg": tinted_photo(TINTS[c], n, (20 + n, 70 - n)) for c in CLASSES for n in range(40)}
     settings = SAMPLE | {"image": "test/image:1", "size": "16x16", "epochs": 15, "resources": LIMITS}
     settings |= {"baseline": str(data / "baseline"), "volume": {"data": str(data)}}
     backbone = shutil.copytree(tiny_backbone, data / "backbone")
@@ -119,7 +121,8 @@ def test_the_pushed_model_in_the_store_classifies_the_photos(finished, stores, t
     artifact = finished.run.folder("Pusher", "pushed_model")
     assert (artifact / "saved_model.pb").read_bytes() == (folder / "saved_model.pb").read_bytes()
     model = tf.saved_model.load(str(folder))
-    answer = model.signatures["serving_default"](images=tf.constant([photo(name) for name in CLASSES]))
+    new = [tinted_photo(TINTS[name], "new", (48, 36)) for name in CLASSES]
+    answer = model.signatures["serving_default"](images=tf.constant(new))
     assert tuple(name.decode() for name in answer["class_name"].numpy()) == CLASSES
 
 
@@ -201,6 +204,7 @@ def test_an_own_pipeline_transforms_what_remote_workers_wrote_in_place(
     example_gen = ImageExampleGen(
         tfx.dsl.experimental.RuntimeParameter("folder", str, f"{folder}/in"),
         input_config=tfx.proto.Input(splits=[{"name": "all", "pattern": "span-{SPAN}/*"}]),
+        classes=sorted(CLASSES),
         beam_arg=remote_beam,
     ).with_id("my_photos")
     schema = tfx.dsl.Importer(

@@ -10,6 +10,7 @@ from sklearn import metrics
 import imagerecords
 from imagerecords.api.check import survey_of
 from imagerecords.pipeline.training.model_report import Scored, render
+from imagerecords.pipeline.training.outcome import Evaluation
 from imagerecords.pipeline.training.scoring import MAX_P_VALUE, scorer_for, wilson
 from imagerecords.storage import Location
 from imagerecords.validation.batch import Batch
@@ -83,7 +84,11 @@ def test_a_thousand_classes_give_a_small_matrix_of_those_that_are_confused(tmp_p
     labels = scorer.labels(batch.catalog, rows, 1000)
     scores = np.eye(1000, dtype=np.float32)[np.where(labels == 777, 123, labels)]
     scored = Scored("eval", rows, labels, scores, scorer.metrics(labels, scores), {})
-    page = render(survey_of(batch), [scored], [])
+    page = render(
+        survey_of(batch),
+        [scored],
+        Evaluation(task="classification", metrics={"eval": scored.metrics}, objections=[]),
+    )
     matrix = re.search(r'<table class="matrix">.*?</table>', page, re.DOTALL)[0]
     assert matrix.count("<tr>") == 16 and re.findall(r'"row" title="&lt;kind (\d+)', matrix)[:2] == [
         "777",

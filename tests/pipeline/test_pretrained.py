@@ -16,10 +16,14 @@ import tensorflow as tf
 from PIL import Image
 
 from annotated import SETS
-from helpers import cli, encode, lay, written
-from imagerecords import DataError, UsageError
+from helpers import cli, encode, lay, photo, written
+from imagerecords import DataError, UsageError, convert, load
 from imagerecords.embedding.backbone import Backbone
-from imagerecords.pipeline.training import fine_tuning
+from imagerecords.pipeline.training import fine_tuning, prediction
+from imagerecords.pipeline.training.data import describe_training_set, training_rows, without_held_out
+from imagerecords.runners.progress import Progress
+from imagerecords.serving import ModelCard
+from imagerecords.storage import Location
 from pipeline.training_rig import train
 from scans import dicom
 
@@ -149,6 +153,33 @@ def test_predict_takes_a_split(first, tmp_path):
     assert f"Predicted {len(rows)} images" in done.stderr
 
 
+def test_predict_gives_a_row_though_nothing_can_be_read_and_quotes_any_name(first, tmp_path):
+    lay(tmp_path, {"cut\r.jpg": photo(1)[:300], "empty.png": b""})
+    prediction.predict(
+        str(first.serving), str(tmp_path), None, text := io.StringIO(), Progress(), all_scores=True
+    )
+    rows = list(csv.DictReader(io.StringIO(text.getvalue(), newline="")))
+    assert [row["path"] for row in rows if row["error"]] == ["cut\r.jpg", "empty.png"]
+
+
+@pytest.mark.parametrize("header", ["path,value,error", 'path,label,score,score_a,"score_""b"",c",error'])
+def test_predict_replaces_only_its_own_table(first, images, tmp_path, header):
+    prediction.check_output(
+        Location.of(lay(tmp_path, {"old.csv": header + "\n"}) / "old.csv"), Location.of(images)
+    )
+    labels = lay(tmp_path, {"labels.csv": "path,label\n1.jpg,red\n"}) / "labels.csv"
+    done = cli("predict", first.serving, images, "-o", labels)
+    assert done.returncode == 2 and "would overwrite" in done.stderr
+    assert labels.read_text() == "path,label\n1.jpg,red\n"
+
+
+def test_a_pushed_model_holds_no_path_of_this_machine(first, tmp_path_factory):
+    for folder in (first.serving, Path(first.artifacts["pushed_model"])):
+        files = [file for file in folder.rglob("*") if file.is_file()]
+        assert len(files) > 4
+        assert not [file for file in files if bytes(tmp_path_factory.getbasetemp()) in file.read_bytes()]
+
+
 def test_predict_names_a_missing_model(tmp_path):
     done = cli("predict", tmp_path, tmp_path)
     assert done.returncode == 2 and "There is no model in" in done.stderr
@@ -165,7 +196,8 @@ def test_a_clearly_worse_model_is_held_back_unless_that_is_allowed(first, images
     with pytest.raises(DataError, match="clearly worse"):
         train(images, tmp_path, require_blessing=True, **given)
     assert len(list((tmp_path / "serving").iterdir())) == 1
-    assert train(images, tmp_path, allow_worse=True, **given).outcome.pushed_to
+    pushed = train(images, tmp_path, allow_worse=True, **given).outcome
+    assert pushed.pushed_to and "against 66.7%.\n--allow-worse overruled this:" in pushed.describe()
     assert len(list((tmp_path / "serving").iterdir())) == 2
 
 
@@ -195,7 +227,8 @@ def test_a_rerun_after_corrections_embeds_nothing(images, tiny_backbone, tmp_pat
         images, tmp_path, {"label_column": "label", "corrections": str(tmp_path / "fix.csv")}, **given
     )
     assert not again.cached and again.outcome.accuracy == 1
-    assert again.outcome.pushed_to, "A model that knows a new class beats one that does not."
+    assert "against 100.0%" in again.outcome.comparison
+    assert not again.outcome.pushed_to and "was trained on: 'red'" in again.outcome.describe()
 
 
 @pytest.mark.parametrize("pretrained", [True, False])
@@ -225,7 +258,7 @@ def test_a_number_trains(tiny_backbone, tmp_path, pretrained):
 
 
 def test_fine_tuning_resumes_and_never_reads_eval(images, tiny_backbone, tmp_path, monkeypatch, capfd):
-    save, load, splits = fine_tuning._save, fine_tuning.imagerecords.load, set()
+    save, splits = fine_tuning._save, set()
 
     def dying(file, variables, losses):
         save(file, variables, losses)
@@ -242,12 +275,44 @@ def test_fine_tuning_resumes_and_never_reads_eval(images, tiny_backbone, tmp_pat
     with pytest.raises(KeyboardInterrupt):
         train(*given, fine_tune=True, epochs=3)
     assert "Fine-tuning, epoch 2 of 3: accuracy" in capfd.readouterr().err
-    assert train(*given, fine_tune=True, epochs=3).outcome.accuracy == 1
+    resumed = train(*given, fine_tune=True, epochs=3)
+    assert resumed.outcome.accuracy == 1
+    labels = [int(label) for _, label in load(resumed.artifacts["examples"], fine_tuning.FITTED)]
+    card = ModelCard.read(Location.of(resumed.outcome.pushed_to))
+    assert list(card.class_counts.values()) == np.bincount(labels).tolist()
     said = capfd.readouterr().err
     assert (
         "Resuming after epoch 2" in said and "Fine-tuning, epoch 3" in said and "tuning, epoch 2" not in said
     )
     assert splits == {"train"}
+
+
+def test_the_head_learns_from_what_the_reader_gives_of_each_span(images, tmp_path):
+    few = lay(tmp_path / "few", {f"{name}/1.jpg": photo(name) for name in COLOURS})
+    spans = {"a": (images, 1), "b": (images, 2), "c": (few, 0)}
+    for name, (folder, seed) in spans.items():
+        convert(folder, tmp_path / name, seed=seed, split="train=1", shard_size="20KB")
+
+    def fitted(names):
+        return without_held_out(describe_training_set([f"{tmp_path / each}/Split-train/*" for each in names]))
+
+    paths = [
+        p for span, rows in training_rows(fitted("ab")) for p in span.catalog["path"].take(rows).to_pylist()
+    ]
+    read = load([tmp_path / "a", tmp_path / "b"], fine_tuning.FITTED, shuffle=False, features=["filename"])
+    assert sorted(paths) == sorted(more["filename"].numpy().decode() for more, _ in read)
+    assert fitted("ac") is None
+
+
+def test_fine_tuning_keeps_the_frozen_backbone_if_no_group_can_be_held_out(tiny_backbone, tmp_path, capfd):
+    rows = [(f"{n}.jpg", list(COLOURS)[n % 3], ("train", "val")[n % 2]) for n in range(60)]
+    files = {
+        f"{split}/{label}/{name}": tinted(COLOURS[label], n) for n, (name, label, split) in enumerate(rows)
+    }
+    conversion = {"path_pattern": "(?P<split>(?P<group>[^/]+))/(?P<label>[^/]+)/"}
+    outcome = train(lay(tmp_path / "in", files), tmp_path, conversion, tiny_backbone, fine_tune=True).outcome
+    assert "too few groups" in capfd.readouterr().err
+    assert ModelCard.read(Location.of(outcome.pushed_to)).class_counts == dict.fromkeys(COLOURS, 10)
 
 
 def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, tiny_backbone, tmp_path):
@@ -271,7 +336,12 @@ def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, ti
 def test_own_code_trains_on_boxes(tmp_path):
     folder, file = lay(tmp_path / "in", SETS["detection"]), lay(tmp_path, {"own.py": DETECTOR}) / "own.py"
     outcome = train(folder, tmp_path, run_fn=file).outcome
-    assert "no built-in metrics for detection" in outcome.describe()
+    assert (
+        "not pushed:\n  It was not scored, as there are no built-in metrics for detection"
+        in outcome.describe()
+    )
+    assert Path(train(folder, tmp_path, run_fn=file).artifacts["blessing"], "NOT_BLESSED").exists()
+    outcome = train(folder, tmp_path, run_fn=file, allow_worse=True).outcome
     assert tf.saved_model.load(outcome.pushed_to).boxes.numpy() > 5
     with pytest.raises(UsageError, match="--run-fn"):
         train(folder, tmp_path)

@@ -24,7 +24,7 @@ def test_prints_a_line_per_step_and_keeps_the_noise_in_a_log(first_run):
 
 
 def test_ends_with_anomalies_and_artifacts(first_run):
-    assert "No anomalies" in first_run.result.stdout
+    assert "The schema was inferred from this same data" in first_run.result.stdout
     assert str(artifact(first_run, "ImageExampleGen", "examples")) in first_run.result.stdout
     assert str(artifact(first_run, "SchemaGen", "schema")) in first_run.result.stdout
 
@@ -76,13 +76,19 @@ def test_a_problem_inside_the_executor_is_a_plain_message(tmp_path):
     [
         ("missing", "root", [], "missing"),
         ("photos", "photos/root", [], "inside"),
+        ("photos", "root", ["--train", "--push-to", "photos/serving"], "Give a --push-to outside"),
+        ("photos", "root", ["--train", "--push-to", "model"], "is itself a model"),
+        ("photos", "model/root", ["--add-images", "model"], "Give a --root outside model"),
         ("photos", "root[1]", [], "pattern"),
         ("photos", "photos.txt", [], "photos.txt"),
         ("photos", "root", ["--compression", "zlib"], "zlib"),
         ("photos", "root", ["--pipeline-name", "a/b"], "a/b"),
     ],
 )
-def test_a_bad_call_is_refused_before_anything_is_written(tmp_path, images, root, flags, message):
+def test_a_bad_call_is_refused_before_anything_is_written(
+    tmp_path, monkeypatch, images, root, flags, message
+):
+    monkeypatch.chdir(lay(tmp_path, {"model/saved_model.pb": b"graph"}))
     lay(tmp_path / "photos", ["ants/1.jpg", "bees/1.jpg"])
     (tmp_path / "photos.txt").write_text("mine")
     before = sorted(tmp_path.rglob("*"))

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from tfx.types import standard_artifacts
 
-from helpers import lay, photo
+from helpers import lay
 from imagerecords import DataError, UsageError
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
@@ -21,7 +21,7 @@ from imagerecords.pipeline.training.blessing import measure
 from imagerecords.pipeline.training.scoring import MAX_P_VALUE
 from imagerecords.pipeline.training.settings import TrainOptions, check_training
 from imagerecords.pipeline.workspace import write_digits
-from pipeline.training_rig import train
+from pipeline.training_rig import tinted_photo, train
 
 CLIENT = """
 import json, pathlib, sys
@@ -140,7 +140,8 @@ def test_an_own_model_trains_on_renamed_one_hot_raw_records_and_again_when_edite
 
 
 def test_the_built_in_model_takes_photos_of_mixed_sizes_and_one_hot_labels(tmp_path):
-    files = {f"{c}/{n}.jpg": photo(c, (70 + n, 130 - n)) for c in ("ant", "bée") for n in range(40)}
+    tints = {"ant": "red", "bée": "blue"}
+    files = {f"{c}/{n}.jpg": tinted_photo(tints[c], n, (70 + n, 130 - n)) for c in tints for n in range(40)}
     conversion = {"label_encoding": "one-hot"}
     outcome = train(lay(tmp_path / "in", files), tmp_path / "root", conversion, epochs=6).outcome
     assert outcome.accuracy == 1

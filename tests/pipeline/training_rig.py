@@ -1,11 +1,14 @@
 """Runs ImageExampleGen and the three steps of training on the real LocalDagRunner."""
 
+import io
 from dataclasses import replace
 from types import SimpleNamespace
 
+from PIL import Image
 from tfx.orchestration.metadata import sqlite_metadata_connection_config
 from tfx.orchestration.pipeline import Pipeline
 
+from helpers import encode, photo
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
@@ -16,17 +19,23 @@ from imagerecords.pipeline.training.outcome import TrainingOutcome
 from imagerecords.pipeline.training.settings import TrainOptions
 
 
+def tinted_photo(colour, number, size):
+    """Returns a JPEG that is no copy of another, and whose class a model can tell by its colour."""
+    scene = Image.open(io.BytesIO(photo((colour, number), size)))
+    return encode(Image.blend(scene, Image.new("RGB", scene.size, colour), 0.7), "JPEG")
+
+
 def train(images, root, conversion=None, backbone=None, **settings):
     example_gen = ImageExampleGen(str(images), **(conversion or {}))
     examples = example_gen.outputs["examples"]
-    settings = build(TrainOptions, {"train": True, **settings})
+    settings = build(TrainOptions, {"train": True, "push_to": root / "serving", **settings})
     components = training_components(
         examples=examples,
         latest_examples=examples,
         schema=None,
         settings=replace(settings, backbone=str(backbone)) if backbone else settings,
         options=Options.from_mapping(conversion or {}),
-        root=root,
+        is_local=True,
         beam_args=step_flags(),
     )
     pipeline = Pipeline(
@@ -40,5 +49,8 @@ def train(images, root, conversion=None, backbone=None, **settings):
     artifacts = {key: folder for step in steps for key, folder in step.artifacts.items()}
     cached = {step.name for step in steps if step.cached}
     return SimpleNamespace(
-        outcome=TrainingOutcome.of(artifacts), cached=cached, root=root, artifacts=artifacts
+        outcome=TrainingOutcome.of(artifacts, steps[-1].pushed_to),
+        cached=cached,
+        root=root,
+        artifacts=artifacts,
     )

@@ -46,13 +46,13 @@ def compile(images: str | None, settings: dict[str, Any], output: str) -> None:
       imagerecords compile s3://data/photos --image my-team/imagerecords:1 --train
       imagerecords compile --config configs/kubeflow.yaml -o pipeline.yaml
     """
-    from imagerecords.pipeline.kubeflow.spec_file import check_file_name
+    from imagerecords.pipeline.kubeflow.spec_file import check_output
 
     if images is not None:
         settings = settings | {"images": images}
     parsed, _, cluster = parse_cluster_settings(settings)
     require_image(cluster)
-    check_file_name(output)
+    check_output(output)
     extras.require("kubeflow")
     extras.require("tfx")
     with tempfile.TemporaryDirectory() as scratch, diverted_output(Path(scratch, "imports.log")):

@@ -13,8 +13,7 @@ from imagerecords.cli.summary import describe, print_differences, print_warnings
 from imagerecords.errors import DataError
 from imagerecords.example_gen.progress import reporting_to
 from imagerecords.options import Options
-from imagerecords.pipeline.settings import SETTING_GROUPS, parse_settings
-from imagerecords.pipeline.training.settings import TrainOptions
+from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.streams import diverted_output
 from imagerecords.wording import count, printable
@@ -47,11 +46,15 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     training = parsed.training
     extras.require("tfx")
     from imagerecords.pipeline.workspace import prepare_workspace
+    from imagerecords.stages.output import refuse_within_dataset
+    from imagerecords.storage import Location
     from imagerecords.validation.baseline import check_will_save
 
     if parsed.validation.save_baseline:
+        inputs = map(Location.of, filter(None, (parsed.images, *options.inputs.add_images)))
+        refuse_within_dataset(Location.of(parsed.validation.save_baseline), "--save-baseline", inputs)
         check_will_save(parsed.validation.save_baseline, options)
-    workspace = prepare_workspace(parsed)
+    workspace = prepare_workspace(parsed, options)
     if options.embedding.embed or training.uses_backbone:
         extras.require("pretrained")
         from imagerecords.embedding.weights import Weights
@@ -66,7 +69,7 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
 
     print_warnings(outcome.dataset)
     print_differences(outcome.gate_warnings or ())
-    click.echo(outcome.to_json() if as_json else printable(_closing_summary(outcome, training)))
+    click.echo(outcome.to_json() if as_json else printable(_closing_summary(outcome, parsed)))
     if folder := parsed.validation.save_baseline:
         kept = ", and kept your edited schema" if outcome.save_baseline(folder) else ""
         click.echo(printable(f"Saved the baseline in {folder}{kept}."), err=True)
@@ -114,11 +117,15 @@ def _print_step(terminal: TextIO, step: "Step") -> None:
     click.echo(f"{step.name:<18}  {result}", file=terminal)
 
 
-def _closing_summary(outcome: "Outcome", training: TrainOptions) -> str:
-    anomalies = outcome.anomalies
+def _closing_summary(outcome: "Outcome", settings: Settings) -> str:
+    anomalies, training = outcome.anomalies, settings.training
     lines = ["", describe(outcome.dataset), ""]
-    lines.append(f"{count(len(anomalies), 'anomaly', 'anomalies')}:" if anomalies else "No anomalies.")
-    lines += [f"  {each}" for each in anomalies]
+    if anomalies:
+        lines += [f"{count(len(anomalies), 'anomaly', 'anomalies')}:", *(f"  {each}" for each in anomalies)]
+    elif settings.validation.baseline:
+        lines.append("No anomalies against the baseline's schema.")
+    else:
+        lines.append("The schema was inferred from this same data. To find anomalies, give a --baseline.")
     if outcome.gate_warnings is not None:
         lines += verdict_lines("passed the gate", outcome.gate_warnings, outcome.gate_unchecked)
     if outcome.training:

@@ -19,6 +19,7 @@ from imagerecords.errors import UsageError
 from imagerecords.example_gen.options import decode_options
 from imagerecords.example_gen.spans import Pattern, SpanId, choose_span
 from imagerecords.example_gen.spec import BASELINE_KEY, EARLIER_CLASSES_KEY, OPTIONS_KEY, READY_FILE_KEY
+from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import Options, split_names
 from imagerecords.options.records import META_KEY_PREFIX
 from imagerecords.sources.opening import Selection
@@ -49,6 +50,22 @@ def check_arguments(properties: Mapping[str, Any]) -> None:
     arguments = _read_arguments(known)
     if INPUT_CONFIG_KEY in known and known.get(RANGE_CONFIG_KEY):
         _require_spans(arguments)
+
+
+def check_ids_pinned(properties: Mapping[str, Any]) -> None:
+    """Refuses spans that would each number their own classes, as they do where no driver runs."""
+    # A runtime parameter is judged by its default.
+    config = getattr(properties.get(INPUT_CONFIG_KEY), "default", properties.get(INPUT_CONFIG_KEY))
+    arguments = _read_arguments({OPTIONS_KEY: properties[OPTIONS_KEY], INPUT_CONFIG_KEY: config})
+    labels = arguments.options.labels
+    has_classes = labels.asked_task is None or LABEL_TYPES[labels.asked_task].has_classes
+    is_pinned = labels.classes or labels.mask_values or properties.get(BASELINE_KEY)
+    if (arguments.has_spans or properties.get(RANGE_CONFIG_KEY)) and has_classes and not is_pinned:
+        raise UsageError(
+            "On a cluster, a span does not inherit the class ids of the one before it, so a new or missing "
+            "class would shift the others. Pin them with --classes or --baseline, which in Python are "
+            "classes= and baseline=. If the labels are not classes, give --task."
+        )
 
 
 def _require_spans(arguments: Arguments) -> None:

@@ -53,7 +53,8 @@ def create_pipeline(
     settings, options = parse_settings(gather_settings(config, {"images": images, **keywords}))
     if settings.validation.save_baseline:
         raise UsageError("Only `imagerecords run` saves a baseline. Leave save_baseline out here.")
-    workspace = prepare_workspace(settings)
+    workspace = prepare_workspace(settings, options)
+    settings = replace(settings, training=replace(settings.training, push_to=workspace.serving))
     return Pipeline(
         pipeline_name=settings.pipeline_name,
         pipeline_root=str(workspace.root),
@@ -61,7 +62,7 @@ def create_pipeline(
             workspace.images,
             settings,
             options,
-            local_root=str(workspace.root),
+            is_local=True,
             beam_args=step_flags(options.run.beam_arg),
             input_config=input_config,
             output_config=output_config,
@@ -77,7 +78,7 @@ def pipeline_steps(
     settings: Settings,
     options: Options,
     *,
-    local_root: str | None,
+    is_local: bool,
     beam_args: Sequence[str] = (),
     input_config: example_gen_pb2.Input | None = None,
     output_config: example_gen_pb2.Output | None = None,
@@ -85,7 +86,7 @@ def pipeline_steps(
 ) -> list[BaseNode]:
     """Returns the steps that every runner runs. `beam_args` are for those after ImageExampleGen.
 
-    Without a `local_root` the steps are for a cluster: no data is read, and equal arguments give equal steps.
+    For a cluster, no data is read, and equal arguments give equal steps.
     """
     baseline = Location.of(settings.validation.baseline) if settings.validation.baseline else None
     # Embedding has a step of its own. The conversion does it too only where its findings shape the dataset.
@@ -102,7 +103,7 @@ def pipeline_steps(
     examples = example_gen.outputs["examples"]
     statistics_gen = StatisticsGen(examples).with_beam_pipeline_args(list(beam_args))
     statistics = statistics_gen.outputs["statistics"]
-    digest = checked_digest(baseline) if baseline and local_root else None
+    digest = checked_digest(baseline) if baseline and is_local else None
     schema_gen = BaselineSchema(examples, baseline, digest) if baseline else SchemaGen(statistics=statistics)
     schema = schema_gen.outputs["schema"]
     validator = ExampleValidator(statistics=statistics, schema=schema)
@@ -142,7 +143,7 @@ def pipeline_steps(
         schema=schema,
         settings=settings.training,
         options=options,
-        root=local_root,
+        is_local=is_local,
         beam_args=beam_args,
     )
     trainer.add_upstream_node(last_check)

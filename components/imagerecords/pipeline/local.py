@@ -42,6 +42,8 @@ class Step:
     cached: bool
     seconds: float
     artifacts: dict[str, str]
+    pushed_to: str | None = None
+    """Where a Pusher put the model."""
 
 
 def run_steps(pipeline: Pipeline, on_step: Callable[[Step], None]) -> list[Step]:
@@ -83,13 +85,17 @@ class _StepRunner(LocalDagRunner):  # type: ignore[misc]
             store = metadata.store
             run = store.get_context_by_type_and_name(PIPELINE_RUN_CONTEXT_TYPE_NAME, self._run_id)
             execution = max(store.get_executions_by_context(run.id), key=lambda each: each.id)
-            artifacts = {
-                event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0].uri
+            outputs = {
+                event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
                 for event in store.get_events_by_execution_ids([execution.id])
                 if event.type == metadata_store_pb2.Event.OUTPUT
             }
         cached = execution.last_known_state == metadata_store_pb2.Execution.CACHED
-        return Step(name, cached, seconds, artifacts)
+        pushed = outputs.get("pushed_model")
+        destination = pushed.custom_properties["pushed_destination"].string_value if pushed else None
+        return Step(
+            name, cached, seconds, {key: each.uri for key, each in outputs.items()}, destination or None
+        )
 
 
 @dataclass(frozen=True)
@@ -134,7 +140,7 @@ class Outcome:
             read_anomalies(artifacts["anomalies"], dataset),
             verdict.warnings if verdict else None,
             verdict.unchecked if verdict else [],
-            TrainingOutcome.of(artifacts) if "model" in artifacts else None,
+            TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
         )
 
     def save_baseline(self, folder: str) -> bool:

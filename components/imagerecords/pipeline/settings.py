@@ -4,8 +4,10 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
 
+from imagerecords.errors import UsageError
 from imagerecords.example_gen.options import component_options
 from imagerecords.findings.policy import FindingOptions
 from imagerecords.options import OPTION_NAMES, Options, values
@@ -105,3 +107,22 @@ def parse_settings(given: Mapping[str, Any]) -> tuple[Settings, Options]:
     settings.findings.refuse_unmeasured(options.to_mapping())
     check_training(settings.training, options)
     return settings, options
+
+
+def check_outputs_apart(settings: Settings, options: Options) -> None:
+    """Refuses a root or a folder for models that lies among the images. It opens nothing."""
+    # A pattern that starts with a name or a number reads only such folders.
+    reads_all = (settings.spans.input_pattern or "*").startswith(("*", "?", "["))
+    for name, output in (("--root", settings.root), ("--push-to", settings.training.push_to)):
+        for images in filter(None, (settings.images, *options.inputs.add_images) if output else ()):
+            inner, outer = _resolved(str(output)), _resolved(images)
+            if inner == outer or (inner.is_relative_to(outer) and (reads_all or images != settings.images)):
+                raise UsageError(
+                    f"{output} is inside the images' folder, so each run would read the files of the last. "
+                    f"Give a {name} outside {images}."
+                )
+
+
+def _resolved(path: str) -> PurePosixPath:
+    path = path.removeprefix("file://")
+    return PurePosixPath(path if "://" in path else os.path.realpath(os.path.expanduser(path)))

@@ -9,7 +9,9 @@ import numpy as np
 from PIL import Image
 
 from imagerecords.errors import UsageError
-from imagerecords.pipeline.settings import Settings
+from imagerecords.options import Options
+from imagerecords.pipeline.settings import Settings, check_outputs_apart
+from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location, permissions
 from imagerecords.validation import baseline
 
@@ -24,6 +26,8 @@ class Workspace:
     images: str
     """A path or a URI."""
     root: Path
+    serving: str | None
+    """The folder that models are pushed to, if any is trained."""
 
     @property
     def metadata(self) -> Path:
@@ -34,13 +38,15 @@ class Workspace:
         return self.root / "run.log"
 
 
-def prepare_workspace(settings: Settings) -> Workspace:
+def prepare_workspace(settings: Settings, options: Options) -> Workspace:
     """Checks the paths, makes the root, and writes the sample digits there if no images are named."""
     root = _local_root(settings.root)
     if character := _PATTERN_CHARACTER.search(str(root)):
         raise UsageError(f"TFX would read the '{character[0]}' in {root} as a pattern. Give another --root.")
     digits = root / "sample-digits"
-    images = str(digits) if settings.images is None else _checked_images(settings.images, root)
+    images = str(digits) if settings.images is None else _checked_images(settings.images)
+    check_outputs_apart(settings, options)
+    serving = _checked_serving(settings, root) if settings.training.train else None
     if settings.validation.baseline:
         baseline.read_profile(Location.of(settings.validation.baseline))
     try:
@@ -48,13 +54,11 @@ def prepare_workspace(settings: Settings) -> Workspace:
     except OSError as problem:
         raise UsageError(f"Cannot make the folder {root}: {problem.strerror}. Give another --root.") from None
     permissions.probe(Location.of(root), "--root")
-    if settings.training.train:
-        permissions.probe(
-            Location.of(settings.training.push_to or root / "serving"), "--push-to", deletes=False
-        )
+    if serving:
+        permissions.probe(Location.of(serving), "--push-to", deletes=False)
     if settings.images is None:
         write_digits(digits)
-    return Workspace(images, root)
+    return Workspace(images, root, serving)
 
 
 def _local_root(given: str) -> Path:
@@ -73,16 +77,20 @@ def _local_root(given: str) -> Path:
     return Path(Location.of(given).path)
 
 
-def _checked_images(given: str, root: Path) -> str:
+def _checked_images(given: str) -> str:
     images = Location.of(given)
     if not images.exists():
         raise UsageError(f"There is no folder {images}. Give the folder or archive that holds the images.")
-    if not images.is_remote and root.resolve().is_relative_to(Path(images.path).resolve()):
-        raise UsageError(
-            f"The pipeline's root, {root}, is inside the images' folder, so each run would read the files "
-            f"of the last. Give a --root outside {images}."
-        )
     return images.uri
+
+
+def _checked_serving(settings: Settings, root: Path) -> str:
+    # A model of the sample digits must never take the place of the user's own.
+    default = root / ("sample-serving" if settings.images is None else "serving")
+    folder = Location.of(settings.training.push_to or default)
+    if (folder / SAVED_MODEL).exists():
+        raise UsageError(f"{folder} is itself a model. Give --push-to the folder of the numbered versions.")
+    return folder.uri
 
 
 def write_digits(folder: Path) -> None:

@@ -24,6 +24,7 @@ from tfx.orchestration.pipeline import Pipeline
 
 from imagerecords.errors import UsageError
 from imagerecords.example_gen import ImageExampleGen
+from imagerecords.example_gen.arguments import check_ids_pinned
 from imagerecords.options.declaration import declared, refuse_unknown
 from imagerecords.pipeline.beam_steps import step_flags
 from imagerecords.pipeline.definition import pipeline_steps
@@ -38,13 +39,14 @@ from imagerecords.pipeline.kubeflow.settings import (
     parse_cluster_settings,
     require_image,
 )
-from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_file_name
+from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
 from imagerecords.pipeline.settings import gather_settings
 from imagerecords.pipeline.training.pusher import push_folders
 from imagerecords.pipeline.validation.baseline_schema import BaselineSchema
 from imagerecords.pipeline.validation.comparison import BaselineComparison
 from imagerecords.pipeline.validation.gate import ValidationGate
 from imagerecords.runners.beam.flags import Flags
+from imagerecords.storage import Location
 
 Json = dict[str, Any]
 
@@ -66,17 +68,18 @@ def compile_pipeline(
 
     Args:
         pipeline: Its root is on minio://, s3:// or gs://, or is "" for the one that Kubeflow gives the run.
-        output: The .yaml file to write.
+        output: The .yaml file to write. If it exists, it must be a spec.
         config: A YAML file of `imagerecords compile`, of which only the keywords below are used.
         **keywords: `image`, which is required, and `gpu_image`, `platform`, `resources`, `env`, `secret`,
             `secret_file` and `volume`. They win over the file, unless None.
 
     Raises:
-        UsageError: An argument is unknown or has a bad value, or the platform cannot run a component.
+        UsageError: An argument is unknown or has a bad value, the platform cannot run a component, or
+            nothing pins the class ids of spans.
     """
     refuse_unknown(keywords, declared(KubeflowOptions))
     cluster = parse_cluster_options(gather_settings(config, keywords))
-    check_file_name(output)
+    check_output(output)
     root = pipeline.pipeline_info.pipeline_root
     check_name_and_root(pipeline.pipeline_info.pipeline_name, root, cluster)
     where = root or "the cluster's own root"
@@ -113,10 +116,10 @@ def compile_pipeline(
     if not cluster.is_vertex:
         _rename_tasks_for_argo(spec["root"]["dag"])
     documents = [spec, platform] if (platform := pods.platform_spec(containers, cluster)) else [spec]
-    Path(output).parent.mkdir(parents=True, exist_ok=True)
-    Path(output).write_text(yaml.safe_dump_all(documents, sort_keys=True), "utf-8")
+    Location.of(output).parent.make_folder()
+    Location.of(output).write_bytes(yaml.safe_dump_all(documents, sort_keys=True).encode())
     if file_for_tfx:
-        file_for_tfx.write_text(json.dumps(spec, sort_keys=True), "utf-8")
+        Location.of(file_for_tfx).write_bytes(json.dumps(spec, sort_keys=True).encode())
 
 
 def _is_copying_importer(node: BaseNode | None, cluster: KubeflowOptions) -> bool:
@@ -126,6 +129,8 @@ def _is_copying_importer(node: BaseNode | None, cluster: KubeflowOptions) -> boo
 
 
 def _check_node(node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
+    if isinstance(node, ImageExampleGen):
+        check_ids_pinned(node.exec_properties)
     if isinstance(node, Resolver) and not cluster.is_vertex:
         raise UsageError(
             f"{node.id} is a resolver, which Kubeflow cannot run. Take it out, or name the artifact with "
@@ -227,9 +232,11 @@ def create_pipeline(
     # The later steps open their artifacts with TensorFlow, so remote workers can reach them on gs:// alone.
     can_follow = Flags(options.run.beam_arg).is_local or settings.root.startswith("gs://")
     beam_args = step_flags(options.run.beam_arg if can_follow else ())
+    steps = pipeline_steps(folder, settings, options, is_local=False, beam_args=beam_args)
+    check_ids_pinned(steps[0].exec_properties)
     return Pipeline(
         pipeline_name=settings.pipeline_name,
         pipeline_root=settings.root,
-        components=pipeline_steps(folder, settings, options, local_root=None, beam_args=beam_args),
+        components=steps,
         enable_cache=settings.cache,
     )

@@ -9,7 +9,13 @@ from imagerecords.errors import UsageError
 from imagerecords.options import OPTION_NAMES, Options, values
 from imagerecords.options.declaration import build_part, declared, flag, option, refuse_unknown
 from imagerecords.pipeline.kubeflow.resources import Resources, parse_resources
-from imagerecords.pipeline.settings import SETTING_NAMES, PipelineOptions, Settings, parse_settings
+from imagerecords.pipeline.settings import (
+    SETTING_NAMES,
+    PipelineOptions,
+    Settings,
+    check_outputs_apart,
+    parse_settings,
+)
 from imagerecords.pipeline.training import user_code
 
 # This run parameter names the input folder.
@@ -189,6 +195,7 @@ def parse_cluster_settings(given: Mapping[str, Any]) -> tuple[Settings, Options,
         if path is not None:
             check_reachable(name, path)
     _check_lasting(settings.training.push_to, cluster)
+    check_outputs_apart(settings, options)
     return settings, options, cluster
 
 

@@ -32,6 +32,19 @@ def check_file_name(path: str | os.PathLike[str]) -> None:
         raise UsageError(f"A spec cannot be called {path}: give a local file whose name ends in .yaml.")
 
 
+def check_output(path: str | os.PathLike[str]) -> None:
+    """Refuses to write a spec over anything but an earlier spec, such as the config that it comes from."""
+    check_file_name(path)
+    file = Path(path).expanduser()
+    if file.exists() and file.stat().st_size:
+        try:
+            SpecFile.read(str(file))
+        except UsageError:
+            raise UsageError(
+                f"The spec would overwrite {path}, which is not a pipeline spec. Give --output another name."
+            ) from None
+
+
 @dataclass(frozen=True, kw_only=True)
 class SpecFile:
     path: str

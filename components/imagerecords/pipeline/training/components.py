@@ -29,13 +29,10 @@ def training_components(
     schema: BaseChannel | None,
     settings: TrainOptions,
     options: Options,
-    root: str | os.PathLike[str] | None,
+    is_local: bool,
     beam_args: Sequence[str],
 ) -> list[BaseNode]:
-    """Returns a Trainer on all of `examples`, an Evaluator on `latest_examples`, and a Pusher.
-
-    `root` is that of a local pipeline, and None on a cluster, where there is no default folder to push to.
-    """
+    """Returns a Trainer on all of `examples`, an Evaluator on `latest_examples`, and a Pusher."""
     check_training(settings, options)
     trainer = Trainer(
         examples=examples,
@@ -46,11 +43,10 @@ def training_components(
     model = trainer.outputs["model"]
     evaluator = Evaluator(examples=latest_examples, model=model, settings=settings)
     evaluator.with_beam_pipeline_args(list(beam_args))
-    destination = settings.push_to or (root and os.path.join(root, "serving"))
     pusher = Pusher(
-        Location.of(destination) if destination else None,
+        Location.of(settings.push_to) if settings.push_to else None,
         settings,
-        defeat_cache=root is not None,
+        defeat_cache=is_local,
         model=model,
         model_blessing=evaluator.outputs["blessing"],
         examples=latest_examples,

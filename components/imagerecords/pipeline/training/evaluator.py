@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 import apache_beam as beam
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow_model_analysis as tfma
 from tfx.components.evaluator import constants, executor
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
@@ -23,12 +25,13 @@ from tfx.utils import path_utils
 from tfx_bsl.public import tfxio
 
 from imagerecords.api.check import survey_of
+from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, to_mapping
-from imagerecords.options.split_names import EVAL, TEST
+from imagerecords.options.split_names import EVAL, TEST, TRAIN
 from imagerecords.pipeline.beam_steps import Artifacts, ShippingExecutor
 from imagerecords.pipeline.training import inference, model_report
 from imagerecords.pipeline.training.blessing import eval_config
@@ -65,9 +68,8 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
             missing = [] if is_saved else ["Its run_fn left no SavedModel in fn_args.serving_model_dir."]
             evaluation = Evaluation(task=batch.info.task, metrics={}, objections=missing)
         evaluation.write(folder)
-        _bless(
-            artifact_utils.get_single_instance(output_dict[BLESSING_KEY]), trained, not evaluation.objections
-        )
+        is_blessed = evaluation.is_scored and not evaluation.objections
+        _bless(artifact_utils.get_single_instance(output_dict[BLESSING_KEY]), trained, is_blessed)
 
     def _evaluate(
         self, model: Location, batch: Batch, settings: TrainOptions, folder: Location
@@ -77,11 +79,13 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
         if EVAL not in splits:
             raise DataError("There is no labelled eval split to score the model on. Give --split an eval.")
         columns = _columns_by_key(dataset, settings.slice_by)
+        copies = {split: _copies_of_train(batch.catalog, split) for split in splits}
+        splits = [split for split in splits if len(copies[split]) < dataset.splits[split].num_examples]
         analyses = {split: folder if split == EVAL else folder / split for split in splits}
         with self._make_beam_pipeline() as pipeline:
             for split, analysis in analyses.items():
                 inference.answers_folder(folder, split).make_folder()
-                _analyse(pipeline, model, batch, split, list(columns), folder, analysis)
+                _analyse(pipeline, model, batch, split, copies[split], list(columns), folder, analysis)
         scored = []
         for split, analysis in analyses.items():
             rows, scores = inference.read_answers(folder, split, batch.catalog)
@@ -92,11 +96,14 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
             labels, slices = scorer.labels(batch.catalog, rows, scores.shape[1]), _slices(analysis, columns)
             metrics = slices.pop(("", "")) | {"luck": scorer.luck(labels, scores)}
             scored.append(model_report.Scored(split, rows, labels, scores, metrics, slices))
-        objections = list(scorer.objections(scored[0].metrics, settings))
-        (folder / REPORT_FILE).write_bytes(model_report.render(survey_of(batch), scored, objections).encode())
-        return Evaluation(
-            task=dataset.task, metrics={each.split: each.metrics for each in scored}, objections=objections
+        evaluation = Evaluation(
+            task=dataset.task,
+            metrics={each.split: each.metrics for each in scored},
+            objections=list(scorer.objections(scored[0].metrics, settings)) if EVAL in splits else [],
+            left_out={split: len(paths) for split, paths in copies.items() if paths},
         )
+        (folder / REPORT_FILE).write_bytes(model_report.render(survey_of(batch), scored, evaluation).encode())
+        return evaluation
 
 
 class Evaluator(BaseBeamComponent):  # type: ignore[misc]
@@ -117,11 +124,20 @@ class Evaluator(BaseBeamComponent):  # type: ignore[misc]
         super().__init__(spec=spec)
 
 
+def _copies_of_train(table: pa.Table, split: str) -> set[str]:
+    """Returns the paths of the split's images that have a near copy in train."""
+    is_copy = pc.and_(table["reason"].is_null(), table["copy_set"].is_valid())
+    train, own = (catalog.where(pc.and_(is_copy, pc.equal(table["split"], each))) for each in (TRAIN, split))
+    is_known = np.isin(table["copy_set"].take(own), table["copy_set"].take(train))
+    return set(catalog.cells(table, "path", own[is_known]))
+
+
 def _analyse(
     pipeline: beam.Pipeline,
     model: Location,
     batch: Batch,
     split: str,
+    left_out: set[str],
     slice_keys: list[str],
     evaluation: Location,
     analysis: Location,
@@ -134,7 +150,7 @@ def _analyse(
         pipeline
         | f"Shards[{split}]" >> beam.Create(shards)
         | f"Predict[{split}]"
-        >> beam.FlatMap(lambda shard: inference.answers_about(shard, model, dataset, slice_keys))
+        >> beam.FlatMap(lambda shard: inference.answers_about(shard, model, dataset, slice_keys, left_out))
     )
     _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(
         f"{inference.answers_folder(evaluation, split)}/part"

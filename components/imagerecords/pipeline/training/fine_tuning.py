@@ -3,7 +3,6 @@
 import hashlib
 import io
 import math
-import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -14,18 +13,14 @@ import tensorflow as tf
 import imagerecords
 from imagerecords.dataset import names
 from imagerecords.embedding.weights import Weights
-from imagerecords.errors import DataError
 from imagerecords.example_gen.progress import current_progress
-from imagerecords.pipeline.training.data import TrainingSet
+from imagerecords.pipeline.training.data import FITTED, HELD_OUT, TrainingSet
 from imagerecords.pipeline.training.epochs import epoch_log
 from imagerecords.pipeline.training.heads import Head
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.storage import Location, local_cache
 
-FITTED, HELD_OUT = "train[:85%]", "train[85%:]"
-
 _EPOCHS, _PATIENCE = 10, 3
-_FEWEST_IMAGES = 20
 _BATCH_A_DEVICE = 16
 # A transformer forgets what it knew at a rate from which a convolutional network only starts to learn.
 _RATE_FOR_CONVOLUTIONS, _RATE_FOR_ATTENTION = 2e-4, 1e-5
@@ -43,10 +38,6 @@ def fine_tune(
     weights: Weights,
 ) -> None:
     """Leaves `model` with the weights that did best on the held-out part, which may be those that it had."""
-    if data.num_examples < _FEWEST_IMAGES:
-        raise DataError(
-            f"--fine-tune needs {_FEWEST_IMAGES} training images. Add some, or give --pretrained."
-        )
     config, say = fn_args.custom_config, (current_progress.get() or TerminalProgress()).say
     epochs, strategy = config["epochs"] or _EPOCHS, _strategy()
     roots = [folder.parent.uri for folder in data.selection.folders]
@@ -124,9 +115,7 @@ def _checkpoint(data: TrainingSet, config: Mapping[str, Any], weights: Weights, 
 
 def _save(file: Location, variables: list[Any], losses: list[float]) -> None:
     np.savez(content := io.BytesIO(), *(variable.numpy() for variable in variables), losses=losses)
-    draft = file.parent / f".{uuid.uuid4().hex}"
-    draft.write_bytes(content.getvalue())
-    draft.move_to(file)
+    file.write_bytes(content.getvalue())
 
 
 def _restore(file: Location, variables: list[Any]) -> list[float]:

@@ -12,7 +12,6 @@ from imagerecords.dataset.manifest import balancing_weights
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.pipeline.training.data import TrainingSet, training_rows
 from imagerecords.pipeline.training.settings import check_task
-from imagerecords.reader.slices import SplitPart
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,7 @@ def _for_several(data: TrainingSet) -> Head:
 
 
 def _for_a_number(data: TrainingSet) -> Head:
-    spans = training_rows(data, SplitPart(None))
+    spans = training_rows(data)
     targets = np.concatenate([span.catalog["target"].take(rows).to_numpy() for span, rows in spans])
     mean, spread = float(targets.mean()), float(targets.std()) or 1.0
 

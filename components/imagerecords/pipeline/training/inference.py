@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
@@ -57,19 +57,24 @@ def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def answers_about(
-    shard: RecordFile, model: Location, dataset: DatasetInfo, keys: Sequence[str]
+    shard: RecordFile, model: Location, dataset: DatasetInfo, keys: Sequence[str], left_out: Container[str]
 ) -> Iterator[bytes]:
-    """Yields for each record one with its path, its label, the model's scores, and these other features."""
+    """Yields for each record one with its path, its label, the model's scores, and the features in `keys`.
+
+    It passes over the records whose paths are in `left_out`.
+    """
     kind, loaded = LABEL_TYPES[dataset.task], _loaded(model, (model / SAVED_MODEL).stat().mtime_ns)
     for records in in_batches(shard.records()):
         for record, scores in zip(records, loaded.on_records(records), strict=True):
             stored, answer = tf.train.Example.FromString(record).features.feature, tf.train.Example()
-            features = answer.features.feature
+            features, path = answer.features.feature, stored[dataset.features["filename"].key]
+            if path.bytes_list.value[0].decode() in left_out:
+                continue
             label = np.ravel(kind.decode(functools.partial(_values, stored, dataset), dataset))
             is_one_hot = dataset.label_encoding == "one-hot" and not kind.takes_several
             features[LABEL_KEY].float_list.value[:] = [label.argmax()] if is_one_hot else label.tolist()
             features[SCORES_KEY].float_list.value[:] = scores.tolist()
-            features[PATH_KEY].CopyFrom(stored[dataset.features["filename"].key])
+            features[PATH_KEY].CopyFrom(path)
             for key in (key for key in keys if key in stored):
                 features[key].CopyFrom(stored[key])
             yield answer.SerializeToString()

@@ -9,6 +9,7 @@ import numpy as np
 from imagerecords.dataset.catalog import Rows
 from imagerecords.findings.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.pipeline.training.outcome import Evaluation, describe_left_out
 from imagerecords.pipeline.training.scoring import PRESENT, Values, average_precision, wilson
 from imagerecords.report.page import filled
 from imagerecords.report.tiles import Previews
@@ -79,20 +80,23 @@ class Mistake(NamedTuple):
     answer: str
 
 
-def render(survey: Survey, splits: Sequence[Scored], objections: Sequence[str]) -> str:
+def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> str:
     kind, previews = LABEL_TYPES[survey.info.task], Previews(survey)
     # The model may know classes of earlier spans, which this one lacks.
-    names = [
-        *survey.info.class_names,
-        *map(str, range(len(survey.info.class_names), splits[0].scores.shape[1])),
-    ]
+    known, columns = survey.info.class_names, splits[0].scores.shape[1] if splits else 0
+    names = [*known, *map(str, range(len(known), columns))]
     view = _of_a_number if not kind.has_classes else _of_several if kind.takes_several else _of_one
     sections = [{"split": each.split, "facts": _facts(each), **view(each, names)} for each in splits]
     for section, scored in zip(sections, splits, strict=True):
         section["tables"] += _slice_tables(scored)
         previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
     return filled(
-        "model.html", info=survey.info, sections=sections, objections=objections, tiles=previews.tiles()
+        "model.html",
+        info=survey.info,
+        sections=sections,
+        objections=evaluation.objections if evaluation.is_scored else [evaluation.why_unscored],
+        left_out=describe_left_out(evaluation.left_out),
+        tiles=previews.tiles(),
     )
 
 

@@ -1,7 +1,7 @@
 """The outcome of training, as the Evaluator's and the Pusher's artifacts tell it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import msgspec
 
@@ -10,9 +10,7 @@ from imagerecords.storage import Location
 from imagerecords.wording import count
 
 REPORT_FILE = "model.html"
-# If the model was pushed to a folder, this file of the PushedModel artifact names it.
-DESTINATION_FILE = "pushed_to.txt"
-HELD_BACK = "It is clearly worse than the newest pushed model. --allow-worse pushes it all the same."
+WAY_OUT = "If that is intended, --allow-worse pushes it all the same."
 
 _EVALUATION_FILE, _CONTEST_FILE = "scores.json", "comparison.json"
 
@@ -21,9 +19,21 @@ _EVALUATION_FILE, _CONTEST_FILE = "scores.json", "comparison.json"
 class Evaluation:
     task: str
     metrics: dict[str, dict[str, float]]
-    """By split. It is empty for a task that has no metrics."""
+    """By split. It lacks a split with nothing left to score, and is empty for a task that has no metrics."""
     objections: list[str]
-    """Why the model was not blessed, in words."""
+    """Why the model is unfit, in words. `--allow-worse` does not overrule these."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """By split, how many images were not scored because they have a near copy in train."""
+
+    @property
+    def is_scored(self) -> bool:
+        return EVAL in self.metrics
+
+    @property
+    def why_unscored(self) -> str:
+        if self.left_out:
+            return "It was not scored, as every eval image has a near copy in train. Add other eval images."
+        return f"It was not scored, as there are no built-in metrics for {self.task}."
 
     def write(self, artifact: Location) -> None:
         (artifact / _EVALUATION_FILE).write_bytes(msgspec.json.encode(self))
@@ -36,10 +46,11 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class Contest:
-    """How a model fared against the newest pushed one."""
+    """How a model fared against the newest pushed one. It travels with the model, so it holds no path."""
 
-    summary: str
-    is_lost: bool = False
+    summary: str | None = None
+    doubts: list[str] = field(default_factory=list)
+    """Why the model may be worse, in words. Any of them holds it back, but for `--allow-worse`."""
 
     def write(self, artifact: Location) -> None:
         artifact.make_folder()
@@ -60,16 +71,21 @@ class TrainingOutcome:
     """Why the model was not pushed, in words."""
     comparison: str | None
     pushed_to: str | None
+    overruled: list[str]
+    """What would have held the model back, but for `--allow-worse`."""
+    left_out: dict[str, int]
 
     @classmethod
-    def of(cls, artifacts: Mapping[str, str]) -> "TrainingOutcome":
+    def of(cls, artifacts: Mapping[str, str], pushed_to: str | None) -> "TrainingOutcome":
         """Reads the outcome from the steps' output folders, given by output key."""
         evaluation = Evaluation.read(Location.of(artifacts["evaluation"]))
         assert evaluation is not None
-        metrics, pushed = evaluation.metrics.get(EVAL, {}), Location.of(artifacts["pushed_model"])
-        destination, file = pushed / DESTINATION_FILE, pushed / _CONTEST_FILE
-        contest = msgspec.json.decode(file.read_bytes(), type=Contest) if file.exists() else None
-        is_held_back = contest is not None and contest.is_lost and not destination.exists()
+        file = Location.of(artifacts["pushed_model"]) / _CONTEST_FILE
+        return cls.combine(evaluation, msgspec.json.decode(file.read_bytes(), type=Contest), pushed_to)
+
+    @classmethod
+    def combine(cls, evaluation: Evaluation, contest: Contest, pushed_to: str | None) -> "TrainingOutcome":
+        metrics = evaluation.metrics.get(EVAL, {})
         return cls(
             task=evaluation.task,
             metrics=evaluation.metrics,
@@ -77,19 +93,31 @@ class TrainingOutcome:
             accuracy=metrics.get("accuracy"),
             balanced_accuracy=metrics.get("balanced_accuracy"),
             luck=metrics.get("luck"),
-            blessed=not (evaluation.objections or is_held_back),
-            objections=[HELD_BACK] if is_held_back else evaluation.objections,
-            comparison=contest.summary if contest else None,
-            pushed_to=destination.read_bytes().decode() if destination.exists() else None,
+            blessed=pushed_to is not None,
+            objections=[] if pushed_to else evaluation.objections or [*contest.doubts, WAY_OUT],
+            comparison=contest.summary,
+            pushed_to=pushed_to,
+            overruled=contest.doubts if pushed_to else [],
+            left_out=evaluation.left_out,
         )
 
     def describe(self) -> str:
         lines = [in_words(split, metrics) for split, metrics in self.metrics.items()]
-        lines = lines or [f"The model was not scored, as there are no built-in metrics for {self.task}."]
-        lines += filter(None, [self.comparison])
-        if self.pushed_to is not None:
-            return "\n".join([*lines, f"The model was pushed to {self.pushed_to}"])
-        return "\n".join([*lines, "The model was not pushed:", *(f"  {each}" for each in self.objections)])
+        lines += [*describe_left_out(self.left_out), *filter(None, [self.comparison])]
+        if self.pushed_to is None:
+            return "\n".join(
+                [*lines, "The model was not pushed:", *(f"  {each}" for each in self.objections)]
+            )
+        if self.overruled:
+            lines += ["--allow-worse overruled this:", *(f"  {each}" for each in self.overruled)]
+        return "\n".join([*lines, f"The model was pushed to {self.pushed_to}"])
+
+
+def describe_left_out(left_out: Mapping[str, int]) -> list[str]:
+    return [
+        f"Left out of the score: {count(images, f'{split} image')} with a near copy in train."
+        for split, images in left_out.items()
+    ]
 
 
 def in_words(split: str, metrics: Mapping[str, float]) -> str:

@@ -15,12 +15,16 @@ from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
 from imagerecords.example_gen.progress import current_progress
 from imagerecords.pipeline.training import fine_tuning
-from imagerecords.pipeline.training.data import TrainingSet, describe_training_set, training_rows
+from imagerecords.pipeline.training.data import (
+    TrainingSet,
+    describe_training_set,
+    training_rows,
+    without_held_out,
+)
 from imagerecords.pipeline.training.epochs import epoch_log
 from imagerecords.pipeline.training.export import export_model
 from imagerecords.pipeline.training.heads import Head, head_for
 from imagerecords.pipeline.training.scoring import scorer_for
-from imagerecords.reader.slices import SplitPart, parts_of
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import TerminalProgress
 
@@ -28,6 +32,7 @@ from imagerecords.runners.progress import TerminalProgress
 READING: dict[str, Any] = {"value_range": (0, 255), "filter": "bicubic"}
 
 _EPOCHS = 10
+_FEWEST_TO_FINE_TUNE = 20
 # A small set is gone through several times an epoch, to make this many steps.
 _LEAST_STEPS = 50
 _BATCH_SIZE = 128
@@ -42,22 +47,29 @@ def run_fn(fn_args: Any) -> None:
         raise UsageError(
             "A pretrained backbone needs to know black and white. Give write_arrays a value_range=."
         )
-    head, weights = head_for(data), Weights.of(config["backbone"])
-    keras.utils.set_random_seed(0)
+    if config["fine_tune"] and data.num_examples < _FEWEST_TO_FINE_TUNE:
+        raise DataError(
+            f"--fine-tune needs {_FEWEST_TO_FINE_TUNE} training images. Add some, or give --pretrained."
+        )
     # The part that stops the fine-tuning must be new to the head too.
-    (part,) = parts_of(fine_tuning.FITTED) if config["fine_tune"] else [SplitPart(None)]
-    vectors, labels = _vectors_and_labels(data, part, weights, config["cache_dir"])
+    fitted = without_held_out(data) if config["fine_tune"] else None
+    head, weights = head_for(fitted or data), Weights.of(config["backbone"])
+    keras.utils.set_random_seed(0)
+    vectors, labels = _vectors_and_labels(fitted or data, weights, config["cache_dir"])
     sample = vectors[:: math.ceil(len(vectors) / _SPREAD_SAMPLE)].astype(np.float32)
     spread = max(float(np.sqrt(sample.var(axis=0).sum())), 1e-3)
     recipe = _Recipe(data, head, weights, sample.mean(axis=0), spread, 1 / (2 * _FREEDOM * len(vectors)))
     top = recipe.top()
-    epochs = _EPOCHS if config["fine_tune"] else config["epochs"] or _EPOCHS
+    epochs = _EPOCHS if fitted else config["epochs"] or _EPOCHS
     _fit(top, head, vectors, labels, epochs, epoch_log(fn_args, "head"))
     model = recipe.whole(top)
-    if config["fine_tune"]:
+    if fitted:
         fine_tuning.fine_tune(
             model, lambda: recipe.whole(recipe.top()), head, data, fn_args, READING, weights
         )
+    elif config["fine_tune"]:
+        say = (current_progress.get() or TerminalProgress()).say
+        say("  Kept the frozen backbone, as train has too few groups to hold a part out.")
     export_model(model, fn_args, **READING)
 
 
@@ -88,11 +100,11 @@ class _Recipe:
 
 
 def _vectors_and_labels(
-    data: TrainingSet, part: SplitPart, weights: Weights, cache_dir: str | None
+    data: TrainingSet, weights: Weights, cache_dir: str | None
 ) -> tuple[NDArray[np.float16], NDArray[Any]]:
     store, progress = VectorStore.of(weights, cache_dir), current_progress.get() or TerminalProgress()
     scorer, vectors, labels = scorer_for(data.task), [], []
-    for span, rows in training_rows(data, part):
+    for span, rows in training_rows(data):
         seen = embed(span.catalog, rows, span.pictures, weights, store, Driver(), progress)
         if (seen.places[rows] < 0).any():
             raise DataError(

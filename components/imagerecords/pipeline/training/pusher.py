@@ -27,7 +27,7 @@ from tfx.utils import io_utils, proto_utils
 from imagerecords.errors import DataError
 from imagerecords.pipeline.beam_steps import Artifacts, optional_uri
 from imagerecords.pipeline.training.contest import contest
-from imagerecords.pipeline.training.outcome import DESTINATION_FILE, HELD_BACK, Evaluation
+from imagerecords.pipeline.training.outcome import Contest, Evaluation, TrainingOutcome
 from imagerecords.pipeline.training.settings import TrainOptions
 from imagerecords.serving import SAVED_MODEL, newest_version
 from imagerecords.storage import Location
@@ -50,38 +50,30 @@ class PusherExecutor(executor.Executor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         pushed = artifact_utils.get_single_instance(output_dict[PUSHED_MODEL_KEY])
         config = json.loads(exec_properties.get(CUSTOM_CONFIG_KEY) or "null") or {}
-        model, folder = self.GetModelPath(input_dict), _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
+        model = Location.of(self.GetModelPath(input_dict))
+        folder = _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
         # A spec that the first release compiled gives no evaluation.
         uri = optional_uri(input_dict, EVALUATION_KEY)
-        evaluation = Evaluation.read(Location.of(uri)) if uri else None
-        is_blessed, objections = self.CheckBlessing(input_dict), evaluation.objections if evaluation else []
+        evaluation, result = Evaluation.read(Location.of(uri)) if uri else None, Contest()
+        is_fit = not evaluation.objections if evaluation else self.CheckBlessing(input_dict)
         champion = newest_version(Location.of(folder)) if folder else None
-        if (
-            is_blessed
-            and evaluation
-            and evaluation.metrics
-            and champion
-            and not _is_copy(champion, Location.of(model))
-        ):
+        if is_fit and evaluation and not (champion and _is_copy(champion, model)):
             batch = Batch.of_dataset(artifact_utils.get_single_uri(input_dict[EXAMPLES_KEY]))
-            result = contest(champion, batch, Location.of(str(uri)))
-            result.write(Location.of(pushed.uri))
-            print(result.summary)  # A cluster has only the task's log to tell it in.
-            if result.is_lost and not config.get("allow_worse"):
-                is_blessed, objections = False, [HELD_BACK]
-        if not is_blessed:
-            if config.get("require_blessing"):
-                raise DataError(" ".join(["The model was not pushed.", *objections]))
-            print("The model was not pushed.", *objections)
+            result = contest(model, champion, batch, evaluation, Location.of(str(uri)))
+        destination = None
+        if is_fit and (config.get("allow_worse") or not result.doubts):
+            io_utils.copy_dir(model.uri, pushed.uri)
+            version = push(model, Location.of(folder)) if folder else None
+            destination = version.uri if version else pushed.uri
+            self._MarkPushed(pushed, destination, version.name if version else None)
+        else:
             self._MarkNotPushed(pushed)
-            return
-        io_utils.copy_dir(model, pushed.uri)
-        if not folder:
-            self._MarkPushed(pushed, pushed_destination=pushed.uri)
-            return
-        version = push(Location.of(model), Location.of(folder))
-        self._MarkPushed(pushed, pushed_destination=version.uri, pushed_version=version.name)
-        (Location.of(pushed.uri) / DESTINATION_FILE).write_bytes(version.uri.encode())
+        result.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
+        outcome = TrainingOutcome.combine(evaluation, result, destination) if evaluation else None
+        if outcome:
+            print(outcome.describe())  # A cluster has only the task's log to tell it in.
+        if config.get("require_blessing") and not destination:
+            raise DataError(" ".join(["The model was not pushed.", *(outcome.objections if outcome else ())]))
 
 
 class Pusher(components.Pusher):  # type: ignore[misc]

@@ -72,7 +72,8 @@ class TrainOptions:
     allow_worse: bool = option(
         False,
         parse=values.boolean,
-        help="Pushes a model even if it is clearly worse than the newest pushed one.",
+        help="Also pushes a model that was not scored, or that is clearly worse than the newest pushed one, "
+        "lacks one of its classes, is of another task, or cannot be compared with it.",
     )
     require_blessing: bool = option(
         False, parse=values.boolean, help="Fails the run if the model is not pushed."
@@ -81,7 +82,8 @@ class TrainOptions:
         None,
         parse=values.path,
         metavar="DIR",
-        help="Gets a numbered folder for each pushed model; for `run`, by default 'serving' below --root.",
+        help="Gets a numbered folder for each pushed model. For `run`, it is by default 'serving' below "
+        "--root, or 'sample-serving' for the sample digits.",
     )
     backbone: str = DEFAULT_BACKBONE
     """It is no option of this group: `--backbone` names the model for `--embed` too."""
