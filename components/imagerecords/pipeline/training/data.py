@@ -92,5 +92,5 @@ def training_rows(data: TrainingSet) -> Iterator[tuple[Batch, Rows]]:
         shards = span.info.splits[split].shards
         ends = accumulate(shard.num_examples for shard in shards[:-1])
         by_file = dict(zip((folder.parent / s.path for s in shards), np.split(rows, list(ends)), strict=True))
-        selected = [shard for shard in data.selection.shards if shard.location in by_file]
-        yield span, np.concatenate([by_file[s.location][s.first :][: s.num_examples] for s in selected])
+        selected = [(by_file[s.location], s.picked) for s in data.selection.shards if s.location in by_file]
+        yield span, np.concatenate([own if picked is None else own[picked] for own, picked in selected])
