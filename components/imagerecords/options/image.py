@@ -123,6 +123,13 @@ class ImageOptions:
         help="The values of black and of white, for the whole set. Without it, deep images are "
         "scaled one by one.",
     )
+    deep_window: tuple[float, float] | None = option(
+        None,
+        parse=_window,
+        metavar="LOW,HIGH",
+        help="A window for deep images alone, which leaves photos, radiographs and MR as they are. By "
+        "default it is the scale that the set's deep images share.",
+    )
     bands: tuple[int, ...] = option(
         (),
         parse=_bands,
@@ -192,9 +199,19 @@ class ImageOptions:
         return self.values == "stored"
 
     @property
+    def fill(self) -> tuple[int, int, int]:
+        """The colour of transparent pixels and of padding."""
+        return self.background or _WHITE
+
+    @property
+    def fixed_window(self) -> tuple[float, float] | None:
+        """The values of black and of white in every image, if they are given."""
+        return self.window if isinstance(self.window, tuple) else None
+
+    @property
     def takes_values(self) -> bool:
         """Whether decoders hand on the values in the file, where they would scale them for a viewer."""
-        return bool(self.keeps_values or self.window or self.bands)
+        return bool(self.keeps_values or self.fixed_window or self.bands)
 
     @property
     def white(self) -> int:
