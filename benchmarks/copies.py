@@ -43,6 +43,8 @@ def _catalog(count: int) -> pa.Table:
     hashes[:, 2 * part : 3 * part] = 0
     for _ in range(duplicates.COARSE_BITS):
         hashes[:, part : 3 * part] ^= np.uint64(1) << rng.integers(0, 64, (2, 2 * part), np.uint64)
+    details = rng.integers(0, 2**64, (count, 18), np.uint64)
+    details[part : 2 * part], details[2 * part : 3 * part] = details[:part], details[0]
     digests = rng.integers(0, 256, (count, 32), np.uint8)
     digests[-part:] = 0
     is_blank = np.arange(count) >= count - part
@@ -50,6 +52,8 @@ def _catalog(count: int) -> pa.Table:
         "sha256": pa.FixedSizeBinaryArray.from_buffers(pa.binary(32), count, [None, pa.py_buffer(digests)]),
         "coarse_hash": pa.array(hashes[0], mask=is_blank),
         "fine_hash": pa.array(hashes[1], mask=is_blank),
+        "detail_hash": pa.array(details.view("V144").ravel().tolist(), pa.large_binary()),
+        **dict.fromkeys(("source_height", "source_width"), pa.array(np.full(count, 500, np.int32))),
     }
     return catalog.complete(pa.table(columns))
 

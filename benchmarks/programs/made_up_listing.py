@@ -97,6 +97,7 @@ def _inspected(task: InspectTask) -> Inspected:
         {name: [value] * count for name, value in alike.items()}
         | dict(zip(("coarse_hash", "fine_hash", "checksum"), random.T[:3].copy(), strict=True))
         | {"sha256": random[:, 3:].copy().view("V32").ravel().tolist()}
+        | {"detail_hash": np.repeat(random[:, :1] >> np.uint64(1), 18, axis=1).view("V144").ravel().tolist()}
         | {"offset": sizes.cumsum() - sizes, "length": sizes}
     )
     return Inspected(rows, found, [])

@@ -1,10 +1,11 @@
-"""The index of hashes, --dedupe and --group-by near-duplicates."""
+"""The index of hashes, --dedupe, and copies in drawn splits."""
 
 import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 
 import imagerecords
-from helpers import catalog, lay, photo, shard_bytes, written
+from helpers import catalog, encode, lay, photo, shard_bytes, written
 from imagerecords.stages import duplicates
 from imagerecords.stages.duplicates import connected
 from planting import COPIES, jpeg, scene
@@ -34,15 +35,42 @@ def test_the_index_finds_what_comparing_all_pairs_finds():
         for i, j in near:
             expected[i] = expected[j] = min(expected[i], expected[j])
     assert 100 < len(near) < 800
-    assert connected(len(a), duplicates.near_pairs(coarse, fine)).tolist() == expected
+    assert (
+        connected(len(a), duplicates.near_pairs(coarse, fine, np.zeros((len(a), 18), np.uint64))).tolist()
+        == expected
+    )
 
 
 def test_a_crowd_of_like_hashes_is_one_set_and_costs_linear_work():
     rng = np.random.default_rng(0)
     zeros = np.zeros(20_000, np.uint64)
-    pairs = list(duplicates.near_pairs(flipped(zeros, 2, rng), flipped(zeros, 3, rng)))
+    pairs = list(
+        duplicates.near_pairs(
+            flipped(zeros, 2, rng), flipped(zeros, 3, rng), np.zeros((len(zeros), 18), np.uint64)
+        )
+    )
     assert sum(len(one) for one, _ in pairs) < 500 * len(zeros)
     assert not connected(len(zeros), pairs).any()
+
+
+def dial(seed):
+    """A lit disc that is the same in every image, but for a few faint scratches."""
+    rng, (y, x) = np.random.default_rng(seed), np.mgrid[-1:1:240j, -1:1:240j]
+    light = 120 + 40 * x + 15 * y + 90 * np.exp(-60 * ((x - 0.5) ** 2 + (y + 0.1) ** 2))
+    image = Image.fromarray((light * (np.hypot(x - 0.02, y + 0.03) < 0.9)).astype(np.uint8)).convert("RGB")
+    for start in rng.uniform(60, 180, (14, 2)):
+        ImageDraw.Draw(image, "RGBA").line([*start, *(start + rng.uniform(-40, 40, 2))], (0, 0, 0, 45))
+    return image
+
+
+def test_images_that_all_look_alike_are_no_copies_and_their_true_copies_are_found(tmp_path):
+    files = {f"{number}.png": encode(dial(number), "PNG", compress_level=1) for number in range(200)}
+    files |= {f"{number}.jpg": jpeg(dial(number)) for number in range(0, 200, 10)}
+    imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", task="unlabelled")
+    coarse = np.array(list(written(tmp_path / "out", "coarse_hash").values()), np.uint64)
+    assert np.median(duplicates.distance(coarse, coarse[0])) <= duplicates.COARSE_BITS
+    sets = imagerecords.check(tmp_path / "out").findings["near_duplicates"].cases
+    assert sorted(map(sorted, sets)) == sorted([f"{n}.jpg", f"{n}.png"] for n in range(0, 200, 10))
 
 
 @pytest.fixture(scope="module")

@@ -46,6 +46,11 @@ def test_a_class_a_split_or_most_files_are_lost_only_with_leave(tmp_path, files,
     assert imagerecords.convert(images, tmp_path / "out", max_bad=10).summary.rejected
 
 
+def test_a_check_finds_the_class_whose_files_are_all_rejected(tmp_path):
+    found = imagerecords.check(lay(tmp_path, PETS | {"fox/1.jpg": b""}), split="train=1").findings
+    assert found["missing_classes"].cases == [["fox"]]
+
+
 def test_one_bad_file_of_a_rare_class_in_eval_and_one_odd_row_stop_nothing(tmp_path):
     rare = {"train/fox/1.jpg": photo(1), "val/fox/1.jpg": b""}
     assert imagerecords.convert(lay(tmp_path / "a", GIVEN | rare), tmp_path / "one").summary.written == 33

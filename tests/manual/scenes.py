@@ -221,7 +221,7 @@ def training():
     pillow_heif.from_pillow(Image.new("RGB", (64, 48), "teal")).save("holiday.heic")
     session = Session()
     yield session
-    assert len(list(Path("build/pipeline/serving").iterdir())) == 1
+    assert len(list(Path("build/pipeline/sample-serving").iterdir())) == 1
     serve = session.variables["model"].signatures["serving_default"]
     assert serve(images=session.variables["tf"].constant([session.variables["data"]]))["scores"].shape == (
         1,

@@ -36,7 +36,7 @@ def test_the_first_screen_leads_from_the_clone_to_a_prediction_and_to_tensors(tm
     )
 
     assert done.returncode == 0, done.stderr
-    assert "No anomalies" in done.stdout
+    assert "The schema was inferred from this same data" in done.stdout
     (shown,) = (command.shown for command in commands if command.shown)
     assert shown.strip().removesuffix("...") in done.stdout
     promised = promised_lines(python)

@@ -61,7 +61,9 @@ def test_tfx_and_then_kubeflow(built, venv, tmp_path):
     """With the newest release that the host runs."""
     release = NEWER if NEWER.runs_on(Host.current()) else OLDER
     run(*with_pip(venv, release.pythons[0]), built.git)
-    assert "No anomalies" in once_installed(venv / "bin/imagerecords", "run", "photos")
+    assert "The schema was inferred from this same data" in once_installed(
+        venv / "bin/imagerecords", "run", "photos"
+    )
     assert (
         run(venv / "bin/python", "-c", "import tfx.version as v; print(v.__version__)")[:4] == release.version
     )

@@ -119,7 +119,7 @@ def test_leaks_conflicts_and_exact_copies_are_told_apart(tmp_path):
         "train/a/conflict.jpg": jpeg(scene(2)),
         "train/b/conflict.jpg": jpeg(scene(2)),
     }
-    findings = found(lay(tmp_path / "in", files))
+    findings = found(lay(tmp_path / "in", files), dedupe="none")
     assert findings == {
         "leaks": [["train/a/leak again.jpg", "val/a/leak.jpg", "train/a/leak.jpg"]],
         "conflicting_labels": [["train/a/conflict.jpg", "train/b/conflict.jpg"]],
@@ -129,10 +129,13 @@ def test_leaks_conflicts_and_exact_copies_are_told_apart(tmp_path):
         ],
         "near_duplicates": [["train/a/leak again.jpg", "val/a/leak.jpg"]],
     }
-    counts = imagerecords.convert(tmp_path / "in", tmp_path / "out").summary.findings
+    counts = imagerecords.convert(tmp_path / "in", tmp_path / "out", dedupe="none").summary.findings
     assert counts == {"leaks": 1, "conflicting_labels": 2, "exact_duplicates": 2, "near_duplicates": 1}
     assert found(tmp_path / "out") == findings
-    assert set(found(tmp_path / "in", inspect="header")) == {"conflicting_labels", "exact_duplicates"}
+    assert set(found(tmp_path / "in", inspect="header", dedupe="none")) == {
+        "conflicting_labels",
+        "exact_duplicates",
+    }
 
 
 @pytest.mark.parametrize(
@@ -148,7 +151,7 @@ def test_lists_of_labels_and_targets_can_conflict(tmp_path, table, options, conf
     images = lay(
         tmp_path, {"1.jpg": photo(0), "2.jpg": photo(0), "metadata.csv": f"file,label\n1.jpg,{table}\n"}
     )
-    assert ("conflicting_labels" in found(images, **options)) == conflicts
+    assert ("conflicting_labels" in found(images, dedupe="none", **options)) == conflicts
 
 
 def test_a_group_in_two_given_splits_leaks(tmp_path):

@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.findings.model import KINDS, Finding
 from imagerecords.labels.types import LABEL_TYPES
@@ -17,8 +19,9 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
     if not totals:
         return
     rarest_first = sorted(range(len(names)), key=totals.__getitem__)
+    rejected = set(pc.list_flatten(table["label_ids"].take(catalog.rejected_rows(table))).to_pylist())
     lacks = {
-        split: [c for c in reversed(rarest_first) if totals[c] and not has[c]]
+        split: [c for c in reversed(rarest_first) if (totals[c] or c in rejected) and not has[c]]
         for split, has in counts.items()
     }
     if missing := list(dict.fromkeys(c for lacked in lacks.values() for c in lacked)):

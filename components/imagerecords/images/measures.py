@@ -62,7 +62,8 @@ def _luma(pixels: Pixels) -> NDArray[np.uint8]:
     return np.asarray((planes[0] + planes[1] + planes[2] + 128) >> 8, np.uint8)
 
 
-MEASURES = ("coarse_hash", "fine_hash", "shadows", "brightness", "highlights", "contrast", "sharpness")
+HASHES = ("coarse_hash", "fine_hash", "detail_hash")
+MEASURES = (*HASHES, "shadows", "brightness", "highlights", "contrast", "sharpness")
 
 _Stack = NDArray[np.uint8]
 _STACK_PIXELS = 1 << 17  # Small enough to stay in the CPU's cache.
@@ -77,6 +78,11 @@ _HASHED = np.array(_BY_FREQUENCY[1:129])
 _NOISE = 0.01
 # With fewer pixels a side, or fewer coefficients above the noise, different pictures get like hashes.
 _FEWEST_PIXELS, _FEWEST_COEFFICIENTS = 16, 64
+DETAIL_CELLS = 24
+"""The detail hash has two bits for each cell of a grid with this many a side."""
+_CELL_SCALE = 256
+# In grey levels. JPEG's noise moves a cell by less than this against its neighbours.
+_FAINTEST_DETAIL = 0.6
 
 
 def measure(thumbnails: Sequence[GreyThumbnail | None]) -> dict[str, list[Any]]:
@@ -86,6 +92,7 @@ def measure(thumbnails: Sequence[GreyThumbnail | None]) -> dict[str, list[Any]]:
         contrast = np.ptp(stack, axis=(1, 2))
         found: tuple[Sequence[object], ...] = (
             *_hashes(stack, height, width),
+            _detail_hashes(stack, height, width),
             *_exposure(stack),
             contrast.tolist(),
             _sharpness(stack, contrast),
@@ -129,6 +136,28 @@ def _cosines(length: float, pixels: int) -> NDArray[np.float32]:
     edges = np.minimum(np.arange(pixels + 1) / length, 1)
     areas = length * edges * np.sinc(np.outer(np.arange(_FREQUENCIES), edges))
     return np.diff(np.rint(_COSINE_SCALE * areas)).astype(np.float32)
+
+
+def _detail_hashes(stack: _Stack, height: float, width: float) -> list[bytes]:
+    """Returns which cells are brighter than their neighbours, and which differ from them clearly.
+
+    Retinas, for one, agree in their low frequencies, and only their vessels tell them apart.
+    """
+    rows = _cell_weights(height, stack.shape[1]) @ stack.astype(np.float32)
+    cells = rows.astype(np.float64) @ _cell_weights(width, stack.shape[2]).T.astype(np.float64)
+    around = cells[:, :-2, 1:-1] + cells[:, 2:, 1:-1] + cells[:, 1:-1, :-2] + cells[:, 1:-1, 2:]
+    details = (4 * cells[:, 1:-1, 1:-1] - around).reshape(len(stack), -1)
+    sizes, middle = abs(details), details.shape[1] // 2
+    least = np.maximum(np.partition(sizes, middle)[:, middle, None], 4 * _CELL_SCALE**2 * _FAINTEST_DETAIL)
+    return [each.tobytes() for each in np.packbits(np.hstack([details > 0, sizes > least]), axis=1)]
+
+
+@functools.lru_cache(maxsize=2048)
+def _cell_weights(length: float, pixels: int) -> NDArray[np.float32]:
+    """Returns each cell's weight on each pixel. Cells overlap, so that a slight shift changes little."""
+    edges = np.minimum(np.arange(pixels + 1) / length, 1) * (DETAIL_CELLS + 3)
+    offsets = np.clip(edges - np.arange(1, DETAIL_CELLS + 3)[:, None], -1, 1)
+    return np.diff(np.rint(_CELL_SCALE * (offsets - offsets * abs(offsets) / 2))).astype(np.float32)
 
 
 def _exposure(stack: _Stack) -> list[list[int]]:

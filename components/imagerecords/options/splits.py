@@ -176,6 +176,5 @@ class SplitOptions:
     @property
     def acts_on_vectors(self) -> bool:
         """Whether what `--embed` finds would change the records."""
-        return self.needs_pixels or bool(
-            {"leaks", "conflicting_labels", *findings.NEEDING_VECTORS} & {*self.drop}
-        )
+        drops = {"leaks", "conflicting_labels", *findings.NEEDING_VECTORS} & {*self.drop}
+        return bool(not self.is_ungrouped or self.needs_pixels or self.folds or drops)

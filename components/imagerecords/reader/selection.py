@@ -48,6 +48,10 @@ class Shard(ShardFile):
     """The records of a slice, in order. `num_examples` and `plain_bytes` are then the slice's."""
 
     @property
+    def records(self) -> NDArray[np.int64]:
+        return np.arange(self.num_examples) if self.picked is None else self.picked
+
+    @property
     def span(self) -> range:
         """The records from the first that is read to the last."""
         return range(self.num_examples) if self.picked is None else range(self.picked[0], self.picked[-1] + 1)
@@ -128,14 +132,14 @@ def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart
 
 def _select_part(root: PathLike | Location, part: SplitPart) -> SelectedShards:
     whole = select_split(root, part.name)
-    return _sliced(whole, records_of(root, part)) if part.bounds else whole
+    return _sliced(whole, _records_of(root, part)) if part.bounds else whole
 
 
-def records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]:
+def _records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]:
     """Returns the places of a slice among its split's records. It parts no group, and no set of copies."""
     root, info = manifest.dataset_root(path), manifest.info(path)
     split = info.splits[info.split_name(part.name)]
-    if not part.bounds or info.options.get("group_by") == NONE or not (root / names.CATALOG).exists():
+    if info.options.get("group_by") == NONE or not (root / names.CATALOG).exists():
         return np.array(part.records(split.num_examples), np.int64)
     table = read_catalog(root, [*splits.LINK_COLUMNS, "store", "record_offset"])
     shards = pc.index_in(table["store"], value_set=pa.array([each.path for each in split.shards], TEXT))

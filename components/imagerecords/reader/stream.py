@@ -101,7 +101,7 @@ class RecordStream:
         shards = [selection.shards[number] for number in used]
         self._picked = self._picked_starts = None
         if any(len(shard.span) > shard.num_examples for shard in shards):
-            picked = [np.array(each.span) if each.picked is None else each.picked for each in shards]
+            picked = [each.records for each in shards]
             self._picked = tf.constant(np.concatenate(picked), tf.int64)
             self._picked_starts = np.cumsum([0, *map(len, picked)])
         locations = readable(shards)

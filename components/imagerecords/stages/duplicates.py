@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog
+from imagerecords.images.measures import DETAIL_CELLS, HASHES
 from imagerecords.labels.types import LabelType
 from imagerecords.options import split_names
 from imagerecords.options.splits import NONE
@@ -19,6 +20,12 @@ Places = NDArray[np.int64]
 
 # How many bits may differ. Duplicates of real photos stay within these, as docs/checking.md shows.
 COARSE_BITS, FINE_BITS = 4, 7
+# The share of clear details in which copies may contradict each other, and among images that look alike.
+_CONTRADICTED, _CONTRADICTED_IN_A_CROWD = 0.035, 0.003
+# With fewer pixels a side, details are single pixels, which any resizing changes.
+_FEWEST_PIXELS = 48
+_DETAIL_WORDS = DETAIL_CELLS**2 // 64
+_PAIRS_AT_ONCE = 1 << 15
 
 # Cut into this many parts, two near hashes agree in at least two. Each part takes every sixth bit.
 _PARTS = COARSE_BITS + 2
@@ -31,31 +38,65 @@ _BITS_SET = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1).sum(a
 _ADD_BYTES = np.uint64(0x0101010101010101)
 
 
-def near_pairs(coarse: Hashes, fine: Hashes) -> Iterator[tuple[Places, Places]]:
+def near_pairs(coarse: Hashes, fine: Hashes, details: Hashes) -> Iterator[tuple[Places, Places]]:
     """Yields batches of near hashes, without comparing all with all. A pair may come more than once."""
-    order = np.lexsort((fine, coarse))
+    order = np.lexsort((details[:, _DETAIL_WORDS // 2], fine, coarse))
     coarse, fine = coarse[order], fine[order]
-    is_repeat = np.zeros(len(order), bool)
-    is_repeat[1:] = (coarse[1:] == coarse[:-1]) & (fine[1:] == fine[:-1])
-    yield order[is_repeat], order[np.flatnonzero(is_repeat) - 1]
-    order, coarse, fine = order[~is_repeat], coarse[~is_repeat], fine[~is_repeat]
-    for first, second in combinations(_MASKS, 2):
-        for one, other in _sharing(coarse & np.uint64(first | second)):
+    for turn, (first, second) in enumerate(combinations(_MASKS, 2)):
+        # Each turn lines up a crowd by other details, so that copies come to lie close in one of them.
+        word, shift = details[:, 1 + turn % (_DETAIL_WORDS - 2)], np.uint64(turn // (_DETAIL_WORDS - 2) * 20)
+        for one, other in _sharing(coarse & np.uint64(first | second), word[order] << shift):
             near = distance(coarse[one], coarse[other]) <= COARSE_BITS
             one, other = one[near], other[near]
             near = distance(fine[one], fine[other]) <= FINE_BITS
             yield order[one[near]], order[other[near]]
 
 
-def distance(one: Hashes, other: Hashes) -> Hashes:
+def copy_pairs(images: pa.Table) -> Iterator[tuple[Places, Places]]:
+    """Yields the pairs whose hashes are near, and whose details agree.
+
+    An image with two near ones whose details differ is one of a crowd, where chance brings some close.
+    """
+    packed = images["detail_hash"].combine_chunks().buffers()[-1]
+    details = np.frombuffer(packed, np.uint64, len(images) * 2 * _DETAIL_WORDS).reshape(len(images), -1)
+    sides = (images[name].to_numpy() for name in ("source_height", "source_width"))
+    is_small = np.minimum(*sides) < _FEWEST_PIXELS
+    first_unlike, last_unlike, doubtful = np.full(len(images), len(images)), np.full(len(images), -1), []
+    for ones, others in near_pairs(images["coarse_hash"].to_numpy(), images["fine_hash"].to_numpy(), details):
+        for start in range(0, len(ones), _PAIRS_AT_ONCE):
+            pairs = np.stack([each[start : start + _PAIRS_AT_ONCE] for each in (ones, others)])
+            share = _contradicted(details[pairs[0]], details[pairs[1]])
+            is_sure, is_unlike = share <= _CONTRADICTED_IN_A_CROWD, share > _CONTRADICTED
+            yield pairs[0, is_sure], pairs[1, is_sure]
+            np.minimum.at(first_unlike, pairs[:, is_unlike], pairs[::-1, is_unlike])
+            np.maximum.at(last_unlike, pairs[:, is_unlike], pairs[::-1, is_unlike])
+            may_be = ~is_sure & (~is_unlike | is_small[pairs].any(axis=0))
+            doubtful.append(pairs[:, may_be & (first_unlike[pairs] >= last_unlike[pairs]).all(axis=0)])
+    for pairs in doubtful:
+        one, other = pairs[:, (first_unlike[pairs] >= last_unlike[pairs]).all(axis=0)]
+        yield one, other
+
+
+def _contradicted(one: Hashes, other: Hashes) -> NDArray[np.float64]:
+    """Returns the share of either image's clear details that have the opposite sign in the other."""
+    differ = np.tile(one[:, :_DETAIL_WORDS] ^ other[:, :_DETAIL_WORDS], 2)
+    clear = np.hstack([one[:, _DETAIL_WORDS:], other[:, _DETAIL_WORDS:]])
+    contradicted, total = (distance(each, np.uint64(0)).sum(axis=1) for each in (clear & differ, clear))
+    return np.asarray(contradicted / np.maximum(total, 1))
+
+
+def distance(one: Hashes, other: Hashes | np.uint64) -> Hashes:
     by_byte: Hashes = _BITS_SET.take((one ^ other).view(np.uint8)).view(np.uint64)
     return by_byte * _ADD_BYTES >> np.uint64(56)
 
 
-def _sharing(keys: Hashes) -> Iterator[tuple[Places, Places]]:
+def _sharing(keys: Hashes, within_crowds: Hashes) -> Iterator[tuple[Places, Places]]:
     """Yields the pairs of places with equal keys. A key and its place sort as one, alike on every CPU."""
     packed = np.sort(keys * _SCATTER >> _HALF << _HALF | np.arange(len(keys), dtype=np.uint64))
     buckets, places = packed >> _HALF, packed.astype(np.uint32).astype(np.int64)
+    is_long = buckets[_MOST_COMPARED:] == buckets[:-_MOST_COMPARED]
+    crowded = np.flatnonzero(np.isin(buckets, buckets[_MOST_COMPARED:][is_long]))
+    places[crowded] = places[crowded][np.lexsort((within_crowds[places[crowded]], buckets[crowded]))]
     starts = np.arange(len(keys))
     for step in range(1, _MOST_COMPARED + 1):
         starts = starts[: starts.searchsorted(len(keys) - step)]
@@ -68,11 +109,11 @@ def _sharing(keys: Hashes) -> Iterator[tuple[Places, Places]]:
 def with_duplicate_sets(table: pa.Table) -> pa.Table:
     """Gives each live row that has a duplicate the number of the first row of its set, as `copy_set`."""
     rows = catalog.live_rows(table)
-    images = table.select(["sha256", "coarse_hash", "fine_hash"]).take(rows)
-    hashed = catalog.where(images["coarse_hash"].is_valid())
-    near = near_pairs(*(images[name].take(hashed).to_numpy() for name in ("coarse_hash", "fine_hash")))
-    identical = np.arange(len(rows)), catalog.first_alike(images["sha256"])
-    first = connected(len(rows), chain([identical], ((hashed[one], hashed[other]) for one, other in near)))
+    images = table.select(["sha256", "source_height", "source_width", *HASHES]).take(rows)
+    originals, own = catalog.first_alike(images["sha256"]), np.arange(len(rows))
+    hashed = np.flatnonzero(images["coarse_hash"].is_valid().to_numpy() & (originals == own))
+    near = copy_pairs(images.take(hashed)) if len(hashed) else ()
+    first = connected(len(rows), chain([(own, originals)], ((hashed[a], hashed[b]) for a, b in near)))
     has_duplicate = np.bincount(first)[first] > 1
     return catalog.update(
         table, rows[has_duplicate], catalog.partial({"copy_set": rows[first[has_duplicate]]})
