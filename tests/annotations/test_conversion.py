@@ -38,7 +38,8 @@ def test_a_rerun_sees_an_edit_and_decodes_no_picture(tmp_path, task, options):
     assert (again["Checking"], again["Drawing"], again["Writing"]) == (0, 0, 0)
     edited = work_done(lay(images, EDITS[task]), out, task=task, **options)
     assert (edited["Checking"], edited["Drawing"]) == (0, task != "detection")
-    imagerecords.convert(images, tmp_path / "fresh", task=task, **options)
+    classes = imagerecords.info(out).class_names  # The rerun has kept their ids.
+    imagerecords.convert(images, tmp_path / "fresh", task=task, classes=classes, **options)
     assert before != shard_bytes(out) == shard_bytes(tmp_path / "fresh")
     imagerecords.verify(out)
 

@@ -123,7 +123,7 @@ def test_a_conversion_replaces_it_and_can_pin_its_classes(tmp_path):
     dataset = shutil.copytree(FOLDER / "original-classification", tmp_path / "out")
     images = lay(tmp_path / "in", ["dog/1.jpg"])
     pinned = FOLDER / "original-classification/dataset.json"
-    assert imagerecords.convert(images, dataset, classes=pinned).class_names == CLASSES
+    assert imagerecords.convert(images, dataset, classes=pinned, replace=True).class_names == CLASSES
 
 
 @pytest.mark.parametrize("name", DATASETS)

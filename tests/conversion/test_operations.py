@@ -33,12 +33,15 @@ def test_inputs_of_different_layouts_share_a_vocabulary_and_their_copies_are_fou
     archive = shutil.make_archive(str(tmp_path / "web"), "gztar", pets(tmp_path / "pets", 2))
     done = cli("convert", first, second, archive, out := tmp_path / "out", "--json", "--workers", 2)
     info = json.loads(done.stdout)
-    assert info["class_names"] == ["dog", "fox", "ant", "cat"] and info["summary"]["findings"]["leaks"] == 1
+    assert (
+        info["class_names"] == ["dog", "fox", "ant", "cat"] and info["summary"]["ignored"]["duplicate"] == 1
+    )
+    assert catalog(out)["2025-photos/3.jpg"]["detail"].startswith("a copy of 2024-photos/val/dog/0.jpg")
     assert "so its images are in train" in done.stderr
     records = {each["image/filename"][0]: each for each in examples(out)}
     assert Counter(each["image/meta/origin"][0] for each in records.values()) == {
         b"2024-photos": 12,
-        b"2025-photos": 4,
+        b"2025-photos": 3,
         f"{tmp_path.name}-web".encode(): 4,
     }
     assert records[b"2025-photos/2.jpg"]["image/class/label"] == [1] and records[b"2025-photos/2.jpg"][

@@ -100,7 +100,7 @@ def test_resize_works_in_a_graph_on_a_picture_of_unknown_size():
 def test_a_range_is_scaled_from_the_stored_one(tmp_path, dtype, stored, batch_size):
     image = np.array([stored] * 5, dtype)
     imagerecords.write_arrays(
-        [image, image], [0, 1], tmp_path, value_range=stored, split="train=1", workers=1
+        [image, image], [0, 0], tmp_path, value_range=stored, split="train=1", workers=1
     )
     read, _ = next(iter(imagerecords.load(tmp_path, "train", value_range=(-1, 1), batch_size=batch_size)))
 
@@ -109,7 +109,7 @@ def test_a_range_is_scaled_from_the_stored_one(tmp_path, dtype, stored, batch_si
 
 
 def test_what_cannot_be_done_is_refused(originals, tmp_path):
-    imagerecords.write_arrays(np.ones((2, 5, 6)), [0, 1], tmp_path, split="train=1", workers=1)
+    imagerecords.write_arrays(np.ones((2, 5, 6)), [0, 0], tmp_path, split="train=1", workers=1)
     for options in ({"value_range": (0, 1)}, {"size": (8, 8), "resize": "pad"}):
         with pytest.raises(UsageError, match="does not state the range"):
             imagerecords.load(tmp_path, "train", **options)

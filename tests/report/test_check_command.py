@@ -21,7 +21,10 @@ def images(tmp_path_factory):
         for c in "ab"
         for n in range(5)
     }
-    files |= {"val/a/leak\x1b[2J.jpg": files["train/a/0.jpg"], "train/b/dark.jpg": FAULTS["dark"](scene(1))}
+    files |= {
+        "val/a/leak\x1b[2J.jpg": jpeg(scene([5, ord("a"), 0]), 60),
+        "train/b/dark.jpg": FAULTS["dark"](scene(1)),
+    }
     files |= {f"train/b/cut{n}.jpg": jpeg(scene(n))[:900] for n in range(11)}
     return lay(tmp_path_factory.mktemp("images"), files)
 
@@ -36,10 +39,10 @@ def test_prints_a_table_and_leaves_only_the_report(images, tmp_path):
         "Finding",
         "Leaks between splits (serious)",
         "Rejected files",
-        "Exact duplicates",
+        "Near duplicates",
         "Dark images",
     ]
-    assert "--fail-on leaks,rejected,exact_duplicates,dark." in done.stdout
+    assert "--fail-on leaks,rejected,near_duplicates,dark." in done.stdout
     assert r"'train/a/0.jpg', 'val/a/leak\x1b[2J.jpg'" in done.stdout
     assert [path.name for path in tmp_path.rglob("*")] == ["new", "page.html"]
     assert "data:image/" in (tmp_path / "new/page.html").read_text()
@@ -57,10 +60,10 @@ def test_json_lists_every_case_even_when_it_fails(images):
 @pytest.mark.parametrize(
     ("flags", "status", "message"),
     [
-        (["--fail-on", "blurry,near-duplicates"], 0, ""),
+        (["--fail-on", "blurry,exact-duplicates"], 0, ""),
         (["--fail-on", "serious"], 1, "found leaks: 1 image."),
         (["--fail-on", "dark=5%", "--fail-on", "rejected=10"], 1, "found rejected: 11 files, over 10."),
-        (["--fail-on", "any,leaks=1,dark=1,rejected=50%,exact_duplicates=1"], 0, ""),
+        (["--fail-on", "any,leaks=1,dark=1,rejected=50%,near_duplicates=1"], 0, ""),
         (["--fail-on", "leeks"], 2, "Did you mean 'leaks'?"),
         (["--fail-on", "dark", "--inspect", "header"], 2, "needs the pixels"),
         (["--fail-on", "any", "--inspect", "header"], 2, "needs the pixels"),

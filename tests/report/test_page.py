@@ -180,14 +180,14 @@ def test_what_became_of_the_files_is_told():
 
 
 def test_the_same_images_give_the_same_page_wherever_they_are(tmp_path):
-    files = {f"{number}.jpg": photo(number % 5) for number in range(6)} | {"empty.jpg": b""}
+    files = {f"{number}.jpg": photo(number % 7) for number in range(8)} | {"empty.jpg": b""}
     files["labels.csv"] = "file,label\n" + "".join(
         f"{name},{name[0] < '3'}\n" for name in [*files, "no.jpg", "none.jpg"]
     )
     pages = []
     for folder in (tmp_path / "here", tmp_path / "there"):
         (lay(folder / "in", files) / "no.jpg").symlink_to(folder / "gone.jpg")
-        imagerecords.convert(folder / "in", folder / "out", labels=folder / "in/labels.csv")
+        imagerecords.convert(folder / "in", folder / "out", labels=folder / "in/labels.csv", max_bad=5)
         pages.append((folder / "out/report.html").read_text(encoding="utf-8"))
 
     assert pages[0] == pages[1]

@@ -37,7 +37,9 @@ def convert(tmp_path):
 
 def test_the_review_has_a_row_for_each_finding_on_each_image(tmp_path):
     files = {f"train/{path}": photo(path) for path in PETS} | {"val/dog/twin.jpg": photo("cat/1.jpg")}
-    imagerecords.check(lay(tmp_path / "in", files | {"val/cat/cut.jpg": b""}), review=tmp_path / "review.csv")
+    imagerecords.check(
+        lay(tmp_path / "in", files | {"val/cat/cut.jpg": b""}), review=tmp_path / "review.csv", dedupe="none"
+    )
 
     rows = rows_of(tmp_path / "review.csv")
     assert ",".join(rows[0]) == "path,finding,label,suggested_label,other_path,score,new_label,drop"
@@ -86,7 +88,10 @@ def test_a_workbook_with_numbers_and_ticks_is_read(tmp_path):
 
 
 def test_a_review_with_decisions_in_it_is_never_overwritten(tmp_path):
-    images, review = lay(tmp_path / "in", {"a/1.jpg": photo(1), "b/2.jpg": photo(1)}), tmp_path / "review.csv"
+    images, review = (
+        lay(tmp_path / "in", {"a/1.jpg": photo(1), "b/2.jpg": photo(1), "b/9.jpg": photo(9)}),
+        tmp_path / "review.csv",
+    )
     for _ in range(2):
         imagerecords.check(images, review=review)
     review.write_bytes(filled := review.read_bytes().replace(b",,\r\n", b",,yes\r\n", 1))
@@ -97,7 +102,10 @@ def test_a_review_with_decisions_in_it_is_never_overwritten(tmp_path):
 
 @pytest.mark.parametrize("name", ["a/1.jpg", "=a/1.jpg"])
 def test_a_review_whose_labels_were_typed_over_is_never_overwritten(tmp_path, name):
-    images, review = lay(tmp_path / "in", {name: photo(1), "b/2.jpg": photo(1)}), tmp_path / "review.csv"
+    images, review = (
+        lay(tmp_path / "in", {name: photo(1), "b/2.jpg": photo(1), "b/9.jpg": photo(9)}),
+        tmp_path / "review.csv",
+    )
     imagerecords.check(images, review=review)
     review.write_bytes(typed := re.sub(rb",('=)?a,", b",b,", review.read_bytes(), count=1))
     with pytest.raises(UsageError, match=r"differs from the label of 1 image: .*a/1\.jpg.*new_label"):
@@ -106,7 +114,7 @@ def test_a_review_whose_labels_were_typed_over_is_never_overwritten(tmp_path, na
 
 
 def test_a_review_is_replaced_after_a_spreadsheet_a_correction_or_a_removal(tmp_path):
-    files = {"007/1.jpg": photo(1), "b/2.jpg": photo(1), "b/3.jpg": photo(1)}
+    files = {"007/1.jpg": photo(1), "b/2.jpg": photo(1), "b/3.jpg": photo(1), "b/9.jpg": photo(9)}
     images, review = lay(tmp_path / "in", files), tmp_path / "review.csv"
     imagerecords.check(images, review=review)
     review.write_bytes(review.read_bytes().replace(b",'007,", b",7,"))
@@ -310,7 +318,7 @@ def test_a_label_that_was_typed_over_earns_a_warning(convert):
 
 
 def test_a_review_among_the_images_is_not_taken_for_labels(tmp_path):
-    images = lay(tmp_path / "in", {path: photo(path[-6:]) for path in PETS})
+    images = lay(tmp_path / "in", {path: photo(path[-6:]) + path.encode() for path in PETS})
     imagerecords.check(images, review=images / "review.csv")
     assert not [each for each in imagerecords.check(images).dataset.summary.warnings if "review" in each]
 
