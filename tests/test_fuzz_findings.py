@@ -80,9 +80,10 @@ def test_a_chunk_that_libpng_complains_of_is_left_out(name, body):
         (b"pCAL", b"key\0" + bytes(7) + b"\xff\0\2metre\0-1\x002.5"),
     ],
 )
-def test_a_sound_chunk_of_text_is_kept(name, body):
+def test_a_sound_chunk_of_text_is_kept_when_asked(name, body):
     data = png(np.zeros((2, 2, 3), np.uint8), before=chunk(name, body))
-    assert prepare(data, ImageOptions()).data is data
+    assert prepare(data, ImageOptions(keep_metadata=True)).data is data
+    assert name not in prepare(data, ImageOptions()).data
 
 
 def test_lists_within_lists_do_not_grow():

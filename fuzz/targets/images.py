@@ -23,8 +23,8 @@ TOKENS = [
 _PLAIN = ImageOptions(max_pixels=1 << 16)
 _OPTIONS = (
     _PLAIN,
-    replace(_PLAIN, inspect="header"),
-    replace(_PLAIN, size=(6, 9), resize="pad", channels=1),
+    replace(_PLAIN, inspect="header", keep_metadata=True),
+    replace(_PLAIN, size=(6, 9), resize="pad", channels=1, frame="middle"),
     replace(_PLAIN, encoding="raw", dtype="uint16", channels=4),
     replace(_PLAIN, values="stored", size=(6, 9), resize="crop"),
     replace(_PLAIN, window=(-5.0, 300.0), bands=(1,)),
@@ -64,7 +64,7 @@ def _check(stored: StoredImage, options: ImageOptions) -> None:
         return
     decode = imagecodecs.png_decode if stored.format == "png" else imagecodecs.jpeg8_decode
     assert np.atleast_3d(decode(stored.data)).shape == shape
-    assert Note.REPAIRED not in prepare(stored.data, _PLAIN).notes
+    assert not {Note.REPAIRED, Note.METADATA_CUT} & set(prepare(stored.data, _PLAIN).notes)
 
 
 def _sealed(png: bytes) -> bytes:

@@ -87,7 +87,7 @@ def test_other_grey_pages_give_the_first_with_a_note(name):
 
 def test_pages_that_imagej_does_not_list_earn_the_note_too():
     data = tiff(PLANES, imagej=True, truncate=True, photometric="minisblack", metadata={"axes": "CYX"})
-    assert read(data)[1] == {"pages_dropped"}
+    assert read(data)[1] == {"first_frame", "pages_dropped"}
 
 
 def test_the_pages_of_a_document_are_not_taken_for_channels():
@@ -245,10 +245,29 @@ def test_16_bits_survive_a_cmyk_profile():
     assert difference(shallow, read(tiff(DEEP, photometric="separated"))[0]) > 20
 
 
-@pytest.mark.parametrize("way_out", [{"encoding": "raw"}, {"size": (22, 33)}])
-def test_the_warning_about_a_profile_is_one_line_with_two_ways_out(tmp_path, way_out):
-    data = save(np.full_like(RGB, (200, 40, 90)), "JPEG", icc_profile=swapped_profile())
-    warning = warning_about(tmp_path, "wide.jpg", data)
-    assert "--encoding raw or resizing" in warning and len(warning) < 100
-    assert warning_about(tmp_path, "wide.jpg", data, **way_out) == ""
-    assert difference(imagerecords.records(tmp_path / "out", "train")[0][0][0, 0], (40, 200, 90)) < 3
+@pytest.mark.parametrize("inspect", ["decode", "header"])
+@pytest.mark.parametrize("format", ["JPEG", "PNG"])
+def test_a_profile_is_applied_only_where_it_shows(format, inspect):
+    vivid, pale = (
+        save(np.full_like(RGB, colour), format, icc_profile=swapped_profile())
+        for colour in ((200, 40, 90), (121, 120, 90))
+    )
+    options = ImageOptions(inspect=inspect)
+    assert (
+        difference(Image.open(io.BytesIO(prepare(vivid, options).data)).getpixel((0, 0)), (40, 200, 90)) < 3
+    )
+    assert prepare(pale, options).data is pale
+
+
+def test_a_gamut_needs_no_profile_to_be_converted():
+    flat = np.full_like(RGB, (200, 100, 60))
+    primaries = struct.pack(">8I", 31270, 32900, 68000, 32000, 26500, 69000, 15000, 6000)
+    avif = bytearray(save(flat, "AVIF", quality=100))
+    avif[avif.index(b"nclx") + 5] = 12
+    for data in (
+        png(flat, before=chunk(b"cHRM", primaries)),
+        png(flat, before=chunk(b"cICP", b"\x0c\x0d\0\1")),
+        bytes(avif),
+    ):
+        shown = Image.open(io.BytesIO(prepare(data, ImageOptions()).data))
+        assert difference(shown.getpixel((0, 0)), (215, 93, 46)) < 3

@@ -49,8 +49,78 @@ def test_monochrome1_is_shown_inverted_and_kept_with_a_warning(tmp_path):
     plain, inverted = (dicom(RAMP, photometric=each, **CT) for each in ("MONOCHROME2", "MONOCHROME1"))
     assert difference(pixels(inverted), 255 - pixels(plain)) < 0.5
     assert difference(pixels(inverted, window=(0, 900)), 255 - pixels(plain, window=(0, 900))) < 0.5
-    made = Converted(tmp_path, {"a/1.dcm": plain, "b/1.dcm": inverted}, values="stored")
-    assert "In 1 image ('b/1.dcm'), low values are white" in made.warnings
+    others = {f"{name}/1.dcm": dicom(RAMP + ord(name), photometric="MONOCHROME1") for name in "ab"}
+    made = Converted(tmp_path, {"a/0.dcm": dicom(RAMP), **others}, values="stored")
+    assert "low values are white" in made.warnings
+    assert catalog(made.out)["a/0.dcm"]["reason"] == "other_kind"
+    copy = imagerecords.convert(made.out, tmp_path / "copy")
+    assert copy.summary.notes["low_is_white"] == 2
+    plain_set = Converted(
+        tmp_path / "plain", {f"{c}/1.dcm": dicom(RAMP + ord(c) + 9) for c in "ab"}, values="stored"
+    )
+    with pytest.raises(DataError, match="in one of these datasets, and black in another"):
+        imagerecords.convert([tmp_path / "copy", plain_set.out], tmp_path / "joined")
+
+
+def table(first, bits, entries):
+    item = pydicom.Dataset()
+    item.add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(entries), first, bits])
+    item.add_new("LUTData", "OW", np.asarray(entries, "<u2").tobytes())
+    return [item]
+
+
+def palette(entries):
+    parts = {"Descriptor": [len(entries), 0, 8], "Data": entries.tobytes()}
+    names = ("Red", "Green", "Blue")
+    tags = {f"{name}PaletteColorLookupTable{part}": parts[part] for name in names for part in parts}
+    return {"photometric": "PALETTE COLOR", **tags}
+
+
+STEPS = np.arange(256).reshape(16, 16)
+SHADES = {
+    "no window": ((STEPS + 3000).astype("u2"), {}),
+    "signed bytes": ((STEPS - 128).astype("i1"), {}),
+    "inverse": ((255 - STEPS).astype("u1"), {"PresentationLUTShape": "INVERSE"}),
+    "inverse twice": (
+        (255 - STEPS).astype("u1"),
+        {"PresentationLUTShape": "INVERSE", "photometric": "MONOCHROME1"},
+    ),
+    "long table": ((STEPS * 4).astype("u2"), {"VOILUTSequence": table(0, 8, np.arange(1024) // 4)}),
+    "table below zero": (
+        STEPS.astype("u2"),
+        {
+            "syntax": uid.ImplicitVRLittleEndian,
+            "RescaleSlope": 1,
+            "RescaleIntercept": -100,
+            "VOILUTSequence": table(-100, 8, range(256)),
+        },
+    ),
+    "modality table": (STEPS.astype("u2"), {"ModalityLUTSequence": table(0, 12, range(0, 4096, 16))}),
+    "palette in words": (STEPS.astype("u1"), palette(np.arange(256, dtype="<u2"))),
+    "long palette": ((STEPS * 2).astype("u2"), palette((np.arange(512) // 2).astype("u1"))),
+    "padding": (
+        np.where(STEPS, STEPS - 1, 60000).astype("u2"),
+        {"PixelPaddingValue": 50000, "PixelPaddingRangeLimit": 65535},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SHADES)
+def test_a_ramp_is_shown_from_black_to_white(name):
+    values, tags = SHADES[name]
+    np.testing.assert_allclose(pixels(dicom(values, **tags))[..., 1], STEPS, atol=1)
+
+
+def test_pixels_are_made_square_unless_values_are_kept():
+    tall = dicom(STEPS.astype("u1"), PixelAspectRatio=[2, 1])
+    assert pixels(tall).shape[:2] == (32, 16) and pixels(tall, values="stored").shape[:2] == (16, 16)
+    assert difference(pixels(tall, size=(16, 16), resize="crop"), pixels(tall)[8:24]) < 1
+
+
+def test_a_ct_has_floats_whatever_its_intercept_and_a_radiograph_keeps_its_type():
+    for modality, dtype in (("CT", "float32"), ("DX", "uint16")):
+        file = dicom(RAMP, Modality=modality, RescaleSlope=1, RescaleIntercept=0)
+        assert pixels(file, values="stored").dtype == dtype
 
 
 @pytest.mark.parametrize("dtype", ["uint16", "int16"])

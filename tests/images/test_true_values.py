@@ -54,12 +54,14 @@ def peaked(peak):
 TWO_CLASSES = {"healthy/1.png": peaked(1000), "ill/1.png": peaked(4000)}
 
 
-def test_scaling_one_by_one_warns_and_each_way_out_gives_one_value(tmp_path):
+def test_scales_that_differ_are_refused_and_each_way_out_gives_one_value(tmp_path):
     def values(**options):
         made = convert(tmp_path, TWO_CLASSES, task=None, **options)
         return {int(image[4, 4, 0]) for image in read(made.out).values()}, made.warnings
 
-    differing, warning = values(encoding="raw", dtype="uint16")
+    with pytest.raises(DataError, match="Give --window 0,4095 for one scale"):
+        values()
+    differing, warning = values(window="each", encoding="raw", dtype="uint16")
     assert differing == {57655, 14403} and "--window LOW,HIGH" in warning and "--values stored" in warning
     assert values(values="stored") == values(values="stored", encoding="png") == ({900}, "")
     assert values(window="0,4500") == ({51}, "")
@@ -202,7 +204,7 @@ def test_numpy_files_beside_photos_stay_ignored_and_none_is_unpickled(tmp_path):
         "row.npy": npy(np.arange(9)),
         "doubt.npy": npy(np.zeros((9, 3, 11))),
     }
-    rows = catalog(convert(tmp_path, unfit | {"fine.npy": npy(CUBE[..., 0])}).out)
+    rows = catalog(convert(tmp_path, unfit | {"fine.npy": npy(CUBE[..., 0])}, max_bad=4).out)
     assert {path for path, row in rows.items() if row["status"] == "rejected"} == set(unfit)
 
 

@@ -85,7 +85,7 @@ def write_arrays(
     changes = [] if asked.image.takes_values else _changes(given, asked, first)
     decoder = ArrayDecoder.of(first, known_range, changes, alpha=states_alpha(head[0]))
     if asked.image.takes_values:
-        given = {"window": known_range} | given
+        given = given if "deep_window" in given else {"window": known_range} | given
     elif not decoder.exact:
         given = {"channels": _channels(first, asked)} | given
     elif "dtype" in given:
@@ -174,7 +174,7 @@ def _channels(first: NDArray[Any], asked: Options) -> int:
     channels, image = first.shape[2], asked.image
     if channels in (1, 3):
         return int(channels)
-    flattened = image.encoding == "jpeg" or image.background != Options().image.background
+    flattened = image.encoding == "jpeg" or image.fill != Options().image.fill
     return 3 if flattened else 4
 
 

@@ -28,7 +28,7 @@ from imagerecords.report.review import is_untouched, overtyped_paths, review_tab
 from imagerecords.runners.progress import Progress, bar_if_watched
 from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache
-from imagerecords.stages.conform import conformed
+from imagerecords.stages.conform import conform
 from imagerecords.stages.describe import describe
 from imagerecords.stages.inputs import locations_of
 from imagerecords.stages.inspect import inspect
@@ -196,7 +196,9 @@ def _of_images(
                 spools = decodes_again or bool(options.run.cache_dir)
                 table = sampled(cache.recall(table, progress), job, driver)
                 table = inspect(table, job, cache, driver, spools=spools)
-                annotated, read = annotate(conformed(table, read, job), read, job, None, driver)
+                # A model's own options say how to prepare each file, whatever else is in its batch.
+                conformed, job = (table, job) if labels else conform(table, job)
+                annotated, read = annotate(conformed, read, job, None, driver)
                 if labels and not len(catalog.live_rows(annotated)):  # Each file is still owed its row.
                     layout = RecordLayout.of(read.type, read.class_names, annotated.schema, options)
                     planned, embeddings = Plan(catalog=annotated, layout=layout, shards={}, warnings=[]), None

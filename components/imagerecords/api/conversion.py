@@ -34,11 +34,11 @@ from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
 from imagerecords.stages.channels import with_channel_statistics
 from imagerecords.stages.commit import commit, standing_report
-from imagerecords.stages.conform import conformed
+from imagerecords.stages.conform import conform
 from imagerecords.stages.describe import describe, image_info
 from imagerecords.stages.duplicates import with_duplicate_sets
 from imagerecords.stages.groups import assign_groups, decoder_for
-from imagerecords.stages.inputs import as_the_dataset_has_it, locations_of, open_inputs, refuse_second_window
+from imagerecords.stages.inputs import inherit_image_options, locations_of, open_inputs, refuse_second_window
 from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import ATTEMPTS, Job
 from imagerecords.stages.output import Output
@@ -136,8 +136,9 @@ def _run_stages(job: Job, cache: Cache) -> DatasetInfo:
             refuse_unrelated(table, job, "sha256")
             # What was stale may have been a mask in an old shard.
             previous = None if attempt else cache.previous
-            annotated, labels = annotate(conformed(table, scanned, job), scanned, job, previous, driver)
-            planned, labels, _ = arrange(annotated, labels, job, cache)
+            conformed, settled = conform(table, job)
+            annotated, labels = annotate(conformed, scanned, job, previous, driver)
+            planned, labels, _ = arrange(annotated, labels, settled, cache)
             written = write(planned, job, cache, driver)
             if not written.stale:
                 break
@@ -151,7 +152,7 @@ def _run_stages(job: Job, cache: Cache) -> DatasetInfo:
             )
     cache.tidy(table)
     labels = replace(labels, warnings=labels.warnings + _about_changed(changed))
-    info, table = describe(planned, written.shards, labels, job, cache.folder.name)
+    info, table = describe(planned, written.shards, labels, settled, cache.folder.name)
     if job.options.image.inspect != "header":
         info = with_channel_statistics(info, planned, StoredPictures(cache.blobs, info.image), cache.previous)
     # The manifest holds the findings, and marks a dataset that lacks nothing, so the report is made first.
@@ -206,7 +207,7 @@ def open_job(images: PathLike | Selection, output: Output, options: Options, pro
     inputs = locations_of(images, options)
     refuse_overlap(inputs, output.root)
     refuse_second_window(options, inputs)
-    options = as_the_dataset_has_it(options, inputs[0])
+    options = inherit_image_options(options, inputs)
     source = open_inputs(images, options, output.spool, _own_folders(output, options))
     if options.run.cache_dir:
         _refuse_misplaced_cache(Location.of(options.run.cache_dir), inputs, output.root)

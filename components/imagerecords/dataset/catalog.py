@@ -14,6 +14,7 @@ from imagerecords.dataset import names
 from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError, StoreError
 from imagerecords.images.measures import MEASURES
+from imagerecords.images.types import Note
 from imagerecords.reasons import Reason, Status
 from imagerecords.storage import Location
 
@@ -47,6 +48,7 @@ SCHEMA = pa.schema(
         "source_height": pa.int32(),
         "source_width": pa.int32(),
         "orientation": pa.int8(),
+        "aspect": pa.float64(),
         # The stored image.
         "format": TEXT,
         "height": pa.int32(),
@@ -55,10 +57,11 @@ SCHEMA = pa.schema(
         "dtype": TEXT,
         "notes": pa.list_(TEXT),
         "checksum": pa.uint64(),
-        # These three are set where values are kept, and the tags where some were asked for.
+        # Kept values have the first three. A deep image has its extremes and its scale, and DICOM its tags.
         "bands": pa.list_(TEXT),
         "lowest": pa.float64(),
         "highest": pa.float64(),
+        "scale": pa.list_(pa.float64()),
         "tags": pa.list_(TEXT),
         # What it looks like.
         "coarse_hash": pa.uint64(),
@@ -124,6 +127,7 @@ INSPECTION_COLUMNS = (
     "source_height",
     "source_width",
     "orientation",
+    "aspect",
     "format",
     "height",
     "width",
@@ -134,6 +138,7 @@ INSPECTION_COLUMNS = (
     "bands",
     "lowest",
     "highest",
+    "scale",
     "tags",
     *MEASURES,
     "store",
@@ -196,6 +201,13 @@ def live_rows(table: pa.Table) -> Rows:
 def corrected_rows(table: pa.Table, how: str) -> Rows:
     """Returns the rows with this correction. Those to drop stay live until the plan, so no other moves."""
     return where(pc.equal(table["correction"], how)) if "correction" in table.column_names else np.arange(0)
+
+
+def noted_rows(table: pa.Table, note: Note) -> Rows:
+    """Returns the live rows that have this note."""
+    notes = table["notes"].combine_chunks()
+    rows = pc.list_parent_indices(notes).filter(pc.equal(pc.list_flatten(notes), note.value)).to_numpy()
+    return np.asarray(rows[table["reason"].take(rows).is_null().to_numpy()], np.int64)
 
 
 def rejected_rows(table: pa.Table) -> Rows:

@@ -1,6 +1,7 @@
 """Converts between grey, RGB, RGBA and CMYK, and from ICC profiles. An unreadable one is passed over."""
 
 import io
+import re
 import struct
 from functools import lru_cache
 from typing import Any
@@ -92,6 +93,16 @@ _SRGB = {
 }
 _TOLERANCE = 0.01
 _TAG_TABLE = 128
+_SAMPLED_PIXELS = 4096
+# In levels of 8 bits. A JPEG that is encoded anew moves by about two.
+_VISIBLE_OVERALL, _VISIBLE_IN_PART, _PART = 4, 16, 0.02
+_WIDE_GAMUTS = {
+    9: (0.3127, 0.329, 0.708, 0.292, 0.17, 0.797, 0.131, 0.046),  # BT.2020
+    11: (0.314, 0.351, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # DCI-P3
+    12: (0.3127, 0.329, 0.68, 0.32, 0.265, 0.69, 0.15, 0.06),  # Display P3
+}
+_HDR_CURVES = (16, 18)
+_HEIF_CODES, _HEIF_HEADER_BYTES = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 16
 
 
 @lru_cache(maxsize=16)
@@ -109,6 +120,42 @@ def differs_from_srgb(profile: bytes | None) -> bool:
     except struct.error:
         return False
     return bool(np.abs(np.array(found) / 65536 - list(_SRGB.values())).max() > _TOLERANCE)
+
+
+def moves_visibly(pixels: Pixels, profile: bytes) -> bool:
+    """Tells whether a profile changes these 8-bit colours by more than encoding them anew would."""
+    step = max(1, int((pixels.shape[0] * pixels.shape[1] / _SAMPLED_PIXELS) ** 0.5))
+    sample = pixels[::step, ::step]
+    if (converted := rgb_to_srgb(sample, profile)) is None:
+        return False
+    moves = np.abs(converted.astype(np.int16) - sample)[..., :3]
+    return bool(moves.mean() > _VISIBLE_OVERALL or np.mean(moves.max(axis=2) > _VISIBLE_IN_PART) > _PART)
+
+
+@lru_cache(maxsize=16)
+def profile_of(chromaticities: tuple[float, ...]) -> bytes | None:
+    """Returns a profile, given x and y of white, red, green and blue."""
+    import imagecodecs
+
+    white, *primaries = ((x, y, 1.0) for x, y in zip(chromaticities[::2], chromaticities[1::2], strict=True))
+    try:
+        return bytes(
+            imagecodecs.cms_profile("rgb", whitepoint=white, primaries=sum(primaries, ()), gamma=2.2)
+        )
+    except imagecodecs.CmsError:
+        return None
+
+
+def profile_of_codes(codes: bytes) -> bytes | None:
+    """Returns a profile for ITU-T H.273's codes of primaries and curve, if they mean a wide gamut."""
+    is_wide = len(codes) == 2 and codes[0] in _WIDE_GAMUTS and codes[1] not in _HDR_CURVES
+    return profile_of(_WIDE_GAMUTS[codes[0]]) if is_wide else None
+
+
+def profile_of_heif(data: bytes) -> bytes | None:
+    """Returns a profile for the wide gamut that an AVIF or HEIC file names by its codes."""
+    found = _HEIF_CODES.search(data, 0, _HEIF_HEADER_BYTES)
+    return found and profile_of_codes(found[1] + found[2])
 
 
 def rgb_to_srgb(pixels: Pixels, profile: bytes) -> Pixels | None:

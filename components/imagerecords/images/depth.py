@@ -5,10 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from imagerecords.images.types import Note, Pixels, has_alpha
+from imagerecords.images.types import Pixels, Scale, has_alpha
+from imagerecords.options.image import EACH, ImageOptions
 
 # What sensors and scanners put into 16-bit files without saying so.
 SENSOR_BITS = (8, 10, 12, 14)
+SENSOR_WHITES = tuple((1 << bits) - 1 for bits in (*SENSOR_BITS, 16))
+
+_BY_ITSELF = ImageOptions(window=EACH)
 
 
 def up_to(values: Pixels, white: int) -> Pixels:
@@ -27,31 +31,44 @@ def from_type(values: Pixels, bits: int) -> Pixels:
     return between(values, 0, 1 if values.dtype.kind == "f" else np.iinfo(values.dtype).max)
 
 
-def normalise(values: Pixels, bits: int) -> tuple[Pixels, tuple[Note, ...]]:
-    """Applies the scaling rule that Note.VALUES_STRETCHED states. `bits` is what the file claims."""
+def normalise(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels, Scale | None]:
+    """Scales a file's values for a viewer. `bits` is what the file claims, and below 16 it is believed."""
     if values.dtype.kind in "bu" and bits < 16:
-        return from_type(values, bits), ()
+        return from_type(values, bits), None
     colour = values[..., :-1] if has_alpha(values) else values
-    if values.dtype.kind == "u" and bits == 16:
-        highest = int(colour.max())
-        used = next((depth for depth in SENSOR_BITS if 0 < highest < 1 << depth), 16)
-        if used == 16:
-            return from_type(values, 16), ()
-        scaled = between(colour, 0, (1 << used) - 1)
+    found = extremes(colour)
+    if options.window == EACH and is_faint(found):
+        levels = found
     else:
-        scaled = between(colour, *_black_and_white(colour))
+        levels = options.deep_window or tuple(range_of_set(values.dtype.name, found))
+    scaled = colour if values.dtype == np.uint16 and levels == (0, 65535) else between(colour, *levels)
     if has_alpha(values):
         scaled = np.concatenate([scaled, from_type(values[..., -1:], bits)], axis=2)
-    return scaled, (Note.VALUES_STRETCHED,)
+    is_black = not any(found) and not levels[0]  # That fits any scale.
+    return scaled, Scale(levels, found) if found and not is_black else None
 
 
-def range_of_set(dtype: str, lowest: float | None, highest: float | None) -> list[float]:
-    """Returns black and white for a set of kept values. That of a sensor's depth holds as the set grows."""
-    if dtype in ("bool", "uint8") or lowest is None or highest is None:
+def range_of_set(dtype: str, found: Sequence[float]) -> list[float]:
+    """Returns black and white for values with these extremes. Those of a sensor's depth seldom move."""
+    if dtype in ("bool", "uint8") or not found:
         return [0, 255 if dtype == "uint8" else 1]
+    lowest, highest = found
     if dtype == "uint16":
-        return [0, next((1 << bits) - 1 for bits in (*SENSOR_BITS, 16) if highest < 1 << bits)]
-    return list(_black_and_white(np.array([lowest, highest])))
+        return [0, next(white for white in SENSOR_WHITES if highest <= white)]
+    if highest == lowest == 0 or (dtype.startswith("float") and lowest >= 0 and highest <= 1):
+        return [0, 1]
+    return [lowest - 1, highest + 1] if lowest == highest else [lowest, highest]
+
+
+def is_faint(found: Sequence[float]) -> bool:
+    """Tells whether floats with these extremes would look black on a scale from 0 to 1."""
+    return bool(found) and 0 <= found[0] < found[1] < 1 / 16
+
+
+def extremes(values: Pixels) -> tuple[float, ...]:
+    """Returns the lowest value and the highest, or nothing if all are gaps."""
+    known = values[is_known(values)] if values.dtype.kind == "f" else values
+    return (float(known.min()), float(known.max())) if known.size else ()
 
 
 def without_missing(values: Pixels, missing: float | None) -> Pixels:
@@ -73,7 +90,7 @@ def viewable(values: Pixels, value_range: Sequence[float] | None, *, alpha: bool
         values = values[..., : 3 if values.shape[2] >= 3 else 1]
     values = np.abs(values) if values.dtype.kind == "c" else values
     if value_range is None:
-        return to_uint8(normalise(values, 1 if values.dtype == bool else 8 * values.itemsize)[0])
+        return to_uint8(normalise(values, 1 if values.dtype == bool else 8 * values.itemsize, _BY_ITSELF)[0])
     black, white = value_range
     is_plain = values.dtype == np.uint8 and (black, white) == (0, 255)
     return values if is_plain else to_uint8(between(values, black, white))
@@ -104,20 +121,6 @@ def to_dtype(pixels: Pixels, dtype: str) -> Pixels:
 @functools.cache
 def _eight_bit_levels() -> Pixels:
     return np.asarray(np.linspace(0, 255, 1 << 16).round(), np.uint8)
-
-
-def _black_and_white(values: Pixels) -> tuple[float, float]:
-    known = values[is_known(values)] if values.dtype.kind == "f" else values
-    if not known.size:
-        return 0, 1
-    lowest, highest = float(known.min()), float(known.max())
-    # A range so faint that it would look black is stretched like any other.
-    faint = lowest < highest < 1 / 16
-    if values.dtype.kind == "f" and lowest >= 0 and highest <= 1 and not faint:
-        return 0, 1
-    if lowest == highest:
-        return lowest - 1, highest + 1
-    return lowest, highest
 
 
 def is_known(values: Pixels) -> Pixels:

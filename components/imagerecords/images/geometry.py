@@ -35,15 +35,18 @@ class Geometry(NamedTuple):
     """The stored size. The upright image lies in its middle."""
 
     @classmethod
-    def plan(cls, source: Size, orientation: int, options: ImageOptions) -> "Geometry":
+    def plan(cls, source: Size, orientation: int, options: ImageOptions, aspect: float = 1) -> "Geometry":
+        """`aspect` is a pixel's height over its width. The image is enlarged until its pixels are square."""
+        height, width = shown = round(source[0] * max(aspect, 1)), round(source[1] / min(aspect, 1))
         if options.size is None:
-            return cls(source, source, source, orientation, _oriented(source, orientation))
-        (height, width), wanted = source, _oriented(options.size, orientation)
+            return cls(source, source, shown, orientation, _oriented(shown, orientation))
+        wanted = _oriented(options.size, orientation)
         if options.resize == "stretch":
             return cls(source, source, wanted, orientation, options.size)
         scale = (min if options.resize == "pad" else max)(wanted[0] / height, wanted[1] / width)
         if options.resize == "crop":
-            crop = min(height, wanted[0] / scale), min(width, wanted[1] / scale)
+            down, across = height / source[0], width / source[1]
+            crop = min(source[0], wanted[0] / scale / down), min(source[1], wanted[1] / scale / across)
             return cls(source, crop, wanted, orientation, options.size)
         scaled = max(1, round(height * scale)), max(1, round(width * scale))
         canvas = options.size if options.resize == "pad" else _oriented(scaled, orientation)

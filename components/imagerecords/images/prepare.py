@@ -4,13 +4,13 @@ import base64
 import functools
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 
 import numpy as np
 
-from imagerecords.images import colour, depth, encoding, formats, resizing, values
+from imagerecords.images import colour, depth, encoding, formats, metadata, resizing, values
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.measures import LEAST_SIDE, grey_thumbnail
 from imagerecords.images.types import DecodedImage, GreyThumbnail, Note, Pixels, StoredImage, has_alpha, noted
@@ -32,6 +32,8 @@ class FileDecoder:
     """DICOM tags to group by, best first. An image's `tags` hold the kept ones, then hashes of these."""
     kind: tuple[int, str] | None = None
     """The bands and the type that kept values must have, where a model has fixed those."""
+    kept_range: tuple[float, ...] | None = None
+    """Black and white of kept values, once the whole set has been inspected."""
 
     def unwrap(self, entry: Entry, data: bytes) -> bytes:
         """Returns the image in a file, which is the whole file unless that is an annotation of LabelMe's."""
@@ -40,21 +42,24 @@ class FileDecoder:
         )
 
     def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
-        image = prepare(data, options)
+        image = prepare(data, options, self.kept_tags + self.group_tags)
         if self.kind not in (None, (image.channels, image.dtype)):
             raise Rejection(
                 Reason.OTHER_KIND,
                 other_kind((image.channels, str(image.dtype)), self.kind, "the model takes"),
             )
-        if image.source_format == "dicom":
-            image = image._replace(tags=self.read_tags(data))
+        if image.tags is not None:
+            image = image._replace(tags=self._hash_groups(image.tags))
         return image._replace(is_verbatim=False) if _is_wrapped(entry) else image
 
     def read_tags(self, data: bytes) -> tuple[str, ...]:
         """Returns the `tags` of a DICOM file."""
         from imagerecords.images.decoders import dicom
 
-        texts, kept = dicom.tags(data, self.kept_tags + self.group_tags), len(self.kept_tags)
+        return self._hash_groups(dicom.tags(data, self.kept_tags + self.group_tags))
+
+    def _hash_groups(self, texts: Sequence[str]) -> tuple[str, ...]:
+        kept = len(self.kept_tags)
         return (*texts[:kept], *(text and hashed_group(text) for text in texts[kept:]))
 
     def stored_values(self, options: ImageOptions) -> tuple[int, str, list[float] | None, bool]:
@@ -77,7 +82,7 @@ def _embedded(data: bytes) -> bytes:
         raise Rejection(Reason.DAMAGED, "its imageData is no picture in Base64") from None
 
 
-def prepare(data: bytes, options: ImageOptions) -> StoredImage:
+def prepare(data: bytes, options: ImageOptions, tags: Sequence[str] = ()) -> StoredImage:
     """Returns what a record holds of a file. It raises a Rejection if the file is unfit."""
     if not data:
         raise Rejection(Reason.EMPTY_FILE, "the file is empty")
@@ -86,12 +91,23 @@ def prepare(data: bytes, options: ImageOptions) -> StoredImage:
         raise Rejection(Reason.UNKNOWN_CONTENT, _what_it_is(data))
     try:
         image = decoder(format)(data, options)
-        return image if isinstance(image, StoredImage) else finish(image, options)
+        if isinstance(image, StoredImage):
+            return image if options.keep_metadata else _without_metadata(image)
+        stored = finish(image, options)
+        return stored._replace(tags=tuple(image.read_tags(tags))) if image.read_tags else stored
     except MemoryError:
         raise Rejection(Reason.TOO_LARGE, "there is not enough memory to decode it") from None
 
 
+def _without_metadata(image: StoredImage) -> StoredImage:
+    data = metadata.strip(image.data)
+    return image if data is image.data else image._replace(data=data, notes=(*image.notes, Note.METADATA_CUT))
+
+
 def finish(image: DecodedImage, options: ImageOptions) -> StoredImage:
+    if options.frame not in (None, 1):
+        notes = (Note.FRAME_CHOSEN if note is Note.FIRST_FRAME else note for note in image.notes)
+        image = image._replace(notes=tuple(notes))
     if options.takes_values or image.bands:
         image = values.with_chosen_bands(image, options)
         if options.keeps_values:
@@ -108,7 +124,7 @@ def decoder(format: str) -> _Read:
 
 def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> StoredImage:
     """Resizes the pixels, brings them to sRGB, makes them upright, flattens, pads and encodes them."""
-    geometry = Geometry.plan((image.height, image.width), image.orientation, options)
+    geometry = Geometry.plan((image.height, image.width), image.orientation, options, image.aspect)
     image = _simplified(image, options)
     notes = [*first_notes, *image.notes, *noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(image.pixels))]
     # Resizing comes first, so that the other steps have fewer pixels to work on.
@@ -124,6 +140,7 @@ def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> St
     data, stored_channels = encoding.encode(pixels, format, options)
     height, width = geometry.canvas
     dtype = options.dtype if format == "raw" else None
+    levels, (lowest, highest) = image.scale or (None, (None, None))
     return StoredImage(
         data,
         format,
@@ -136,6 +153,10 @@ def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> St
         dtype,
         thumbnail,
         orientation=image.orientation,
+        lowest=lowest,
+        highest=highest,
+        scale=levels,
+        aspect=None if image.aspect == 1 else image.aspect,
     )
 
 
@@ -147,6 +168,8 @@ def _thumbnail_of_source(image: DecodedImage, geometry: Geometry) -> GreyThumbna
 
 def _simplified(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     """Drops the depth that will not be stored, and an alpha channel that hides nothing."""
+    if image.scale and image.scale.levels != (0, 65535) and Note.WINDOWED not in image.notes:
+        image = image._replace(notes=(*image.notes, Note.VALUES_STRETCHED))
     if image.pixels.dtype != np.uint8 and options.dtype == "uint8":
         notes = image.notes + noted(Note.DEPTH_SCALED, Note.VALUES_STRETCHED not in image.notes)
         image = image._replace(pixels=depth.to_uint8(image.pixels), notes=notes)
@@ -171,11 +194,11 @@ def _in_channels_and_canvas(
     if options.channels == 4:
         pixels = colour.to_rgba(pixels)
     elif has_alpha(pixels):
-        pixels = colour.flatten(pixels, options.background)
+        pixels = colour.flatten(pixels, options.fill)
         notes.append(Note.ALPHA_FLATTENED)
     if pixels.shape[:2] != geometry.canvas:
-        pixels = colour.able_to_show(pixels, options.background)
-        pixels = geometry.pad(pixels, colour.as_pixel(options.background, pixels))
+        pixels = colour.able_to_show(pixels, options.fill)
+        pixels = geometry.pad(pixels, colour.as_pixel(options.fill, pixels))
     return colour.to_grey(pixels) if options.channels == 1 else pixels
 
 

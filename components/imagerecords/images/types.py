@@ -1,5 +1,6 @@
 """The values that decoders and encoders hand on."""
 
+from collections.abc import Callable, Sequence
 from enum import Enum
 from typing import Any, NamedTuple
 
@@ -21,35 +22,42 @@ class Note(str, Enum):
     ALPHA_IN_DOUBT = "alpha_in_doubt"
     PAGES_DROPPED = "pages_dropped"
     FIRST_FRAME = "first_frame"
+    FRAME_CHOSEN = "frame_chosen"
     DEPTH_SCALED = "depth_scaled"
     VALUES_STRETCHED = "values_stretched"
     PROFILE_CONVERTED = "profile_converted"
     PROFILE_KEPT = "profile_kept"
     WINDOWED = "windowed"
     LOW_IS_WHITE = "low_is_white"
+    METADATA_CUT = "metadata_cut"
 
 
 # The notes that a user should hear of, each with the rule that was applied.
 WARNINGS = {
     Note.VALUES_STRETCHED: "The values of {files} have no set black and white, so each was scaled by "
-    "itself: floats within 0..1 from that range, 16-bit values that all fit in 8, 10, 12 or 14 bits from "
-    "that depth, and all else from its lowest value to its highest. Brightness may not compare between "
-    "them. --window LOW,HIGH scales them all alike, and --values stored keeps their values.",
+    "itself. Brightness may not compare between them. --window LOW,HIGH scales them all alike, and --values "
+    "stored keeps their values.",
     Note.BAND_DROPPED: "A band that is neither colour nor marked as alpha, such as infrared, was left out "
     "of {files}. --values stored keeps every band, and --bands chooses among them.",
     Note.ALPHA_IN_DOUBT: "The alpha channel of {files} fades or hides much of the picture, so it may be a "
     "band such as infrared. If it is, give --values stored, which keeps every band as it is.",
     Note.PAGES_DROPPED: "Only the first of several grey pages was read in {files}. If the others are its "
     "channels, give --values stored, or choose among them with --bands.",
-    Note.LOW_IS_WHITE: "In {files}, low values are white, and --values stored leaves them so. If the other "
-    "images are the other way round, give --window without it.",
-    Note.PROFILE_KEPT: "TensorFlow ignores the colour profile of {count}; "
-    "--encoding raw or resizing applies it.",
+    Note.LOW_IS_WHITE: "In {files}, low values are white, and --values stored leaves them so.",
 }
 
 
 Pixels = NDArray[Any]
 """Height × width × channels: grey, grey and alpha, RGB or RGBA. Alpha is not premultiplied."""
+
+
+class Scale(NamedTuple):
+    """How a deep image's values became shades. The images of a set must agree on it."""
+
+    levels: tuple[float, ...]
+    """The values of black and of white, and a third number to tell any curve between them from others."""
+    extremes: tuple[float, ...]
+    """The image's lowest value and its highest."""
 
 
 class DecodedImage(NamedTuple):
@@ -73,6 +81,14 @@ class DecodedImage(NamedTuple):
     low_is_white: bool = False
     missing: float | None = None
     """The value that marks a gap in a map, such as -9999."""
+    padding: Pixels | None = None
+    """Marks the pixels of a scan that lie outside what was measured."""
+    scale: Scale | None = None
+    """None unless it is deep, and its values compare with those of other files."""
+    aspect: float = 1
+    """A pixel's height over its width."""
+    read_tags: Callable[[Sequence[str]], list[str]] | None = None
+    """Returns the text of some DICOM tags."""
 
 
 COLOUR_BANDS = {
@@ -120,12 +136,16 @@ class StoredImage(NamedTuple):
     thumbnail: GreyThumbnail | None = None
     """None if it was not decoded."""
     is_verbatim: bool = False
-    """Whether `data` is the source, byte for byte."""
+    """Whether `data` is the source, byte for byte, but for any metadata that was cut."""
     orientation: int = 1
     """EXIF's number for the turn that it was given."""
     bands: tuple[str, ...] | None = None
-    """This and the next two are set where values are kept."""
+    """Set where values are kept. So are the next two, which a deep image with a scale has as well."""
     lowest: float | None = None
     highest: float | None = None
+    scale: tuple[float, ...] | None = None
+    """The levels of its Scale."""
+    aspect: float | None = None
+    """Set where pixels were made square."""
     tags: tuple[str, ...] | None = None
     """The DICOM tags that were asked for."""

@@ -6,7 +6,7 @@ from imagerecords import limits
 from imagerecords.images import depth, encoding, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.measures import grey_thumbnail
-from imagerecords.images.types import COLOUR_BANDS, DecodedImage, Note, Pixels, StoredImage, noted
+from imagerecords.images.types import COLOUR_BANDS, DecodedImage, Note, Pixels, Scale, StoredImage, noted
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.wording import count
@@ -31,22 +31,27 @@ def as_picture(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     """Scales to the range of uint8 or uint16. A band is alpha only if the file says so."""
     values, bands = image.pixels, len(image.bands)
     if bands > _MOST_IN_A_PICTURE:
-        detail = f"it has {bands} bands, and a picture has at most 4; give --values stored, or --bands"
+        detail = (
+            f"it has {bands} bands, and a picture has at most 4; give --values stored, or --bands, or for a "
+            "volume --frame"
+        )
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     has_alpha = bands in (2, 4) and image.bands[-1] == "alpha"
     used = 3 if bands >= 3 else 1
     colour = depth.without_missing(values[..., :used], image.missing)
-    notes: tuple[Note, ...]
-    if window := options.window or image.window:
-        pixels, notes = depth.between(colour, *window), (Note.WINDOWED,)
+    scale: Scale | None
+    if window := options.fixed_window or image.window:
+        pixels, scale = depth.between(colour, *window), image.scale
     else:
-        pixels, notes = depth.normalise(colour, _bits(colour))
+        pixels, scale = depth.normalise(colour, _bits(colour), options)
     pixels = ~pixels if image.low_is_white else pixels
+    if image.padding is not None:
+        pixels[image.padding] = 0
     if has_alpha:
         alpha = depth.from_type(values[..., -1:], _bits(values))
         pixels = np.concatenate([pixels, depth.to_dtype(alpha, pixels.dtype.name)], axis=2)
-    notes += noted(Note.BAND_DROPPED, pixels.shape[2] < bands)
-    return image._replace(pixels=pixels, bands=(), notes=image.notes + notes)
+    notes = noted(Note.WINDOWED, bool(window)) + noted(Note.BAND_DROPPED, pixels.shape[2] < bands)
+    return image._replace(pixels=pixels, bands=(), notes=image.notes + notes, scale=scale)
 
 
 def _bits(values: Pixels) -> int:
@@ -63,8 +68,11 @@ def as_stored(image: DecodedImage, options: ImageOptions) -> StoredImage:
         detail = f"TensorFlow reads no PNG with {count(bands, 'band')} of {dtype}; give --encoding raw"
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     measured = depth.without_missing(values, image.missing)
-    known = measured[depth.is_known(measured)] if measured.dtype.kind == "f" else measured
-    thumbnail = grey_thumbnail(geometry.upright(depth.viewable(measured, options.window, alpha=False)))
+    lowest, highest = depth.extremes(measured if image.padding is None else measured[~image.padding]) or (
+        None,
+        None,
+    )
+    thumbnail = grey_thumbnail(geometry.upright(depth.viewable(measured, options.fixed_window, alpha=False)))
     if geometry.resamples and options.filter == "nearest":
         values = geometry.nearest(values)
     elif geometry.resamples:
@@ -86,8 +94,8 @@ def as_stored(image: DecodedImage, options: ImageOptions) -> StoredImage:
         thumbnail,
         orientation=image.orientation,
         bands=image.bands,
-        lowest=float(known.min()) if known.size else None,
-        highest=float(known.max()) if known.size else None,
+        lowest=lowest,
+        highest=highest,
     )
 
 

@@ -11,6 +11,7 @@ from imagerecords.options import values
 from imagerecords.options.declaration import option
 
 DEFAULT_QUALITY = 90
+EACH, MIDDLE = "each", "middle"
 
 _WHITE = (255, 255, 255)
 _COLOURS = {"white": _WHITE, "black": (0, 0, 0), "grey": (128, 128, 128), "gray": (128, 128, 128)}
@@ -48,6 +49,18 @@ def _window(value: Any) -> tuple[float, float]:
     if not (low < high and math.isfinite(high - low)):
         raise ValueError("give the value for black and a higher one for white, such as 0,4095 or -1000,400")
     return low, high
+
+
+def _window_or_each(value: Any) -> tuple[float, float] | str:
+    return EACH if str(value).strip().lower() == EACH else _window(value)
+
+
+def _frame(value: Any) -> int | str:
+    word = str(value).strip().lower()
+    try:
+        return word if word == MIDDLE else values.integer(1)(1 if word == "first" else value)
+    except ValueError:
+        raise ValueError("give first, middle, or a frame's number from 1") from None
 
 
 def _bands(value: Any) -> tuple[int, ...]:
@@ -116,12 +129,12 @@ class ImageOptions:
     max_pixels: int = option(
         256_000_000, parse=values.integer(1), metavar="N", help="Rejects a larger image, from its header."
     )
-    window: tuple[float, float] | None = option(
+    window: tuple[float, float] | str | None = option(
         None,
-        parse=_window,
-        metavar="LOW,HIGH",
-        help="The values of black and of white, for the whole set. Without it, deep images are "
-        "scaled one by one.",
+        parse=_window_or_each,
+        metavar="LOW,HIGH|each",
+        help="The values of black and of white, for the whole set. Without it, deep images must share one "
+        "scale. 'each' scales every one by itself.",
     )
     deep_window: tuple[float, float] | None = option(
         None,
@@ -129,6 +142,19 @@ class ImageOptions:
         metavar="LOW,HIGH",
         help="A window for deep images alone, which leaves photos, radiographs and MR as they are. By "
         "default it is the scale that the set's deep images share.",
+    )
+    frame: int | str | None = option(
+        None,
+        parse=_frame,
+        metavar="first|middle|N",
+        help="Which frame of a volume, stack or clip to take, counted from 1. It is needed where most files "
+        "have several.",
+    )
+    keep_metadata: bool = option(
+        False,
+        parse=values.boolean,
+        help="Keeps EXIF, XMP, comments and trailers in files that are not encoded anew. By default they are "
+        "cut, which changes no pixel.",
     )
     bands: tuple[int, ...] = option(
         (),
@@ -155,6 +181,8 @@ class ImageOptions:
             raise UsageError(
                 f"A picture has 1 or 3 bands, and --bands names {len(self.bands)}. Add --values stored."
             )
+        if self.deep_window and (self.window or self.keeps_values):
+            raise UsageError("--window and --values stored leave --deep-window nothing to do. Drop one.")
         if self.size is None and (self.resize, self.filter) != ("stretch", "bilinear"):
             given = f"--filter {self.filter}" if self.resize == "stretch" else f"--resize {self.resize}"
             raise UsageError(f"{given} needs a size to resize to. Add one, such as --size 224x224.")
@@ -166,7 +194,7 @@ class ImageOptions:
             raise UsageError(f"--dtype {self.dtype} is for raw pixels. Add --encoding raw.")
         if self.channels == 4 and self.encoding == "jpeg":
             raise UsageError("A JPEG has no alpha channel. For --channels 4, use --encoding png or raw.")
-        if self.channels == 4 and self.background != _WHITE:
+        if self.channels == 4 and self.fill != _WHITE:
             raise UsageError("--channels 4 keeps transparency, so --background would not show. Drop one.")
         if self.inspect == "header" and (self.size or self.encoding == "raw"):
             given = "--size" if self.size else "--encoding raw"
@@ -186,7 +214,7 @@ class ImageOptions:
             "--encoding jpeg": self.encoding == "jpeg",
             "--quality": self.quality is not None,
             "--channels": self.channels != 3,
-            "--background": self.background != _WHITE,
+            "--background": self.fill != _WHITE,
         }
         for given in (name for name, applies in clashes.items() if applies):
             advice = "choose among them with --bands" if given == "--channels" else "leave it out"
@@ -202,6 +230,11 @@ class ImageOptions:
     def fill(self) -> tuple[int, int, int]:
         """The colour of transparent pixels and of padding."""
         return self.background or _WHITE
+
+    @property
+    def has_background(self) -> bool:
+        """Whether one was chosen, which says that alpha is transparency."""
+        return self.background != ImageOptions.background
 
     @property
     def fixed_window(self) -> tuple[float, float] | None:

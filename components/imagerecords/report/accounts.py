@@ -28,10 +28,12 @@ _NOTES = {
     Note.ALPHA_IN_DOUBT: "Alpha that may be another band",
     Note.PAGES_DROPPED: "Pages left out that may be channels",
     Note.FIRST_FRAME: "Only the first frame taken",
+    Note.FRAME_CHOSEN: "The frame that --frame names taken",
+    Note.METADATA_CUT: "Metadata cut, with no pixel changed",
     Note.DEPTH_SCALED: "Scaled down to 8 bits",
     Note.VALUES_STRETCHED: "Values stretched from black to white",
     Note.PROFILE_CONVERTED: "Colour profile converted to sRGB",
-    Note.PROFILE_KEPT: "Colour profile kept, which TensorFlow ignores",
+    Note.PROFILE_KEPT: "Colour profile kept, as it hardly changes the image",
     Note.WINDOWED: "Shown through a window of values",
     Note.LOW_IS_WHITE: "Values kept, of which the low ones are white",
 }

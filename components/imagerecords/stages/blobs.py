@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog, names, tfrecord
+from imagerecords.images import metadata
 from imagerecords.reasons import Rejection
 from imagerecords.runners.prefetch import prefetched
 from imagerecords.sources.base import Entry, Source
@@ -93,11 +94,15 @@ class _BlobReader:
         self._lock = threading.Lock()
 
     def read(self, place: _Place) -> bytes | None:
-        """Returns the bytes at a place, unchecked, or None if they are gone."""
+        """Returns the bytes at a place, unchecked, or None if they are gone.
+
+        A source that is longer than its stored image has metadata, which is cut here so as to spare a copy.
+        """
         entry, store, offset, length = place
         try:
             if store is None:
-                return self._blobs.source.read(entry)
+                data = self._blobs.source.read(entry)
+                return metadata.strip(data, length) if len(data) > length else data
             file = self._open(store)
             if store.startswith(names.SPLIT_PREFIX):
                 return tfrecord.read_range(file.read_at, self._blobs.compression, offset, length)

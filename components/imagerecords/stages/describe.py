@@ -8,11 +8,11 @@ import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.manifest import DatasetInfo, FoldInfo, ImageInfo, ShardInfo, SplitInfo, Summary
-from imagerecords.images.depth import range_of_set
-from imagerecords.images.types import WARNINGS, numbered_bands
+from imagerecords.images.types import WARNINGS, Note, numbered_bands
 from imagerecords.labels.label_table import hashable
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.side_files import stored_options
+from imagerecords.options.image import ImageOptions
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.reasons import Reason, Status
 from imagerecords.stages.groups import hide_ids
@@ -57,7 +57,7 @@ def describe(
         features=plan.layout.features,
         splits=splits,
         options=stored_options(options, job.inputs),
-        summary=_summary(table, labels, plan),
+        summary=_summary(table, labels, plan, options.image),
         split_rule=plan.split_rule,
     )
     table = hide_ids(table, labels.grouping, job.decoder)
@@ -95,11 +95,10 @@ def image_info(table: pa.Table, job: Job) -> ImageInfo:
     channels, dtype, value_range, alpha = job.decoder.stored_values(job.options.image)
     bands = None
     if job.options.image.keeps_values:
-        kept = table.select(["dtype", "bands", "lowest", "highest"]).take(catalog.live_rows(table))
+        kept = table.select(["dtype", "bands"]).take(catalog.live_rows(table))
         names, dtype, alpha = set(hashable(kept["bands"])), kept["dtype"][0].as_py(), False
         bands = list(names.pop() if len(names) == 1 else numbered_bands(len(names.pop())))
-        extremes = pc.min(kept["lowest"]).as_py(), pc.max(kept["highest"]).as_py()
-        channels, value_range = len(bands), list(job.options.image.window or range_of_set(dtype, *extremes))
+        channels, value_range = len(bands), list(job.decoder.kept_range or ()) or None
     return ImageInfo(
         encoding=job.options.image.encoding,
         height=shared("height"),
@@ -112,10 +111,10 @@ def image_info(table: pa.Table, job: Job) -> ImageInfo:
     )
 
 
-def _summary(table: pa.Table, labels: LabelSummary, plan: Plan) -> Summary:
+def _summary(table: pa.Table, labels: LabelSummary, plan: Plan, image: ImageOptions) -> Summary:
     reasons = catalog.tally(table["reason"])
     rejected = {reason: n for reason, n in reasons.items() if Reason(reason).status is Status.REJECTED}
-    warnings = labels.warnings + plan.warnings + _image_warnings(table)
+    warnings = labels.warnings + plan.warnings + _image_warnings(table, image)
     if rejected:
         warnings.append(f"Rejected {count(sum(rejected.values()), 'file')}:\n{name_rejects(table)}")
     return Summary(
@@ -129,18 +128,15 @@ def _summary(table: pa.Table, labels: LabelSummary, plan: Plan) -> Summary:
     )
 
 
-def _image_warnings(table: pa.Table) -> list[str]:
-    written = catalog.live_rows(table)
-    notes = table["notes"].take(written).combine_chunks()
-    rows, flat = pa.array(written).take(pc.list_parent_indices(notes)), pc.list_flatten(notes)
+def _image_warnings(table: pa.Table, image: ImageOptions) -> list[str]:
+    settled = {Note.VALUES_STRETCHED: image.deep_window, Note.ALPHA_IN_DOUBT: image.has_background}
     found = (
-        (warning, table["path"].take(rows.filter(pc.equal(flat, note.value))))
+        (warning, table["path"].take(catalog.noted_rows(table, note)))
         for note, warning in WARNINGS.items()
+        if not settled.get(note)
     )
     return [
-        warning.format(
-            count=(images := count(len(files), "image")), files=f"{images} ({some(files.to_pylist(), 3)})"
-        )
+        warning.format(files=f"{count(len(files), 'image')} ({some(files.to_pylist(), 3)})")
         for warning, files in found
         if len(files)
     ]

@@ -9,10 +9,11 @@ from itertools import chain
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.foreign.files import bad_start, is_named_like_records
 from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
 from imagerecords.options import Options
-from imagerecords.options.image import ImageOptions
+from imagerecords.options.image import EACH, ImageOptions
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion, system_file
 from imagerecords.sources.opening import MergedSource, Selection, SelectionSource, is_archive, open_source
@@ -152,35 +153,50 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_pictures
     return RecordsPack({path: file for path, file in records.items() if file}, options)
 
 
+def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
+    return [manifest.info(each) for each in inputs if not is_archive(each) and manifest.is_signed(each)]
+
+
 def refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
     """Refuses a window for a dataset of pictures, in which an earlier one has replaced the values."""
-    for each in inputs if options.image.window else ():
-        if not is_archive(each) and manifest.is_signed(each):
-            info = manifest.info(each)
-            if "window" in info.options and not info.image.bands:
+    for each in inputs if options.image.fixed_window else ():
+        for info in datasets_among([each]):
+            if (_has_window(info) or "deep_window" in info.options) and not info.image.bands:
                 raise UsageError(
-                    f"{each} holds the pictures that a --window made, and no longer the values. Leave "
+                    f"{each} holds the images that a window made, and no longer the values. Leave "
                     "--window out. Convert any new files with it first, and then join the two datasets."
                 )
 
 
-def as_the_dataset_has_it(options: Options, first: Location) -> Options:
-    """Lets a dataset of values pass on its window, and keeps the values unless a picture is asked for."""
-    if is_archive(first) or not manifest.is_signed(first):
+def inherit_image_options(options: Options, inputs: Sequence[Location]) -> Options:
+    """Keeps a dataset's values unless shades are asked for, and lets datasets pass on their windows."""
+    if not any(map(_has_values, datasets_among(inputs[:1]))):
         return options
-    stored, image, default = manifest.info(first).image, options.image, ImageOptions()
-    is_picture = (
-        stored.dtype == "uint8"
-        and stored.value_range == [0, 255]
-        and (stored.alpha or stored.channels in (1, 3))
+    datasets, image, default = (
+        list(filter(_has_values, datasets_among(inputs))),
+        options.image,
+        ImageOptions(),
     )
-    if not stored.holds_values or (is_picture and not stored.bands):
-        return options
-    if stored.value_range and not image.window:
-        image = replace(image, window=(stored.value_range[0], stored.value_range[1]))
     if all(
         getattr(image, name) == getattr(default, name)
-        for name in ("values", "encoding", "quality", "channels", "background")
+        for name in ("values", "encoding", "quality", "channels", "fill", "deep_window")
     ):
-        image = replace(image, values="stored", encoding=stored.encoding)
+        image = replace(image, values="stored", encoding=datasets[0].image.encoding)
+    # The range of kept values is settled once they are known, unless a user has chosen it.
+    needs_window = not image.keeps_values or all(map(_has_window, datasets))
+    ranges = [each.image.value_range for each in datasets if each.image.value_range]
+    if ranges and needs_window and not (image.window or image.deep_window):
+        image = replace(image, window=(min(each[0] for each in ranges), max(each[1] for each in ranges)))
     return replace(options, image=image)
+
+
+def _has_window(dataset: DatasetInfo) -> bool:
+    return dataset.options.get("window") not in (None, EACH)
+
+
+def _has_values(dataset: DatasetInfo) -> bool:
+    image = dataset.image
+    is_picture = (
+        image.dtype == "uint8" and image.value_range == [0, 255] and (image.alpha or image.channels in (1, 3))
+    )
+    return image.holds_values and (not is_picture or bool(image.bands))

@@ -10,25 +10,39 @@ from contextlib import contextmanager
 from imagerecords import limits
 from imagerecords.images import colour, depth
 from imagerecords.images.geometry import Geometry
-from imagerecords.images.types import GreyThumbnail, Note, Pixels, StoredImage, noted
-from imagerecords.options.image import ImageOptions
+from imagerecords.images.types import GreyThumbnail, Note, Pixels, Scale, StoredImage, noted
+from imagerecords.options.image import MIDDLE, ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
 _LOGGERS = ("imagecodecs", "tifffile", "PIL.TiffImagePlugin", "pydicom", "pydicom.pixels.decoders.base")
 _process_settings = threading.RLock()
 
 
-def check_size(height: int, width: int, orientation: int, options: ImageOptions) -> Geometry:
+def check_size(
+    height: int, width: int, orientation: int, options: ImageOptions, aspect: float = 1
+) -> Geometry:
     """Rejects an image that is past a limit. Decoders call it before they set aside memory."""
     limits.check_source(height, width, options.max_pixels)
-    geometry = Geometry.plan((height, width), orientation, options)
+    geometry = Geometry.plan((height, width), orientation, options, aspect)
     limits.check_stored(*geometry.canvas, options.channels, options.dtype)
     return geometry
 
 
-def scaled(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels, tuple[Note, ...]]:
+def scaled(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels, Scale | None]:
     """Scales a file's values for a viewer, unless the options want them as they are."""
-    return (values, ()) if options.takes_values else depth.normalise(values, bits)
+    return (values, None) if options.takes_values else depth.normalise(values, bits, options)
+
+
+def frame_index(frames: int, options: ImageOptions) -> int:
+    """Returns the place of the frame to take, from 0. A file with a single frame always gives that."""
+    if frames <= 1 or options.frame is None:
+        return 0
+    if options.frame == MIDDLE:
+        return frames // 2
+    if int(options.frame) > frames:
+        detail = f"it has {frames} frames, and --frame names frame {options.frame}; give --frame middle"
+        raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
+    return int(options.frame) - 1
 
 
 def can_pass_through(format: str, geometry: Geometry, channels: int, options: ImageOptions) -> bool:

@@ -3,6 +3,7 @@
 import difflib
 import functools
 import io
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,8 +11,9 @@ import imagecodecs
 import numpy as np
 
 from imagerecords import extras
-from imagerecords.images.decoders.base import check_size, codec
-from imagerecords.images.types import COLOUR_BANDS, DecodedImage, Note, Pixels, noted
+from imagerecords.images import depth
+from imagerecords.images.decoders.base import check_size, codec, frame_index
+from imagerecords.images.types import COLOUR_BANDS, DecodedImage, Note, Pixels, Scale, noted
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
@@ -19,8 +21,6 @@ extras.require("dicom")
 
 import pydicom  # noqa: E402
 from pydicom import pixels, uid  # noqa: E402
-
-Window = tuple[float, float]
 
 _PLUGIN = "imagecodecs"
 # pydicom's own choices for these are further packages, and one is under the GPL.
@@ -32,6 +32,9 @@ _CODECS = {
     ),
 }
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+# These have to state a rescale, which seldom changes anything.
+_RADIOGRAPHS = ("CR", "DX", "IO", "MG", "PX", "RF", "XA")
+_LEAST_ASPECT, _MOST_ASPECT = 1.02, 16
 
 
 def read(data: bytes, options: ImageOptions) -> DecodedImage:
@@ -40,29 +43,34 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         has_pixels = any(name in file for name in _PIXEL_TAGS)
         height, width = int(file.get("Rows") or 0), int(file.get("Columns") or 0)
         syntax = file.file_meta.get("TransferSyntaxUID") or _syntax_of(*file.original_encoding)
+        frames = int(file.get("NumberOfFrames") or 1)
     if not has_pixels:
         detail = (
             "it holds no picture, as a report or a plan does, or is cut short; leave it out with --exclude"
         )
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
-    check_size(height, width, 1, options)
+    frame = frame_index(frames, options)
+    with codec("dicom"):
+        aspect = 1 if options.keeps_values else _aspect(file, frame)
+    check_size(height, width, 1, options, aspect)
     _register_codecs()
     plugin = _PLUGIN if syntax in _CODECS else "pillow" if syntax == uid.JPEGBaseline8Bit else ""
     with codec("dicom"):
         file.file_meta.TransferSyntaxUID = syntax
-        values = pixels.pixel_array(file, index=0, decoding_plugin=plugin)
-        values, window = (_grey if values.ndim == 2 else _colour)(values, file, options)
-        has_more = int(file.get("NumberOfFrames") or 1) > 1
-    values = np.atleast_3d(values.astype(values.dtype.newbyteorder("="), copy=False))
-    return DecodedImage(
-        values,
-        "dicom",
-        len(values),
-        values.shape[1],
-        notes=noted(Note.FIRST_FRAME, has_more),
+        values = pixels.pixel_array(file, index=frame, decoding_plugin=plugin)
+        image = DecodedImage(values, "dicom", height, width, notes=noted(Note.FIRST_FRAME, frames > 1))
+        if file.PhotometricInterpretation == "PALETTE COLOR":
+            image = _from_palette(image, file)
+        elif values.ndim == 2:
+            image = _grey(image, file, frame, options)
+        elif values.dtype != np.uint8:
+            image = image._replace(window=(0, 2**file.BitsStored - 1))
+    values = np.atleast_3d(image.pixels.astype(image.pixels.dtype.newbyteorder("="), copy=False))
+    return image._replace(
+        pixels=values,
         bands=COLOUR_BANDS[values.shape[2]],
-        window=window,
-        low_is_white=file.PhotometricInterpretation == "MONOCHROME1",
+        aspect=aspect,
+        read_tags=functools.partial(_texts, file),
     )
 
 
@@ -72,45 +80,124 @@ def _syntax_of(is_implicit: bool | None, is_little_endian: bool | None) -> Any:
     return uid.ExplicitVRLittleEndian if is_little_endian else uid.ExplicitVRBigEndian
 
 
-def _colour(values: Pixels, file: Any, options: ImageOptions) -> tuple[Pixels, Window | None]:
-    return values, None if values.dtype == np.uint8 else (0, 2**file.BitsStored - 1)
-
-
-def _grey(values: Pixels, file: Any, options: ImageOptions) -> tuple[Pixels, Window | None]:
-    """Returns the values in their true unit, such as Hounsfield's, and the window that shows them."""
-    if file.PhotometricInterpretation == "PALETTE COLOR":
-        colours = pixels.apply_color_lut(values, file)[..., :3]
-        return colours, (0, np.iinfo(colours.dtype).max)
-    scaling = _group(file, "PixelValueTransformationSequence")
-    slope, intercept = _first(scaling, "RescaleSlope") or 1, _first(scaling, "RescaleIntercept") or 0
-    whole = (intercept, intercept + slope * (2**file.BitsStored - 1)) if values.itemsize == 1 else None
-    if scaling.get("ModalityLUTSequence"):
-        values, whole = pixels.apply_modality_lut(values, scaling), None
-    elif (slope, intercept) != (1, 0):
-        values = (values * np.float64(slope) + intercept).astype(np.float32)
-    if options.keeps_values or options.window:
-        return values, None
-    view = _group(file, "FrameVOILUTSequence")
-    centre, span = _first(view, "WindowCenter"), _first(view, "WindowWidth")
-    if centre is None or not span or span < 0:
-        if not view.get("VOILUTSequence"):
-            return values, whole
-        white = 2 ** view.VOILUTSequence[0].LUTDescriptor[2] - 1
-        return pixels.apply_voi(np.rint(values).astype(np.int64), view), (0, white)
-    function = view.get("VOILUTFunction", "LINEAR")
-    if function == "SIGMOID":
-        return np.tanh(2 * (values - centre) / span), (-1, 1)
-    # The standard's plain window counts whole values, so it ends one short.
-    return values, (
-        centre - span / 2,
-        centre + span / 2 - (0 if function == "LINEAR_EXACT" or span <= 1 else 1),
+def _aspect(file: Any, frame: int) -> float:
+    """Returns a pixel's height over its width, or 1 if that is nearly so or makes no sense."""
+    stated = (
+        file.get("PixelAspectRatio")
+        or _group(file, frame, "PixelMeasuresSequence").get("PixelSpacing")
+        or file.get("ImagerPixelSpacing")
     )
+    try:
+        height, width = map(float, stated)
+        return height / width if _LEAST_ASPECT < max(height / width, width / height) <= _MOST_ASPECT else 1
+    except (TypeError, ValueError, ZeroDivisionError):
+        return 1
 
 
-def _group(file: Any, name: str) -> Any:
-    """Returns what holds the first frame's tags of one kind. Only an enhanced file has groups of them."""
-    for groups in ("PerFrameFunctionalGroupsSequence", "SharedFunctionalGroupsSequence"):
-        if file.get(groups) and (found := file.get(groups)[0].get(name)):
+def _from_palette(image: DecodedImage, file: Any) -> DecodedImage:
+    if "RedPaletteColorLookupTableData" not in file:  # It is segmented.
+        colours = pixels.apply_color_lut(image.pixels, file)[..., :3]
+        return image._replace(pixels=colours, window=(0, np.iinfo(colours.dtype).max))
+    descriptor, is_signed = file.RedPaletteColorLookupTableDescriptor, image.pixels.dtype.kind == "i"
+    tables = [
+        _Table(file, descriptor, file.get(f"{name}PaletteColorLookupTableData"), is_signed)
+        for name in ("Red", "Green", "Blue")
+    ]
+    colours = np.dstack([table.look_up(image.pixels) for table in tables])
+    return image._replace(pixels=colours, window=(0, max(table.white for table in tables)))
+
+
+def _grey(image: DecodedImage, file: Any, frame: int, options: ImageOptions) -> DecodedImage:
+    """Gives the values in their true unit, such as Hounsfield's, and the window that shows them."""
+    scaling, is_deep = _group(file, frame, "PixelValueTransformationSequence"), image.pixels.itemsize > 1
+    values, possible = _in_true_units(image.pixels, file, scaling)
+    padding = _padding(image.pixels, file)
+    is_inverse = (
+        file.PhotometricInterpretation == "MONOCHROME1" or file.get("PresentationLUTShape") == "INVERSE"
+    )
+    image = image._replace(pixels=values, padding=padding, low_is_white=is_inverse)
+    if options.keeps_values or options.fixed_window:
+        return image
+    # Only Hounsfield's units mean the same in every file.
+    is_absolute = is_deep and (file.get("Modality") == "CT" or scaling.get("RescaleType") == "HU")
+    found = depth.extremes(values if padding is None else values[~padding]) or (0, 0)
+    view = _group(file, frame, "FrameVOILUTSequence")
+    centre, span = _first(view, "WindowCenter"), _first(view, "WindowWidth")
+    curve: tuple[float, ...] = ()
+    if is_absolute and options.deep_window:
+        window = options.deep_window
+    elif centre is not None and span and span > 0:
+        function = view.get("VOILUTFunction", "LINEAR")
+        # The standard's plain window counts whole values, so it ends one short.
+        window = centre - span / 2, centre + span / 2 - (function != "LINEAR_EXACT" and span > 1)
+        if function == "SIGMOID":
+            values, window, curve = np.tanh(2 * (values - centre) / span), (-1, 1), (*window, 0)
+    elif view.get("VOILUTSequence"):
+        item = view.VOILUTSequence[0]
+        table = _Table(file, item.LUTDescriptor, item.LUTData, min(possible) < 0)
+        values, window = table.look_up(values), (0, table.white)
+        curve = table.first, table.first + len(table.entries) - 1, zlib.crc32(table.entries.tobytes())
+    else:
+        window = (found[0], found[1]) if is_deep else possible
+    is_blank = found[0] == found[1] == window[0]  # That fits any scale.
+    scale = Scale(curve or window, found) if is_absolute and not is_blank else None
+    return image._replace(pixels=values, window=window, scale=scale)
+
+
+def _in_true_units(values: Pixels, file: Any, scaling: Any) -> tuple[Pixels, tuple[float, float]]:
+    """Applies the modality's table or rescale. It also returns the range that the result may have."""
+    is_signed = values.dtype.kind != "u"
+    if scaling.get("ModalityLUTSequence"):
+        item = scaling.ModalityLUTSequence[0]
+        table = _Table(file, item.LUTDescriptor, item.LUTData, is_signed)
+        return table.look_up(values), (float(table.entries.min()), float(table.entries.max()))
+    slope, intercept = _first(scaling, "RescaleSlope") or 1, _first(scaling, "RescaleIntercept") or 0
+    levels = 2 ** int(file.get("BitsStored") or 8)
+    least = -levels // 2 if is_signed else 0
+    low, high = sorted(end * slope + intercept for end in (least, least + levels - 1))
+    # A set has one type, though only some of its scanners need an intercept.
+    may_rescale = (
+        "RescaleIntercept" in scaling and values.itemsize > 1 and file.get("Modality") not in _RADIOGRAPHS
+    )
+    if may_rescale or (slope, intercept) != (1, 0):
+        values = (values * np.float64(slope) + intercept).astype(np.float32)
+    return values, (low, high)
+
+
+def _padding(values: Pixels, file: Any) -> Pixels | None:
+    stated = [file.get(name) for name in ("PixelPaddingValue", "PixelPaddingRangeLimit")]
+    ends = [_signed(each, values.dtype.kind == "i") for each in stated if isinstance(each, int)]
+    return (values >= min(ends)) & (values <= max(ends)) if ends else None
+
+
+def _signed(word: int, is_signed: bool) -> int:
+    """Gives its sign to a value of 16 bits, whose type a file need not state."""
+    return word - (1 << 16) if is_signed and word >= 1 << 15 else word
+
+
+class _Table:
+    """A lookup table. pydicom's own lookup keeps the index in the type of the entries, where it overflows."""
+
+    def __init__(self, file: Any, descriptor: Sequence[int], data: Any, is_signed: bool) -> None:
+        length, self.first = descriptor[0] % (1 << 16) or 1 << 16, _signed(descriptor[1], is_signed)
+        order = "<" if file.file_meta.TransferSyntaxUID.is_little_endian else ">"
+        words = np.frombuffer(data, f"{order}u2") if isinstance(data, bytes) else np.array(data, ndmin=1)
+        words = words.astype("<u2")
+        entries = (words.view(np.uint8) if len(words) < length else words)[:length]
+        stated = 2 ** min(descriptor[2], 8 * entries.itemsize) - 1
+        self.white = stated if entries.max() <= stated else np.iinfo(entries.dtype).max
+        self.entries = entries.astype(np.uint8 if self.white <= 255 else np.uint16)
+
+    def look_up(self, values: Pixels) -> Pixels:
+        places = np.rint(values.astype(np.float64) - self.first).astype(np.intp)
+        return np.asarray(self.entries.take(places, mode="clip"))
+
+
+def _group(file: Any, frame: int, name: str) -> Any:
+    """Returns what holds a frame's tags of one kind. Only an enhanced file has groups of them."""
+    own = (file.get("PerFrameFunctionalGroupsSequence") or [])[frame : frame + 1]
+    for groups in (*own, *(file.get("SharedFunctionalGroupsSequence") or [])):
+        if found := groups.get(name):
             return found[0]
     return file
 
@@ -137,6 +224,11 @@ def tags(data: bytes, names: Sequence[str]) -> list[str]:
         file = pydicom.dcmread(
             io.BytesIO(data), stop_before_pixels=True, force=True, specific_tags=list(names)
         )
+    return _texts(file, names)
+
+
+def _texts(file: Any, names: Sequence[str]) -> list[str]:
+    with codec("dicom"):
         values = [file.get(name) for name in names]
         listed = (each if isinstance(each, pydicom.multival.MultiValue) else [each] for each in values)
         return ["\\".join(str(each).strip() for each in items if each is not None) for items in listed]

@@ -6,7 +6,7 @@ import numpy as np
 import pi_heif
 
 from imagerecords.images import colour
-from imagerecords.images.decoders.base import check_size, codec
+from imagerecords.images.decoders.base import check_size, codec, frame_index
 from imagerecords.images.types import DecodedImage, Note, noted
 from imagerecords.options.image import ImageOptions
 
@@ -16,15 +16,16 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         file = pi_heif.open_heif(
             io.BytesIO(data), convert_hdr_to_8bit=False, hdr_to_16bit=not options.takes_values
         )
-        width, height = file.size
+    frame = file[frame_index(len(file), options) if options.frame else file.primary_index]
+    width, height = frame.size
     check_size(height, width, 1, options)
     with codec("heic"):
-        values = np.array(file)  # A copy, since the file owns its pixels.
+        values = np.array(frame)  # A copy, since the file owns its pixels.
     pixels = np.atleast_3d(values)
-    if file.premultiplied_alpha:
+    if frame.premultiplied_alpha:
         pixels = colour.unpremultiply(pixels)
     notes = noted(Note.FIRST_FRAME, len(file) > 1)
-    profile = file.info.get("icc_profile")
+    profile = frame.info.get("icc_profile") or colour.profile_of_heif(data)
     return DecodedImage(
         pixels, "heic", pixels.shape[0], pixels.shape[1], lossy=True, profile=profile, notes=notes
     )

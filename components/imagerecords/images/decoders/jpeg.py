@@ -40,8 +40,9 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     has_end = data.endswith(END)
     if repaired := bool(header.repairs):
-        data = jpeg_markers.with_repairs(data, header)
-    if options.inspect == "header" and has_end and _passes_through(header, geometry, options):
+        data = jpeg_markers.edited(data, header.repairs)
+    is_trusted = options.inspect == "header" and has_end and not _wide_profile(header)
+    if is_trusted and _passes_through(header, geometry, options):
         return _passed_through(data, header, None, repaired=repaired)
     if not header.one_scan:
         jpeg_markers.check_scans(data, header)
@@ -69,6 +70,11 @@ def _passes_through(header: Header, geometry: Geometry, options: ImageOptions) -
     return plain and can_pass_through("jpeg", geometry, len(header.components), options)
 
 
+def _wide_profile(header: Header) -> bytes | None:
+    profile = header.profile
+    return profile if len(header.components) == 3 and colour.differs_from_srgb(profile) else None
+
+
 def _passed_through(
     data: bytes, header: Header, grey: GreyThumbnail | None, *, repaired: bool
 ) -> StoredImage:
@@ -80,16 +86,24 @@ def _read_strictly(
     data: bytes, header: Header, geometry: Geometry, options: ImageOptions, *, repaired: bool
 ) -> DecodedImage | StoredImage:
     """Decodes at the smallest scale that serves. At any scale all the data is read, which proves it whole."""
-    passes = _passes_through(header, geometry, options)
-    colourspace, reduction = "GRAY", measures.reduction(header.height, header.width, len(data))
-    if not passes:
-        colourspace = _COLOURSPACES[len(header.components)]
-        is_exact = options.filter == "nearest" or options.keeps_values
-        spare = 1 if is_exact else geometry.shrinkage / _LEFT_TO_THE_FILTER
-        # Other ratios than these are slower than none.
-        reduction = next((factor for factor in (8, 4, 2) if factor <= min(spare, reduction)), 1)
+    reduction = measures.reduction(header.height, header.width, len(data))
     if max(header.height, header.width) < _LEAST_SIDE_TO_REDUCE:
         reduction = 1
+    if _passes_through(header, geometry, options):
+        profile = _wide_profile(header)
+        pixels = _decode(data, header, "RGB" if profile else "GRAY", reduction)
+        if not (profile and colour.moves_visibly(pixels, profile)):
+            grey = measures.grey_thumbnail(pixels, (header.height / reduction, header.width / reduction))
+            return _passed_through(data, header, grey, repaired=repaired)
+    is_exact = options.filter == "nearest" or options.keeps_values
+    spare = 1 if is_exact else geometry.shrinkage / _LEFT_TO_THE_FILTER
+    # Other ratios than these are slower than none.
+    reduction = next((factor for factor in (8, 4, 2) if factor <= min(spare, reduction)), 1)
+    pixels = _decode(data, header, _COLOURSPACES[len(header.components)], reduction)
+    return _decoded(pixels, header, reduction, noted(Note.REPAIRED, repaired))
+
+
+def _decode(data: bytes, header: Header, colourspace: str, reduction: int) -> Pixels:
     height, width = -(-header.height // reduction), -(-header.width // reduction)
     try:
         pixels = simplejpeg.decode_jpeg(data, colourspace, min_height=height, min_width=width, strict=True)
@@ -97,10 +111,7 @@ def _read_strictly(
         raise _ComplaintError(complaint) from None
     except KeyError:  # This is simplejpeg's way of not knowing a kind of subsampling.
         raise _ComplaintError(_RARE_SAMPLING) from None
-    if passes:
-        grey = measures.grey_thumbnail(pixels, (header.height / reduction, header.width / reduction))
-        return _passed_through(data, header, grey, repaired=repaired)
-    return _decoded(pixels, header, reduction, noted(Note.REPAIRED, repaired))
+    return np.asarray(pixels)
 
 
 def _read_leniently(data: bytes, header: Header, options: ImageOptions, *, repaired: bool) -> DecodedImage:
@@ -117,8 +128,8 @@ def _read_leniently(data: bytes, header: Header, options: ImageOptions, *, repai
         values, again = (imagecodecs.jpeg8_decode(body + ending + END) for ending in endings)
     if not np.array_equal(values, again):
         raise damaged("jpeg", "it ends before the picture does")
-    pixels, notes = scaled(np.atleast_3d(values), header.bits, options)
-    return _decoded(pixels, header, 1, notes + noted(Note.REPAIRED, (repaired or not has_end)))
+    pixels, scale = scaled(np.atleast_3d(values), header.bits, options)
+    return _decoded(pixels, header, 1, noted(Note.REPAIRED, repaired or not has_end))._replace(scale=scale)
 
 
 def _has_hole(data: bytes) -> bool:

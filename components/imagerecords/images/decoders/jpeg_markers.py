@@ -2,7 +2,7 @@
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from imagerecords.images.decoders.base import damaged
@@ -51,7 +51,7 @@ class Header:
 
 def read_header(data: bytes) -> Header:
     header, exif, previous_end = Header(), None, 2
-    for marker, start, end in _segments(data):
+    for marker, start, end in segments(data):
         if start > previous_end and data[previous_end:start].strip(b"\xff"):
             header.repairs.append((previous_end, start, b""))
         previous_end = end
@@ -76,18 +76,20 @@ def read_header(data: bytes) -> Header:
     raise damaged("jpeg", "it ends before the picture starts")
 
 
-def with_repairs(data: bytes, header: Header) -> bytes:
-    pieces, position = [], 0
-    for start, end, replacement in header.repairs:
-        pieces += [data[position:start], replacement]
+def edited(data: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:
+    """Returns the data with each of these ranges, which are in order, replaced."""
+    view, position = memoryview(data), 0
+    pieces: list[bytes | memoryview] = []
+    for start, end, replacement in edits:
+        pieces += [view[position:start], replacement]
         position = end
-    return b"".join([*pieces, data[position:]])
+    return b"".join([*pieces, view[position:]])
 
 
 def check_scans(data: bytes, header: Header) -> None:
     """Rejects a file that is cut off between two scans, which decodes without complaint, but blurred."""
     missing = {component: set(range(64)) for component in header.components}
-    scans = (data[start + 4 : end] for marker, start, end in _segments(data) if marker == _SOS)
+    scans = (data[start + 4 : end] for marker, start, end in segments(data) if marker == _SOS)
     for number, scan in enumerate(scans):
         if number == _MOST_SCANS or len(scan) < 6:
             raise damaged("jpeg", "its scans make no sense")
@@ -104,7 +106,7 @@ def before_end(data: bytes) -> tuple[bytes, bool]:
 
     Zeros at the end are dropped: a download that broke off leaves them, and they decode as pixels.
     """
-    end = next((start for marker, start, _ in _segments(data) if marker == _EOI), None)
+    end = next((start for marker, start, _ in segments(data) if marker == _EOI), None)
     whole = data[:end]
     body = whole.rstrip(b"\0")
     if body.endswith(b"\xff"):
@@ -112,7 +114,7 @@ def before_end(data: bytes) -> tuple[bytes, bool]:
     return body, end is not None
 
 
-def _segments(data: bytes) -> Iterator[tuple[int, int, int]]:
+def segments(data: bytes) -> Iterator[tuple[int, int, int]]:
     """Yields each marker, and where its segment starts and ends. Scan data and stray bytes lie between."""
     end, size, search = 2, len(data), _MARKER.search
     while match := search(data, end):

@@ -28,5 +28,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     values = np.frombuffer(data, dtype, count, header.end()).reshape(height, width, -1)
     if options.takes_values:
         return DecodedImage(values.astype(dtype.newbyteorder("=")), "ppm", height, width)
-    pixels, notes = depth.normalise(values, 16) if white == 65535 else (depth.up_to(values, white), ())
-    return DecodedImage(pixels, "ppm", height, width, notes=notes)
+    pixels, scale = (
+        depth.normalise(values, 16, options) if white == 65535 else (depth.up_to(values, white), None)
+    )
+    return DecodedImage(pixels, "ppm", height, width, scale=scale)

@@ -6,12 +6,13 @@ import numpy as np
 from numpy.lib import recfunctions
 
 from imagerecords import limits
-from imagerecords.images.decoders.base import check_size, codec
-from imagerecords.images.types import DecodedImage, Pixels, numbered_bands
+from imagerecords.images.decoders.base import check_size, codec, frame_index
+from imagerecords.images.types import DecodedImage, Note, Pixels, noted, numbered_bands
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
 _HEADER_BYTES = 1 << 18  # A header may name thousands of bands.
+_MOST_COLOUR_BANDS = 4
 
 
 def read(data: bytes, options: ImageOptions) -> DecodedImage:
@@ -24,12 +25,19 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         )
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     values = values if names and values.ndim == 3 else bands_last(values)
+    if is_volume := options.frame is not None and not names and values.shape[2] > _MOST_COLOUR_BANDS:
+        values = values[..., [frame_index(values.shape[2], options)]]
     height, width, bands = values.shape
     check_size(height, width, 1, options)
     limits.check_bands(height, width, bands, options.max_pixels)
     names = names if len(names) == bands else numbered_bands(bands)
     return DecodedImage(
-        values.astype(values.dtype.newbyteorder("="), copy=False), "npy", height, width, bands=names
+        values.astype(values.dtype.newbyteorder("="), copy=False),
+        "npy",
+        height,
+        width,
+        notes=noted(Note.FIRST_FRAME, is_volume),
+        bands=names,
     )
 
 

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
-from imagerecords.images import formats
-from imagerecords.images.decoders.base import check_size, codec, damaged, scaled, without_stderr
+from imagerecords.images import colour, formats
+from imagerecords.images.decoders.base import check_size, codec, damaged, frame_index, scaled, without_stderr
 from imagerecords.images.geometry import exif_orientation
 from imagerecords.images.types import DecodedImage, Note, noted
 from imagerecords.options.image import ImageOptions
@@ -17,7 +17,10 @@ from imagerecords.options.image import ImageOptions
 _WEBP_FIRST_CHUNK, _WEBP_FRAME_HEADER = 12, 24
 
 
-def read(data: bytes, options: ImageOptions, frame: int = 0, *, libtiff: bool = False) -> DecodedImage:
+def read(
+    data: bytes, options: ImageOptions, frame: int | None = None, *, libtiff: bool = False
+) -> DecodedImage:
+    """Decodes the frame at this place, or else the one that the options name."""
     format = str(formats.sniff(data))
     if format == "webp":  # Pillow sets aside the whole canvas on opening one.
         check_size(*_webp_size(data), 1, options)
@@ -26,17 +29,24 @@ def read(data: bytes, options: ImageOptions, frame: int = 0, *, libtiff: bool = 
     if image is None:
         raise damaged(format, "its header cannot be read")
     check_size(image.height, image.width, 1, options)
+    if frame is None:
+        fallbacks = int(image.info.get("default_image", 0))  # An animated PNG may start with one.
+        with _pillow(format):
+            frames = getattr(image, "n_frames", 1) - fallbacks if options.frame not in (None, 1) else 1
+        frame = fallbacks + frame_index(frames, options)
     with _pillow(format, libtiff=libtiff):
         if frame:
             image.seek(frame)
         image.load()
         values = np.asarray(_in_plain_mode(image))
     exif, profile = image.info.get("exif"), image.info.get("icc_profile")
+    if format == "avif" and not profile:
+        profile = colour.profile_of_heif(data)
     if values.dtype.kind == "i":  # Pillow's type for 16-bit Netpbm.
         values = values.astype(np.uint16)
     if format == "bmp" and image.mode == "RGBA" and not values[..., 3].any():
         values = values[..., :3]  # Many programs leave a bitmap's alpha at 0, so viewers ignore it then.
-    pixels, notes = scaled(np.atleast_3d(values), 8 * values.itemsize, options)
+    pixels, scale = scaled(np.atleast_3d(values), 8 * values.itemsize, options)
     return DecodedImage(
         pixels,
         format,
@@ -46,7 +56,8 @@ def read(data: bytes, options: ImageOptions, frame: int = 0, *, libtiff: bool = 
         # Pillow makes a TIFF upright by itself, and gives AVIF's own rotations as EXIF.
         orientation=exif_orientation(exif) if isinstance(exif, bytes) and format != "tiff" else 1,
         profile=profile if isinstance(profile, bytes) else None,
-        notes=notes + noted(Note.FIRST_FRAME, _has_more_frames(image, format)),
+        scale=scale,
+        notes=noted(Note.FIRST_FRAME, _has_more_frames(image, format)),
     )
 
 

@@ -1,5 +1,6 @@
 """PNG. Its stream is inflated here, since decoders differ in what damage they pass over."""
 
+import struct
 import zlib
 
 import numpy as np
@@ -14,10 +15,10 @@ from imagerecords.images.decoders.base import (
     passed_through,
     scaled,
 )
-from imagerecords.images.decoders.png_chunks import PALETTE, SAMPLES, SRGB_GAMMA, Png
+from imagerecords.images.decoders.png_chunks import PALETTE, SAMPLES, SRGB_CHROMATICITIES, SRGB_GAMMA, Png
 from imagerecords.images.geometry import exif_orientation
 from imagerecords.images.measures import grey_thumbnail
-from imagerecords.images.types import DecodedImage, Note, Pixels, StoredImage, has_alpha, noted
+from imagerecords.images.types import DecodedImage, Note, Pixels, Scale, StoredImage, has_alpha, noted
 from imagerecords.options.image import ImageOptions
 
 GAMMA_TOLERANCE = 0.05
@@ -34,26 +35,37 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
     geometry = check_size(png.height, png.width, orientation, options)
     shape = (png.height, png.width, 3 if png.colour_type == PALETTE else SAMPLES[png.colour_type])
     passes = _tensorflow_shows_it(png) and can_pass_through("png", geometry, shape[2], options)
-    if passes and options.inspect == "header" and not png.repaired:
-        return passed_through(data, "png", shape, png.profile, None, repaired=False)
+    profile = _profile(png) if shape[2] >= 3 else None
+    wide = profile if colour.differs_from_srgb(profile) else None
+    if passes and options.inspect == "header" and not (png.repaired or wide):
+        return passed_through(data, "png", shape, profile, None, repaired=False)
     rows, stream_is_sound = _inflate(png)
     repaired = png.repaired or not stream_is_sound
-    if passes:
-        data = png_chunks.assemble(png.chunks, zlib.compress(rows)) if repaired else data
-        pixels, _ = _decode(png, rows, options)
-        kept = passed_through(data, "png", shape, png.profile, grey_thumbnail(pixels), repaired=repaired)
-        return kept._replace(notes=kept.notes + noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(pixels)))
     notes = noted(Note.REPAIRED, repaired) + noted(Note.FIRST_FRAME, b"acTL" in png.first)
-    if _starts_with_a_fallback(png):
+    if _starts_with_a_fallback(png) or (b"acTL" in png.first and options.frame not in (None, 1)):
         from imagerecords.images.decoders import pillow
 
-        return pillow.read(data, options, frame=1)._replace(notes=notes)
-    pixels, scaling = _decode(png, rows, options)
+        return pillow.read(data, options)._replace(notes=notes)
+    pixels, scale = _decode(png, rows, options)
+    if passes and not (wide and colour.moves_visibly(pixels, wide)):
+        data = png_chunks.assemble(png.chunks, zlib.compress(rows)) if repaired else data
+        kept = passed_through(data, "png", shape, profile, grey_thumbnail(pixels), repaired=repaired)
+        return kept._replace(notes=kept.notes + noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(pixels)))
     if not options.takes_values and (power := _gamma_correction(png)):
         pixels, notes = _raised(pixels, power), (*notes, Note.GAMMA_APPLIED)
     return DecodedImage(
-        pixels, "png", *shape[:2], orientation=orientation, profile=png.profile, notes=notes + scaling
+        pixels, "png", *shape[:2], orientation=orientation, profile=profile, notes=notes, scale=scale
     )
+
+
+def _profile(png: Png) -> bytes | None:
+    """Returns the ICC profile, or else makes one of the primaries that the file states."""
+    if png.profile or b"sRGB" in png.first:
+        return png.profile
+    if b"cICP" in png.first:
+        return colour.profile_of_codes(png.first[b"cICP"][:2])
+    points = struct.unpack(">8I", png.first[b"cHRM"]) if b"cHRM" in png.first else SRGB_CHROMATICITIES
+    return None if points == SRGB_CHROMATICITIES else colour.profile_of(tuple(each / 1e5 for each in points))
 
 
 def _tensorflow_shows_it(png: Png) -> bool:
@@ -114,7 +126,7 @@ def _rows_and_their_bytes(png: Png) -> list[tuple[int, int]]:
     return [(rows, 1 + (columns * bits + 7) // 8) for rows, columns in sizes if rows and columns]
 
 
-def _decode(png: Png, rows: memoryview, options: ImageOptions) -> tuple[Pixels, tuple[Note, ...]]:
+def _decode(png: Png, rows: memoryview, options: ImageOptions) -> tuple[Pixels, Scale | None]:
     import imagecodecs
 
     needed = [chunk for chunk in png.chunks if chunk.name in (b"IHDR", b"PLTE", b"tRNS")]

@@ -3,7 +3,7 @@
 import re
 import struct
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ GREY, RGB, PALETTE, GREY_ALPHA, RGBA = 0, 2, 3, 4, 6
 SAMPLES = {GREY: 1, RGB: 3, PALETTE: 1, GREY_ALPHA: 2, RGBA: 4}
 SRGB_GAMMA = 45455
 
-_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _DEPTHS = {GREY: (1, 2, 4, 8, 16), PALETTE: (1, 2, 4, 8)}
 _TEXT = (b"tEXt", b"zTXt", b"iTXt")
 _FRAMES = (b"fcTL", b"fdAT")
@@ -21,7 +21,7 @@ _SCALES = (b"pHYs", b"oFFs", b"sCAL", b"pCAL")
 _ONCE_BEFORE_PALETTE = (b"gAMA", b"cHRM", b"sRGB", b"iCCP", b"sBIT")
 _ONCE_BEFORE_PIXELS = (*_ONCE_BEFORE_PALETTE, b"PLTE", b"tRNS", b"bKGD", b"hIST", *_SCALES)
 _ONCE = (*_ONCE_BEFORE_PIXELS, b"IHDR", b"tIME", b"eXIf")
-_SRGB_CHROMATICITIES = (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
+SRGB_CHROMATICITIES = (31270, 32900, 64000, 33000, 30000, 60000, 15000, 6000)
 _D50 = bytes.fromhex("0000f6d6 00010000 0000d32d")
 # The lengths of the old sRGB profiles that libpng calls "known incorrect" or "out-of-date".
 _OLD_SRGB_PROFILES = (3024, 3144)
@@ -72,20 +72,15 @@ def parse(data: bytes) -> Png:
     known = colour_type in SAMPLES and bits in _DEPTHS.get(colour_type, (8, 16))
     if not known or any(methods) or interlace > 1:
         raise damaged("png", "its header makes no sense")
-    png, start, texts = Png(width, height, bits, colour_type, bool(interlace)), len(_SIGNATURE), 0
-    while start + 8 <= len(data) and b"IEND" not in png.first:
-        length, name = struct.unpack_from(">I4s", data, start)
-        if not name.isalpha():
-            break
-        end = start + 8 + length
-        chunk = Chunk(name, data[start + 8 : end])
-        intact = data[end : end + 4] == _checksum(chunk)
+    png, texts = Png(width, height, bits, colour_type, bool(interlace)), 0
+    for name, start, end in spans(data):
+        chunk = Chunk(name, data[start + 8 : end - 4])
+        intact = data[end - 4 : end] == _checksum(chunk)
         if name == b"PLTE" and colour_type == PALETTE and not intact:
             raise damaged("png", "its palette fails its checksum")
         if name in _TEXT:
             texts += 1
         _add(png, chunk, intact, wanted=name not in _TEXT or texts <= _TEXT_CHUNKS)
-        start = end + 4
     if b"IDAT" not in png.first or (colour_type == PALETTE and b"PLTE" not in png.first):
         raise damaged("png", "it has no pixels" if b"IDAT" not in png.first else "it has no palette")
     # Frames mean nothing without acTL, but decoders that play animations fail on them.
@@ -96,9 +91,20 @@ def parse(data: bytes) -> Png:
     return png
 
 
+def spans(data: bytes) -> Iterator[tuple[bytes, int, int]]:
+    """Yields each chunk's name, and where it starts and ends, up to the first IEND."""
+    start, name = len(SIGNATURE), b""
+    while start + 8 <= len(data) and name != b"IEND":
+        length, name = struct.unpack_from(">I4s", data, start)
+        if not name.isalpha():
+            return
+        yield name, start, start + 12 + length
+        start += 12 + length
+
+
 def assemble(chunks: Iterable[Chunk], pixels: bytes) -> bytes:
     """Returns a file of these chunks, with `pixels` in place of their IDATs."""
-    pieces = [_SIGNATURE]
+    pieces = [SIGNATURE]
     others = [chunk for chunk in chunks if chunk.name not in (b"IDAT", b"IEND")]
     step = 1 << 20
     parts = [Chunk(b"IDAT", pixels[start : start + step]) for start in range(0, len(pixels), step)]
@@ -172,7 +178,7 @@ def _is_valid(png: Png, name: bytes, body: bytes) -> bool:
 
 def _colour_space_agrees(bodies: dict[bytes, bytes]) -> bool:
     gamma = bodies.get(b"gAMA", struct.pack(">I", SRGB_GAMMA))
-    points = bodies.get(b"cHRM", struct.pack(">8I", *_SRGB_CHROMATICITIES))
+    points = bodies.get(b"cHRM", struct.pack(">8I", *SRGB_CHROMATICITIES))
     if len(gamma) != 4 or len(points) != 32:
         return False
     power, xy = int.from_bytes(gamma, "big"), struct.unpack(">8I", points)
@@ -183,7 +189,7 @@ def _colour_space_agrees(bodies: dict[bytes, bytes]) -> bool:
         bodies[b"sRGB"] in (b"\0", b"\1", b"\2", b"\3")
         and b"iCCP" not in bodies
         and abs(power / SRGB_GAMMA - 1) < 0.04
-        and all(abs(given - due) <= 100 for given, due in zip(xy, _SRGB_CHROMATICITIES, strict=True))
+        and all(abs(given - due) <= 100 for given, due in zip(xy, SRGB_CHROMATICITIES, strict=True))
     )
 
 

@@ -12,13 +12,14 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from imagerecords import limits
 from imagerecords.images import colour, depth
 from imagerecords.images.decoders import tiff_bands, tiff_pages
-from imagerecords.images.decoders.base import check_size, codec, damaged
+from imagerecords.images.decoders.base import check_size, codec, damaged, frame_index
 from imagerecords.images.geometry import ORIENTATION_TAG, valid_orientation
-from imagerecords.images.types import DecodedImage, Note, Pixels, has_alpha, noted
+from imagerecords.images.types import DecodedImage, Note, Pixels, Scale, has_alpha, noted
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
 _MOST_BANDS = 4
+_MOST_PAGES = 1 << 16
 _ICC_PROFILE, _GDAL_NODATA, _DNG_VERSION = 34675, 42113, 50706
 _ALPHA = (EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA)
 _JPEG = (COMPRESSION.JPEG, COMPRESSION.OJPEG)
@@ -35,24 +36,31 @@ _COLOUR_BANDS = {
 def read(data: bytes, options: ImageOptions) -> DecodedImage:
     with codec("tiff"):
         file = tifffile.TiffFile(io.BytesIO(data))
-        first_pages: list[Any] = list(islice(file.pages, 4))
+        needs_all = options.keeps_values or options.bands or options.frame not in (None, 1)
+        first_pages: list[Any] = list(islice(file.pages, _MOST_PAGES if needs_all else 4))
     if not first_pages:
         raise damaged("tiff", "it holds no picture, or is cut off")
     with codec("tiff"):
-        # Scanners may put a preview first.
-        pages = [page for page in first_pages if not page.is_reduced] or first_pages
-        page = pages[0]
+        pages = tiff_pages.without_previews(first_pages)
+        colours = tiff_pages.colours_of(file, pages)
+        frames = tiff_pages.count_frames(file, pages, len(colours) or 1)
+    frame = frame_index(frames, options)
+    with codec("tiff"):
+        used, layer = tiff_pages.pages_of_frame(pages, frame, len(colours) or 1)
+        page = used[0]
         tags = {code: page.tags.valueof(code) for code in (ORIENTATION_TAG, _ICC_PROFILE, _GDAL_NODATA)}
         height, width = int(page.imagelength), int(page.imagewidth)
-        colours = tiff_pages.colours_of(file, pages)
-        used, unused = pages[: len(colours) or 1], pages[len(colours) or 1 :]
-        may_lose_channels = not colours and tiff_pages.may_be_channels(file, pages)
+        may_lose_channels = not (colours or options.frame) and tiff_pages.may_be_channels(file, pages)
         parts = [
             (int(start), int(length))
             for each in used
             for start, length in zip(each.dataoffsets, each.databytecounts, strict=True)
         ]
-        array_shape = tuple(map(int, file.shaped_metadata[0]["shape"])) if file.shaped_metadata else ()
+        array_shape = (
+            tuple(map(int, file.shaped_metadata[0]["shape"]))
+            if file.shaped_metadata and not options.frame
+            else ()
+        )
         bands, layers = int(page.samplesperpixel), int(page.imagedepth)
         tile = max(int(each.tilelength * each.tilewidth) for each in used)
         parts_due = sum(math.prod(each.chunked) for each in used)
@@ -64,25 +72,26 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     _check_kind(page, bands, array_shape, raw=_DNG_VERSION in file.pages.first.tags, any_bands=wants_bands)
     if len(parts) < parts_due or any(start + length > len(data) for start, length in parts):
         raise damaged("tiff", "it ends before the picture does")
-    lossy = page.compression in _JPEG
+    lossy, first_frame = page.compression in _JPEG, noted(Note.FIRST_FRAME, frames > 1)
     if not _tifffile_gives_colours(page):
         from imagerecords.images.decoders import pillow
 
         # By itself, Pillow misreads colours in uncompressed YCbCr.
         libtiff = page.photometric == PHOTOMETRIC.YCBCR and bands == 3
-        return pillow.read(data, options, frame=page.index, libtiff=libtiff)._replace(lossy=lossy)
+        return pillow.read(data, options, frame=page.index, libtiff=libtiff)._replace(
+            lossy=lossy, notes=first_frame
+        )
     missing = _number(tags[_GDAL_NODATA])
     if wants_bands:
-        read = tiff_bands.read(file, page, array_shape, len(data), options)
+        read = tiff_bands.read(file, used if options.frame else pages, layer, array_shape, len(data), options)
+        read = read._replace(notes=first_frame) if options.frame else read
         return read._replace(lossy=lossy, orientation=orientation, missing=missing)
-    layout = list(map(tiff_bands.samples_of, used))
+    layout = [tiff_bands.samples_of(each, layer) for each in used]
     values = _as_rgb(layout, colours) if colours else layout[0]
     profile = tags[_ICC_PROFILE] if isinstance(tags[_ICC_PROFILE], bytes) else None
-    pixels, notes = _colours(depth.without_missing(values, missing), page, profile, options)
-    notes += noted(Note.FIRST_FRAME, bool(unused) or layers > 1) + noted(
-        Note.PAGES_DROPPED, may_lose_channels
-    )
-    image = DecodedImage(pixels, "tiff", height, width, 1, lossy, orientation, profile, notes)
+    pixels, notes, scale = _colours(depth.without_missing(values, missing), page, profile, options)
+    notes += first_frame + noted(Note.PAGES_DROPPED, may_lose_channels)
+    image = DecodedImage(pixels, "tiff", height, width, 1, lossy, orientation, profile, notes, scale=scale)
     return image._replace(low_is_white=options.takes_values and page.photometric == PHOTOMETRIC.MINISWHITE)
 
 
@@ -141,28 +150,28 @@ def _number(marker: object) -> float | None:
 
 def _colours(
     values: Pixels, page: Any, profile: bytes | None, options: ImageOptions
-) -> tuple[Pixels, tuple[Note, ...]]:
+) -> tuple[Pixels, tuple[Note, ...], Scale | None]:
     if page.photometric == PHOTOMETRIC.PALETTE:
-        return _from_palette(values[..., 0], page), ()
+        return _from_palette(values[..., 0], page), (), None
     alpha = _has_alpha_band(page) and values.shape[2] > _COLOUR_BANDS.get(page.photometric, 3)
     given = values.shape[2] - 1 if alpha else values.shape[2]
     if page.photometric == PHOTOMETRIC.SEPARATED:
         ink = depth.from_type(values, page.bitspersample)
         ink = depth.to_uint8(ink) if options.dtype == "uint8" else ink
         rgb = colour.cmyk_to_srgb(ink[..., :4], profile)
-        return np.concatenate([rgb, ink[..., 4:]], axis=2), (Note.CMYK_CONVERTED,)
+        return np.concatenate([rgb, ink[..., 4:]], axis=2), (Note.CMYK_CONVERTED,), None
     # Map makers store colour as grey with further bands.
     used = 3 if given >= 3 else 1
     if used < given:
         values = values[..., [*range(used), -1]] if alpha else values[..., :used]
     if options.takes_values:
-        return values, noted(Note.BAND_DROPPED, used < given)
-    pixels, notes = depth.normalise(values, page.bitspersample)
+        return values, noted(Note.BAND_DROPPED, used < given), None
+    pixels, scale = depth.normalise(values, page.bitspersample, options)
     if page.photometric == PHOTOMETRIC.MINISWHITE:
         pixels = np.concatenate([~pixels[..., :used], pixels[..., used:]], axis=2)
     if has_alpha(pixels) and page.extrasamples[-1] == EXTRASAMPLE.ASSOCALPHA:
         pixels = colour.unpremultiply(pixels)
-    return pixels, notes + noted(Note.BAND_DROPPED, used < given)
+    return pixels, noted(Note.BAND_DROPPED, used < given), scale
 
 
 def _from_palette(indices: Pixels, page: Any) -> Pixels:

@@ -1,7 +1,6 @@
 """Every band of a TIFF, whether those are the samples of one page or pages of their own."""
 
 import re
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,23 +15,22 @@ from imagerecords.options.image import ImageOptions
 PHOTOMETRICS = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 """The kinds of page whose samples are measured values."""
 
-_MOST_PAGES = 1 << 16
 _GDAL_METADATA = 42112
 _DESCRIPTION = re.compile(r'<Item name="DESCRIPTION" sample="(\d{1,4})"[^<>]*>([^<>&]{1,100})</Item>')
 
 
-def samples_of(page: Any) -> Pixels:
+def samples_of(page: Any, layer: int = 0) -> Pixels:
     with codec("tiff"):
-        planes = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, layer]
         return np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, page.samplesperpixel)
 
 
 def read(
-    file: Any, first: Any, array_shape: tuple[int, ...], size: int, options: ImageOptions
+    file: Any, pages: list[Any], layer: int, array_shape: tuple[int, ...], size: int, options: ImageOptions
 ) -> DecodedImage:
-    """Reads from the page `first` on. `array_shape` is what tifffile noted, if that wrote the file."""
+    """Reads the pages that are like the first. `array_shape` is what tifffile noted, if it wrote them."""
+    first = pages[0]
     with codec("tiff"):
-        pages = [page for page in islice(file.pages, _MOST_PAGES) if not page.is_reduced] or [first]
         used = (
             [page for page in pages if tiff_pages.are_alike(first, page)]
             if first.samplesperpixel == 1
@@ -51,7 +49,7 @@ def read(
     is_array = len(array_shape) == 3 and first.samplesperpixel == 1
     if max(ends) > size or (is_array and len(used) * first.size != np.prod(array_shape)):
         raise damaged("tiff", "it ends before its last band does")
-    values = np.concatenate(list(map(samples_of, used)), axis=2)
+    values = np.concatenate([samples_of(page, layer) for page in used], axis=2)
     if is_array:
         values = npy.bands_last(np.moveaxis(values, 2, 0).reshape(array_shape))
     names = list(numbered_bands(values.shape[2]))

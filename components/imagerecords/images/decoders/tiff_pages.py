@@ -1,4 +1,4 @@
-"""Finds the pages of a TIFF that are the colour channels of one picture, as microscopes store them."""
+"""Finds the pages of a TIFF that are its frames, and those that are the colour channels of one frame."""
 
 import re
 from typing import Any
@@ -11,10 +11,32 @@ _OME_PIXELS = re.compile(r"<(?:\w+:)?Pixels\b([^<>]*)>")
 _OME_COLOUR = re.compile(r"<(?:\w+:)?Channel\b[^<>]*?\sColor=[\"'](-?\d{1,10})")
 
 
+def without_previews(pages: list[Any]) -> list[Any]:
+    """Leaves out masks and previews. Scanners may put one first, and not all say that it is one."""
+    pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
+    return [page for page in pages if 2 * page.imagewidth > pages[0].imagewidth] or pages
+
+
+def count_frames(file: Any, pages: list[Any], channels: int) -> int:
+    # ImageJ may list the first page alone, and put the others straight behind it.
+    stated = int(file.imagej_metadata.get("images", 1)) if file.is_imagej and len(pages) == 1 else len(pages)
+    return max(-(-stated // channels), int(pages[0].imagedepth))
+
+
+def pages_of_frame(pages: list[Any], frame: int, channels: int) -> tuple[list[Any], int]:
+    """Returns the pages that hold a frame, and which of their layers it is."""
+    first = pages[0]
+    if first.imagedepth > 1:
+        return [first], frame
+    if frame and len(pages) == 1:
+        first.dataoffsets = tuple(start + frame * first.nbytes for start in first.dataoffsets)
+        return [first], 0
+    return [pages[frame * channels + channel] for channel in range(channels)], 0
+
+
 def may_be_channels(file: Any, pages: list[Any]) -> bool:
     """Tells whether further pages could be channels of the first. Those of a fax, with 1 bit, could not."""
     first, *others = pages
-    # ImageJ may list the first page alone, and put the others straight behind it.
     has_unlisted = file.is_imagej and file.imagej_metadata.get("images", 1) != 1
     return _is_plane(first) and (has_unlisted or any(are_alike(first, other) for other in others))
 
