@@ -48,6 +48,8 @@ class ModelFacts:
     def takes_records_of(self, dataset: DatasetInfo) -> bool:
         """Tells whether a dataset's stored images mean what those of the model's training set did."""
         own, theirs = self.options, image_options(dataset.options)
+        if own.deep_window and theirs.deep_window not in (None, own.deep_window):
+            return False
         if not (own.takes_values or theirs.takes_values):
             return True
         # Kept values are the same under any window.
@@ -57,7 +59,7 @@ class ModelFacts:
             "encoding",
             "dtype",
             "channels",
-            *([] if own.keeps_values else ["window"]),
+            *([] if own.keeps_values else ["fixed_window"]),
         ]
         is_alike = all(getattr(own, name) == getattr(theirs, name) for name in names)
         return is_alike and self.kind in (None, (dataset.image.channels, dataset.image.dtype))

@@ -91,6 +91,9 @@ def test_a_file_leaves_train_for_a_later_split_and_conflicting_copies_are_reject
         "train/dog/cat.jpg": "conflicting_copies",
     }
     assert "leaks" not in findings and findings["conflicting_labels"] == 2
+    assert (
+        "Not stored" not in (out / "report.html").read_text().partition('id="conflicting_labels"')[2][:3000]
+    )
     lay(tmp_path, {"fix.csv": "path,new_label\ntrain/dog/cat.jpg,cat\n"})
     assert not imagerecords.convert(images, out, corrections=tmp_path / "fix.csv").summary.rejected
     assert imagerecords.convert(images, out, dedupe="none").summary.written == 34

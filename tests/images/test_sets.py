@@ -198,4 +198,4 @@ def test_a_band_that_passes_for_alpha_needs_a_choice(tmp_path):
     for way_out in ({"bands": "1,2,3"}, {"values": "stored"}):
         convert(tmp_path, {}, **way_out)
         assert middles(tmp_path / "out") == [scene()[4, 4, 0]] * 2
-    assert convert(tmp_path, {}, background="black").summary.notes["alpha_flattened"] == 2
+    assert convert(tmp_path, {}, background="white").summary.notes["alpha_flattened"] == 2

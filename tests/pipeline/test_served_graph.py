@@ -180,3 +180,22 @@ def test_damaged_exif_means_what_it_does_to_a_conversion(jpeg_orientation, tags,
 
 def test_a_cut_off_header_leaves_the_picture_as_it_is(jpeg_orientation):
     assert {int(jpeg_orientation(jpeg_with(exif(6))[:end])) for end in range(60)} == {1}
+
+
+@pytest.mark.parametrize("options", [{}, {"bands": (1,)}])
+def test_a_dark_file_is_served_on_the_scale_of_the_training_set(options):
+    file = png(np.full((4, 4, 1), 900, np.uint16), 0, 16)
+    image = ImageInfo(encoding="png", height=4, width=4, channels=3, dtype="uint8", value_range=[0, 255])
+    data = TrainingSet(
+        task="classification",
+        num_examples=1,
+        selection=None,
+        class_names=[],
+        class_counts=[],
+        image=image,
+        features={},
+        options=ImageOptions(deep_window=(0.0, 4095.0), **options),
+    )
+    assert np.unique(preparation.from_file(tf.constant(file), data, ReadOptions(size=(4, 4)))).tolist() == [
+        56
+    ]

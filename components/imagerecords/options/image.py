@@ -114,8 +114,8 @@ class ImageOptions:
         help=f"The type of raw pixels: {', '.join(limits.BYTES_PER_VALUE)}. Floats run from 0 to 255.",
     )
     channels: int = option(3, parse=values.choice(1, 3, 4), metavar="1|3|4", help="Grey, RGB or RGBA.")
-    background: tuple[int, int, int] = option(
-        _WHITE,
+    background: tuple[int, int, int] | None = option(
+        None,
         parse=colour,
         metavar="COLOUR",
         help="Fills transparent pixels and padding: white (the default), black, grey, #RRGGBB or R,G,B.",
@@ -230,11 +230,6 @@ class ImageOptions:
     def fill(self) -> tuple[int, int, int]:
         """The colour of transparent pixels and of padding."""
         return self.background or _WHITE
-
-    @property
-    def has_background(self) -> bool:
-        """Whether one was chosen, which says that alpha is transparency."""
-        return self.background != ImageOptions.background
 
     @property
     def fixed_window(self) -> tuple[float, float] | None:

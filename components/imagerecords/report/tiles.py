@@ -16,6 +16,7 @@ from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays, text
 from imagerecords.report.overlays import Overlay
+from imagerecords.stages.blobs import VIEWABLE
 from imagerecords.stages.pictures import decoding_cost, raw_layout
 from imagerecords.storage import prefetch
 
@@ -77,7 +78,7 @@ class Previews:
         is_drawn = LABEL_TYPES[self._survey.info.task].is_drawn  # Equal files may then differ in their boxes.
         self._contents |= {row: row if is_drawn else entry["sha256"] or row for row, entry in entries.items()}
         for case in cases:
-            stored = {self._contents[row]: row for row in case if entries[row]["reason"] is None}
+            stored = {self._contents[row]: row for row in case if entries[row]["reason"] in VIEWABLE}
             new = {content: row for content, row in stored.items() if content not in self._chosen}
             if (cost := sum(decoding_cost(entries[row]) for row in new.values())) <= left:
                 left -= cost

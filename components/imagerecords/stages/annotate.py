@@ -99,11 +99,12 @@ def annotate(
 
 def _geometries(table: pa.Table, annotations: Mapping[int, Annotation], job: Job) -> dict[int, Geometry]:
     @functools.cache
-    def geometry(height: int, width: int, orientation: int) -> Geometry:
-        return Geometry.plan((height, width), orientation, job.options.image)
+    def geometry(height: int, width: int, orientation: int, aspect: float | None) -> Geometry:
+        return Geometry.plan((height, width), orientation, job.options.image, aspect or 1)
 
     rows = np.array([row for row in catalog.live_rows(table).tolist() if row in annotations], np.int64)
-    sources = (catalog.cells(table, name, rows) for name in ("source_height", "source_width", "orientation"))
+    columns = ("source_height", "source_width", "orientation", "aspect")
+    sources = (catalog.cells(table, name, rows) for name in columns)
     return dict(zip(rows.tolist(), map(geometry, *sources), strict=True))
 
 

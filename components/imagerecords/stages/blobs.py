@@ -13,12 +13,14 @@ import xxhash
 
 from imagerecords.dataset import catalog, names, tfrecord
 from imagerecords.images import metadata
-from imagerecords.reasons import Rejection
+from imagerecords.reasons import Reason, Rejection
 from imagerecords.runners.prefetch import prefetched
 from imagerecords.sources.base import Entry, Source
 from imagerecords.storage import Location
 
 LOCATION_COLUMNS = ("path", "size", "locator", "store", "offset", "length", "checksum")
+VIEWABLE = (None, Reason.CONFLICTING_COPIES.value)
+"""The reasons of rows whose images are shown. Whoever settles a copy's label must see it in its source."""
 MASK_COLUMNS = ("mask_store", "mask_offset", "mask_length", "mask_checksum")
 
 _OPEN_FILES = 64
@@ -56,12 +58,13 @@ class BlobLocator:
                 yield image if image is not None and xxhash.xxh3_64_intdigest(image) == checksum else None
 
     def of_catalog(self, table: pa.Table) -> Callable[[Sequence[int]], Iterator[bytes | None]]:
-        """Returns a reader of the images in some rows of the catalog. A row that is not written has None."""
+        """Returns a reader of the images in some rows of the catalog. A row that was left out has None."""
 
         def images_at(rows: Sequence[int]) -> Iterator[bytes | None]:
             records = table.select(["reason", *LOCATION_COLUMNS]).take(pa.array(rows, pa.int64()))
-            found = self.images(records.filter(records["reason"].is_null()))
-            return (None if reason else next(found) for reason in catalog.column(records, "reason"))
+            can_show = [reason in VIEWABLE for reason in catalog.column(records, "reason")]
+            found = self.images(records.filter(pa.array(can_show, pa.bool_())))
+            return (next(found) if each else None for each in can_show)
 
         return images_at
 

@@ -37,7 +37,7 @@ def conform(table: pa.Table, job: Job) -> tuple[pa.Table, Job]:
         _refuse_stacks(table, rows)
     if image.keeps_values:
         return table, replace(job, decoder=replace(job.decoder, kept_range=_value_range(table, rows, job)))
-    if image.channels != 4 and not image.has_background:
+    if image.channels != 4 and image.background is None:
         _refuse_doubtful_alpha(table, rows)
     if not (image.window or image.deep_window):
         image = replace(image, deep_window=_shared_scale(table, rows, job))

@@ -129,7 +129,7 @@ def _summary(table: pa.Table, labels: LabelSummary, plan: Plan, image: ImageOpti
 
 
 def _image_warnings(table: pa.Table, image: ImageOptions) -> list[str]:
-    settled = {Note.VALUES_STRETCHED: image.deep_window, Note.ALPHA_IN_DOUBT: image.has_background}
+    settled = {Note.VALUES_STRETCHED: image.deep_window, Note.ALPHA_IN_DOUBT: image.background}
     found = (
         (warning, table["path"].take(catalog.noted_rows(table, note)))
         for note, warning in WARNINGS.items()

@@ -40,7 +40,8 @@ WAYS_OUT = {
     Reason.NO_PICTURE: "Add the pictures that are missing, or give as IMAGES the folder that holds them all.",
     Reason.NO_GROUP: "Give --group-by a tag that they all have.",
     Reason.OTHER_KIND: (
-        "Give --bands that they all have. If their types differ, --dtype float32 gives all one type."
+        "Give --bands that they all have. If their types differ, --dtype float32 gives all one type. If "
+        "their polarities do, leave --values stored out."
     ),
     Reason.CONFLICTING_COPIES: "Keep each file under one label, with --corrections or by deleting copies. "
     "For several labels an image, give a table. --dedupe none writes every copy as it is given.",

@@ -48,6 +48,8 @@ def describe_training_set(files: Sequence[str]) -> TrainingSet:
         raise DataError(
             f"{problem} The Evaluator goes by stored ids, so convert them with the same classes=."
         )
+    if len(scales := {image_options(span.options).deep_window for span, _ in spans} - {None}) > 1:
+        raise DataError("The spans show deep values on different scales. Convert them with one --window.")
     per_span = [span.splits[folder.removeprefix(names.SPLIT_PREFIX)].class_counts for span, folder in spans]
     data = TrainingSet(
         task=selection.task,
@@ -57,7 +59,7 @@ def describe_training_set(files: Sequence[str]) -> TrainingSet:
         class_counts=[sum(images) for images in zip_longest(*per_span, fillvalue=0)],
         image=selection.image,
         features=selection.features,
-        options=image_options(spans[-1][0].options),
+        options=replace(image_options(spans[-1][0].options), deep_window=next(iter(scales), None)),
     )
     if data.has_too_few_classes:
         raise DataError(

@@ -70,13 +70,13 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
     values = tf.gather(values, [number - 1 for number in options.bands], axis=2) if options.bands else values
     bands = tf.shape(values)[2]
     if not options.keeps_values:
-        white = tf.where(is_deep, _sensor_white(values), 255.0)
-        black, white = options.window or (0.0, white)
+        low, high = _deep_window(values, options)
+        black, white = options.fixed_window or (tf.where(is_deep, low, 0.0), tf.where(is_deep, high, 255.0))
         colour = tf.gather(values, tf.where(bands >= 3, [0, 1, 2], 0), axis=2)
         colour = tf.clip_by_value((colour - black) / (white - black), 0, 1) * 255
         alpha = tf.where(bands % 2 == 0, values[..., -1:] / tf.where(is_deep, 257.0, 1.0), 255.0)
         shown = tf.cast(tf.round(tf.concat([colour, alpha], axis=2)), tf.uint8)
-        shown = shown if image.channels == 4 else _flattened(shown, options.background)
+        shown = shown if image.channels == 4 else _flattened(shown, options.fill)
         return decoding.rescaled(
             decoding.resized(_as_stored(shown, image, options), image, reading), image, reading
         )
@@ -108,9 +108,12 @@ def _is_png(file: tf.Tensor) -> tf.Operation:
     )
 
 
-def _sensor_white(values: tf.Tensor) -> tf.Tensor:
+def _deep_window(values: tf.Tensor, options: ImageOptions) -> tuple[float, float | tf.Tensor]:
+    """Returns black and white for 16 bits: those of the training set, or else by the file's own depth."""
+    if options.deep_window:
+        return options.deep_window
     whites = tf.constant([2.0**bits - 1 for bits in SENSOR_BITS])
-    return tf.reduce_min(tf.where(whites >= tf.reduce_max(values), whites, 65535.0))
+    return 0.0, tf.reduce_min(tf.where(whites >= tf.reduce_max(values), whites, 65535.0))
 
 
 def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
@@ -144,14 +147,14 @@ def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
 
     def png() -> tf.Tensor:
         with tf.control_dependencies([_is_png(file)]):
-            pixels = _png_as_viewed(file)
-        shown = pixels if image.channels == 4 else _flattened(pixels, options.background)
+            pixels = _png_as_viewed(file, options)
+        shown = pixels if image.channels == 4 else _flattened(pixels, options.fill)
         return as_read(shown, image.encoding == "jpeg")
 
     return decoding.rescaled(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
 
 
-def _png_as_viewed(file: tf.Tensor) -> tf.Tensor:
+def _png_as_viewed(file: tf.Tensor, options: ImageOptions) -> tf.Tensor:
     """Returns upright RGBA of 8 bits, with the scaling rule and the gamma applied as in a conversion."""
     header = headers.png_header(file)
 
@@ -163,7 +166,8 @@ def _png_as_viewed(file: tf.Tensor) -> tf.Tensor:
 
     def deep() -> tuple[tf.Tensor, tf.Tensor]:
         colour, alpha = tf.split(tf.cast(tf.io.decode_png(file, 4, tf.uint16), tf.float32), [3, 1], axis=2)
-        return colour * (255 / _sensor_white(colour)), alpha / 257
+        black, white = _deep_window(colour, options)
+        return tf.clip_by_value((colour - black) * (255 / (white - black)), 0, 255), alpha / 257
 
     colour, alpha = tf.cond(tf.equal(header.bits, 16), deep, shallow)
     power = SRGB_GAMMA / tf.cast(header.gamma, tf.float32)
@@ -186,7 +190,7 @@ def _as_stored(pixels: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf
             options.size,
             mode=options.resize,
             filter=options.filter,
-            background=options.background,
+            background=options.fill,
             alpha=image.channels == 4,
         )
     levels = tf.cast(pixels, tf.float32)
