@@ -18,13 +18,13 @@ from benchmarks import tables
 from benchmarks.bench import Bench, program
 from benchmarks.measure import measure
 from imagerecords.api.check import looked_at
+from imagerecords.checks.batch import Batch
+from imagerecords.checks.comparison import hold_to
+from imagerecords.checks.settings import ValidationOptions
 from imagerecords.dataset import catalog
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
-from imagerecords.validation.batch import Batch
-from imagerecords.validation.comparison import hold_to
-from imagerecords.validation.settings import ValidationOptions
 
 Change = Callable[[Image.Image], Image.Image]
 

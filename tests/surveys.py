@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from helpers import photo
+from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo, SplitInfo, Summary
-from imagerecords.findings.model import KINDS, Finding
-from imagerecords.findings.survey import Survey
 from imagerecords.options.findings import NEEDING_VECTORS, OF_EXPOSURE_AND_FOCUS
 from imagerecords.reasons import Reason, Status
 

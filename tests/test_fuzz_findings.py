@@ -18,12 +18,12 @@ from fuzz.reference_example import parsed, serialized
 from fuzz.seeds.json_files import BASELINES, MANIFEST
 from helpers import lay, photo
 from imagerecords import DataError, UsageError
+from imagerecords.checks.baseline import read_profile
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
 from imagerecords.dataset.foreign.layout import layout_of
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Hints, Sample
-from imagerecords.example_gen.spans import Pattern, SpanId
 from imagerecords.images.prepare import prepare
 from imagerecords.images.types import Note
 from imagerecords.labels.cells import to_cell, written_list
@@ -33,7 +33,7 @@ from imagerecords.options.image import ImageOptions
 from imagerecords.serving import OPTIONS_FILE, ImagePreparer
 from imagerecords.sources.exclusion import Exclusion
 from imagerecords.storage import Location
-from imagerecords.validation.baseline import read_profile
+from imagerecords.tfx.example_gen.spans import Pattern, SpanId
 from images.specimens import chunk, png
 
 

@@ -18,9 +18,9 @@ import numpy as np
 import xxhash
 
 from imagerecords.api import conversion
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import ShardInfo
-from imagerecords.findings.survey import Survey
 from imagerecords.options import Options
 from imagerecords.runners.driver import Driver
 from imagerecords.sources.base import Entry, Source

@@ -6,7 +6,7 @@ from tfx.types import standard_artifacts
 
 from benchmarks.programs.common import IMAGES, OUT
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.executor import Executor
 
 artifact = standard_artifacts.Examples()
 artifact.uri = str(OUT)

@@ -12,12 +12,12 @@ from typing import Any
 
 from fuzz.seeds import json_files
 from imagerecords import serving
+from imagerecords.checks import baseline
+from imagerecords.checks.differences import compare
 from imagerecords.cli.summary import describe
 from imagerecords.dataset import manifest, names
 from imagerecords.errors import DataError, UsageError
 from imagerecords.storage import Location
-from imagerecords.validation import baseline
-from imagerecords.validation.checks import compare
 
 TOKENS = [
     *rb'null true NaN -Infinity 1e999 -1 0.5 99999999999999999999 [] {} "" "\ud800" [0,0] [[ ]]'.split(),

@@ -12,18 +12,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from imagerecords.checks.policy import FindingOptions
+from imagerecords.checks.settings import ValidationOptions
 from imagerecords.errors import DataError, UsageError
-from imagerecords.example_gen.spans import Pattern
-from imagerecords.findings.policy import FindingOptions
 from imagerecords.options import OPTION_GROUPS
 from imagerecords.options.config import read_config
 from imagerecords.options.declaration import build, build_part, declared, to_mapping
 from imagerecords.pipeline.kubeflow.settings import KubeflowOptions
 from imagerecords.pipeline.settings import PipelineOptions, SpanOptions
-from imagerecords.pipeline.training.settings import TrainOptions
 from imagerecords.sources.exclusion import Exclusion
 from imagerecords.storage import Location
-from imagerecords.validation.settings import ValidationOptions
+from imagerecords.tfx.example_gen.spans import Pattern
+from imagerecords.training.settings import TrainOptions
 
 _OF_PIPELINES = (PipelineOptions, SpanOptions, ValidationOptions, TrainOptions, KubeflowOptions)
 _GROUPS = (*OPTION_GROUPS, FindingOptions, *_OF_PIPELINES)

@@ -13,8 +13,8 @@ from helpers import shard_bytes
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline import create_pipeline
 from imagerecords.pipeline.local import run_steps
-from imagerecords.pipeline.training.evaluator import Evaluator
 from imagerecords.runners.beam.flags import LOCAL_RUNNER, Flags
+from imagerecords.tfx.evaluator import Evaluator
 
 RECORDING = "--runner=beam_runners.Recording"
 

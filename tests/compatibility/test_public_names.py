@@ -9,8 +9,8 @@ import click
 
 import imagerecords
 from helpers import lay
+from imagerecords.checks.model import KINDS
 from imagerecords.cli import main
-from imagerecords.findings.model import KINDS
 from imagerecords.images.types import Note
 from imagerecords.options import OPTION_GROUPS
 from imagerecords.options.declaration import declared

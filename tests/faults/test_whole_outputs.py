@@ -17,13 +17,13 @@ from helpers import cli, lay, photo
 from imagerecords import DataError, UsageError
 from imagerecords.api import check
 from imagerecords.api.extraction import extract
+from imagerecords.checks import baseline
+from imagerecords.checks.batch import Batch
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.interop.export import export
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
-from imagerecords.validation import baseline
-from imagerecords.validation.batch import Batch
 
 
 class When(Progress):

@@ -15,9 +15,9 @@ from annotated import Converted, turned
 from helpers import catalog, examples, lay, photo
 from imagerecords import DataError, UsageError
 from imagerecords.api.check import survey_of
+from imagerecords.checks.batch import Batch
 from imagerecords.report.tiles import Previews
 from imagerecords.storage import Location
-from imagerecords.validation.batch import Batch
 from showing import assert_both_read
 
 

@@ -18,7 +18,7 @@ from imagerecords import UsageError
 from imagerecords.cli import main
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, entry
-from imagerecords.pipeline.spans import last_spans
+from imagerecords.tfx.last_spans import last_spans
 
 PROJECT = Path(__file__).parents[2]
 IN_PLACE = "--artifacts_in_place"

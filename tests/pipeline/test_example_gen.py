@@ -11,11 +11,11 @@ import imagerecords
 from helpers import lay, photo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.options import decode_options
 from imagerecords.options import Options
 from imagerecords.pipeline import create_pipeline
-from imagerecords.pipeline.beam_steps import step_flags
 from imagerecords.pipeline.local import run_steps
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.example_gen.options import decode_options
 
 
 @pytest.fixture

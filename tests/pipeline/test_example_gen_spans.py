@@ -15,10 +15,10 @@ from helpers import lay, photo, written
 from imagerecords.api import conversion
 from imagerecords.errors import DataError, UsageError
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.executor import Executor
-from imagerecords.example_gen.spans import Pattern, choose_span
-from imagerecords.pipeline.spans import last_spans
 from imagerecords.storage import Location
+from imagerecords.tfx.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.spans import Pattern, choose_span
+from imagerecords.tfx.last_spans import last_spans
 from sources.packing import pack_in_code_page
 
 

@@ -145,7 +145,7 @@ def test_last_spans_skips_a_span_that_failed_the_gate(saved, tmp_path):
     with pytest.raises(imagerecords.DataError, match="vanished_class"):
         run(images, saved, **settings)
     span(images / "3")
-    code = "def run_fn(fn_args):\n    from imagerecords.pipeline.training import model\n"
+    code = "def run_fn(fn_args):\n    from imagerecords.training import model\n"
     code += f"    open({str(tmp_path / 'files')!r}, 'w').write(' '.join(fn_args.train_files))\n"
     lay(tmp_path, {"own.py": code + "    model.run_fn(fn_args)"})
     flags = ["--input-pattern", "{SPAN}/*", "--last-spans", 2, "--baseline", saved, "--epochs", 1]

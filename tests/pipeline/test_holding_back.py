@@ -8,13 +8,13 @@ import pytest
 from PIL import Image, ImageOps
 
 from helpers import encode, lay, photo
+from imagerecords.checks.batch import Batch
 from imagerecords.pipeline import create_pipeline
-from imagerecords.pipeline.training.contest import contest
-from imagerecords.pipeline.training.outcome import Evaluation
-from imagerecords.pipeline.training.pusher import push_folders
 from imagerecords.serving import CARD_FILE, OPTIONS_FILE, SAVED_MODEL, ModelCard
 from imagerecords.storage import Location
-from imagerecords.validation.batch import Batch
+from imagerecords.tfx.pusher import push_folders
+from imagerecords.training.contest import contest
+from imagerecords.training.outcome import Evaluation
 from pipeline.training_rig import train
 
 CLASSES = ["red", "green", "blue"]

@@ -13,9 +13,9 @@ import yaml
 import imagerecords
 from helpers import lay, written
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.arguments import resolve_arguments
 from imagerecords.pipeline import create_pipeline, kubeflow
 from imagerecords.pipeline.local import Outcome, run_steps
+from imagerecords.tfx.example_gen.arguments import resolve_arguments
 from planting import SHIFTS, jpeg, tinted
 
 HUES = ("red", "blue")

@@ -9,11 +9,11 @@ from sklearn import metrics
 
 import imagerecords
 from imagerecords.api.check import survey_of
-from imagerecords.pipeline.training.model_report import Scored, render
-from imagerecords.pipeline.training.outcome import Evaluation
-from imagerecords.pipeline.training.scoring import MAX_P_VALUE, scorer_for, wilson
+from imagerecords.checks.batch import Batch
 from imagerecords.storage import Location
-from imagerecords.validation.batch import Batch
+from imagerecords.training.model_report import Scored, render
+from imagerecords.training.outcome import Evaluation
+from imagerecords.training.scoring import MAX_P_VALUE, scorer_for, wilson
 
 RANDOM = np.random.default_rng(0)
 

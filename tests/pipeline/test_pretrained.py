@@ -19,11 +19,11 @@ from annotated import SETS
 from helpers import cli, encode, lay, photo, written
 from imagerecords import DataError, UsageError, convert, load
 from imagerecords.embedding.backbone import Backbone
-from imagerecords.pipeline.training import fine_tuning, prediction
-from imagerecords.pipeline.training.data import describe_training_set, training_rows, without_held_out
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelCard
 from imagerecords.storage import Location
+from imagerecords.training import fine_tuning, prediction
+from imagerecords.training.data import describe_training_set, training_rows, without_held_out
 from pipeline.training_rig import train
 from scans import dicom
 
@@ -322,7 +322,7 @@ def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, ti
         assert os.environ["TF_USE_LEGACY_KERAS"] == "1"
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
-        from imagerecords.pipeline.training import fine_tuning
+        from imagerecords.training import fine_tuning
         from pipeline.training_rig import train
         fine_tuning._strategy = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         images, root, backbone = map(pathlib.Path, sys.argv[1:])

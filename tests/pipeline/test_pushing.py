@@ -6,8 +6,8 @@ import os
 import pytest
 
 from helpers import lay
-from imagerecords.pipeline.training import pusher
 from imagerecords.storage import Location
+from imagerecords.tfx import pusher
 
 MODEL = {"saved_model.pb": b"graph", "fingerprint.pb": b"1", "variables/variables.index": b"weights"}
 

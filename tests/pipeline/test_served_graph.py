@@ -16,9 +16,9 @@ from imagerecords.images import formats
 from imagerecords.images.geometry import EXIF_MARK, exif_orientation
 from imagerecords.images.prepare import prepare
 from imagerecords.options.image import ImageOptions
-from imagerecords.pipeline.training import headers, preparation
-from imagerecords.pipeline.training.data import TrainingSet
 from imagerecords.reader.options import ReadOptions
+from imagerecords.training import headers, preparation
+from imagerecords.training.data import TrainingSet
 from images.specimens import chunk, noise, png, save
 from images.test_prepare import ALPHA, DEEP, GOOD, GREY, JPEG, PROGRESSIVE, RGB
 

@@ -12,8 +12,8 @@ from PIL import Image
 
 import imagerecords
 from helpers import card, difference, encode, lay
-from imagerecords.pipeline.training.export import export_classifier
 from imagerecords.serving import ImagePreparer
+from imagerecords.training.export import export_classifier
 
 SIZE = (6, 8)
 

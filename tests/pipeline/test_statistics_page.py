@@ -5,7 +5,7 @@ import re
 import pandas as pd
 import tensorflow_data_validation as tfdv
 
-from imagerecords.pipeline.statistics_page import render
+from imagerecords.report.statistics import render
 
 
 def bars(**splits):

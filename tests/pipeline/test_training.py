@@ -15,12 +15,14 @@ from helpers import lay
 from imagerecords import DataError, UsageError
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
-from imagerecords.pipeline.beam_steps import step_flags
-from imagerecords.pipeline.training import blessing, evaluator, user_code
-from imagerecords.pipeline.training.blessing import measure
-from imagerecords.pipeline.training.scoring import MAX_P_VALUE
-from imagerecords.pipeline.training.settings import TrainOptions, check_training
 from imagerecords.pipeline.workspace import write_digits
+from imagerecords.tfx import evaluator
+from imagerecords.tfx import evaluator_metrics as blessing
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.evaluator_metrics import measure
+from imagerecords.training import user_code
+from imagerecords.training.scoring import MAX_P_VALUE
+from imagerecords.training.settings import TrainOptions, check_training
 from pipeline.training_rig import tinted_photo, train
 
 CLIENT = """
@@ -37,7 +39,7 @@ print(json.dumps([[f.parent.name, name.decode()] for f, name in zip(files, answe
 OWN_MODEL = """
 import tf_keras as keras
 import imagerecords
-from imagerecords.pipeline.training.export import export_classifier
+from imagerecords.training.export import export_classifier
 
 def run_fn(fn_args):
     batches = imagerecords.input_fn(fn_args.train_files, batch_size=32, value_range=(0, 1), epochs=1)

@@ -12,11 +12,11 @@ from helpers import encode, photo
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
-from imagerecords.pipeline.beam_steps import step_flags
 from imagerecords.pipeline.local import run_steps
-from imagerecords.pipeline.training.components import training_components
-from imagerecords.pipeline.training.outcome import TrainingOutcome
-from imagerecords.pipeline.training.settings import TrainOptions
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.trainer import training_components
+from imagerecords.training.outcome import TrainingOutcome
+from imagerecords.training.settings import TrainOptions
 
 
 def tinted_photo(colour, number, size):

@@ -12,9 +12,9 @@ from PIL import Image
 
 import imagerecords
 from helpers import encode, lay, photo
+from imagerecords.checks import duplicates
+from imagerecords.checks.model import KINDS
 from imagerecords.dataset import catalog
-from imagerecords.findings import duplicates
-from imagerecords.findings.model import KINDS
 from imagerecords.images.types import Note
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reasons import Reason

@@ -12,7 +12,7 @@ import imagerecords
 from annotated import exports, herd, pictures
 from helpers import catalog, encode, lay, photo, shard_bytes, written
 from imagerecords import DataError, UsageError
-from imagerecords.findings.model import KINDS
+from imagerecords.checks.model import KINDS
 from imagerecords.options.findings import DROPPABLE
 from planting import jpeg, scene
 

@@ -1,8 +1,8 @@
 """The Pusher's copy of a model, from a local folder to a store."""
 
 from helpers import lay
-from imagerecords.pipeline.training.pusher import push
 from imagerecords.storage import Location
+from imagerecords.tfx.pusher import push
 
 MODEL = {"saved_model.pb": b"graph", "fingerprint.pb": b"1", "variables/variables.index": b"weights"}
 

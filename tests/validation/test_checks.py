@@ -8,12 +8,12 @@ import pytest
 
 import imagerecords
 from helpers import lay
+from imagerecords.checks import baseline
+from imagerecords.checks.baseline import Baseline
+from imagerecords.checks.batch import Batch
+from imagerecords.checks.differences import compare
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.storage import Location
-from imagerecords.validation import baseline
-from imagerecords.validation.baseline import Baseline
-from imagerecords.validation.batch import Batch
-from imagerecords.validation.checks import compare
 
 IMAGE = ImageInfo(
     encoding="original", height=None, width=None, channels=3, dtype="uint8", value_range=[0, 255]

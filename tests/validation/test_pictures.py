@@ -11,9 +11,9 @@ from PIL import Image
 
 import imagerecords
 from helpers import encode, lay
+from imagerecords.checks import content, shifts
+from imagerecords.checks.batch import Batch
 from imagerecords.cli import main
-from imagerecords.validation import content, shifts
-from imagerecords.validation.batch import Batch
 from planting import SHIFTS, jpeg, scene
 from surveys import words
 

@@ -10,11 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from imagerecords.api import conversion
+from imagerecords.checks import baseline
+from imagerecords.checks.batch import Batch
+from imagerecords.checks.comparison import Verdict, hold_to
+from imagerecords.checks.differences import Difference
+from imagerecords.checks.policy import FindingOptions
+from imagerecords.checks.settings import OFF, ValidationOptions
+from imagerecords.checks.survey import Found, Survey
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
-from imagerecords.findings.policy import FindingOptions
-from imagerecords.findings.survey import Found, Survey
 from imagerecords.labels.readers.arrays import ArrayLabels
 from imagerecords.labels.readers.base import LabelReader
 from imagerecords.labels.types import LABEL_TYPES, NoLabel
@@ -39,11 +44,6 @@ from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.sample import sampled
 from imagerecords.stages.scan import scan
 from imagerecords.storage import Location, PathLike, permissions
-from imagerecords.validation import baseline
-from imagerecords.validation.batch import Batch
-from imagerecords.validation.checks import Difference
-from imagerecords.validation.comparison import Verdict, hold_to
-from imagerecords.validation.settings import OFF, ValidationOptions
 from imagerecords.wording import count, some
 
 _EVERY_FILE = Allowance(Fraction(100), is_percentage=True)

@@ -14,13 +14,13 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords import extras
+from imagerecords.checks.dropping import flagged_rows
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding.weights import Weights, folder_named
 from imagerecords.errors import DataError, UsageError
-from imagerecords.findings.dropping import flagged_rows
-from imagerecords.findings.survey import Survey
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options
 from imagerecords.report.page import render

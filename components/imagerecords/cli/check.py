@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from imagerecords.checks.model import KINDS
+from imagerecords.checks.policy import FindingOptions
+from imagerecords.checks.settings import ValidationOptions
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import aligned, left_out, print_differences, print_warnings, verdict_lines
-from imagerecords.findings.model import KINDS
-from imagerecords.findings.policy import FindingOptions
 from imagerecords.options import Options
 from imagerecords.runners.progress import TerminalProgress
-from imagerecords.validation.settings import ValidationOptions
 from imagerecords.wording import count, printable, some
 
 

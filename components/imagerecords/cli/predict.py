@@ -32,8 +32,8 @@ def predict(model: str, images: str, split: str | None, output: str | None, all_
     if output and not output.lower().endswith(".csv"):
         raise UsageError(f"The table is CSV. Give --output a name that ends in .csv, not {output}.")
     extras.require("tensorflow")
-    from imagerecords.pipeline.training import prediction
     from imagerecords.storage import Location
+    from imagerecords.training import prediction
 
     target = Location.of(output) if output else None
     if target:

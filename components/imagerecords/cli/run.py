@@ -11,10 +11,9 @@ from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import describe, print_differences, print_warnings, verdict_lines
 from imagerecords.errors import DataError
-from imagerecords.example_gen.progress import reporting_to
 from imagerecords.options import Options
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
-from imagerecords.runners.progress import TerminalProgress
+from imagerecords.runners.progress import TerminalProgress, reporting_to
 from imagerecords.streams import diverted_output
 from imagerecords.wording import count, printable
 
@@ -45,10 +44,10 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     parsed, options = parse_settings(settings)
     training = parsed.training
     extras.require("tfx")
+    from imagerecords.checks.baseline import check_will_save
     from imagerecords.pipeline.workspace import prepare_workspace
     from imagerecords.stages.output import refuse_within_dataset
     from imagerecords.storage import Location
-    from imagerecords.validation.baseline import check_will_save
 
     if parsed.validation.save_baseline:
         inputs = map(Location.of, filter(None, (parsed.images, *options.inputs.add_images)))

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import click
 
-from imagerecords.findings.model import KINDS
+from imagerecords.checks.model import KINDS
 from imagerecords.reasons import annotations_apart, counted
 from imagerecords.wording import byte_size, count, printable, some
 
 if TYPE_CHECKING:
+    from imagerecords.checks.differences import Difference
     from imagerecords.dataset.manifest import DatasetInfo, SplitInfo, Summary
-    from imagerecords.validation.checks import Difference
 
 Rows = list[tuple[str, str]]
 
@@ -91,7 +91,7 @@ def verdict_lines(
     outcome: str, warnings: "Sequence[Difference]", unchecked: "Sequence[Difference]"
 ) -> list[str]:
     """Says how the data fared against its baseline, and what could not be checked."""
-    from imagerecords.validation.comparison import unchecked_lines
+    from imagerecords.checks.comparison import unchecked_lines
 
     but = f", with {count(len(warnings), 'warning')}" if warnings else ""
     return [f"The data {outcome}{but}.", *unchecked_lines(unchecked)]

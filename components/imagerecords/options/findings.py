@@ -1,4 +1,4 @@
-"""The findings that options can name. findings/model.py describes them."""
+"""The findings that options can name. checks/model.py describes them."""
 
 from collections.abc import Iterable
 from typing import Any

@@ -6,21 +6,21 @@ from imagerecords.extras import lazy_names
 
 if TYPE_CHECKING:
     from imagerecords.pipeline.definition import create_pipeline
-    from imagerecords.pipeline.embedding import EmbeddingGen
-    from imagerecords.pipeline.schema import SchemaGen
-    from imagerecords.pipeline.spans import last_spans
-    from imagerecords.pipeline.statistics import StatisticsGen
-    from imagerecords.pipeline.transform import decode_images
+    from imagerecords.tfx.embedding_gen import EmbeddingGen
+    from imagerecords.tfx.last_spans import last_spans
+    from imagerecords.tfx.schema_gen import SchemaGen
+    from imagerecords.tfx.statistics_gen import StatisticsGen
+    from imagerecords.tfx.transform import decode_images
 else:
     __getattr__ = lazy_names(
         __name__,
         {
-            "EmbeddingGen": ".embedding",
-            "SchemaGen": ".schema",
-            "StatisticsGen": ".statistics",
+            "EmbeddingGen": "imagerecords.tfx.embedding_gen",
+            "SchemaGen": "imagerecords.tfx.schema_gen",
+            "StatisticsGen": "imagerecords.tfx.statistics_gen",
             "create_pipeline": ".definition",
-            "decode_images": ".transform",
-            "last_spans": ".spans",
+            "decode_images": "imagerecords.tfx.transform",
+            "last_spans": "imagerecords.tfx.last_spans",
         },
         "tfx",
     )

@@ -14,20 +14,20 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import example_gen_pb2, range_config_pb2
 
 from imagerecords.errors import UsageError
-from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.options.embedding import EmbeddingOptions
-from imagerecords.pipeline.beam_steps import step_flags
-from imagerecords.pipeline.embedding import EMBEDDINGS_KEY, EmbeddingGen
-from imagerecords.pipeline.schema import SchemaGen
 from imagerecords.pipeline.settings import Settings, SpanOptions, gather_settings, parse_settings
-from imagerecords.pipeline.spans import last_spans
-from imagerecords.pipeline.statistics import StatisticsGen
-from imagerecords.pipeline.validation.baseline_schema import BaselineSchema, checked_digest
-from imagerecords.pipeline.validation.comparison import COMPARISON_KEY, BaselineComparison
-from imagerecords.pipeline.validation.gate import ValidationGate
 from imagerecords.pipeline.workspace import prepare_workspace
 from imagerecords.storage import Location
+from imagerecords.tfx.baseline_comparison import COMPARISON_KEY, BaselineComparison
+from imagerecords.tfx.baseline_schema import BaselineSchema, checked_digest
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, EmbeddingGen
+from imagerecords.tfx.example_gen.component import ImageExampleGen
+from imagerecords.tfx.gate import ValidationGate
+from imagerecords.tfx.last_spans import last_spans
+from imagerecords.tfx.schema_gen import SchemaGen
+from imagerecords.tfx.statistics_gen import StatisticsGen
 
 
 def create_pipeline(
@@ -124,13 +124,14 @@ def pipeline_steps(
             anomalies=validator.outputs["anomalies"],
             embeddings=embeddings,
             comparison=comparison,
-            settings=settings,
+            validation=settings.validation,
+            findings=settings.findings,
             digest=digest,
         )
         steps.append(last_check)
     if not settings.training.train:
         return steps
-    from imagerecords.pipeline.training.components import training_components  # Evaluator is slow to import.
+    from imagerecords.tfx.trainer import training_components  # Evaluator is slow to import.
 
     all_examples = examples
     if settings.spans.last_spans > 1:

@@ -18,20 +18,20 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtime_parameter
 from tfx.proto.orchestration import pipeline_pb2
 
+from imagerecords.checks import baseline
+from imagerecords.checks.differences import Difference
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo, info
-from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.driver import outputs_of
-from imagerecords.pipeline.embedding import EMBEDDINGS_KEY, REVIEW_FILE, read_batch, read_summary
-from imagerecords.pipeline.spans import skipped_spans
-from imagerecords.pipeline.statistics_page import PAGE_FILE
-from imagerecords.pipeline.training.outcome import REPORT_FILE, TrainingOutcome
-from imagerecords.pipeline.validation.baseline_schema import editable_schema
-from imagerecords.pipeline.validation.comparison import COMPARISON_KEY, read_verdict
-from imagerecords.pipeline.validation.gate import VERDICT_KEY, Anomaly, read_anomalies
+from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
-from imagerecords.validation import baseline
-from imagerecords.validation.checks import Difference
+from imagerecords.tfx.baseline_comparison import COMPARISON_KEY, read_verdict
+from imagerecords.tfx.baseline_schema import editable_schema
+from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, REVIEW_FILE, read_batch, read_summary
+from imagerecords.tfx.example_gen.component import ImageExampleGen
+from imagerecords.tfx.example_gen.driver import outputs_of
+from imagerecords.tfx.gate import VERDICT_KEY, Anomaly, read_anomalies
+from imagerecords.tfx.last_spans import skipped_spans
+from imagerecords.training.outcome import REPORT_FILE, TrainingOutcome
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
+from imagerecords.checks.policy import FindingOptions
+from imagerecords.checks.settings import ValidationOptions
 from imagerecords.errors import UsageError
-from imagerecords.example_gen.options import component_options
-from imagerecords.findings.policy import FindingOptions
 from imagerecords.options import OPTION_NAMES, Options, values
 from imagerecords.options.declaration import build, build_part, declared, option, refuse_unknown
 from imagerecords.options.embedding import EmbeddingOptions
-from imagerecords.pipeline.training.settings import TrainOptions, check_training
-from imagerecords.validation.settings import ValidationOptions
+from imagerecords.tfx.example_gen.options import component_options
+from imagerecords.training.settings import TrainOptions, check_training
 
 
 def _pipeline_name(value: Any) -> str:

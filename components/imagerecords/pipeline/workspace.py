@@ -8,12 +8,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from imagerecords.checks import baseline
 from imagerecords.errors import UsageError
 from imagerecords.options import Options
 from imagerecords.pipeline.settings import Settings, check_outputs_apart
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location, permissions
-from imagerecords.validation import baseline
 
 # TFX globs the paths of artifacts without escaping them.
 _PATTERN_CHARACTER = re.compile(r"[*?\[\\]")

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
-from imagerecords.findings.survey import Survey
 from imagerecords.images.types import Note
 from imagerecords.reasons import annotations_apart, phrases
 from imagerecords.report import text

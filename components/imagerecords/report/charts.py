@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
-from imagerecords.findings.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import text
 from imagerecords.wording import count

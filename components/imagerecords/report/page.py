@@ -8,13 +8,13 @@ from pathlib import Path
 import jinja2
 
 from imagerecords import wording
-from imagerecords.findings.model import KINDS
-from imagerecords.findings.survey import Survey
+from imagerecords.checks.comparison import Comparison, unchecked_lines
+from imagerecords.checks.model import KINDS
+from imagerecords.checks.survey import Survey
 from imagerecords.report import accounts, charts, samples, text
 from imagerecords.report.charts import WrittenImages
 from imagerecords.report.labels import view_of
 from imagerecords.report.tiles import Previews, data_uri
-from imagerecords.validation.comparison import Comparison, unchecked_lines
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _FINDING_SIDE, _FOLDED_SIDE, _SAMPLE_SIDE, _DRAWN_SIDE = 256, 128, 192, 384

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords import text
+from imagerecords.checks.model import Finding
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
-from imagerecords.findings.model import Finding
-from imagerecords.findings.survey import Survey
 from imagerecords.labels.corrections import TEXT_MARK, is_same_label
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts

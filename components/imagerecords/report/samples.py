@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imagerecords.findings.model import Finding
-from imagerecords.findings.survey import Survey
+from imagerecords.checks.model import Finding
+from imagerecords.checks.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays
 from imagerecords.report.charts import WrittenImages

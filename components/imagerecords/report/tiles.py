@@ -9,9 +9,9 @@ import pyarrow as pa
 from markupsafe import Markup
 from PIL import Image
 
+from imagerecords.checks.survey import Survey
 from imagerecords.dataset import example
 from imagerecords.dataset.features import EDGES
-from imagerecords.findings.survey import Survey
 from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays, text

@@ -2,6 +2,9 @@
 
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from imagerecords.streams import is_watched
@@ -77,3 +80,17 @@ class TerminalProgress(Progress):
 def bar_if_watched() -> Progress:
     """Returns the progress of a library call, which shows a bar on a terminal and logs nothing."""
     return TerminalProgress() if is_watched() else Progress()
+
+
+current_progress: ContextVar[Progress | None] = ContextVar("current_progress", default=None)
+"""Lets a caller in the same process watch a pipeline's step, since TFX can hand it only plain values."""
+
+
+@contextmanager
+def reporting_to(progress: Progress) -> Iterator[None]:
+    token = current_progress.set(progress)
+    try:
+        yield
+    finally:
+        current_progress.reset(token)
+        progress.finish()

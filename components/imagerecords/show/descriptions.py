@@ -8,9 +8,9 @@ from typing import Any
 
 from PIL import Image
 
+from imagerecords.checks.model import KINDS
 from imagerecords.dataset.foreign.layout import is_text
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.findings.model import KINDS
 from imagerecords.images.formats import sniff
 from imagerecords.images.thumbnails import Raw
 from imagerecords.wording import byte_size, count, printable, some

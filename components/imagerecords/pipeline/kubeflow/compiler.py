@@ -23,10 +23,7 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
 from tfx.orchestration.pipeline import Pipeline
 
 from imagerecords.errors import UsageError
-from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.arguments import check_ids_pinned
 from imagerecords.options.declaration import declared, refuse_unknown
-from imagerecords.pipeline.beam_steps import step_flags
 from imagerecords.pipeline.definition import pipeline_steps
 from imagerecords.pipeline.kubeflow import entry, importer, pods, views
 from imagerecords.pipeline.kubeflow.pods import added_arguments
@@ -41,12 +38,15 @@ from imagerecords.pipeline.kubeflow.settings import (
 )
 from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
 from imagerecords.pipeline.settings import gather_settings
-from imagerecords.pipeline.training.pusher import push_folders
-from imagerecords.pipeline.validation.baseline_schema import BaselineSchema
-from imagerecords.pipeline.validation.comparison import BaselineComparison
-from imagerecords.pipeline.validation.gate import ValidationGate
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
+from imagerecords.tfx.baseline_comparison import BaselineComparison
+from imagerecords.tfx.baseline_schema import BaselineSchema
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.example_gen.arguments import check_ids_pinned
+from imagerecords.tfx.example_gen.component import ImageExampleGen
+from imagerecords.tfx.gate import ValidationGate
+from imagerecords.tfx.pusher import push_folders
 
 Json = dict[str, Any]
 

@@ -7,14 +7,14 @@ from tfx.dsl.components.base.base_node import BaseNode
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 
 from imagerecords.errors import UsageError
-from imagerecords.example_gen import ImageExampleGen
-from imagerecords.example_gen.options import decode_options
-from imagerecords.example_gen.spec import OPTIONS_KEY
-from imagerecords.pipeline.beam_steps import step_flags
-from imagerecords.pipeline.embedding import EmbeddingGen
 from imagerecords.pipeline.kubeflow.entry import IN_PLACE_FLAG, STAGED_FLAG
 from imagerecords.pipeline.kubeflow.settings import KubeflowOptions
 from imagerecords.runners.beam.flags import Flags
+from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.embedding_gen import EmbeddingGen
+from imagerecords.tfx.example_gen.component import ImageExampleGen
+from imagerecords.tfx.example_gen.options import decode_options
+from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
 
 _SECRETS_FOLDER = "/var/secrets"
 

@@ -16,7 +16,7 @@ from imagerecords.pipeline.settings import (
     check_outputs_apart,
     parse_settings,
 )
-from imagerecords.pipeline.training import user_code
+from imagerecords.training import user_code
 
 # This run parameter names the input folder.
 IMAGES_PARAMETER = "images"

@@ -11,9 +11,9 @@ from typing import Any
 
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import info
-from imagerecords.pipeline.statistics_page import PAGE_FILE
-from imagerecords.pipeline.training.outcome import REPORT_FILE
+from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
+from imagerecords.training.outcome import REPORT_FILE
 
 Json = dict[str, Any]
 
@@ -40,23 +40,21 @@ def _counts(folder: str) -> dict[str, float]:
 
 
 def _scores(folder: str) -> dict[str, float]:
-    from imagerecords.pipeline.training.evaluator import overall_metrics  # Evaluator is slow to import.
+    from imagerecords.tfx.evaluator import overall_metrics  # Evaluator is slow to import.
 
     return overall_metrics(folder)
 
 
 # The launcher downloads by prefix, so no name here may start with that of its task's other outputs.
 _VIEWS = {
-    "imagerecords.example_gen.executor.Executor": {
+    "imagerecords.tfx.example_gen.executor.Executor": {
         "report": _View("examples", page=names.REPORT),
         "counts": _View("examples", metrics=_counts),
     },
-    "imagerecords.pipeline.embedding.Executor": {"report": _View("embeddings", page=names.REPORT)},
-    "imagerecords.pipeline.validation.comparison.Executor": {
-        "report": _View("comparison", page=names.REPORT)
-    },
-    "imagerecords.pipeline.statistics.Executor": {"charts": _View("statistics", page=PAGE_FILE)},
-    "imagerecords.pipeline.training.evaluator.Executor": {
+    "imagerecords.tfx.embedding_gen.Executor": {"report": _View("embeddings", page=names.REPORT)},
+    "imagerecords.tfx.baseline_comparison.Executor": {"report": _View("comparison", page=names.REPORT)},
+    "imagerecords.tfx.statistics_gen.Executor": {"charts": _View("statistics", page=PAGE_FILE)},
+    "imagerecords.tfx.evaluator.Executor": {
         "scores": _View("evaluation", metrics=_scores),
         "report": _View("evaluation", page=REPORT_FILE),
     },

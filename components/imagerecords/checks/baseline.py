@@ -1,0 +1,240 @@
+"""A baseline: a folder with an editable schema, and what a dataset's labels and images were like."""
+
+import hashlib
+import io
+import json
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Annotated
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from imagerecords.checks.shifts import Distribution
+from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
+from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
+from imagerecords.errors import DataError, UsageError
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.options import Options
+from imagerecords.sources.exclusion import system_file
+from imagerecords.storage import Location
+from imagerecords.storage.locks import locked_folder
+from imagerecords.wording import some
+
+PROFILE = "baseline.json"
+SCHEMA = "schema.pbtxt"
+SAMPLE = "sample.parquet"
+
+SCHEMA_PREFACE = """\
+# Runs with --baseline are validated against this schema, and it is yours to edit. For example, to refuse
+# small pictures, add this line to the feature for the height:  int_domain { min: 64 }
+# The classes are not listed here: baseline.json has them.
+
+"""
+# The sample repeats the schema's hash, so that it is known when the profile is damaged.
+_SCHEMA_HASH = b"imagerecords.schema_sha256"
+_SCHEMA_TYPES = {"bytes": "BYTES", "int64": "INT", "float": "FLOAT"}
+
+# The simulation of drift needs fewer than a billion labels in both sets together.
+_MOST_IMAGES = 500_000_000
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+
+
+@dataclass(frozen=True)
+class Backbone:
+    name: str
+    digest: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    task: str
+    class_names: list[str]
+    image: ImageInfo
+    num_labelled: _Count
+    counts: list[_Count]
+    """The images of each class over all splits, or of each range of targets."""
+    target_edges: list[float]
+    """Where those ranges meet."""
+    schema_sha256: str = ""
+    """The hash of the schema as it was saved, which tells whether it has been edited since."""
+    sample_sha256: str = ""
+    """The hash of the sample, which shows damage, and files of two savings. Early baselines have none."""
+    pictures: dict[str, Distribution] = field(default_factory=dict)
+    """By measure. The first release saved none of these, nor the next two."""
+    formats: dict[str, _Count] = field(default_factory=dict)
+    backbone: Backbone | None = None
+
+    @property
+    def counts_ranges(self) -> bool:
+        label_type = LABEL_TYPES[self.task]
+        return label_type.is_labelled and not label_type.has_classes
+
+
+@dataclass(frozen=True)
+class Baseline:
+    profile: Profile
+    thumbnails: Sequence[bytes] = ()
+    """A few of its pictures, as small JPEGs."""
+    vectors: Vectors | None = None
+    """Those of a sample of its pictures, if the profile names a backbone."""
+
+
+def read(folder: Location) -> Baseline:
+    with locked_folder(folder):
+        profile = read_profile(folder)
+        if not (profile.backbone or (folder / SAMPLE).exists()):
+            return Baseline(profile)
+        content = _read(folder, SAMPLE)
+    try:
+        sample = pq.read_table(pa.BufferReader(content))
+        has_hash = profile.sample_sha256 or _SCHEMA_HASH in (sample.schema.metadata or {})
+        if has_hash and _sha256(content) != profile.sample_sha256:
+            raise ValueError(f"it is not the one that was saved with {PROFILE}")
+        vectors = as_vectors(sample["vector"].drop_null()) if profile.backbone else None
+        return Baseline(profile, sample["thumbnail"].drop_null().cast(pa.binary()).to_pylist(), vectors)
+    except (pa.ArrowException, OSError, KeyError, ValueError) as problem:
+        raise DataError(f"{folder / SAMPLE} is damaged ({problem}). Restore it, or save it again.") from None
+
+
+def read_profile(folder: Location) -> Profile:
+    content = _read(folder, PROFILE)
+    try:
+        # An editor may have added a byte order mark, which msgspec refuses.
+        profile = msgspec.json.decode(content.decode(json.detect_encoding(content)), type=Profile)
+        _check_counts(profile)
+    except (msgspec.DecodeError, ValueError, RecursionError) as problem:
+        raise DataError(f"{folder / PROFILE} is damaged ({problem}). Restore it, or save it again.") from None
+    return profile
+
+
+def _check_counts(profile: Profile) -> None:
+    if profile.task not in LABEL_TYPES:
+        raise ValueError(f"task must be one of {', '.join(LABEL_TYPES)}")
+    if profile.counts_ranges and (profile.class_names or not profile.target_edges):
+        raise ValueError(f"a {profile.task} needs target_edges, and has no class_names")
+    expected = len(profile.target_edges) + 1 if profile.counts_ranges else len(profile.class_names)
+    if len(profile.counts) != expected:
+        raise ValueError("it needs one count for each class")
+    takes_several = LABEL_TYPES[profile.task].takes_several
+    if takes_several and max(profile.counts, default=0) > profile.num_labelled:
+        raise ValueError("a class has more images than num_labelled")
+    if (profile.num_labelled if takes_several else sum(profile.counts)) > _MOST_IMAGES:
+        raise ValueError(f"it counts more than {_MOST_IMAGES:,} images")
+
+
+def read_schema(folder: Location) -> bytes:
+    return _read(folder, SCHEMA)
+
+
+def digest(folder: Location) -> str:
+    """Returns a hash of the baseline for TFX's cache key, which would otherwise cover only its path."""
+    sample = _read(folder, SAMPLE) if (folder / SAMPLE).exists() else b""
+    return _sha256(_read(folder, PROFILE) + _read(folder, SCHEMA) + sample)
+
+
+def declared_schema(dataset: DatasetInfo) -> bytes:
+    """Returns the schema that a manifest implies, for a baseline that is saved without TFX."""
+    blocks = []
+    for feature in sorted(dataset.features.values(), key=lambda feature: feature.key):
+        lines = [
+            f"name: {json.dumps(feature.key, ensure_ascii=False)}",
+            f"type: {_SCHEMA_TYPES[feature.type]}",
+        ]
+        if feature.length is not None:
+            lines += [
+                "presence { min_fraction: 1 min_count: 1 }",
+                f"shape {{ dim {{ size: {feature.length} }} }}",
+            ]
+        blocks.append("feature {\n" + "".join(f"  {line}\n" for line in lines) + "}\n")
+    return (SCHEMA_PREFACE + "".join(blocks)).encode()
+
+
+def check_will_save(folder: str, options: Options) -> None:
+    """Refuses before any work what `save` would refuse after it."""
+    has_labels = not options.labels.is_unlabelled
+    _check_can_save(Location.of(folder), has_labels=has_labels, has_vectors=options.embedding.embed)
+
+
+def _check_can_save(folder: Location, *, has_labels: bool, has_vectors: bool) -> None:
+    """Refuses a folder that holds other files, or a baseline that could check more than the new one."""
+    if folder.exists() and not folder.is_folder():
+        raise UsageError(f"{folder} is a file. Give --save-baseline a folder.")
+    others = [child.name for child in folder.children() if not system_file(child.name)]
+    if others and PROFILE not in others and not _schema_hash_in_sample(folder):
+        raise UsageError(f"{folder} is no baseline, and holds {some(others)}. Give a new or empty folder.")
+    old = None
+    with suppress(DataError, UsageError):  # A missing or damaged one can check nothing.
+        old = read_profile(folder)
+    if old and LABEL_TYPES[old.task].is_labelled and not has_labels:
+        raise UsageError(
+            f"The baseline in {folder} has labels, and this data none. Save it in another folder."
+        )
+    if old and old.backbone and not has_vectors:
+        raise UsageError(
+            f"The baseline in {folder} has vectors. Add --embed, or save this one in another folder."
+        )
+
+
+def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
+    """Writes a baseline, and returns whether the folder had an edited schema, which is kept."""
+    has_labels = LABEL_TYPES[baseline.profile.task].is_labelled
+    folder.make_folder()
+    with locked_folder(folder):
+        _check_can_save(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)
+        unedited = _unedited_schema_hashes(folder) or [_sha256(schema)]
+        old_schema = read_schema(folder) if (folder / SCHEMA).exists() else b""
+        is_edited = bool(old_schema) and _sha256(old_schema) not in unedited
+        schema_hash = unedited[0] if is_edited else _sha256(schema)
+        table = _sample_table(baseline).replace_schema_metadata({_SCHEMA_HASH: schema_hash})
+        pq.write_table(table, sample := io.BytesIO())
+        profile = replace(
+            baseline.profile, schema_sha256=schema_hash, sample_sha256=_sha256(sample.getvalue())
+        )
+        text = json.dumps(asdict(profile), indent=2, ensure_ascii=False) + "\n"
+        # Between the first of these and the last, the sample's hash differs, so `read` takes no mix.
+        files = {SAMPLE: sample.getvalue(), **({} if is_edited else {SCHEMA: schema}), PROFILE: text.encode()}
+        with ExitStack() as drafts:  # None appears until all have found room.
+            for name, content in reversed(files.items()):
+                file = drafts.enter_context((folder / name).open_atomic())
+                file.write(content)
+                file.flush()
+    return is_edited
+
+
+def _unedited_schema_hashes(folder: Location) -> list[str]:
+    """Returns the hashes that the schema was saved with. The two differ only after a stopped saving."""
+    hashes = [_schema_hash_in_sample(folder)]
+    with suppress(DataError, UsageError):
+        hashes.append(read_profile(folder).schema_sha256)
+    return list(filter(None, hashes))
+
+
+def _schema_hash_in_sample(folder: Location) -> str:
+    with suppress(pa.ArrowException, OSError, ValueError), (folder / SAMPLE).open_input() as file:
+        return str((pq.read_schema(file).metadata or {}).get(_SCHEMA_HASH, b"").decode())
+    return ""
+
+
+def _sample_table(baseline: Baseline) -> pa.Table:
+    columns = {"thumbnail": pa.array(baseline.thumbnails, pa.binary())}
+    if baseline.vectors is not None:
+        columns["vector"] = as_column(baseline.vectors)
+    rows = max(map(len, columns.values()))
+    return pa.table({n: pa.concat_arrays([c, pa.nulls(rows - len(c), c.type)]) for n, c in columns.items()})
+
+
+def _read(folder: Location, name: str) -> bytes:
+    if not (folder / name).exists():
+        raise UsageError(
+            f"There is no baseline in {folder}: it has no {name}. "
+            "Save one with --save-baseline, on `imagerecords check` or `imagerecords run`."
+        )
+    return (folder / name).read_bytes()
+
+
+def _sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()

@@ -1,0 +1,129 @@
+"""A batch of data as validation sees it, whether it is a finished dataset or was only checked."""
+
+import io
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from PIL import Image
+
+from imagerecords.checks import content, shifts
+from imagerecords.checks import image_measures as pictures
+from imagerecords.checks.baseline import Backbone, Baseline, Profile
+from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.example import bare_record
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.vectors import Embeddings
+from imagerecords.errors import DataError
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.options.declaration import build_part
+from imagerecords.options.image import ImageOptions
+from imagerecords.stages.pictures import StoredPictures, records_at
+from imagerecords.storage import Location, PathLike
+
+SHOWN = 16
+_THUMBNAIL_SIDE = 160
+_FILES_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class Batch:
+    info: DatasetInfo
+    catalog: pa.Table
+    pictures: StoredPictures
+    embeddings: Embeddings | None = None
+
+    @classmethod
+    def of_dataset(cls, path: PathLike | Location) -> "Batch":
+        root = Location.of(path)
+        info = manifest.info(root)
+        return cls(info, catalog.read_catalog(root), StoredPictures.of_dataset(root, info))
+
+    def measured(self, split: str) -> pa.Table:
+        """Returns the measures of one split's pictures."""
+        is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
+        return pictures.measure(self.catalog, self._rows[is_in], self.pictures)
+
+    def profile(self, target_edges: list[float] | None = None) -> Profile:
+        """Describes the batch. Given a baseline's edges, it counts targets in the same ranges."""
+        info, label_type, seen = self.info, LABEL_TYPES[self.info.task], self.embeddings
+        labels = self.catalog.select([label_type.column]).take(self._rows)
+        counts, edges = label_type.histogram(labels, len(info.class_names), target_edges or ())
+        return Profile(
+            task=info.task,
+            class_names=info.class_names,
+            image=info.image,
+            num_labelled=sum(split.num_examples for split in info.splits.values() if split.labelled),
+            counts=counts,
+            target_edges=edges,
+            pictures=shifts.distributions(self._measures),
+            formats=catalog.tally(self._measures["source_format"]),
+            backbone=Backbone(_without_folders(seen.backbone), seen.digest) if seen else None,
+        )
+
+    def as_baseline(self, target_edges: list[float] | None = None) -> Baseline:
+        seen = self.embeddings
+        vectors = seen.vectors[seen.places[self.embedded_sample]] if seen else None
+        return Baseline(self.profile(target_edges), self.thumbnails(self._rows[:SHOWN]), vectors)
+
+    @cached_property
+    def embedded_sample(self) -> Rows:
+        """Returns some rows that have vectors. It has one of each set of copies, which all look familiar."""
+        if not self.embeddings:
+            return np.arange(0)
+        rows = self._rows[self.embeddings.places[self._rows] >= 0]
+        sets = self.catalog["copy_set"].take(rows).fill_null(-1).to_numpy()
+        firsts = np.unique(np.where(sets < 0, rows, sets), return_index=True)[1]
+        return np.asarray(rows[np.sort(firsts)[: content.SAMPLE]])
+
+    def files(self, rows: Rows) -> Iterator[bytes]:
+        """Yields each stored picture as what a served model takes: a JPEG or PNG, or else a bare record."""
+        takes_values = build_part(ImageOptions, self.info.options).takes_values
+        for start in range(0, len(rows), _FILES_AT_ONCE):
+            records = records_at(self.catalog, rows[start : start + _FILES_AT_ONCE])
+            if self.info.image.encoding == "raw" and not takes_values:
+                files = self.pictures.map_pictures(_as_png, records, sys.maxsize)
+            else:
+                files = self.pictures.stored(records)
+            for file, entry in zip(files, records.select(["height", "width"]).to_pylist(), strict=True):
+                if file is None:
+                    raise DataError(
+                        f"A picture in {self.pictures.blobs.dataset} has changed since it was checked. "
+                        "Run the command again."
+                    )
+                yield bare_record(file, entry["height"], entry["width"]) if takes_values else file
+
+    def thumbnails(self, rows: Rows) -> list[bytes]:
+        made = self.pictures.map_pictures(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
+        return list(filter(None, made))
+
+    @cached_property
+    def _rows(self) -> Rows:
+        seed = int(self.info.options.get("seed", 0))
+        return pictures.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
+
+    @cached_property
+    def _measures(self) -> pa.Table:
+        return pictures.measure(self.catalog, self._rows, self.pictures)
+
+
+def _without_folders(backbone: str) -> str:
+    """Returns a name on the hub as it is, and of a folder only its own name, since baselines are shared."""
+    is_folder = backbone.startswith("/") or ("://" in backbone and not backbone.startswith("hf://"))
+    return Location(backbone).name if is_folder else backbone
+
+
+def _as_jpeg(picture: Image.Image) -> bytes:
+    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+    return file.getvalue()
+
+
+def _as_png(picture: Image.Image) -> bytes:
+    picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+    return file.getvalue()

@@ -1,0 +1,121 @@
+"""Compares a dataset with its baseline, in plain words.
+
+Drift by chance is simulated, by resampling the pooled labels, because chi-squared is wrong for rare classes.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from imagerecords.checks.baseline import Profile
+from imagerecords.checks.shifts import format_shift, shifts
+from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.wording import count, some
+
+_RESAMPLES = 2000
+# One clean span in a thousand is stopped by mistake.
+_CONFIDENCE = 0.999
+
+
+@dataclass(frozen=True)
+class Difference:
+    check: str
+    message: str
+
+
+def compare(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Difference]:
+    if not _same_shape(baseline.image, current.image):
+        yield Difference(
+            "shape", f"The pictures were {_shape(baseline.image)}, and are now {_shape(current.image)}."
+        )
+    moved = shifts(baseline.pictures, current.pictures) + format_shift(baseline.formats, current.formats)
+    if moved:
+        yield Difference("pictures", f"The pictures are {'; '.join(moved)}.")
+    if LABEL_TYPES[current.task].is_labelled:
+        yield from _of_labels(baseline, current, max_drift)
+
+
+def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Difference]:
+    if baseline.task != current.task:
+        yield Difference("class_ids", f"The task was {baseline.task}, and is now {current.task}.")
+        return
+    kind = LABEL_TYPES[baseline.task]
+    ids = {name: class_id for class_id, name in enumerate(current.class_names)}
+    if moved := [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]:
+        yield Difference("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
+    before, after = _counts(baseline), _counts(current)
+    if new := [name for name in current.class_names if name not in before]:
+        images = count(sum(after[name] for name in new), kind.unit)
+        yield Difference("new_class", f"New since the baseline: {some(new)}, with {images}.")
+    if gone := [name for name in baseline.class_names if before[name] and not after.get(name)]:
+        images = count(sum(before[name] for name in gone), kind.unit)
+        yield Difference(
+            "vanished_class", f"No {kind.unit}s are left of {some(gone)}; the baseline had {images}."
+        )
+    # New and vanished classes are left to their own checks, so that each can be relaxed alone.
+    shared = [name for name in before if name not in gone]
+    counts = np.array([[side.get(name, 0) for name in shared] for side in (before, after)], np.int64)
+    if not counts.sum(axis=1).all():
+        return
+    takes_several = kind.takes_several
+    sizes = np.array([baseline.num_labelled, current.num_labelled]) if takes_several else counts.sum(axis=1)
+    distance, by_chance = _drift(counts, sizes, takes_several)
+    if kind.has_boxes:  # The objects of one image go together, so chance is as wide as for that many images.
+        by_chance *= np.sqrt(max(1, sizes.sum() / max(1, baseline.num_labelled + current.num_labelled)))
+    if distance > max(max_drift, by_chance):
+        shares = counts / sizes[:, None]
+        moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
+        largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
+        yield Difference(
+            "drift",
+            f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
+            f"and --max-drift allows {max_drift:.1%}: {largest}.",
+        )
+
+
+def _drift(counts: NDArray[np.int64], sizes: NDArray[np.int64], takes_several: bool) -> tuple[float, float]:
+    """Returns how far two rows of counts are apart, and how far chance alone would put them.
+
+    The distance is the share of images that would have to change class to undo the change. Where an image
+    takes several classes, it is the largest change in the share of images that have a class.
+    """
+    pooled, random = counts.sum(axis=0), np.random.default_rng(0)
+    if takes_several:
+        resampled = random.hypergeometric(pooled, sizes.sum() - pooled, sizes[1], (_RESAMPLES, len(pooled)))
+    else:
+        resampled = random.multivariate_hypergeometric(pooled, sizes[1], _RESAMPLES)
+    afters = np.vstack([counts[1], resampled])
+    gaps = np.abs((pooled - afters) / sizes[0] - afters / sizes[1])
+    distances = gaps.max(axis=1) if takes_several else gaps.sum(axis=1) / 2
+    return float(distances[0]), float(np.quantile(distances[1:], _CONFIDENCE, method="higher"))
+
+
+def _counts(profile: Profile) -> dict[str, int]:
+    if not profile.counts_ranges:
+        return dict(zip(profile.class_names, profile.counts, strict=True))
+    edges = [f"{edge:.9g}" for edge in profile.target_edges]
+    between = [f"{low} to {high}" for low, high in pairwise(edges)]
+    return dict(zip([f"up to {edges[0]}", *between, f"above {edges[-1]}"], profile.counts, strict=True))
+
+
+def _same_shape(was: ImageInfo, now: ImageInfo) -> bool:
+    """Returns whether the images have the baseline's shape. A side that varied there may be anything."""
+    sides_hold = was.height in (None, now.height) and was.width in (None, now.width)
+    return sides_hold and _pixels(was) == _pixels(now)
+
+
+def _shape(image: ImageInfo) -> str:
+    size = (
+        f"{image.height or 'any'}x{image.width or 'any'}" if image.height or image.width else "of mixed sizes"
+    )
+    return f"{size} with {_pixels(image)}"
+
+
+def _pixels(image: ImageInfo) -> str:
+    values = f"raw {image.dtype}" if image.encoding == "raw" else image.dtype
+    bands = f" ({', '.join(image.bands)})" if image.bands else ""
+    return f"{count(image.channels, 'channel')} of {values}{bands}"

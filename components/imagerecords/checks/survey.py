@@ -1,0 +1,97 @@
+"""A dataset's findings: as the report takes them, and as `check` returns them."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import pyarrow as pa
+
+from imagerecords.checks import annotations, classes, duplicates, images, similar_names, suspects
+from imagerecords.checks.model import KINDS, Finding
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.labels.types.base import label_texts
+
+# Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
+_CHECKS = [each.find for each in (duplicates, classes, suspects, similar_names, images, annotations)]
+
+StoredBytes = Callable[[Sequence[int]], Iterable[bytes | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Survey:
+    info: DatasetInfo
+    """After a check, its splits have no shards."""
+    catalog: pa.Table
+    findings: Sequence[Finding]
+    """They are in the order of KINDS."""
+    stored_bytes: StoredBytes
+    """Returns the stored image of each of these catalog rows, or None where it cannot be had."""
+    stored_masks: StoredBytes | None = None
+    """Does the same for their masks, each of which is an encoded feature."""
+
+    @classmethod
+    def of(
+        cls,
+        info: DatasetInfo,
+        catalog: pa.Table,
+        stored_bytes: StoredBytes,
+        stored_masks: StoredBytes | None = None,
+    ) -> "Survey":
+        found = {each.kind: each for check in _CHECKS for each in check(catalog, info)}
+        findings = [found[kind] for kind in KINDS.values() if kind in found]
+        summary = replace(info.summary, findings={each.kind.name: each.count for each in findings})
+        return cls(
+            info=replace(info, summary=summary),
+            catalog=catalog,
+            findings=findings,
+            stored_bytes=stored_bytes,
+            stored_masks=stored_masks,
+        )
+
+    def found(self) -> dict[str, "Found"]:
+        return {
+            each.kind.name: Found(
+                count=each.count,
+                serious=each.kind.serious,
+                message=each.message,
+                advice=each.kind.advice,
+                cases=self.named_cases(each),
+                suggested_labels=self.suggested_labels(each),
+            )
+            for each in self.findings
+        }
+
+    def suggested_labels(self, finding: Finding) -> list[str]:
+        """Returns the label that would fit each case of wrong labels. Other findings suggest none."""
+        if finding.kind.name != "wrong_labels":
+            return []
+        ids = self.catalog["suggested_ids"].take(finding.cases.flatten())
+        return [str(text) for text in label_texts(ids, self.info.class_names)]
+
+    def named_cases(self, finding: Finding) -> list[list[str]]:
+        """Returns a finding's cases, with class names or paths in place of numbers."""
+        cases = finding.cases
+        names = pa.array(self.info.class_names) if finding.kind.counts == "class" else self.catalog["path"]
+        named = iter(names.take(cases.flatten()).to_pylist())
+        return [list(islice(named, length)) for length in cases.value_lengths().to_pylist()]
+
+    @property
+    def has_seen_pixels(self) -> bool:
+        return bool(self.info.options.get("inspect") != "header")
+
+    @property
+    def warnings(self) -> list[str]:
+        """The findings that a user should hear of without opening the report."""
+        return [each.message for each in self.findings if each.kind.serious and each.kind.counts == "image"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    count: int
+    serious: bool
+    message: str
+    advice: str
+    cases: list[list[str]] = field(repr=False)
+    """The paths, or the class names, that should be seen together. The worst case comes first."""
+    suggested_labels: list[str] = field(default_factory=list, repr=False)
+    """For wrong labels, the one that would fit each case."""

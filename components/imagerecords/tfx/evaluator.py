@@ -1,0 +1,210 @@
+"""The Evaluator: it runs the model on Beam, has TFMA score the answers, and blesses it."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow_model_analysis as tfma
+from tfx.components.evaluator import constants, executor
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.types import BaseChannel, Channel, artifact_utils, standard_artifacts
+from tfx.types.component_spec import ExecutionParameter
+from tfx.types.standard_component_specs import (
+    BLESSING_KEY,
+    EVALUATION_KEY,
+    EXAMPLES_KEY,
+    MODEL_KEY,
+    EvaluatorSpec,
+)
+from tfx.utils import path_utils
+from tfx_bsl.public import tfxio
+
+from imagerecords.api.check import survey_of
+from imagerecords.checks.batch import Batch
+from imagerecords.dataset import catalog
+from imagerecords.dataset.features import META_PREFIX
+from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.errors import DataError, UsageError
+from imagerecords.options.declaration import build, to_mapping
+from imagerecords.options.split_names import EVAL, TEST, TRAIN
+from imagerecords.serving import SAVED_MODEL
+from imagerecords.storage import Location
+from imagerecords.tfx.beam_steps import Artifacts, ShippingExecutor
+from imagerecords.tfx.evaluator_metrics import eval_config
+from imagerecords.training import inference, model_report
+from imagerecords.training.outcome import REPORT_FILE, Evaluation
+from imagerecords.training.scoring import scorer_for
+from imagerecords.training.settings import TrainOptions, is_scored
+
+_SETTINGS_KEY = "settings"
+_OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
+
+
+class ScoringSpec(EvaluatorSpec):  # type: ignore[misc]
+    PARAMETERS: ClassVar[dict[str, Any]] = {_SETTINGS_KEY: ExecutionParameter(type=str)}
+
+
+class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
+        if _SETTINGS_KEY not in exec_properties:  # A spec that the first release compiled has TFMA's config.
+            super().Do(input_dict, output_dict, exec_properties)
+            return
+        settings = build(TrainOptions, json.loads(exec_properties[_SETTINGS_KEY]))
+        trained = artifact_utils.get_single_instance(input_dict[MODEL_KEY])
+        model = Location.of(path_utils.serving_model_path(trained.uri))
+        batch = Batch.of_dataset(artifact_utils.get_single_uri(input_dict[EXAMPLES_KEY]))
+        folder = Location.of(artifact_utils.get_single_uri(output_dict[EVALUATION_KEY]))
+        folder.make_folder()
+        if is_scored(batch.info.task):
+            evaluation = self._evaluate(model, batch, settings, folder)
+        else:
+            is_saved = (model / SAVED_MODEL).exists()
+            missing = [] if is_saved else ["Its run_fn left no SavedModel in fn_args.serving_model_dir."]
+            evaluation = Evaluation(task=batch.info.task, metrics={}, objections=missing)
+        evaluation.write(folder)
+        is_blessed = evaluation.is_scored and not evaluation.objections
+        _bless(artifact_utils.get_single_instance(output_dict[BLESSING_KEY]), trained, is_blessed)
+
+    def _evaluate(
+        self, model: Location, batch: Batch, settings: TrainOptions, folder: Location
+    ) -> Evaluation:
+        dataset, scorer = batch.info, scorer_for(batch.info.task)
+        splits = [name for name in (EVAL, TEST) if name in dataset.splits and dataset.splits[name].labelled]
+        if EVAL not in splits:
+            raise DataError("There is no labelled eval split to score the model on. Give --split an eval.")
+        columns = _columns_by_key(dataset, settings.slice_by)
+        copies = {split: _copies_of_train(batch.catalog, split) for split in splits}
+        splits = [split for split in splits if len(copies[split]) < dataset.splits[split].num_examples]
+        analyses = {split: folder if split == EVAL else folder / split for split in splits}
+        with self._make_beam_pipeline() as pipeline:
+            for split, analysis in analyses.items():
+                inference.answers_folder(folder, split).make_folder()
+                _analyse(pipeline, model, batch, split, copies[split], list(columns), folder, analysis)
+        scored = []
+        for split, analysis in analyses.items():
+            rows, scores = inference.read_answers(folder, split, batch.catalog)
+            if not np.isfinite(scores).all():
+                raise DataError(
+                    "The model answers NaN or infinity, so its training has failed. Lower its rate."
+                )
+            labels, slices = scorer.labels(batch.catalog, rows, scores.shape[1]), _slices(analysis, columns)
+            metrics = slices.pop(("", "")) | {"luck": scorer.luck(labels, scores)}
+            scored.append(model_report.Scored(split, rows, labels, scores, metrics, slices))
+        evaluation = Evaluation(
+            task=dataset.task,
+            metrics={each.split: each.metrics for each in scored},
+            objections=list(scorer.objections(scored[0].metrics, settings)) if EVAL in splits else [],
+            left_out={split: len(paths) for split, paths in copies.items() if paths},
+        )
+        (folder / REPORT_FILE).write_bytes(model_report.render(survey_of(batch), scored, evaluation).encode())
+        return evaluation
+
+
+class Evaluator(BaseBeamComponent):  # type: ignore[misc]
+    """Takes the place of TFX's, whose config must name the metrics before the task is known."""
+
+    SPEC_CLASS = ScoringSpec
+    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+
+    def __init__(self, *, examples: BaseChannel, model: BaseChannel, settings: TrainOptions) -> None:
+        own = {name: value for name, value in to_mapping(settings).items() if name in _OWN_SETTINGS}
+        spec = ScoringSpec(
+            examples=examples,
+            model=model,
+            settings=json.dumps(own, sort_keys=True),
+            evaluation=Channel(type=standard_artifacts.ModelEvaluation),
+            blessing=Channel(type=standard_artifacts.ModelBlessing),
+        )
+        super().__init__(spec=spec)
+
+
+def _copies_of_train(table: pa.Table, split: str) -> set[str]:
+    """Returns the paths of the split's images that have a near copy in train."""
+    is_copy = pc.and_(table["reason"].is_null(), table["copy_set"].is_valid())
+    train, own = (catalog.where(pc.and_(is_copy, pc.equal(table["split"], each))) for each in (TRAIN, split))
+    is_known = np.isin(table["copy_set"].take(own), table["copy_set"].take(train))
+    return set(catalog.cells(table, "path", own[is_known]))
+
+
+def _analyse(
+    pipeline: beam.Pipeline,
+    model: Location,
+    batch: Batch,
+    split: str,
+    left_out: set[str],
+    slice_keys: list[str],
+    evaluation: Location,
+    analysis: Location,
+) -> None:
+    dataset, root = batch.info, batch.pictures.blobs.dataset
+    shards = [
+        RecordFile(root / s.path, dataset.compression, s.num_bytes) for s in dataset.splits[split].shards
+    ]
+    answers = (
+        pipeline
+        | f"Shards[{split}]" >> beam.Create(shards)
+        | f"Predict[{split}]"
+        >> beam.FlatMap(lambda shard: inference.answers_about(shard, model, dataset, slice_keys, left_out))
+    )
+    _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(
+        f"{inference.answers_folder(evaluation, split)}/part"
+    )
+    decoder = tfxio.TFExampleBeamRecord(
+        "inmem", ["imagerecords"], raw_record_column_name=tfma.ARROW_INPUT_COLUMN
+    )
+    _ = (
+        answers
+        | f"Batch[{split}]" >> decoder.BeamSource()
+        | f"Score[{split}]"
+        >> tfma.ExtractEvaluateAndWriteResults(
+            eval_config=eval_config(dataset.task, slice_keys), output_path=analysis.uri
+        )
+    )
+
+
+def _columns_by_key(dataset: DatasetInfo, columns: Sequence[str]) -> dict[str, str]:
+    if missing := [name for name in columns if META_PREFIX + name not in dataset.features]:
+        raise UsageError(
+            f"The records hold no column {missing[0]!r} to slice by. Convert with --keep-column."
+        )
+    return {dataset.features[META_PREFIX + name].key: name for name in columns}
+
+
+def _slices(analysis: Location, columns: Mapping[str, str]) -> dict[tuple[str, str], dict[str, float]]:
+    """Returns the metrics by column and value. Those of the whole split have neither."""
+    found = {}
+    for part in tfma.load_metrics(analysis.uri):
+        name = ("", "")
+        for key in part.slice_key.single_slice_keys:
+            name = (columns[key.column], _as_text(getattr(key, key.WhichOneof("kind"))))
+        found[name] = {each.key.name: each.value.double_value.value for each in part.metric_keys_and_values}
+    return found
+
+
+def _as_text(value: bytes | float | int) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return f"{value:.7g}" if isinstance(value, float) else str(value)
+
+
+def _bless(blessing: Any, model: Any, is_blessed: bool) -> None:
+    """Marks the artifact as TFX's Evaluator does, so that any Pusher can read it."""
+    folder = Location.of(blessing.uri)
+    folder.make_folder()
+    name = constants.BLESSED_FILE_NAME if is_blessed else constants.NOT_BLESSED_FILE_NAME
+    (folder / name).write_bytes(b"")
+    blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_BLESSED_KEY, int(is_blessed))
+    blessing.set_string_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_URI_KEY, model.uri)
+    blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_ID_KEY, model.id)
+
+
+def overall_metrics(evaluation: str) -> dict[str, float]:
+    if stored := Evaluation.read(Location.of(evaluation)):
+        return stored.metrics.get(EVAL, {})
+    return _slices(Location.of(evaluation), {})["", ""]

@@ -1,0 +1,1 @@
+"""`ImageExampleGen`: its component, spec, driver and executor."""

@@ -1,0 +1,79 @@
+"""The TFX component."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+from tfx.components.example_gen.component import FileBasedExampleGen
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.orchestration.data_types import RuntimeParameter
+from tfx.proto import example_gen_pb2, range_config_pb2
+from tfx.types import Channel, standard_artifacts
+
+from imagerecords.tfx.example_gen.arguments import check_arguments
+from imagerecords.tfx.example_gen.driver import Driver
+from imagerecords.tfx.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.options import component_options, encode_options
+from imagerecords.tfx.example_gen.spec import ImageExampleGenSpec
+
+
+class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
+    """Turns a folder of labelled images into `tf.train.Example` records.
+
+        ImageExampleGen(input_base="photos", size=(224, 224)).outputs["examples"]
+
+    It differs from `imagerecords.convert` in three ways. Shards are gzip unless
+    `compression="none"`, `train` is divided when the folder has no `eval`, and an empty split is
+    an error.
+
+    Args:
+        input_base: The folder or archive of images, or the folder where `input_config` starts.
+        input_config: One pattern, or one per split, with `{SPAN}`, `{VERSION}` or `{YYYY}{MM}{DD}`.
+        output_config: The splits to draw and their hash buckets; another way to give `split`.
+        range_config: The span to take, if not the newest.
+        ready_file: Passes over a span until its folder holds a file of this name.
+        baseline: A folder from `imagerecords run --save-baseline`, which pins the task and class ids.
+        **options: Any option of `imagerecords.convert`, under the same name.
+
+    Outputs:
+        examples: An `Examples` artifact, which is also a dataset for `imagerecords.load`.
+
+    Raises:
+        UsageError: An option is unknown or has a bad value. Raised here, before anything runs.
+    """
+
+    SPEC_CLASS = ImageExampleGenSpec
+    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+    DRIVER_CLASS = Driver
+
+    def __init__(
+        self,
+        input_base: str | os.PathLike[str] | RuntimeParameter,
+        *,
+        input_config: example_gen_pb2.Input | RuntimeParameter | None = None,
+        output_config: example_gen_pb2.Output | RuntimeParameter | None = None,
+        range_config: range_config_pb2.RangeConfig | RuntimeParameter | None = None,
+        ready_file: str | RuntimeParameter | None = None,
+        baseline: str | os.PathLike[str] | RuntimeParameter | None = None,
+        **options: Any,
+    ) -> None:
+        parsed = component_options(options)
+        spec = ImageExampleGenSpec(
+            input_base=_plain(input_base),
+            input_config=input_config,
+            output_config=output_config,
+            range_config=range_config,
+            ready_file=ready_file,
+            baseline=_plain(baseline),
+            options=encode_options(replace(parsed, run=replace(parsed.run, workers=None))),
+            workers=parsed.run.workers,
+            examples=Channel(type=standard_artifacts.Examples),
+        )
+        check_arguments(spec.exec_properties)
+        # FileBasedExampleGen's own constructor would build the stock spec.
+        BaseBeamComponent.__init__(self, spec=spec)
+
+
+def _plain(path: Any) -> Any:
+    return os.fspath(path) if isinstance(path, os.PathLike) else path

@@ -1,0 +1,164 @@
+"""TFX's Pusher, made to leave the blessed model as the newest version, in a folder or an object store."""
+
+import json
+import os
+import time
+import uuid
+from collections.abc import Iterable
+from typing import Any, ClassVar
+
+from tfx import components
+from tfx.components.pusher import executor
+from tfx.dsl.components.base.base_component import BaseComponent
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.proto import pusher_pb2
+from tfx.types import BaseChannel, Channel, artifact_utils, standard_artifacts
+from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_component_specs import (
+    CUSTOM_CONFIG_KEY,
+    EVALUATION_KEY,
+    EXAMPLES_KEY,
+    PUSH_DESTINATION_KEY,
+    PUSHED_MODEL_KEY,
+    PusherSpec,
+)
+from tfx.utils import io_utils, proto_utils
+
+from imagerecords.checks.batch import Batch
+from imagerecords.errors import DataError
+from imagerecords.serving import SAVED_MODEL, newest_version
+from imagerecords.storage import Location
+from imagerecords.storage.folders import copy_file, files_in
+from imagerecords.tfx.beam_steps import Artifacts, optional_uri
+from imagerecords.training.contest import contest
+from imagerecords.training.outcome import Contest, Evaluation, TrainingOutcome
+from imagerecords.training.settings import TrainOptions
+
+# These hold TensorFlow's hash of a SavedModel's graph, and the checksums of its weights.
+_IDENTITY_FILES = ("fingerprint.pb", "variables/variables.index")
+
+
+class ContestingSpec(PusherSpec):  # type: ignore[misc]
+    INPUTS: ClassVar[dict[str, Any]] = {
+        **PusherSpec.INPUTS,
+        EXAMPLES_KEY: ChannelParameter(type=standard_artifacts.Examples),
+        EVALUATION_KEY: ChannelParameter(type=standard_artifacts.ModelEvaluation),
+    }
+
+
+class PusherExecutor(executor.Executor):  # type: ignore[misc]
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
+        pushed = artifact_utils.get_single_instance(output_dict[PUSHED_MODEL_KEY])
+        config = json.loads(exec_properties.get(CUSTOM_CONFIG_KEY) or "null") or {}
+        model = Location.of(self.GetModelPath(input_dict))
+        folder = _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
+        # A spec that the first release compiled gives no evaluation.
+        uri = optional_uri(input_dict, EVALUATION_KEY)
+        evaluation, result = Evaluation.read(Location.of(uri)) if uri else None, Contest()
+        is_fit = not evaluation.objections if evaluation else self.CheckBlessing(input_dict)
+        champion = newest_version(Location.of(folder)) if folder else None
+        if is_fit and evaluation and not (champion and _is_copy(champion, model)):
+            batch = Batch.of_dataset(artifact_utils.get_single_uri(input_dict[EXAMPLES_KEY]))
+            result = contest(model, champion, batch, evaluation, Location.of(str(uri)))
+        destination = None
+        if is_fit and (config.get("allow_worse") or not result.doubts):
+            io_utils.copy_dir(model.uri, pushed.uri)
+            version = push(model, Location.of(folder)) if folder else None
+            destination = version.uri if version else pushed.uri
+            self._MarkPushed(pushed, destination, version.name if version else None)
+        else:
+            self._MarkNotPushed(pushed)
+        result.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
+        outcome = TrainingOutcome.combine(evaluation, result, destination) if evaluation else None
+        if outcome:
+            print(outcome.describe())  # A cluster has only the task's log to tell it in.
+        if config.get("require_blessing") and not destination:
+            raise DataError(" ".join(["The model was not pushed.", *(outcome.objections if outcome else ())]))
+
+
+class Pusher(components.Pusher):  # type: ignore[misc]
+    """Pushes to `folder`. Without one, the PushedModel artifact is the only copy.
+
+    TFX's cache cannot see that the folder was emptied, or got another model since. `defeat_cache` is
+    for the runners that cannot switch it off for one step.
+    """
+
+    SPEC_CLASS = ContestingSpec
+    EXECUTOR_SPEC = ExecutorClassSpec(PusherExecutor)
+
+    def __init__(
+        self, folder: Location | None, settings: TrainOptions, *, defeat_cache: bool, **inputs: BaseChannel
+    ) -> None:
+        config: dict[str, object] = {
+            "allow_worse": settings.allow_worse,
+            "require_blessing": settings.require_blessing,
+        }
+        config |= {"never_cached": uuid.uuid4().hex} if defeat_cache else {}
+        spec = ContestingSpec(
+            push_destination=folder and pusher_pb2.PushDestination(filesystem={"base_directory": folder.uri}),
+            custom_config=json.dumps(config),
+            pushed_model=Channel(type=standard_artifacts.PushedModel),
+            **inputs,
+        )
+        BaseComponent.__init__(self, spec=spec)  # TFX's own constructor would make a spec without our inputs.
+
+
+def push_folders(nodes: Iterable[object]) -> list[str]:
+    """Returns the folders that this module's Pushers among a pipeline's nodes will write to."""
+    given = [node.exec_properties.get(PUSH_DESTINATION_KEY) for node in nodes if isinstance(node, Pusher)]
+    return list(filter(None, map(_folder_in, given)))
+
+
+def _folder_in(destination: object) -> str | None:
+    if not (destination and isinstance(destination, str)):  # A run's parameter is not known yet.
+        return None
+    return str(proto_utils.json_to_proto(destination, pusher_pb2.PushDestination()).filesystem.base_directory)
+
+
+def push(model: Location, folder: Location) -> Location:
+    """Returns the newest version in `folder`, having copied `model` there unless it is that already."""
+    versions = {int(child.name): child for child in folder.children() if child.name.isdecimal()}
+    newest = max(versions, default=-1)
+    if versions and _is_copy(versions[newest], model):
+        return versions[newest]
+    version = folder / str(max(int(time.time()), newest + 1))
+    if folder.is_remote:
+        _copy(model, version)
+        return version
+    try:
+        _copy_and_rename(model, version)
+    except PermissionError:
+        raise DataError(
+            f"Cannot write to {folder}. Make it writable for user {os.getuid()}, or give another --push-to."
+        ) from None
+    return version
+
+
+def _copy_and_rename(model: Location, version: Location) -> None:
+    """Makes the version appear whole, since TensorFlow Serving tries any numbered folder at once."""
+    unfinished = version.parent / f".unfinished-{uuid.uuid4().hex}"
+    try:
+        _copy(model, unfinished)
+        try:
+            os.rename(unfinished.path, version.path)
+        except OSError:
+            if version.exists():
+                raise DataError(f"Another run has just pushed {version}. Run this step again.") from None
+            _copy(model, version)  # A mounted bucket may be unable to rename a folder.
+    finally:
+        unfinished.remove()
+
+
+def _copy(model: Location, version: Location) -> None:
+    # No server can load a version before its graph is there, so that comes last.
+    for name in sorted(files_in(model), key=lambda name: name == SAVED_MODEL):
+        copy_file(model / name, version / name)
+
+
+def _is_copy(version: Location, model: Location) -> bool:
+    return (version / SAVED_MODEL).exists() and all(
+        (version / name).exists()
+        and (model / name).exists()
+        and (version / name).read_bytes() == (model / name).read_bytes()
+        for name in _IDENTITY_FILES
+    )

@@ -1,0 +1,126 @@
+"""StatisticsGen for image records, in memory that does not grow with them.
+
+The stock executor reads through a Flatten, at which Beam's local runner keeps every record in memory.
+"""
+
+from collections.abc import Iterator
+from typing import Any, ClassVar
+
+import apache_beam as beam
+import pyarrow as pa
+import tensorflow_data_validation as tfdv
+from tensorflow_metadata.proto.v0 import schema_pb2
+from tfx import components
+from tfx.components.statistics_gen.executor import DEFAULT_FILE_NAME
+from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.types import Channel, artifact_utils, standard_artifacts
+from tfx.types.component_spec import ChannelParameter
+from tfx.types.standard_component_specs import EXAMPLES_KEY, STATISTICS_KEY, StatisticsGenSpec
+from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
+
+from imagerecords.checks.batch import Batch
+from imagerecords.dataset import names
+from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.manifest import DatasetInfo, info
+from imagerecords.report.statistics import PAGE_FILE, render
+from imagerecords.storage import Location
+from imagerecords.tfx.beam_steps import Artifacts, ShippingExecutor
+
+PICTURE_STATISTICS_KEY = "picture_statistics"
+_BATCH_RECORDS = 1000
+_BATCH_BYTES = 8 << 20
+
+
+class Executor(ShippingExecutor):
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
+        examples = artifact_utils.get_single_instance(input_dict[EXAMPLES_KEY])
+        statistics = artifact_utils.get_single_instance(output_dict[STATISTICS_KEY])
+        dataset, root = info(examples.uri), Location.of(examples.uri)
+        statistics.split_names = artifact_utils.encode_split_names(list(dataset.splits))
+        statistics.span = examples.span
+        targets = {
+            n: f"{artifact_utils.get_split_uri([statistics], n)}/{DEFAULT_FILE_NAME}" for n in dataset.splits
+        }
+        with self._make_beam_pipeline() as pipeline:
+            for name, split in dataset.splits.items():
+                files = [RecordFile(root / s.path, dataset.compression, s.num_bytes) for s in split.shards]
+                _ = (
+                    pipeline
+                    | f"Shards[{name}]" >> beam.Create(files)
+                    | f"Read[{name}]" >> beam.FlatMap(_record_batches).with_output_types(pa.RecordBatch)
+                    | f"Measure[{name}]" >> tfdv.GenerateStatistics(_stats_options(dataset))
+                    | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(targets[name])
+                )
+        by_split = {name: tfdv.load_stats_binary(file) for name, file in targets.items()}
+        # A spec that an earlier release compiled has no such output.
+        for artifact in output_dict.get(PICTURE_STATISTICS_KEY, ()):
+            artifact.split_names, artifact.span = statistics.split_names, statistics.span
+            for name, measured in _picture_statistics(root, Location.of(artifact.uri)):
+                by_split[name].datasets.extend(measured.datasets)
+        page = render(by_split)
+        (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
+
+
+class PictureStatisticsGenSpec(StatisticsGenSpec):  # type: ignore[misc]
+    OUTPUTS: ClassVar[dict[str, Any]] = {
+        **StatisticsGenSpec.OUTPUTS,
+        PICTURE_STATISTICS_KEY: ChannelParameter(type=standard_artifacts.ExampleStatistics),
+    }
+
+
+class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
+    """Writes TFX's statistics, and a page to view them. It reads only the Examples of ImageExampleGen.
+
+    Outputs:
+        statistics: Those of the records' features, as the stock component's.
+        picture_statistics: Those of brightness, sharpness, colour, size and format, in the same form. They
+            are apart, so that a schema inferred from the first has only what the records hold.
+    """
+
+    SPEC_CLASS = PictureStatisticsGenSpec
+    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+
+    def __init__(self, examples: Channel) -> None:
+        outputs = {key: Channel(type=standard_artifacts.ExampleStatistics) for key in self.SPEC_CLASS.OUTPUTS}
+        # The stock constructor would build the stock spec.
+        spec = PictureStatisticsGenSpec(examples=examples, exclude_splits="[]", **outputs)
+        BaseBeamComponent.__init__(self, spec=spec)
+
+
+def _picture_statistics(examples: Location, artifact: Location) -> Iterator[tuple[str, Any]]:
+    """Writes and yields the statistics of each split's pictures."""
+    batch = Batch.of_dataset(examples)
+    for split in batch.info.splits:
+        measured = batch.measured(split)
+        frame = measured.rename_columns([f"picture/{name}" for name in measured.column_names]).to_pandas()
+        statistics = tfdv.generate_statistics_from_dataframe(frame.dropna(axis=1, how="all"))
+        folder = artifact / names.split_folder(split)
+        folder.make_folder()
+        (folder / DEFAULT_FILE_NAME).write_bytes(statistics.SerializeToString())
+        yield split, statistics
+
+
+def _record_batches(file: RecordFile) -> Iterator[pa.RecordBatch]:
+    decoder = ExamplesToRecordBatchDecoder()
+    records, size = [], 0
+    for record in file.records():
+        records.append(record)
+        size += len(record)
+        if size >= _BATCH_BYTES or len(records) == _BATCH_RECORDS:
+            yield decoder.DecodeBatch(records)
+            records, size = [], 0
+    if records:
+        yield decoder.DecodeBatch(records)
+
+
+def _stats_options(dataset: DatasetInfo) -> tfdv.StatsOptions:
+    """Returns options under which images, masks, names and ids are measured, but their values not kept.
+
+    TFDV would hold whole images as "top values", and SchemaGen would turn a small set's file names
+    into the list of allowed ones. An image domain is TFDV's only switch for plain bytes.
+    """
+    hints = schema_pb2.Schema()
+    for role in filter(dataset.features.__contains__, ("image", "filename", "mask", "source_id")):
+        hints.feature.add(name=dataset.features[role].key, type=schema_pb2.BYTES).image_domain.SetInParent()
+    return tfdv.StatsOptions(schema=hints)

@@ -1,0 +1,1 @@
+"""Models, and how they are scored, exported and called. Nothing here imports TFX."""

@@ -1,0 +1,130 @@
+"""Saves a Keras model with the signatures that clients and the Evaluator call."""
+
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from imagerecords import serving
+from imagerecords.errors import UsageError
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.reader.options import ReadOptions, settled
+from imagerecords.training import preparation
+from imagerecords.training.data import TrainingSet, describe_training_set
+from imagerecords.training.scoring import PRESENT
+from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, check_task
+
+__all__ = ["export_classifier", "export_model"]
+
+Scores = dict[str, tf.Tensor]
+
+
+def export_model(
+    model: Any,
+    fn_args: Any,
+    *,
+    value_range: tuple[float, float] | None,
+    resize: str = "stretch",
+    filter: str = "bilinear",
+    background: str | Sequence[int] = "white",
+    normalize: bool | tuple[Sequence[float], Sequence[float]] = False,
+    from_logits: bool = False,
+) -> None:
+    """Saves `model` to `fn_args.serving_model_dir`, behind the steps that prepared its training images.
+
+    Args:
+        model: A `keras` or `tf_keras` model from images of one size to a score for each class, or a number.
+        fn_args: What the Trainer passed to `run_fn`.
+        value_range: As given to `input_fn`, and None if it was not. The same holds for the next four.
+        resize: How an image of another shape meets the model's input size.
+        filter: The filter for that.
+        background: The colour that pads.
+        normalize: The means and standard deviations to standardise by.
+        from_logits: Whether the model's output still needs a softmax, or for multi-label a sigmoid.
+
+    Raises:
+        UsageError: The model's input or output does not fit the dataset.
+    """
+    data = describe_training_set(fn_args.train_files)
+    check_task(data.task)
+    kind = LABEL_TYPES[data.task]
+    shape = _input_shape(model, data)
+    given = {"resize": resize, "filter": filter, "background": background, "normalize": normalize}
+    reading = settled(data.selection, ReadOptions.checked(size=shape[:2], value_range=value_range, **given))
+
+    def classify(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
+        def one(item: tf.Tensor) -> tf.Tensor:
+            return tf.cast(prepare(item, data, reading), tf.float32)
+
+        # No Python control flow there depends on a tensor, so AutoGraph would only cost time.
+        plain = tf.autograph.experimental.do_not_convert(one)
+        batch = tf.map_fn(plain, items, fn_output_signature=tf.TensorSpec(shape, tf.float32))
+        scores = tf.cast(model(batch, training=False), tf.float32)
+        if not kind.has_classes:
+            return {"value": scores[:, 0]}
+        activation = tf.nn.sigmoid if kind.takes_several else tf.nn.softmax
+        return _named(activation(scores) if from_logits else scores, data.class_names, kind.takes_several)
+
+    # These parameters' names are those of the signatures' inputs.
+    def from_files(images: tf.Tensor) -> Scores:
+        return classify(images, preparation.from_file)
+
+    def from_examples(examples: tf.Tensor) -> Scores:
+        return classify(examples, preparation.from_record)
+
+    _save({FILES_SIGNATURE: from_files, EXAMPLES_SIGNATURE: from_examples}, fn_args.serving_model_dir)
+    path = os.path.join(fn_args.serving_model_dir, serving.OPTIONS_FILE)
+    tf.io.gfile.makedirs(os.path.dirname(path))
+    with tf.io.gfile.GFile(path, "w") as file:
+        file.write(serving.options_file(data.options, data.class_names, data.task, data.image))
+
+
+export_classifier = export_model  # This is the name that the first release had for it.
+
+
+def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
+    kind, channels, classes = LABEL_TYPES[data.task], data.image.channels, len(data.class_names)
+    shape = tuple(getattr(model, "input_shape", ()))[1:]
+    if len(shape) != 3 or None in shape or shape[2] != channels:
+        raise UsageError(
+            f"The model must take images of one size. Start it with keras.Input((HEIGHT, WIDTH, {channels}))."
+        )
+    if tuple(model.output_shape)[1:] != (classes or 1,):
+        activation = "sigmoid" if kind.takes_several else "softmax"
+        raise UsageError(
+            f"The model's output has the shape {model.output_shape}, and "
+            + (
+                f'there are {classes:,} classes. End it with Dense({classes}, activation="{activation}").'
+                if classes
+                else "a label is one number. End it with Dense(1)."
+            )
+        )
+    return shape
+
+
+def _named(scores: tf.Tensor, class_names: list[str], takes_several: bool) -> Scores:
+    names = tf.constant(class_names)
+    classes = tf.broadcast_to(names, tf.shape(scores))
+    if takes_several:
+        chosen = tf.strings.reduce_join(tf.ragged.boolean_mask(classes, scores >= PRESENT), 1, separator="|")
+    else:
+        chosen = tf.gather(names, tf.argmax(scores, axis=1))
+    return {
+        "class_name": chosen,
+        "score": tf.reduce_max(scores, axis=1),
+        "classes": classes,
+        "scores": scores,
+    }
+
+
+def _save(functions: dict[str, Callable[..., Scores]], folder: str) -> None:
+    strings = [tf.TensorSpec([None], tf.string)]
+    traced = {
+        name: tf.function(function, input_signature=strings).get_concrete_function()
+        for name, function in functions.items()
+    }
+    # Holding the variables, and not the model, works for both Keras 2 and 3 and leaves the optimizer out.
+    holder = tf.Module()
+    holder.weights = list(traced[FILES_SIGNATURE].variables)
+    tf.saved_model.save(holder, folder, signatures=traced)

@@ -1,0 +1,272 @@
+"""The model report: where a model fails, in figures and in pictures."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from imagerecords.checks.survey import Survey
+from imagerecords.dataset.catalog import Rows
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.report.page import filled
+from imagerecords.report.tiles import Previews
+from imagerecords.training.outcome import Evaluation, describe_left_out
+from imagerecords.training.scoring import PRESENT, Values, average_precision, wilson
+
+_MISTAKES, _SIDE = 24, 192
+_CLASSES_IN_THE_MATRIX = 15
+_PAIRS = 12
+_MOST_CLASSES, _MOST_SLICES = 2000, 200
+_BINS = 10
+_DOTS = 1500
+_TITLES = {
+    "accuracy": "Accuracy",
+    "balanced_accuracy": "Averaged over the classes",
+    "f1": "F1",
+    "mean_average_precision": "Mean average precision",
+    "mean_absolute_error": "Mean error",
+    "root_mean_squared_error": "Root mean squared error",
+    "r_squared": "R²",
+}
+
+
+@dataclass(frozen=True)
+class Scored:
+    split: str
+    rows: Rows
+    labels: Values
+    scores: Values
+    metrics: dict[str, float]
+    slices: Mapping[tuple[str, str], Mapping[str, float]]
+    """By column and value."""
+
+
+class Share(NamedTuple):
+    """A share with its 95% interval. One of nothing has no value."""
+
+    value: float | None
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, right: float, total: float) -> "Share":
+        return cls(right / total if total else None, *wilson(right, total))
+
+
+class Line(NamedTuple):
+    name: str
+    images: int
+    cells: Sequence[Share | str]
+
+
+class Table(NamedTuple):
+    title: str
+    note: str
+    header: Sequence[str]
+    lines: Sequence[Line]
+    hidden: int = 0
+
+
+class Matrix(NamedTuple):
+    names: Sequence[str]
+    cells: Sequence[Sequence[tuple[int, int]]]
+    """Each has its count, and a shade from 0 to 5."""
+    has_others: bool
+
+
+class Mistake(NamedTuple):
+    row: int
+    answer: str
+
+
+def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> str:
+    kind, previews = LABEL_TYPES[survey.info.task], Previews(survey)
+    # The model may know classes of earlier spans, which this one lacks.
+    known, columns = survey.info.class_names, splits[0].scores.shape[1] if splits else 0
+    names = [*known, *map(str, range(len(known), columns))]
+    view = _of_a_number if not kind.has_classes else _of_several if kind.takes_several else _of_one
+    sections = [{"split": each.split, "facts": _facts(each), **view(each, names)} for each in splits]
+    for section, scored in zip(sections, splits, strict=True):
+        section["tables"] += _slice_tables(scored)
+        previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
+    return filled(
+        "model.html",
+        info=survey.info,
+        sections=sections,
+        objections=evaluation.objections if evaluation.is_scored else [evaluation.why_unscored],
+        left_out=describe_left_out(evaluation.left_out),
+        tiles=previews.tiles(),
+    )
+
+
+def _facts(scored: Scored) -> list[tuple[str, str]]:
+    figures = [
+        (_title(name, scored.metrics), _figure(name, scored.metrics[name]))
+        for name in _TITLES
+        if name in scored.metrics
+    ]
+    return [("Images", f"{len(scored.rows):,}"), *figures]
+
+
+def _title(metric: str, metrics: Mapping[str, float]) -> str:
+    return "All labels right" if metric == "accuracy" and "f1" in metrics else _TITLES[metric]
+
+
+def _figure(metric: str, value: float) -> str:
+    return f"{value:.1%}" if "accuracy" in metric else f"{value:.4g}" if "error" in metric else f"{value:.2f}"
+
+
+def _of_one(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    labels, named, sureness = scored.labels, scored.scores.argmax(axis=1), scored.scores.max(axis=1)
+    right, images, answers = (
+        np.bincount(each, minlength=len(names)) for each in (labels[labels == named], labels, named)
+    )
+    wrong = np.flatnonzero(labels != named)
+    pairs, times = np.unique(np.column_stack([labels[wrong], named[wrong]]), axis=0, return_counts=True)
+    pairs, times = pairs[order := np.argsort(-times, kind="stable")], times[order]
+    confusions = [
+        Line(f"{names[label]} → {names[other]}", int(number), [Share.of(number, images[label])])
+        for (label, other), number in zip(pairs[:_PAIRS], times, strict=False)
+    ]
+    tables = [_class_table(names, right, images, answers)]
+    if len(names) > _CLASSES_IN_THE_MATRIX and confusions:
+        tables.append(
+            Table("Commonest confusions", "The label, and the answer.", ["Of its class"], confusions)
+        )
+    return {
+        "matrix": _matrix(labels, named, pairs, names),
+        "tables": tables,
+        "calibration": _calibration(sureness, labels == named),
+        "mistakes": [
+            Mistake(int(scored.rows[at]), f"{names[named[at]]}, {sureness[at]:.0%}")
+            for at in _worst(wrong, sureness[wrong])
+        ],
+    }
+
+
+def _of_several(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    has, scores = scored.labels > 0, scored.scores
+    named, misses = scores >= PRESENT, np.abs(scores - has)
+    table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
+    ids = {name: place for place, name in enumerate(names)}
+    lines = [
+        line._replace(
+            cells=[
+                *line.cells,
+                f"{average_precision(has[:, ids[line.name]], scores[:, ids[line.name]]):.2f}"
+                if line.images
+                else "",
+            ]
+        )
+        for line in table.lines
+    ]
+    wrong, worst = np.flatnonzero((has != named).any(axis=1)), misses.argmax(axis=1)
+    return {
+        "tables": [table._replace(header=[*table.header, "Average precision"], lines=lines)],
+        "calibration": _calibration(scores.ravel(), has.ravel()),
+        "mistakes": [
+            Mistake(int(scored.rows[at]), f"{names[worst[at]]}, {scores[at, worst[at]]:.0%}")
+            for at in _worst(wrong, misses.max(axis=1)[wrong])
+        ],
+    }
+
+
+def _of_a_number(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    labels, values = scored.labels, scored.scores[:, 0]
+    errors, lines = values - labels, []
+    edges = np.unique(np.quantile(labels, np.linspace(0, 1, 6)))
+    ranges = np.searchsorted(edges[1:-1], labels)
+    for members in (ranges == each for each in np.unique(ranges)):
+        own, size = errors[members], int(members.sum())
+        margin = f" ± {1.96 * np.abs(own).std(ddof=1) / size**0.5:.2g}" if size > 1 else ""
+        cells = [f"{np.abs(own).mean():.4g}{margin}", f"{own.mean():+.3g}"]
+        lines.append(Line(f"{labels[members].min():.4g} to {labels[members].max():.4g}", size, cells))
+    low, high = min(labels.min(), values.min()), max(labels.max(), values.max())
+    points = np.column_stack([labels, values])[:: 1 + len(labels) // _DOTS]
+    note = "The mean error has its 95% interval. A bias above 0 means answers that are too high."
+    return {
+        "tables": [Table("By label", note, ["Mean error", "Bias"], lines)],
+        "scatter": {
+            "low": f"{low:.4g}",
+            "high": f"{high:.4g}",
+            "dots": _dots((points - low) / ((high - low) or 1)),
+        },
+        "mistakes": [
+            Mistake(int(scored.rows[at]), f"{values[at]:.4g}")
+            for at in _worst(np.arange(len(labels)), np.abs(errors))
+        ],
+    }
+
+
+def _worst(places: Rows, badness: Values) -> list[int]:
+    return list(places[np.argsort(-badness, kind="stable")[:_MISTAKES]].tolist())
+
+
+def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> Table:
+    seen = np.flatnonzero(images + answers)
+    worst_first = seen[np.argsort(np.where(images, right / np.maximum(images, 1), 2)[seen], kind="stable")]
+    lines = [
+        Line(names[at], int(images[at]), [Share.of(right[at], images[at]), Share.of(right[at], answers[at])])
+        for at in worst_first[:_MOST_CLASSES]
+    ]
+    note = (
+        "The worst come first. Recall is the share of a class's images that were found, and precision the "
+        "share of such answers that were right. Bars are 95% intervals."
+    )
+    return Table("Classes", note, ["Recall", "Precision"], lines, len(seen) - len(lines))
+
+
+def _matrix(labels: Values, named: Values, confused: Values, names: Sequence[str]) -> Matrix:
+    """Shows every class if they are few, and else those of the commonest confusions, with the rest as one."""
+    has_others = len(names) > _CLASSES_IN_THE_MATRIX
+    shown = list(dict.fromkeys([*(confused.ravel().tolist() if has_others else ()), *range(len(names))]))
+    shown = shown[:_CLASSES_IN_THE_MATRIX]
+    places = np.full(len(names), len(shown))
+    places[shown] = np.arange(len(shown))
+    counts = np.zeros((len(shown) + 1,) * 2, np.int64)
+    np.add.at(counts, (places[labels], places[named]), 1)
+    counts = counts[: len(shown), : len(shown) + has_others]
+    shades = np.ceil(5 * np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))).astype(int)
+    cells = [list(zip(*line, strict=True)) for line in zip(counts.tolist(), shades.tolist(), strict=True)]
+    return Matrix([names[each] for each in shown], cells, has_others)
+
+
+def _calibration(scores: Values, is_true: Values) -> dict[str, Any]:
+    """Returns how often answers of each score are right, and the mean gap between the two."""
+    bins = np.clip((scores * _BINS).astype(int), 0, _BINS - 1)
+    sizes, said, true = (np.bincount(bins, weights, _BINS) for weights in (None, scores, is_true))
+    marks = [
+        (f"{100 * said[at] / sizes[at]:.1f}", Share.of(true[at], sizes[at]), int(sizes[at]))
+        for at in np.flatnonzero(sizes)
+    ]
+    return {"marks": marks, "gap": f"{100 * np.abs(said - true).sum() / sizes.sum():.1f}"}
+
+
+def _dots(shares: Values) -> list[tuple[str, str]]:
+    return [(f"{100 * x:.1f}", f"{100 - 100 * y:.1f}") for x, y in shares]
+
+
+def _slice_tables(scored: Scored) -> list[Table]:
+    shown = [name for name in _TITLES if name in scored.metrics]
+    sign = -1 if "error" in shown[0] else 1
+    tables = []
+    for column in sorted({column for column, _ in scored.slices}):
+        slices = [(value, metrics) for (own, value), metrics in scored.slices.items() if own == column]
+        slices.sort(key=lambda each: (sign * each[1][shown[0]], each[0]))
+        lines = [
+            Line(
+                value,
+                size := int(metrics["eval_images"]),
+                [
+                    Share.of(metrics[name] * size, size)
+                    if name == "accuracy"
+                    else _figure(name, metrics[name])
+                    for name in shown
+                ],
+            )
+            for value, metrics in slices[:_MOST_SLICES]
+        ]
+        header = [_title(name, scored.metrics) for name in shown]
+        tables.append(Table(f"By {column}", "The worst come first.", header, lines, len(slices) - len(lines)))
+    return tables

@@ -1,0 +1,207 @@
+"""Prepares a file or a record as the model's training images were, in the graph."""
+
+from dataclasses import replace
+
+import tensorflow as tf
+
+from imagerecords.dataset.features import STANDARD
+from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.images.decoders.png import GAMMA_TOLERANCE
+from imagerecords.images.decoders.png_chunks import SRGB_GAMMA
+from imagerecords.images.depth import SENSOR_BITS
+from imagerecords.options.image import DEFAULT_QUALITY, ImageOptions
+from imagerecords.reader import decoding, resizing
+from imagerecords.reader.options import ReadOptions
+from imagerecords.training import headers
+from imagerecords.training.data import TrainingSet
+from imagerecords.wording import count
+
+_PNG_SIGNATURE = b"\x89PNG"
+_RECORD_START = b"\n"  # This is the tag of an Example's features.
+
+
+def from_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    image = replace(data.image, height=None, width=None)
+
+    def feature(role: str, dtype: tf.DType) -> tf.Tensor:
+        key = data.features[role].key
+        return tf.io.parse_single_example(record, {key: tf.io.FixedLenFeature([], dtype)})[key]
+
+    stored = feature("image", tf.string)
+    if image.encoding == "raw":
+        raw = decoding.decode_raw(stored, feature("height", tf.int64), feature("width", tf.int64), image)
+        pixels = decoding.resized(raw, image, reading)
+    else:
+        pixels = decoding.decode(stored, image, reading)
+    return decoding.rescaled(pixels, image, reading)
+
+
+def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    """Applies the conversion's steps to a JPEG or PNG, and then the reader's."""
+    if not data.options.takes_values:
+        return _from_picture(file, data, reading)
+    return tf.cond(
+        tf.equal(tf.strings.substr(file, 0, 1), _RECORD_START),
+        lambda: from_record(file, replace(data, features=STANDARD), reading),
+        lambda: _from_values(file, data, reading),
+    )
+
+
+def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    """Takes the values in a file as `--values stored`, `--window` and `--bands` do."""
+    image, options = replace(data.image, height=None, width=None), data.options
+
+    def jpeg() -> tuple[tf.Tensor, tf.Tensor]:
+        values = tf.cast(tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE"), tf.float32)
+        return upright(values, headers.jpeg_orientation(file)), tf.constant(False)
+
+    def png() -> tuple[tf.Tensor, tf.Tensor]:
+        with tf.control_dependencies([_is_png(file)]):
+            header = headers.png_header(file)
+            is_deep = tf.equal(header.bits, 16)
+            values = tf.cond(
+                is_deep,
+                lambda: tf.cast(tf.io.decode_png(file, dtype=tf.uint16), tf.float32),
+                lambda: tf.cast(tf.io.decode_png(file), tf.float32),
+            )
+        return upright(values, header.orientation), is_deep
+
+    values, is_deep = tf.cond(tf.io.is_jpeg(file), jpeg, png)
+    values = tf.gather(values, [number - 1 for number in options.bands], axis=2) if options.bands else values
+    bands = tf.shape(values)[2]
+    if not options.keeps_values:
+        low, high = _deep_window(values, options)
+        black, white = options.fixed_window or (tf.where(is_deep, low, 0.0), tf.where(is_deep, high, 255.0))
+        colour = tf.gather(values, tf.where(bands >= 3, [0, 1, 2], 0), axis=2)
+        colour = tf.clip_by_value((colour - black) / (white - black), 0, 1) * 255
+        alpha = tf.where(bands % 2 == 0, values[..., -1:] / tf.where(is_deep, 257.0, 1.0), 255.0)
+        shown = tf.cast(tf.round(tf.concat([colour, alpha], axis=2)), tf.uint8)
+        shown = shown if image.channels == 4 else _flattened(shown, options.fill)
+        return decoding.rescaled(
+            decoding.resized(_as_stored(shown, image, options), image, reading), image, reading
+        )
+    # As in a conversion, a file must have the set's own type, unless that was chosen.
+    fits = tf.equal(bands, image.channels)
+    if options.dtype == "uint8" and image.dtype in ("uint8", "uint16"):
+        fits &= tf.equal(is_deep, image.dtype == "uint16")
+    with tf.control_dependencies(
+        [tf.debugging.Assert(fits, [f"This model takes {count(image.channels, 'band')} of {image.dtype}."])]
+    ):
+        values = tf.ensure_shape(tf.cast(values, tf.as_dtype(image.dtype)), (None, None, image.channels))
+    if options.size:
+        white = 255 if image.dtype == "uint8" else 65535
+        values = resizing.resize(
+            values,
+            options.size,
+            mode=options.resize,
+            filter=options.filter,
+            background=(0, 0, 0),
+            value_range=(0, white),
+        )
+    return decoding.rescaled(decoding.resized(values, image, reading), image, reading)
+
+
+def _is_png(file: tf.Tensor) -> tf.Operation:
+    return tf.debugging.Assert(
+        tf.equal(tf.strings.substr(file, 0, len(_PNG_SIGNATURE)), _PNG_SIGNATURE),
+        ["This model takes JPEG and PNG. imagerecords.serving.ImagePreparer converts other formats."],
+    )
+
+
+def _deep_window(values: tf.Tensor, options: ImageOptions) -> tuple[float, float | tf.Tensor]:
+    """Returns black and white for 16 bits: those of the training set, or else by the file's own depth."""
+    if options.deep_window:
+        return options.deep_window
+    whites = tf.constant([2.0**bits - 1 for bits in SENSOR_BITS])
+    return 0.0, tf.reduce_min(tf.where(whites >= tf.reduce_max(values), whites, 65535.0))
+
+
+def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    image, options = replace(data.image, height=None, width=None), data.options
+    keeps_jpeg = image.encoding in ("original", "jpeg") and image.channels != 4
+
+    def as_read(pixels: tf.Tensor, as_jpeg: bool) -> tf.Tensor:
+        stored = _as_stored(pixels, image, options)
+        if not as_jpeg:
+            return decoding.resized(stored, image, reading)
+        # The reader shrinks a JPEG while it decodes, which gives other pixels than shrinking afterwards.
+        quality = options.quality or DEFAULT_QUALITY
+        return decoding.decode(
+            tf.io.encode_jpeg(stored, "", quality, chroma_downsampling=False), image, reading
+        )
+
+    def jpeg() -> tf.Tensor:
+        orientation = headers.jpeg_orientation(file)
+
+        def converted() -> tf.Tensor:
+            pixels = upright(tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE"), orientation)
+            opaque = tf.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
+            return as_read(opaque if image.channels == 4 else pixels, keeps_jpeg)
+
+        if not keeps_jpeg:
+            return converted()
+        unchanged = tf.equal(orientation, 1)
+        if options.size:
+            unchanged &= tf.reduce_all(tf.equal(tf.image.extract_jpeg_shape(file)[:2], options.size))
+        return tf.cond(unchanged, lambda: decoding.decode(file, image, reading), converted)
+
+    def png() -> tf.Tensor:
+        with tf.control_dependencies([_is_png(file)]):
+            pixels = _png_as_viewed(file, options)
+        shown = pixels if image.channels == 4 else _flattened(pixels, options.fill)
+        return as_read(shown, image.encoding == "jpeg")
+
+    return decoding.rescaled(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
+
+
+def _png_as_viewed(file: tf.Tensor, options: ImageOptions) -> tf.Tensor:
+    """Returns upright RGBA of 8 bits, with the scaling rule and the gamma applied as in a conversion."""
+    header = headers.png_header(file)
+
+    def shallow() -> tuple[tf.Tensor, tf.Tensor]:
+        colour, alpha = tf.split(tf.io.decode_png(file, 4), [3, 1], axis=2)
+        # To a file without alpha TensorFlow adds the highest value of its depth, such as 1 for 1 bit.
+        is_added = tf.reduce_all(tf.equal(alpha, tf.cast(2**header.bits - 1, tf.uint8)))
+        return tf.cast(colour, tf.float32), tf.where(is_added, 255.0, tf.cast(alpha, tf.float32))
+
+    def deep() -> tuple[tf.Tensor, tf.Tensor]:
+        colour, alpha = tf.split(tf.cast(tf.io.decode_png(file, 4, tf.uint16), tf.float32), [3, 1], axis=2)
+        black, white = _deep_window(colour, options)
+        return tf.clip_by_value((colour - black) * (255 / (white - black)), 0, 255), alpha / 257
+
+    colour, alpha = tf.cond(tf.equal(header.bits, 16), deep, shallow)
+    power = SRGB_GAMMA / tf.cast(header.gamma, tf.float32)
+    shown = tf.cond(abs(power - 1) > GAMMA_TOLERANCE, lambda: (colour / 255) ** power * 255, lambda: colour)
+    return upright(tf.cast(tf.round(tf.concat([shown, alpha], axis=2)), tf.uint8), header.orientation)
+
+
+def _flattened(pixels: tf.Tensor, background: tuple[int, int, int]) -> tf.Tensor:
+    colour, alpha = tf.split(tf.cast(pixels, tf.float32), [3, 1], axis=2)
+    flat = (colour * alpha + tf.constant(background, tf.float32) * (255 - alpha)) / 255
+    return tf.saturate_cast(tf.round(flat), tf.uint8)
+
+
+def _as_stored(pixels: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf.Tensor:
+    """Converts RGB or RGBA to the dataset's size, channels and dtype."""
+    pixels = tf.ensure_shape(pixels, (None, None, max(3, image.channels)))
+    if options.size:
+        pixels = resizing.resize(
+            pixels,
+            options.size,
+            mode=options.resize,
+            filter=options.filter,
+            background=options.fill,
+            alpha=image.channels == 4,
+        )
+    levels = tf.cast(pixels, tf.float32)
+    if image.channels == 1:
+        levels = tf.round(tf.reduce_sum(levels * resizing.LUMA, axis=-1, keepdims=True))
+    return tf.cast(levels * (options.white / 255), tf.as_dtype(image.dtype))
+
+
+def upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+    def among(*orientations: int) -> tf.Tensor:
+        return tf.reduce_any(tf.equal(orientation, orientations))
+
+    transposed = tf.cond(orientation >= 5, lambda: tf.transpose(pixels, (1, 0, 2)), lambda: pixels)
+    return tf.reverse(transposed, tf.boolean_mask([0, 1], [among(3, 4, 7, 8), among(2, 3, 6, 7)]))

@@ -1,0 +1,122 @@
+"""The settings of training. This module is light, so that `--help` is quick."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from imagerecords.errors import UsageError
+from imagerecords.options import Options, values
+from imagerecords.options.declaration import declared, flag, option
+from imagerecords.options.embedding import DEFAULT_BACKBONE
+from imagerecords.training.user_code import source_files
+
+# An exported model has these two signatures.
+FILES_SIGNATURE = "serving_default"
+EXAMPLES_SIGNATURE = "from_examples"
+
+
+def _error(value: Any) -> float:
+    with suppress(TypeError, ValueError):
+        if 0 <= float(value) < float("inf"):
+            return float(value)
+    raise ValueError("give a number from 0 up, in the unit of the labels")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainOptions:
+    """Training"""
+
+    train: bool = option(
+        False, parse=values.boolean, help="Trains a model, evaluates it, and pushes it if it is good."
+    )
+    pretrained: bool = option(
+        False,
+        parse=values.boolean,
+        help="Trains a head on the frozen --backbone, in place of the small built-in model. For "
+        "photos, it is far better.",
+    )
+    fine_tune: bool = option(
+        False, parse=values.boolean, help="Does what --pretrained does, and then trains the backbone too."
+    )
+    run_fn: str | None = option(
+        None,
+        parse=values.path,
+        metavar="FILE.py|MODULE.FUNCTION",
+        help="Your own training code, for any task, in place of the built-in models.",
+    )
+    epochs: int | None = option(
+        None,
+        parse=values.integer(1),
+        metavar="N",
+        help="Passes over the training images. By default 10 to 25, and at most 10 with --fine-tune.",
+    )
+    min_accuracy: float = option(
+        0.5,
+        parse=values.share,
+        metavar="SHARE",
+        help="The least eval accuracy, averaged over the classes, at which a model is pushed.",
+    )
+    max_error: float | None = option(
+        None,
+        parse=_error,
+        metavar="AMOUNT",
+        help="For regression, the largest mean absolute error that is pushed.",
+    )
+    slice_by: tuple[str, ...] = option(
+        (),
+        parse=values.several(values.text),
+        metavar="COLUMN",
+        repeatable=True,
+        help="Also scores the model for each value of this column of the labels' table.",
+    )
+    allow_worse: bool = option(
+        False,
+        parse=values.boolean,
+        help="Also pushes a model that was not scored, or that is clearly worse than the newest pushed one, "
+        "lacks one of its classes, is of another task, or cannot be compared with it.",
+    )
+    require_blessing: bool = option(
+        False, parse=values.boolean, help="Fails the run if the model is not pushed."
+    )
+    push_to: str | None = option(
+        None,
+        parse=values.path,
+        metavar="DIR",
+        help="Gets a numbered folder for each pushed model. For `run`, it is by default 'serving' below "
+        "--root, or 'sample-serving' for the sample digits.",
+    )
+    backbone: str = DEFAULT_BACKBONE
+    """It is no option of this group: `--backbone` names the model for `--embed` too."""
+
+    @property
+    def uses_backbone(self) -> bool:
+        return self.pretrained or self.fine_tune
+
+
+def check_training(settings: TrainOptions, options: Options) -> None:
+    """Raises a UsageError for whatever can be seen to stop training before any image is read."""
+    if not settings.train:
+        for name, declaration in declared(TrainOptions).items():
+            if getattr(settings, name) != declaration.default:
+                raise UsageError(f"{flag(name)} is a setting of training. Add --train, or drop it.")
+    elif settings.run_fn is not None:
+        if settings.uses_backbone:
+            raise UsageError("--run-fn takes the place of --pretrained and --fine-tune. Drop one.")
+        source_files(settings.run_fn)
+    elif task := options.labels.asked_task:
+        check_task(task)
+
+
+def is_scored(task: str) -> bool:
+    """Tells whether there are built-in models and metrics for a task."""
+    from imagerecords.labels.types import LABEL_TYPES  # Arrow would slow `--help`.
+
+    return LABEL_TYPES[task].is_labelled and not LABEL_TYPES[task].is_drawn
+
+
+def check_task(task: str) -> None:
+    if not is_scored(task):
+        raise UsageError(
+            f"The built-in models learn classes or a number for each image, and the task here is {task}. "
+            "Give --run-fn training code of your own, or drop --train."
+        )
