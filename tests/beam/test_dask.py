@@ -30,7 +30,7 @@ def cluster(tmp_path_factory):
     home = tmp_path_factory.mktemp("dask")
     file = home / "scheduler.json"
     # -S leaves out the .pth file through which this environment finds the checkout.
-    paths = os.pathsep.join([sysconfig.get_path("purelib"), str(Path(__file__).parents[1])])
+    paths = os.pathsep.join([sysconfig.get_path("purelib"), str(Path(__file__).parents[1] / "support")])
     python, environment = [sys.executable, "-S"], os.environ | {"PYTHONPATH": paths}
     lacking = subprocess.run([*python, "-c", "import imagerecords"], env=environment, capture_output=True)
     assert b"No module named 'imagerecords'" in lacking.stderr

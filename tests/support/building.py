@@ -7,7 +7,7 @@ import sysconfig
 import venv
 from pathlib import Path
 
-PROJECT = Path(__file__).parent.parent
+PROJECT = Path(__file__).parents[2]
 
 _PIP = [sys.executable, "-m", "pip", "--quiet"]
 _OFFLINE = ["--no-deps", "--no-index"]
