@@ -1,4 +1,4 @@
-"""How well, and how fast, the checks that see the pictures work. They need real photos in class folders."""
+"""How well, and how fast, the checks that see the images work. They need real photos in class folders."""
 
 import json
 import os
@@ -69,7 +69,7 @@ def findings(bench: Bench) -> None:
     rows.append(_scored("Photos moved to another class", bench, rest, moved, "wrong_labels"))
     chosen = random.choice(sorted(truth), _PLANTED, replace=False)
     strays = {f"{classes[at % len(classes)]}/stray{at}.jpg": crowd / name for at, name in enumerate(chosen)}
-    rows.append(_scored("CIFAR-10 pictures among them", bench, photos, strays, "outliers"))
+    rows.append(_scored("CIFAR-10 images among them", bench, photos, strays, "outliers"))
     copies = {
         f"{name}.copy.jpg": _ALTERATIONS[at % len(_ALTERATIONS)](_opened(photos[name]))
         for at, name in enumerate(picked[_PLANTED:])
@@ -145,13 +145,13 @@ def drift(bench: Bench) -> None:
         for title, change in _SHIFTS.items()
     }
     crowd, truth = _unpacked(bench, "cifar10n")
-    batches["CIFAR-10 pictures instead"] = {
+    batches["CIFAR-10 images instead"] = {
         name: crowd / other for name, other in zip(names[1::2], truth, strict=False)
     }
     rows = []
     for title, files in batches.items():
         failed = hold_to(saved, _embedded(bench, _laid(bench, files)), settings).verdict.failures
-        messages = {each.check: each.message.removeprefix("The pictures ") for each in failed}
+        messages = {each.check: each.message.removeprefix("The images ") for each in failed}
         rows.append([title, messages.get("pictures", "Passes"), messages.get("content", "Passes")])
     tables.print_table(["The other half", "`pictures`", "`content`"], rows)
     whole, passed = _embedded(bench, _laid(bench, photos)), 0
@@ -197,7 +197,7 @@ def _by_class(bench: Bench) -> dict[str, Path]:
 
 
 def _unpacked(bench: Bench, name: str) -> tuple[Path, Any]:
-    """Returns the pictures and the truth of one of the two sets that docs/contributing.md describes."""
+    """Returns the images and the truth of one of the two sets that docs/contributing.md describes."""
     if not (archive := Path(os.environ.get("CIFAR", ""), f"{name}.zip")).exists():
         sys.exit(
             f"This suite needs CIFAR: a folder with {name}.zip and {name}.json. See docs/contributing.md."
@@ -208,7 +208,7 @@ def _unpacked(bench: Bench, name: str) -> tuple[Path, Any]:
 
 
 def _laid(bench: Bench, files: dict[str, Any]) -> Path:
-    """Makes a folder of these files and pictures, in the place of the last."""
+    """Makes a folder of these files and images, in the place of the last."""
     shutil.rmtree(folder := bench.folder / "planted", ignore_errors=True)
     for name, content in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)

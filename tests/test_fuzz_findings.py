@@ -40,7 +40,7 @@ from images.specimens import chunk, png
 @pytest.mark.parametrize("encoding", ["png", "jpeg", "raw"])
 @pytest.mark.parametrize("mode", ["L", "RGB"])
 @pytest.mark.parametrize("size", [(1, 17), (17, 1), (1, 1)])
-def test_a_picture_one_pixel_thin_is_turned_every_way(size, mode, encoding):
+def test_an_image_one_pixel_thin_is_turned_every_way(size, mode, encoding):
     picture = Image.linear_gradient("L").rotate(45 * (size[0] > 1)).resize(size).convert(mode)
     for orientation, resized in itertools.product(range(1, 9), (None, (3, 2))):
         picture.save(file := io.BytesIO(), "TIFF", tiffinfo={274: orientation})

@@ -80,7 +80,7 @@ def check_source(height: int, width: int, max_pixels: int) -> None:
 
 
 def check_bands(height: int, width: int, bands: int, max_pixels: int) -> None:
-    """Counts four bands as one pixel, since a picture has at most that many."""
+    """Counts four bands as one pixel, since an image has at most that many."""
     if height * width * bands > 4 * max_pixels:
         detail = f"{height}x{width} with {bands:,} bands is more than --max-pixels {max_pixels:,}; raise that"
         raise Rejection(Reason.TOO_MANY_PIXELS, detail)
@@ -88,5 +88,5 @@ def check_bands(height: int, width: int, bands: int, max_pixels: int) -> None:
 
 def check_stored(height: int, width: int, channels: int, dtype: str) -> None:
     if not fits(height, width, channels, dtype):
-        detail = f"TensorFlow cannot read a picture of {height}x{width}; make it smaller with --size"
+        detail = f"TensorFlow cannot read an image of {height}x{width}; make it smaller with --size"
         raise Rejection(Reason.TOO_LARGE, detail)

@@ -104,7 +104,7 @@ _PHRASES = {
     Reason.MISSING_FILE: ("row whose image is missing", "rows whose images are missing"),
     Reason.AMBIGUOUS_ROW: ("row that fits several images", "rows that each fit several images"),
     Reason.BAD_ANNOTATION: ("broken annotation", "broken annotations"),
-    Reason.NO_PICTURE: ("annotation without its picture", "annotations without their pictures"),
+    Reason.NO_PICTURE: ("annotation without its image", "annotations without their images"),
     Reason.NO_GROUP: ("image without the tag to group by", "images without the tag to group by"),
     Reason.OTHER_KIND: ("image of another type or other bands", "images of another type or other bands"),
     Reason.CONFLICTING_COPIES: ("file whose copy has another label", "identical files with different labels"),

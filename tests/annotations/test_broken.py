@@ -66,7 +66,7 @@ def coco_with(**faults):
             "a.json: annotation 1, region 2",
             "no x",
         ),
-        ({"1.xml": voc(CAT), "2.xml": voc(CAT)}, "2.xml", "its picture '2' is not there"),
+        ({"1.xml": voc(CAT), "2.xml": voc(CAT)}, "2.xml", "its image '2' is not there"),
     ],
 )
 def test_a_broken_object_is_named_and_the_rest_is_kept(converted, files, place, cause):
@@ -97,12 +97,12 @@ def test_a_cut_file_of_the_whole_set_ends_the_run(converted, tool):
         converted(pictures() | {name: text[:-9]})
 
 
-def test_an_annotation_that_fits_two_pictures_is_given_to_neither(converted):
+def test_an_annotation_that_fits_two_images_is_given_to_neither(converted):
     files = pictures(["1.jpg", "1.png", "2.jpg"]) | voc_files({"1.jpg": CAT, "2.jpg": CAT})
-    assert "fits several pictures" in converted(files, max_bad=1).rejected["Annotations/1.xml"][1]
+    assert "fits several images" in converted(files, max_bad=1).rejected["Annotations/1.xml"][1]
 
 
-def test_the_annotation_of_an_excluded_picture_is_no_fault(converted):
+def test_the_annotation_of_an_excluded_image_is_no_fault(converted):
     dataset = converted(pictures() | voc_files(), exclude=["2.jpg"], max_bad=0)
     assert dataset.boxes == {name: PETS[name] for name in ("1.jpg", "3.jpg")}
 
@@ -113,19 +113,19 @@ def test_fractions_where_pixels_belong_are_refused(converted):
         converted(pictures(truth) | voc_files(truth))
 
 
-def test_a_task_with_two_pictures_is_converted_one_at_a_time(converted):
+def test_a_task_with_two_images_is_converted_one_at_a_time(converted):
     (task,) = json.loads(studio({"1.jpg": [REGION, REGION | {"rectanglelabels": ["dog"]}]}))
     task["data"]["after"] = "/data/upload/7/2.jpg"
     task["annotations"][0]["result"][1]["from_name"] = "later"
     files = pictures(["1.jpg", "2.jpg"]) | {"export.json": json.dumps([task])}
-    with pytest.raises(DataError, match="several pictures, in 'image', 'after'"):
+    with pytest.raises(DataError, match="several images, in 'image', 'after'"):
         converted(files)
     dataset = converted(files, task="detection", path_column="after", label_column="later")
     assert dataset.boxes == {"2.jpg": [("dog", 28, 8, 52, 28)]}
 
 
-def test_a_task_with_a_list_of_pictures_is_refused(converted):
+def test_a_task_with_a_list_of_images_is_refused(converted):
     (task,) = json.loads(studio({"1.jpg": [REGION]}))
     task["data"] = {"pages": ["/data/upload/7/1.jpg"]}
-    with pytest.raises(DataError, match="a list of pictures, in 'pages'"):
+    with pytest.raises(DataError, match="a list of images, in 'pages'"):
         converted(ONE | {"export.json": json.dumps([task])})

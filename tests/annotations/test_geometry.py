@@ -98,7 +98,7 @@ def test_a_box_that_fits_both_ways_earns_a_warning_that_the_flag_ends(converted)
     assert dataset.boxes == {"1.jpg": [("cat", 25, 5, 35, 30)]} and "EXIF" not in dataset.warnings
 
 
-def test_boxes_of_pictures_that_were_shrunk_later_are_scaled(converted):
+def test_boxes_of_images_that_were_shrunk_later_are_scaled(converted):
     dataset = converted(pictures(["1.jpg"]) | {"1.xml": voc([("cat", 200, 100, 600, 300)], (800, 400))})
     assert dataset.boxes == {"1.jpg": [("cat", 20, 10, 60, 30)]} and "scaled" in dataset.warnings
 

@@ -1,4 +1,4 @@
-"""Mask pictures: how they are found, and what their values mean."""
+"""Mask images: how they are found, and what their values mean."""
 
 import re
 import shlex
@@ -45,7 +45,7 @@ def test_folders_that_are_said_to_be_classes_are_no_masks(converted):
 def test_a_glob_says_it_where_the_layout_does_not(converted):
     files = pictures(["1.jpg"], "a/") | {"b/1_painted.png": png(THREE), "b/1_other.png": png(patch())}
     np.testing.assert_array_equal(converted(files, masks="*_painted.png").masks(), [THREE])
-    with pytest.raises(UsageError, match="matches no picture"):
+    with pytest.raises(UsageError, match="matches no image"):
         converted({}, masks="*_absent.png")
 
 

@@ -136,7 +136,7 @@ def test_a_source_id_is_a_number_that_is_unique_and_stays(converted):
     assert first.items() < grown.items() and len(set(grown.values())) == 4 and max(grown.values()) < 2**63
 
 
-def test_the_label_map_counts_from_1_and_the_picture_is_inside(converted):
+def test_the_label_map_counts_from_1_and_the_image_is_inside(converted):
     """cvat-ai/cvat#866"""
     name = 'a "b" \\ é'
     dataset = converted(ONE | {"coco.json": coco({"1.jpg": [(name, 28, 8, 52, 28)]})})

@@ -83,7 +83,7 @@ def test_show_prints_code_that_reads_them(made, task):
 
 
 def theirs(ids=(1, 3), edges=((0.25, 0.5), (0.0, 0.25), (0.5, 1.0), (0.5, 0.75)), **more):
-    """A record as the Object Detection API's scripts write it, with a size that is not its picture's."""
+    """A record as the Object Detection API's scripts write it, with a size that is not its image's."""
     row = {"image/encoded": photo(ids, (80, 40)), "image/height": 1, "image/width": 1}
     row |= {f"image/object/bbox/{edge}": list(values) for edge, values in zip(EDGES, edges, strict=True)}
     return (

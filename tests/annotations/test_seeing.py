@@ -1,4 +1,4 @@
-"""The findings on annotations, and the pictures that the report and `show` draw."""
+"""The findings on annotations, and the images that the report and `show` draw."""
 
 import base64
 import html

@@ -223,7 +223,7 @@ def test_labelme_s_shapes_and_groups(converted):
     assert [each.sum() for each in dataset.masks()] == [144, pytest.approx(314, abs=6), 15]
 
 
-def test_labelme_s_copy_of_a_picture_serves_only_where_the_file_is_missing(converted):
+def test_labelme_s_copy_of_an_image_serves_only_where_the_file_is_missing(converted):
     shapes = [{"label": "cat", "points": [[28, 8], [52, 28]], "shape_type": "rectangle"}]
     copy = photo("copy", (WIDTH, HEIGHT))
     embedded = {"imageData": base64.b64encode(copy).decode()}

@@ -23,7 +23,7 @@ DATASETS = [
     )
 ]
 
-# Each picture is 6 high and 8 wide: one colour on the left, and a lighter one on the right.
+# Each image is 6 high and 8 wide: one colour on the left, and a lighter one on the right.
 LEFT = {"0.jpg": (200, 40, 40), "1.png": (40, 180, 60), "2.png": (30, 60, 200), "3.jpg": (90, 90, 90)}
 SPLITS = {"train": ["0.jpg", "1.png", "2.png"], "eval": ["3.jpg"]}
 CLASSES = ["bee", "café", "dog"]
@@ -62,7 +62,7 @@ def test_the_datasets_are_the_ones_that_were_released():
 
 
 @pytest.mark.parametrize("name", DATASETS)
-def test_load_gives_every_picture_label_and_kept_value(name):
+def test_load_gives_every_image_label_and_kept_value(name):
     task = name.split("-")[1]
     info = imagerecords.info(FOLDER / name)
     assert (info.format_version, info.task) == (1, task)
@@ -80,7 +80,7 @@ def test_load_gives_every_picture_label_and_kept_value(name):
 
 
 @pytest.mark.parametrize("name", DATASETS)
-def test_records_give_every_picture_and_label(name, tmp_path):
+def test_records_give_every_image_and_label(name, tmp_path):
     dataset, task = shutil.copytree(FOLDER / name, tmp_path / name), name.split("-")[1]
     command("export", dataset, "--to", "index")
     for split, files in SPLITS.items():

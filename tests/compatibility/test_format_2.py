@@ -65,7 +65,7 @@ def test_kept_lists_come_back_whole():
 
 @pytest.mark.parametrize("read", [imagerecords.load, imagerecords.records])
 def test_boxes_and_masks_come_back(read):
-    """Of two pictures 6 high and 8 wide, one has a cat and a dog, and the other nothing."""
+    """Of two images 6 high and 8 wide, one has a cat and a dog, and the other nothing."""
     classes = np.zeros((6, 8), int)
     classes[0:3, 0:4], classes[3:6, 6:8] = 1, 2
     for task in ("detection", "instances"):

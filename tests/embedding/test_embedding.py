@@ -31,7 +31,7 @@ def looking(tmp_path, tiny_backbone):
 
 @pytest.fixture
 def embedded(monkeypatch):
-    """Gets the number of pictures of each task."""
+    """Gets the number of images of each task."""
     sizes, embed_batch = [], vectors.embed_batch
     monkeypatch.setattr(
         vectors, "embed_batch", lambda task: sizes.append(len(task.records)) or embed_batch(task)
@@ -39,7 +39,7 @@ def embedded(monkeypatch):
     return sizes
 
 
-def test_each_picture_is_embedded_once_whatever_becomes_of_it(images, looking, embedded, tmp_path):
+def test_each_image_is_embedded_once_whatever_becomes_of_it(images, looking, embedded, tmp_path):
     shutil.copy(images / "red/1.jpg", images / "red/twin.jpg")
     found = imagerecords.check(images, review=tmp_path / "review.csv", **looking).findings["wrong_labels"]
     assert (found.cases, found.suggested_labels, sum(embedded)) == ([["red/misplaced.jpg"]], ["blue"], 76)
@@ -75,10 +75,10 @@ def test_any_finished_dataset_can_be_looked_at(images, looking, tmp_path, option
 
 
 @pytest.mark.parametrize("size", [1, 2, 7])
-def test_a_handful_of_pictures_says_what_was_not_looked_for(looking, tmp_path, size):
+def test_a_handful_of_images_says_what_was_not_looked_for(looking, tmp_path, size):
     images = lay(tmp_path / "in", [f"a/{number}.jpg" for number in range(size)])
     warnings = imagerecords.check(images, layout="classes", **looking).dataset.summary.warnings
-    assert "Outliers were not looked for, among under 20 pictures." in warnings
+    assert "Outliers were not looked for, among under 20 images." in warnings
 
 
 def test_arrays_and_targets_are_looked_at_too(looking, tmp_path):
@@ -98,7 +98,7 @@ def test_content_fails_on_other_subjects_and_knows_other_weights(images, looking
 
     assert "content" not in str(imagerecords.check(tmp_path / "red", **against, **looking).baseline)
     with pytest.raises(
-        imagerecords.DataError, match="content: The pictures show other things: 100% are unlike"
+        imagerecords.DataError, match="content: The images show other things: 100% are unlike"
     ):
         imagerecords.check(tmp_path / "green", report=tmp_path / "report.html", **against, **looking)
     assert "The least familiar" in (tmp_path / "report.html").read_text()

@@ -56,12 +56,12 @@ def test_small_and_indistinguishable_classes_are_named_and_not_flagged():
 
     assert found.suggested == {200: [2]}
     small, confused = found.warnings(["a", "same", "c", "d", "few"])
-    assert small.endswith("1 class with under 10 distinct pictures: 'few'.")
+    assert small.endswith("1 class with under 10 distinct images: 'few'.")
     assert confused.endswith("2 classes that the backbone cannot tell from the others: 'a', 'same'.")
 
 
 @pytest.mark.parametrize("classes", [2, 10])
-def test_labels_that_say_nothing_about_the_pictures_flag_none(classes):
+def test_labels_that_say_nothing_about_the_images_flag_none(classes):
     labels = np.random.default_rng(1).integers(0, classes, 400)
     found = doubts(around(CENTRES[np.arange(400) % 4]), labels)
     assert (found.scores, found.confused) == ({}, list(range(classes)))
@@ -99,7 +99,7 @@ def test_the_index_for_large_sets_finds_nearly_the_same_neighbours(monkeypatch):
 
 
 @pytest.mark.parametrize("alteration", ALTERATIONS)
-def test_an_altered_copy_agrees_with_its_original_and_with_no_other_picture(alteration):
+def test_an_altered_copy_agrees_with_its_original_and_with_no_other_image(alteration):
     for seed in range(3):
         # Its colours are muted, as a photo's are. Turning the hue of pure colours would change their grey.
         original = ImageEnhance.Color(scene(seed)).enhance(0.25)
@@ -108,7 +108,7 @@ def test_an_altered_copy_agrees_with_its_original_and_with_no_other_picture(alte
         assert agreement(copy, Sketch(original)) > 0.78
 
 
-def test_a_blank_picture_agrees_with_nothing():
+def test_a_blank_image_agrees_with_nothing():
     blank = Sketch(Image.new("RGB", (50, 50), "grey"))
     assert agreement(blank, blank) == agreement(blank, Sketch(scene(0))) == 0
 

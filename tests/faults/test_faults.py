@@ -141,7 +141,7 @@ def test_a_full_disk(images, tmp_path):
 
 
 @pytest.mark.pool
-def test_pictures_too_large_to_share_memory_take_turns_and_come_out_the_same(images, tmp_path):
+def test_images_too_large_to_share_memory_take_turns_and_come_out_the_same(images, tmp_path):
     sides = (300, 400, 2000)
     lay(images, {f"cat/{side}.bmp": encode(Image.new("RGB", (side, side), "red"), "BMP") for side in sides})
     for name, memory in (("tight", "4MiB"), ("ample", None)):

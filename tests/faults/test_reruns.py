@@ -75,7 +75,7 @@ def test_only_new_and_changed_files_are_checked(images, tmp_path, options):
         ({"size": "20x20"}, 30),
     ],
 )
-def test_only_options_for_pictures_need_a_new_check(images, tmp_path, change, checked):
+def test_only_options_for_images_need_a_new_check(images, tmp_path, change, checked):
     convert(images, tmp_path / "out", compression="zlib")
     options = {"compression": "zlib"} | change
     assert convert(images, tmp_path / "out", **options)[0] == checked
@@ -231,7 +231,7 @@ def test_a_run_on_fewer_files_leaves_the_others_in_the_cache(images, tmp_path, f
     assert convert(images, tmp_path / "again", **options) == (0, 30)
 
 
-def test_runs_that_overlap_keep_each_others_pictures(images, tmp_path):
+def test_runs_that_overlap_keep_each_others_images(images, tmp_path):
     options = {"cache_dir": tmp_path / "cache", "size": "20x20"}
 
     class Overtaken(Totals):

@@ -49,7 +49,7 @@ def warning_about(tmp_path, name, data, **options):
     return " ".join(each for each in warnings if name in each or "profile" in each)
 
 
-CHANNELS_AS_PAGES = {  # The file, its picture, and its notes.
+CHANNELS_AS_PAGES = {  # The file, its image, and its notes.
     "ImageJ": (pages(PLANES, "CYX", "imagej", mode="composite"), RGB, set()),
     "ImageJ, 16 bits": (pages(PLANES.astype("u2") * 257, "CYX", "imagej"), RGB, {"depth_scaled"}),
     "ImageJ, blue first": (pages(PLANES[::-1], "CYX", "imagej", LUTs=[BLUE, GREEN, RED]), RGB, set()),
@@ -73,7 +73,7 @@ IN_DOUBT = {
 
 
 @pytest.mark.parametrize("name", CHANNELS_AS_PAGES)
-def test_channels_that_are_pages_make_one_picture(name):
+def test_channels_that_are_pages_make_one_image(name):
     data, expected, due = CHANNELS_AS_PAGES[name]
     pixels, notes = read(data)
     assert (difference(pixels, expected), notes) == (0, due)

@@ -157,13 +157,13 @@ def test_files_of_other_writers(name, like, within):
 @pytest.mark.parametrize(
     "name", ["JPGExtended", "693_J2KI", "J2K_pixelrep_mismatch", "examples_palette", "examples_jpeg2k"]
 )
-def test_more_kinds_give_a_picture(name):
+def test_more_kinds_give_an_image(name):
     assert pixels((SAMPLES / f"{name}.dcm").read_bytes()).std() > 5
 
 
 @pytest.mark.parametrize("name", ["MR_truncated", "rtplan", "test-SR"])
-def test_a_file_without_a_whole_picture_is_rejected(name):
-    with pytest.raises(Rejection, match=r"damaged|holds no picture"):
+def test_a_file_without_a_whole_image_is_rejected(name):
+    with pytest.raises(Rejection, match=r"damaged|holds no image"):
         pixels((SAMPLES / f"{name}.dcm").read_bytes())
 
 
@@ -231,13 +231,13 @@ def test_an_image_without_the_tag_is_rejected_and_a_misspelt_tag_is_refused(tmp_
         imagerecords.convert(made.images, made.out, group_by="StudyID")
 
 
-def test_dicom_beside_its_pictures_is_passed_over_with_the_way_out(tmp_path):
+def test_dicom_beside_its_images_is_passed_over_with_the_way_out(tmp_path):
     files = {
         f"{c}/1.{suffix}": each
         for c in "ab"
         for suffix, each in (("jpg", photo(c)), ("dcm", dicom(RAMP + ord(c))))
     }
     made = Converted(tmp_path, files)
-    assert made.info.summary.written == 2 and "Ignored 2 DICOM files beside the pictures" in made.warnings
+    assert made.info.summary.written == 2 and "Ignored 2 DICOM files beside the images" in made.warnings
     imagerecords.convert(made.images, made.out, exclude="*.jpg")
     assert {row["source_format"] for row in catalog(made.out).values()} == {"dicom", None}

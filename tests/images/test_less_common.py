@@ -31,7 +31,7 @@ def tiff(values, **options):
 @pytest.mark.parametrize(
     ("orientation", "stored_as"), [(6, Image.Transpose.ROTATE_90), (2, Image.Transpose.FLIP_LEFT_RIGHT)]
 )
-def test_a_turned_picture_is_turned_back_once(format, orientation, stored_as):
+def test_a_turned_image_is_turned_back_once(format, orientation, stored_as):
     exif = Image.Exif()
     exif[0x0112] = orientation
     quality = {} if format == "TIFF" else {"quality": 95}
@@ -58,7 +58,7 @@ def test_wide_types_keep_the_steps_of_16_bits(dtype, white):
     np.testing.assert_allclose(pixels.ravel(), values[0] / 65535 * white, rtol=1e-3)
 
 
-def test_header_inspection_trusts_the_pixels_but_still_turns_pictures_upright():
+def test_header_inspection_trusts_the_pixels_but_still_turns_images_upright():
     hollow = photo(0, (400, 300))[:3000] + b"\xff\xd9"
     assert prepare(hollow, ImageOptions(inspect="header")).data is hollow
     with pytest.raises(Rejection):

@@ -149,7 +149,7 @@ def test_bands_are_chosen_in_order_and_named(tmp_path):
     picture = read(convert(tmp_path, files, bands=[4, 3, 2], window="0,4000").out)["a.tif"]
     np.testing.assert_allclose(picture, CUBE[..., [3, 2, 1]] / 4000 * 255, atol=0.51)
     with pytest.raises(
-        DataError, match="13 bands, and a picture has at most 4; give --values stored, or --bands"
+        DataError, match="13 bands, and an image has at most 4; give --values stored, or --bands"
     ):
         convert(tmp_path, files)
     with pytest.raises(DataError, match="no PNG with 2 bands of uint16; give --encoding raw"):

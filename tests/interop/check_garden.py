@@ -20,7 +20,7 @@ def parsed(out, **options):
     return list(decoded.map(parser.parse_fn(is_training=False)).as_numpy_iterator())
 
 
-def test_the_classification_parser_gives_our_pictures_and_labels(dataset):
+def test_the_classification_parser_gives_our_images_and_labels(dataset):
     out = dataset("jpeg")
     middles = imagerecords.records(out, "train", transform=lambda image: image[:, 8:40])
     for (pixels, label), (image, expected) in zip(parsed(out, output_size=[32, 32]), middles, strict=True):

@@ -44,7 +44,7 @@ def test_records_are_what_load_gives(each_dataset):
 @pytest.mark.parametrize(
     ("kind", "resize", "most"),
     [
-        # `load` has the JPEG decoder shrink even small pictures, which takes it further from the source.
+        # `load` has the JPEG decoder shrink even small images, which takes it further from the source.
         ("original", "stretch", 1.5),
         ("original", "shorter", 1.5),
         ("grey", "crop", 1),
@@ -57,7 +57,7 @@ def test_resizing_is_that_of_load(dataset, kind, resize, most):
     assert_as_loaded(dataset(kind), "train", most, size=(18, 14), resize=resize)
 
 
-def test_resizing_is_true_to_the_whole_picture(dataset):
+def test_resizing_is_true_to_the_whole_image(dataset):
     out = dataset("original")
     resized = imagerecords.records(out, "train", size=(18, 14))
     for (small, _), (whole, _) in zip(resized, imagerecords.records(out, "train"), strict=True):

@@ -23,7 +23,7 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline
 from kubeflow import cluster, pod
 from kubeflow.launcher import Run, image_environment
-from pipeline.training_rig import tinted_photo
+from training_rig import tinted_photo
 
 PROJECT = Path(__file__).parents[2]
 CLASSES = ("ant", "bée")
@@ -161,7 +161,7 @@ def test_no_local_path_is_reported(finished):
     assert outputs["Evaluator"]["blessing"]["metadata"]["current_model"] == outputs["Trainer"]["model"]["uri"]
 
 
-def test_the_embedding_task_leaves_a_vector_for_each_picture_and_its_report(finished):
+def test_the_embedding_task_leaves_a_vector_for_each_image_and_its_report(finished):
     vectors = pq.read_table(finished.run.folder("EmbeddingGen", "embeddings") / "vectors.parquet")
     assert len(set(vectors["path"].to_pylist())) == 80
     assert "Dataset report" in finished.run.folder("EmbeddingGen", "report").read_text()

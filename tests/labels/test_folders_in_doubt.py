@@ -1,4 +1,4 @@
-"""Folders that are no classes, and files that are no pictures. Each way out is followed."""
+"""Folders that are no classes, and files that are no images. Each way out is followed."""
 
 import re
 import shlex
@@ -135,7 +135,7 @@ def test_masks_are_refused_with_the_flag_that_leaves_just_them_out(scanned, pict
     assert "may be the masks" in kept.warnings
 
 
-def test_no_exclude_is_offered_that_would_take_a_picture(scanned):
+def test_no_exclude_is_offered_that_would_take_an_image(scanned):
     files = {"cat/1.jpg": photo(1), "cat/2.jpg": photo(2)}
     files |= dict.fromkeys(["cat/1.png", "cat/2.png", "dog/3.png"], GREY_PNG)
     assert "--exclude" not in refusal(scanned, files, "move them")
@@ -156,12 +156,12 @@ def test_a_stray_mask_is_only_pointed_out(scanned):
         ["cat/1.jpg", "cat/1.png", "cat/2.jpg", "dog/1.jpg"],
     ],
 )
-def test_pictures_of_masks_and_namesakes_are_pictures(scanned, files):
+def test_images_of_masks_and_namesakes_are_images(scanned, files):
     result = scanned(files)
     assert (list(result.column("label")), result.warnings) == (files, "")
 
 
-def test_a_table_settles_what_is_a_picture(scanned):
+def test_a_table_settles_what_is_an_image(scanned):
     table = {"t.csv": "file,label\n1.jpg,bare\n1_mask.jpg,masked\n"}
     result = scanned(["1.jpg", "1_mask.jpg"], table, labels="t.csv")
     assert (result.column("label"), result.warnings) == ({"1.jpg": "bare", "1_mask.jpg": "masked"}, "")

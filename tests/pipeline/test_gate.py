@@ -55,7 +55,7 @@ def test_a_fault_exits_with_1_and_nothing_trains(saved, tmp_path):
     ("counts", "size", "message"),
     [
         ({"dog": 40}, (40, 32), "vanished_class: No images are left of 'cat'"),
-        (COUNTS, (48, 32), "shape: The pictures were 32x40 with 3 channels of uint8, and are now 32x48"),
+        (COUNTS, (48, 32), "shape: The images were 32x40 with 3 channels of uint8, and are now 32x48"),
         ({"cat": 8, "dog": 72}, (40, 32), "drift: .*'cat' from 50% to 10%"),
     ],
 )

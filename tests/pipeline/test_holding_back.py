@@ -15,7 +15,7 @@ from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push_folders
 from imagerecords.training.contest import contest
 from imagerecords.training.outcome import Evaluation
-from pipeline.training_rig import train
+from training_rig import train
 
 CLASSES = ["red", "green", "blue"]
 

@@ -1,4 +1,4 @@
-"""The pipeline sees the pictures: their statistics, the gate's checks of them, and EmbeddingGen."""
+"""The pipeline sees the images: their statistics, the gate's checks of them, and EmbeddingGen."""
 
 import json
 import shutil
@@ -100,7 +100,7 @@ def test_an_unlabelled_batch_passes_and_a_changed_one_leaves_a_report(first, tin
     others = {f"{n}.jpg": jpeg(SHIFTS["darker"](tinted("green", n))) for n in range(50)}
     with pytest.raises(imagerecords.DataError, match=r"pictures: .*darker.*\n +content: ") as raised:
         run(lay(tmp_path / "b", others), **settings)
-    report = Path(str(raised.value).splitlines()[-1].partition(" shows pictures")[0])
+    report = Path(str(raised.value).splitlines()[-1].partition(" shows images")[0])
     assert "From the baseline" in report.read_text()
 
 

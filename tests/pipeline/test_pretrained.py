@@ -24,8 +24,8 @@ from imagerecords.serving import ModelCard
 from imagerecords.storage import Location
 from imagerecords.training import fine_tuning, prediction
 from imagerecords.training.data import describe_training_set, training_rows, without_held_out
-from pipeline.training_rig import train
 from scans import dicom
+from training_rig import train
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "=blue": (40, 40, 200)}
 
@@ -323,13 +323,15 @@ def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, ti
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
         from imagerecords.training import fine_tuning
-        from pipeline.training_rig import train
+        from training_rig import train
         fine_tuning._strategy = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         images, root, backbone = map(pathlib.Path, sys.argv[1:])
         print(train(images, root, {"workers": 1}, backbone, fine_tune=True, epochs=1).outcome.describe())
     """
     command = [sys.executable, "-c", code, images, tmp_path, tiny_backbone]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[1], check=False)
+    done = subprocess.run(
+        command, capture_output=True, text=True, cwd=Path(__file__).parents[1] / "support", check=False
+    )
     assert "100.0%" in done.stdout and "was pushed" in done.stdout, done.stderr[-3000:]
 
 

@@ -70,7 +70,7 @@ SPECIMENS = {
     **dict(shallow_pngs()),
     **TURNED,
     "exif 9": jpeg_with(exif(9)),
-    "exif after the picture": JPEG + segment(0xE1, EXIF_MARK + exif(6)),
+    "exif after the image": JPEG + segment(0xE1, EXIF_MARK + exif(6)),
     "progressive": PROGRESSIVE,
     "jpeg grey": save(RGB, "JPEG", "L"),
     "jpeg cmyk": save(RGB, "JPEG", "CMYK", quality=95),
@@ -156,7 +156,7 @@ def test_what_the_graph_refuses_it_takes_once_prepared(graph, name):
     assert difference(served(prepare(SPECIMENS[name], ImageOptions()).data)[..., :3], RGB) < 3
 
 
-def test_an_animation_gives_its_still_picture_unless_it_is_prepared(graph):
+def test_an_animation_gives_its_still_image_unless_it_is_prepared(graph):
     served, _ = graph
     assert difference(served(SPECIMENS[ANOTHER_FRAME])[..., :3], 0 * RGB) == 0
     assert difference(served(prepare(SPECIMENS[ANOTHER_FRAME], ImageOptions()).data)[..., :3], RGB) == 0
@@ -178,7 +178,7 @@ def test_damaged_exif_means_what_it_does_to_a_conversion(jpeg_orientation, tags,
     assert jpeg_orientation(jpeg_with(tags)) == exif_orientation(EXIF_MARK + tags)
 
 
-def test_a_cut_off_header_leaves_the_picture_as_it_is(jpeg_orientation):
+def test_a_cut_off_header_leaves_the_image_as_it_is(jpeg_orientation):
     assert {int(jpeg_orientation(jpeg_with(exif(6))[:end])) for end in range(60)} == {1}
 
 

@@ -23,7 +23,7 @@ from imagerecords.tfx.evaluator_metrics import measure
 from imagerecords.training import user_code
 from imagerecords.training.scoring import MAX_P_VALUE
 from imagerecords.training.settings import TrainOptions, check_training
-from pipeline.training_rig import tinted_photo, train
+from training_rig import tinted_photo, train
 
 CLIENT = """
 import json, pathlib, sys

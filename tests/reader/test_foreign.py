@@ -76,7 +76,7 @@ def test_raw_pixels_without_a_shape(tmp_path):
     assert np.array_equal(one_batch(path, shape=(64, 64, 3), dtype=np.uint8)[0], pixels)
 
 
-def test_the_usual_keys_with_pictures_that_are_not_square(tmp_path):
+def test_the_usual_keys_with_images_that_are_not_square(tmp_path):
     files = [encode(card(60, 40), "JPEG"), encode(card(20, 50).convert("L"), "JPEG")]
     rows = [
         {"image/encoded": data, "image/format": b"jpg", "image/class/label": 7}

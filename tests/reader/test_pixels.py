@@ -84,7 +84,7 @@ def test_the_fast_filter_stays_close_and_does_not_alias(tmp_path, size):
     assert size[1] > 400 or difference(fast[1], np.full_like(fast[1], 128)) < 5
 
 
-def test_resize_works_in_a_graph_on_a_picture_of_unknown_size():
+def test_resize_works_in_a_graph_on_an_image_of_unknown_size():
     signature = [tf.TensorSpec((None, None, 3), tf.uint8)]
     crop = tf.function(lambda pixels: resize(pixels, (20, 20), mode="crop"), input_signature=signature)
     expected = card().resize((20, 20), Image.Resampling.BILINEAR, box=(10, 0, 50, 40))

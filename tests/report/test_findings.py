@@ -1,4 +1,4 @@
-"""Planted faults are found, and sound pictures are left alone."""
+"""Planted faults are found, and sound images are left alone."""
 
 import os
 from pathlib import Path

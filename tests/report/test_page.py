@@ -138,7 +138,7 @@ def test_a_large_case_shows_the_copy_that_differs(kind, odd_one, shown):
     assert all(f"photo{row}.jpg" in said for row in rows)
 
 
-def test_a_copy_that_was_left_out_borrows_the_picture_of_its_twin():
+def test_a_copy_that_was_left_out_borrows_the_image_of_its_twin():
     hashes = [b"a" * 32, b"a" * 32, b"b" * 32]
     cases = [finding("near_duplicates", [[1, 0, 2]])]
     made, calls = watched(survey(3, findings=cases, sha256=hashes, reason=[None, "duplicate", "duplicate"]))
@@ -150,7 +150,7 @@ def test_a_copy_that_was_left_out_borrows_the_picture_of_its_twin():
     assert (len(pictures(page)), calls) == (3, [[0]])
 
 
-@pytest.mark.parametrize("data", [None, b"no picture"])
+@pytest.mark.parametrize("data", [None, b"no image"])
 def test_a_record_that_cannot_be_had_leaves_its_caption(data):
     page = render(survey(findings=[finding("dark", [[1]])], stored=lambda row: data))
     assert "No preview train dog photo1.jpg" in words(page, "dark")
@@ -211,7 +211,7 @@ def test_a_million_rows_make_a_small_page_that_says_what_it_leaves_out():
     assert words(page, "conflicting_labels").endswith(f"no room here for 998,500 {way_out}")
 
 
-def test_every_case_can_be_reached_with_its_pictures_or_by_name():
+def test_every_case_can_be_reached_with_its_images_or_by_name():
     cases = [finding("leaks", np.arange(62).reshape(-1, 2)), finding("dark", np.arange(100, 1000)[:, None])]
     page = render(survey(1000, findings=cases))
 
@@ -233,7 +233,7 @@ def test_the_fullest_page_of_noise_and_long_names_is_under_10_mb():
     long, reasons = '"&' * 2000, [reason.value for reason in Reason] * 20
     findings = []
     for at, (name, kind) in enumerate(KINDS.items()):
-        # Each finding starts with pictures of its own, and has more cases than any budget allows.
+        # Each finding starts with images of its own, and has more cases than any budget allows.
         rows = (60 * at + np.arange(3000)) % 1500
         has_sets = kind.contrast or "duplicates" in name or name == "similar_names"
         findings.append(

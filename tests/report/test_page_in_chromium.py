@@ -144,7 +144,7 @@ def test_copies_stand_side_by_side_on_a_phone(show):
     assert first["right"] < second["left"]
 
 
-def test_tiny_pictures_are_enlarged_without_blur(show):
+def test_tiny_images_are_enlarged_without_blur(show):
     board = Image.fromarray((np.indices((8, 8)).sum(axis=0) % 2 * 255).astype(np.uint8))
     tab = show(survey(1, stored=lambda row: encode(board, "PNG")))
     (box,) = each(tab, "img", "each.getBoundingClientRect().toJSON()")

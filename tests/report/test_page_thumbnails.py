@@ -1,4 +1,4 @@
-"""Small pictures of every kind of record."""
+"""Small images of every kind of record."""
 
 import io
 import random

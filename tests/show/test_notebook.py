@@ -57,7 +57,7 @@ def out(converted):
     return Path(shutil.copytree(converted, "out"))
 
 
-def test_a_small_summary_with_pictures_in_which_names_stay_text(out):
+def test_a_small_summary_with_images_in_which_names_stay_text(out):
     page = Page(imagerecords.info(out))
     assert "14 images" in page.text
     assert f"{HOSTILE}\xa0(7)" in page.text
@@ -90,7 +90,7 @@ def test_shards_are_read_at_display_and_may_be_gone_or_damaged_by_then(out, faul
     for shard in out.glob("Split-*/*"):
         fault(shard)
     page = Page(dataset)
-    assert (page.pictures, "No pictures" in page.text, "14 images" in page.text) == ([], True, True)
+    assert (page.pictures, "No images" in page.text, "14 images" in page.text) == ([], True, True)
 
 
 def test_it_is_still_the_manifest(out, converted):

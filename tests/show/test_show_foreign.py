@@ -47,7 +47,7 @@ def test_recipe_2_raw_pixels_without_a_shape(size):
     assert_both_read(["a", *first_guess("a")], [(each, 1) for each in pixels])
 
 
-def test_recipe_3_the_usual_keys_with_pictures_that_are_not_square():
+def test_recipe_3_the_usual_keys_with_images_that_are_not_square():
     files = [encode(card(60, 40), "JPEG"), encode(card(20, 50).convert("L"), "JPEG")]
     rows = [
         {"image/encoded": data, "image/format": b"jpg", "image/class/label": 7}
@@ -152,7 +152,7 @@ def test_records_without_images():
         (b"one", [3], 0),
     ]
     assert re.search(r"ids +int64 +1 to 2 values\n +score +float +1 value +in 1 of them", show("a"))
-    assert "no pictures" in show("a", "--grid", "a.png", status=2)
+    assert "no images" in show("a", "--grid", "a.png", status=2)
 
 
 def test_records_that_are_no_examples():
@@ -211,7 +211,7 @@ def test_a_wrong_call_is_answered_with_flags(args, message):
     assert re.search(message, show(write("a", photos([0])), *args, status=2))
 
 
-def test_the_grid_has_each_picture_and_a_caption_below_it():
+def test_the_grid_has_each_image_and_a_caption_below_it():
     colours = [(250, 0, 0), (0, 0, 250)]
     rows = [{"image": encode(Image.new("RGB", (28, 28), each), "PNG"), "label": 8} for each in colours]
     write("a", [*rows, {"image": photo(0)[:200], "label": 1}])

@@ -36,7 +36,7 @@ def test_the_command_warns_and_its_workers_read_the_named_encoding(tmp_path):
     assert written(tmp_path / "out", "label") == {"狗/1.jpg": "狗", "鸟/1.jpg": "鸟"}
 
 
-def test_a_rerun_does_not_take_one_members_picture_for_anothers(tmp_path):
+def test_a_rerun_does_not_take_one_members_image_for_anothers(tmp_path):
     """One letter is C2 in cp1251 and F7 in KOI8-R, and the files have one size."""
     pictures = [photo(n).ljust(2000, b"\0") for n in range(3)]
     files = {"a/\xc2.jpg": pictures[0], "a/\xf7.jpg": pictures[1], "b/1.jpg": pictures[2]}

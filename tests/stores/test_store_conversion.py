@@ -194,6 +194,6 @@ def test_a_server_of_ones_own_is_asked_for_few_copies_at_once(s3, tmp_path, monk
 def test_boxes_and_masks_from_store_to_store(store, on_disk, task):
     files = {path: data.encode() if isinstance(data, str) else data for path, data in SETS[task].items()}
     images = store.put("in", files)
-    for seed in (0, 1):  # The second run takes its pictures and masks from the first one's shards.
+    for seed in (0, 1):  # The second run takes its images and masks from the first one's shards.
         imagerecords.convert(images, store.uri("out"), task=task, seed=seed)
         assert store.shard_bytes("out") == on_disk(files, task=task, seed=seed)

@@ -108,7 +108,7 @@ def studio(values_by_image, kind="rectanglelabels", size=(WIDTH, HEIGHT)):
 
 
 def exports(truth=PETS):
-    """The same boxes from each tool, for pictures in images/."""
+    """The same boxes from each tool, for images in images/."""
 
     def each(shape):
         return {name: [shape(*box) for box in boxes] for name, boxes in truth.items()}
@@ -153,7 +153,7 @@ def extent(is_inside):
 
 
 def turned(picture, orientation, format="JPEG"):
-    """The picture as a camera stores it, with the tag that tells a viewer to turn it."""
+    """The image as a camera stores it, with the tag that tells a viewer to turn it."""
     exif = Image.Exif()
     exif[0x0112] = orientation
     return encode(picture, format, exif=exif)

@@ -20,9 +20,9 @@ SHARDED = {"shard_size": "12k"}
 
 
 def lay_mixed(folder):
-    """120 photos that are stored as they are, a picture that is transcoded, and a broken file."""
+    """120 photos that are stored as they are, an image that is transcoded, and a broken file."""
     lay(folder, [f"{name}/{i}.jpg" for name in ("cat", "dog") for i in range(60)])
-    return lay(folder, {"cat/card.bmp": encode(card(), "BMP"), "dog/broken.jpg": b"not a picture"})
+    return lay(folder, {"cat/card.bmp": encode(card(), "BMP"), "dog/broken.jpg": b"not an image"})
 
 
 def dataset_bytes(out):

@@ -12,7 +12,7 @@ from PIL import Image
 
 
 def card(width=60, height=40):
-    """A picture in which any flip, turn or swap of channels shows."""
+    """An image in which any flip, turn or swap of channels shows."""
     picture = Image.new("RGB", (width, height), (240, 200, 30))
     picture.paste((190, 30, 50), (0, 0, width // 2, height // 2))
     picture.paste((20, 150, 70), (width // 2, 0, width, height // 2))

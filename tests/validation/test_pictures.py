@@ -1,4 +1,4 @@
-"""Picture statistics, and `check --baseline`, which holds pictures to them without TFX."""
+"""Image statistics, and `check --baseline`, which holds images to them without TFX."""
 
 import json
 import re
@@ -64,7 +64,7 @@ def test_a_warning_passes_and_the_report_shows_both_sides(saved, tmp_path):
     assert [each.check for each in checked.baseline.warnings] == ["pictures"]
     html = page.read_text()
     assert re.search(
-        "Warns pictures The pictures are darker.*From the baseline From this", words(html, "baseline")
+        "Warns pictures The images are darker.*From the baseline From this", words(html, "baseline")
     )
     assert html[html.index('id="baseline"') : html.index('id="overview"')].count("<img") == 32
 
@@ -111,14 +111,12 @@ def test_a_baseline_of_the_first_release_works_and_says_what_it_lacks(saved, tmp
 
     done = command("check", batch(tmp_path / "in", 100, SHIFTS["darker"]), "--baseline", old)
     assert done.exit_code == 0
-    assert (
-        "Not checked: pictures. The baseline is from a release that did not measure pictures." in done.stdout
-    )
+    assert "Not checked: images. The baseline is from a release that did not measure images." in done.stdout
 
 
 def test_a_batch_too_small_to_judge_is_said_to_be_and_fails_a_check_that_is_demanded(saved, tmp_path):
     images = batch(tmp_path, 100, SHIFTS["darker"], size=4)
-    assert "Not checked: pictures. There are too few" in command("check", images, "--baseline", saved).stdout
+    assert "Not checked: images. There are too few" in command("check", images, "--baseline", saved).stdout
     for check in ("pictures", "content"):
         with pytest.raises(imagerecords.DataError, match=f"{check}: It cannot be checked"):
             imagerecords.check(images, baseline=saved, check={check: "fail"})

@@ -143,7 +143,7 @@ def _by_name(columns: Any) -> Iterable[tuple[Any, Any]]:
 def _checked(given: Mapping[str, Any], labels: object) -> Options:
     if unfit := sorted(_FOR_FILES & set(given)):
         raise UsageError(f"{unfit[0]}= is for files and tables, and means nothing for arrays. Leave it out.")
-    # Exact storage takes types that a conversion of pictures does not.
+    # Exact storage takes types that a conversion of images does not.
     options = Options.from_mapping({name: value for name, value in given.items() if name != "dtype"})
     if options.splits.group_column:
         raise UsageError(
@@ -157,7 +157,7 @@ def _checked(given: Mapping[str, Any], labels: object) -> Options:
 
 
 def _changes(given: Mapping[str, Any], asked: Options, first: NDArray[Any]) -> list[str]:
-    """Returns the options that make a picture of each array, rather than store it exactly."""
+    """Returns the options that make an image of each array, rather than store it exactly."""
     changes = [name for name in ("size", "channels") if name in given]
     if asked.image.encoding != "raw":
         changes.append("encoding")

@@ -74,7 +74,7 @@ def check(
     review: PathLike | None = None,
     **options: Any,
 ) -> Checked:
-    """Finds duplicates, leaks and bad pictures among labelled images, or in a finished dataset.
+    """Finds duplicates, leaks and bad images among labelled images, or in a finished dataset.
 
     The keywords are the flags of `imagerecords check`, with `_` for `-`. It writes nothing that lasts but
     the files that are asked for, and the vectors of `embed`.

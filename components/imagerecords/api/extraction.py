@@ -1,4 +1,4 @@
-"""One export of the pictures in records: the scan of a conversion, and then a file for each."""
+"""One export of the images in records: the scan of a conversion, and then a file for each."""
 
 import os
 import tempfile
@@ -36,7 +36,7 @@ class Extracted:
 
 
 def extract(records: PathLike, into: PathLike, options: Options, progress: Progress) -> Extracted:
-    """Writes into a new or empty folder. No picture is encoded anew, unless it was stored as bare values."""
+    """Writes into a new or empty folder. No image is encoded anew, unless it was stored as bare values."""
     target = Location.of(into)
     _refuse_if_filled(target)
     if target.is_within(source := Location.of(records)):

@@ -1,4 +1,4 @@
-"""Reports the flaws that were noted while boxes and masks were laid on the pictures."""
+"""Reports the flaws that were noted while boxes and masks were laid on the images."""
 
 from collections.abc import Iterator
 
@@ -14,10 +14,10 @@ from imagerecords.wording import count
 
 _MESSAGES = {
     Flaw.CLIPPED: "Clipped by more than a pixel: {boxes}, in {images}.",
-    Flaw.EMPTY: "Dropped, with no area inside the picture: {boxes}, in {images}.",
+    Flaw.EMPTY: "Dropped, with no area inside the image: {boxes}, in {images}.",
     Flaw.REPEATED: "The same as another of its class: {boxes}, in {images}.",
     Flaw.SMALL: f"With a side of under {SMALLEST_SIDE} stored pixels: {{boxes}}, in {{images}}.",
-    Flaw.WRONG_SIZE: "With an annotation or a mask for a picture of another size: {images}.",
+    Flaw.WRONG_SIZE: "With an annotation or a mask for an image of another size: {images}.",
     Flaw.UNANNOTATED: "Kept as having no object, for want of an annotation: {images}.",
     Flaw.STRAY_VALUES: "With values in the mask that have no class, and became 255: {images}.",
 }

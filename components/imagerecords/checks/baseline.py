@@ -29,7 +29,7 @@ SAMPLE = "sample.parquet"
 
 SCHEMA_PREFACE = """\
 # Runs with --baseline are validated against this schema, and it is yours to edit. For example, to refuse
-# small pictures, add this line to the feature for the height:  int_domain { min: 64 }
+# small images, add this line to the feature for the height:  int_domain { min: 64 }
 # The classes are not listed here: baseline.json has them.
 
 """
@@ -78,9 +78,9 @@ class Profile:
 class Baseline:
     profile: Profile
     thumbnails: Sequence[bytes] = ()
-    """A few of its pictures, as small JPEGs."""
+    """A few of its images, as small JPEGs."""
     vectors: Vectors | None = None
-    """Those of a sample of its pictures, if the profile names a backbone."""
+    """Those of a sample of its images, if the profile names a backbone."""
 
 
 def read(folder: Location) -> Baseline:

@@ -45,7 +45,7 @@ class Batch:
         return cls(info, catalog.read_catalog(root), StoredPictures.of_dataset(root, info))
 
     def measured(self, split: str) -> pa.Table:
-        """Returns the measures of one split's pictures."""
+        """Returns the measures of one split's images."""
         is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
         return pictures.measure(self.catalog, self._rows[is_in], self.pictures)
 
@@ -82,7 +82,7 @@ class Batch:
         return np.asarray(rows[np.sort(firsts)[: content.SAMPLE]])
 
     def files(self, rows: Rows) -> Iterator[bytes]:
-        """Yields each stored picture as what a served model takes: a JPEG or PNG, or else a bare record."""
+        """Yields each stored image as what a served model takes: a JPEG or PNG, or else a bare record."""
         takes_values = build_part(ImageOptions, self.info.options).takes_values
         for start in range(0, len(rows), _FILES_AT_ONCE):
             records = records_at(self.catalog, rows[start : start + _FILES_AT_ONCE])
@@ -93,7 +93,7 @@ class Batch:
             for file, entry in zip(files, records.select(["height", "width"]).to_pylist(), strict=True):
                 if file is None:
                     raise DataError(
-                        f"A picture in {self.pictures.blobs.dataset} has changed since it was checked. "
+                        f"An image in {self.pictures.blobs.dataset} has changed since it was checked. "
                         "Run the command again."
                     )
                 yield bare_record(file, entry["height"], entry["width"]) if takes_values else file

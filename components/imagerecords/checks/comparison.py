@@ -1,4 +1,4 @@
-"""Holds a batch to a baseline: what differs, what could not be checked, and pictures of both."""
+"""Holds a batch to a baseline: what differs, what could not be checked, and images of both."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -60,7 +60,7 @@ def hold_to(saved: Baseline, batch: Batch, settings: ValidationOptions) -> Compa
         strangers = content.strangers(saved.vectors, current.vectors)
         if content.has_changed(len(strangers), len(saved.vectors), len(current.vectors)):
             message = (
-                f"The pictures show other things: {len(strangers) / len(current.vectors):.0%} are unlike any "
+                f"The images show other things: {len(strangers) / len(current.vectors):.0%} are unlike any "
                 f"of the baseline's, where {content.USUAL:.0%} is usual."
             )
             differences.append(Difference("content", message))
@@ -98,9 +98,9 @@ def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Difference]:
 
 def _why_not_all_measures(saved: Profile, current: Profile) -> str:
     if not saved.pictures:
-        return f"The baseline is from a release that did not measure pictures. {_SAVE_AGAIN}."
+        return f"The baseline is from a release that did not measure images. {_SAVE_AGAIN}."
     if by_chance(*(sum(side.formats.values()) or 1 for side in (saved, current))) > _HOPELESS:
-        return "There are too few pictures to tell a shift from chance. It takes about a dozen on each side."
+        return "There are too few images to tell a shift from chance. It takes about a dozen on each side."
     if lacking := [name for name in MEASURES if name not in saved.pictures or name not in current.pictures]:
         return (
             f"It was made without {' and '.join(lacking)}, which one side lacks, as it does after "
@@ -120,5 +120,5 @@ def _why_no_content(saved: Baseline, current: Baseline) -> str:
     if was.digest != now.digest:
         return f"The baseline's vectors are from other weights. Give --backbone {was.name}, or save it again."
     if min(len(saved.vectors), len(current.vectors)) < content.FEWEST_PICTURES:
-        return f"It needs {content.FEWEST_PICTURES} distinct pictures on each side."
+        return f"It needs {content.FEWEST_PICTURES} distinct images on each side."
     return ""

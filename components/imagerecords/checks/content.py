@@ -1,4 +1,4 @@
-"""Tells whether a batch shows other subjects than its baseline, from the pictures' vectors."""
+"""Tells whether a batch shows other subjects than its baseline, from the images' vectors."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,13 +9,13 @@ from imagerecords.dataset.vectors import Vectors
 SAMPLE = 1000
 FEWEST_PICTURES = 20
 USUAL = 0.05
-"""This share of the baseline's own pictures counts as unfamiliar."""
+"""This share of the baseline's own images counts as unfamiliar."""
 # A stray or two in the baseline must not make a whole batch of their kind familiar.
 _NEIGHBOUR = 5
 
 
 def strangers(baseline: Vectors, batch: Vectors) -> NDArray[np.int64]:
-    """Returns the places of the batch's pictures that are unlike all the baseline's, strangest first."""
+    """Returns the places of the batch's images that are unlike all the baseline's, strangest first."""
     known = baseline.astype(np.float32)
     among_themselves = known @ known.T
     np.fill_diagonal(among_themselves, -1)

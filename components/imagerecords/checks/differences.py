@@ -30,11 +30,11 @@ class Difference:
 def compare(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Difference]:
     if not _same_shape(baseline.image, current.image):
         yield Difference(
-            "shape", f"The pictures were {_shape(baseline.image)}, and are now {_shape(current.image)}."
+            "shape", f"The images were {_shape(baseline.image)}, and are now {_shape(current.image)}."
         )
     moved = shifts(baseline.pictures, current.pictures) + format_shift(baseline.formats, current.formats)
     if moved:
-        yield Difference("pictures", f"The pictures are {'; '.join(moved)}.")
+        yield Difference("pictures", f"The images are {'; '.join(moved)}.")
     if LABEL_TYPES[current.task].is_labelled:
         yield from _of_labels(baseline, current, max_drift)
 

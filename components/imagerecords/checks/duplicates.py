@@ -27,7 +27,7 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
     yield from _duplicates("exact_duplicates", identical, "Identical to another file")
     distinct = duplicated[np.unique(catalog.first_alike(digests))]
     alike = _mixed_sets(distinct, table["copy_set"].take(distinct), pa.chunked_array([distinct]))
-    yield from _duplicates("near_duplicates", alike, "Another file holds the same picture")
+    yield from _duplicates("near_duplicates", alike, "Another file holds the same image")
 
 
 def _duplicates(kind: str, sets: pa.ListArray, what: str) -> Iterator[Finding]:

@@ -1,4 +1,4 @@
-"""What pictures look like, in numbers that need no model. docs/drift.md defines each."""
+"""What images look like, in numbers that need no model. docs/drift.md defines each."""
 
 import numpy as np
 import pyarrow as pa
@@ -9,9 +9,9 @@ from imagerecords.dataset import catalog
 from imagerecords.stages.pictures import StoredPictures, records_at
 from imagerecords.stages.plan import seeded_order
 
-# Two samples of this size show a shift of a seventh of the pictures.
+# Two samples of this size show a shift of a seventh of the images.
 _SAMPLE = 500
-# Focus is judged at about the size at which models see pictures.
+# Focus is judged at about the size at which models see images.
 _SIDE = 256
 _COLOUR_PIXELS = 8192
 _CHANNELS = ("red", "green", "blue")
@@ -64,7 +64,7 @@ def _of_pixels(picture: Image.Image) -> list[float]:
 
 
 def _sharpness(picture: Image.Image) -> float:
-    """Returns the Laplacian's spread as a percentage of the picture's, so that exposure does not count."""
+    """Returns the Laplacian's spread as a percentage of the image's, so that exposure does not count."""
     scale = min(1, _SIDE / min(picture.size))
     size = round(picture.width * scale), round(picture.height * scale)
     grey = np.asarray(picture.convert("L").resize(size, Image.Resampling.BILINEAR), np.float32)

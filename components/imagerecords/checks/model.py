@@ -25,7 +25,7 @@ class Kind:
 
     @property
     def has_neighbours(self) -> bool:
-        """Whether the catalog names the pictures that are most like each of its images."""
+        """Whether the catalog names the images that are most like each of its images."""
         return self.name in NEEDING_VECTORS
 
     @property
@@ -103,13 +103,13 @@ KINDS = {
             "small_boxes",
             "Small boxes",
             "image",
-            "Few detectors find them. Give a larger --size, or cut the pictures into tiles.",
+            "Few detectors find them. Give a larger --size, or cut the images into tiles.",
         ),
         Kind(
             "wrong_sizes",
             "Annotations of another size",
             "image",
-            "See that they lie on their objects. If not, the picture was changed after it was annotated.",
+            "See that they lie on their objects. If not, the image was changed after it was annotated.",
         ),
         Kind(
             "unannotated",

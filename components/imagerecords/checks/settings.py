@@ -31,7 +31,7 @@ class ValidationOptions:
         None,
         parse=values.path,
         metavar="DIR",
-        help="Saves an editable schema, the class ids, and what labels and pictures were like, for later "
+        help="Saves an editable schema, the class ids, and what labels and images were like, for later "
         "data to be held to.",
     )
     baseline: str | None = option(

@@ -1,4 +1,4 @@
-"""Tells whether pictures have changed by much, and by more than chance, and says how in words."""
+"""Tells whether images have changed by much, and by more than chance, and says how in words."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 _QUANTILES = 50
 LARGE = 0.2
-"""A shift is large if it takes at least this share of the pictures."""
+"""A shift is large if it takes at least this share of the images."""
 # One clean batch in a thousand is stopped by mistake, by any of the measures or the format.
 _RISK = 0.001 / 9
 _Quantile = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
@@ -22,7 +22,7 @@ _Quantile = Annotated[float, msgspec.Meta(ge=-1e9, le=1e9)]
 class Distribution:
     count: Annotated[int, msgspec.Meta(ge=1, le=2**63 - 1)]
     quantiles: Annotated[list[_Quantile], msgspec.Meta(min_length=_QUANTILES, max_length=_QUANTILES)]
-    """The middle value of each fiftieth of the pictures."""
+    """The middle value of each fiftieth of the images."""
 
 
 class _Measure(NamedTuple):
@@ -31,7 +31,7 @@ class _Measure(NamedTuple):
     higher: str
     levels: float = 0
     factor: float = 1
-    """A picture has moved if it is further off than this and `levels`, which the eye would just notice."""
+    """An image has moved if it is further off than this and `levels`, which the eye would just notice."""
 
 
 MEASURES = {
@@ -44,7 +44,7 @@ MEASURES = {
     "source_size": _Measure("side in pixels", "smaller", "larger", factor=1.25),
     "aspect_ratio": _Measure("width over height", "taller", "wider", factor=1.25),
 }
-# Where only some pictures have moved, the median may not have.
+# Where only some images have moved, the median may not have.
 _PLACES = {
     "median": 25,
     "lower quartile of": 12,
@@ -71,7 +71,7 @@ def shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]
         if name in before and name in after
         for words in _shifts(measure, before[name], after[name])
     }
-    # Whatever takes the light or the colour out of a picture also takes its cast.
+    # Whatever takes the light or the colour out of an image also takes its cast.
     explained = ("warmth", "tint") if found.keys() & {"brightness", "colourfulness"} else ()
     return [words for name, words in found.items() if name not in explained]
 

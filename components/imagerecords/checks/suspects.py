@@ -13,8 +13,8 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.wording import count
 
 _SCORES = {
-    "wrong_labels": ("label_doubt", "More like the pictures of another label"),
-    "outliers": ("strangeness", "Like hardly any other picture"),
+    "wrong_labels": ("label_doubt", "More like the images of another label"),
+    "outliers": ("strangeness", "Like hardly any other image"),
 }
 
 

@@ -17,11 +17,11 @@ from imagerecords.wording import count, printable, some
 
 
 @click.command(
-    cls=SectionedCommand, short_help="Finds duplicates, leaks and bad pictures, and writes no records."
+    cls=SectionedCommand, short_help="Finds duplicates, leaks and bad images, and writes no records."
 )
 @click.argument("images", nargs=-1, required=True)
 @option_flags(FindingOptions, ValidationOptions, Options)
-@click.option("--report", metavar="FILE.html", help="Writes the findings, with their pictures, as one page.")
+@click.option("--report", metavar="FILE.html", help="Writes the findings, with their images, as one page.")
 @click.option(
     "--review", metavar="FILE.csv", help="Writes a row for each finding on each image, for --corrections."
 )
@@ -53,7 +53,7 @@ def check(
         if report:
             click.echo(printable(f"\nThe report is in {report}."))
         elif checked.findings:
-            click.echo("--report FILE.html shows them with their pictures.")
+            click.echo("--report FILE.html shows them with their images.")
         if review:
             click.echo(printable(f"Fill in new_label or drop in {review}, and give it as --corrections."))
         if verdict := checked.baseline:

@@ -31,7 +31,7 @@ from imagerecords.wording import count, printable, some
 @click.option(
     "--raw-pixels", metavar="HxWxC,TYPE", help="How the records hold bare pixels, if they do not say."
 )
-@click.option("--task", metavar="TASK", help="Such as regression, or unlabelled for the pictures alone.")
+@click.option("--task", metavar="TASK", help="Such as regression, or unlabelled for the images alone.")
 @click.option("--exclude", metavar="GLOB", multiple=True, help="Leaves out the files that match.")
 @click.option("--max-bad", metavar="N|P%", help="Accepts missing or cut shards, and this many bad records.")
 @json_flag

@@ -21,7 +21,7 @@ def predict(model: str, images: str, split: str | None, output: str | None, all_
     """Writes CSV with the path, label and score of each image in IMAGES.
 
     MODEL is the folder that models are pushed to, of which the newest is taken, or one numbered folder in it.
-    IMAGES is a picture, a folder, an archive or a dataset, in any format that `convert` reads. A file that
+    IMAGES is an image, a folder, an archive or a dataset, in any format that `convert` reads. A file that
     cannot be read gets a row with its error.
 
     \b

@@ -14,7 +14,7 @@ _MOST_DAMAGE = 10
 @click.command(short_help="Shows what TFRecords hold, and the code that reads them.")
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True)
 @click.option("--split", metavar="NAME", help="Shows this split alone.")
-@click.option("--grid", metavar="FILE.png", help="Draws up to 24 pictures, with their labels.")
+@click.option("--grid", metavar="FILE.png", help="Draws up to 24 images, with their labels.")
 @click.option(
     "--all", "read_all", is_flag=True, help="Counts and checks every record, however large the files."
 )
@@ -65,6 +65,6 @@ def show(
         picture, target = grid_png(found), Location.of(grid)
         target.parent.make_folder()
         target.write_bytes(picture)
-        click.echo(f"The pictures are in {one_line(grid)}.", err=True)
+        click.echo(f"The images are in {one_line(grid)}.", err=True)
     if problems:
         raise DataError("\n".join(problems))

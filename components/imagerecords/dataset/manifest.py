@@ -49,7 +49,7 @@ class SplitInfo:
     """Examples per class id, or objects where there are boxes."""
     shards: list[ShardInfo] = field(repr=False)
     channel_means: list[float] | None = None
-    """In stored values, from a sample of the pictures. None where they were not measured."""
+    """In stored values, from a sample of the images. None where they were not measured."""
     channel_stds: list[float] | None = None
     folds: list[FoldInfo] | None = field(default=None, repr=False)
 
@@ -77,7 +77,7 @@ class ImageInfo:
 
     @property
     def holds_values(self) -> bool:
-        """Whether records hold just `channels` values of `dtype` for a pixel, and no picture to expand."""
+        """Whether records hold just `channels` values of `dtype` for a pixel, and no image to expand."""
         return self.encoding == "raw" or self.bands is not None
 
 

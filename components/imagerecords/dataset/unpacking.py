@@ -202,7 +202,7 @@ class _Values:
         return self.at(self._layout.features[role].key) if role in self._layout.features else []
 
     def with_annotations(self, row: Row, names: Mapping[int, str]) -> tuple[Row, bytes, Sequence[bytes]]:
-        """Returns the row with any objects, its picture as a file, and its masks."""
+        """Returns the row with any objects, its image as a file, and its masks."""
         layout = self._layout
         if layout.labelled and layout.task in ANNOTATION_TASKS:
             roles = {role: self.of(role) for role in (*EDGES, "label", "mask") if role in layout.features}

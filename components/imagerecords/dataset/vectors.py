@@ -1,4 +1,4 @@
-"""Pictures' vectors, and their column in a Parquet file."""
+"""Images' vectors, and their column in a Parquet file."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from imagerecords.dataset.catalog import Rows
 
 Vectors = NDArray[np.float16]
-"""A line for each picture, of length 1, so that the product of two is their cosine."""
+"""A line for each image, of length 1, so that the product of two is their cosine."""
 
 
 @dataclass(frozen=True, kw_only=True)

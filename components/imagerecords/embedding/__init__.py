@@ -1,1 +1,1 @@
-"""What a pretrained backbone sees in the pictures. It needs the extra `pretrained`."""
+"""What a pretrained backbone sees in the images. It needs the extra `pretrained`."""

@@ -1,4 +1,4 @@
-"""Lays one picture over another, to tell an altered copy from another picture of the same subject."""
+"""Lays one image over another, to tell an altered copy from another image of the same subject."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,13 +14,13 @@ from PIL import Image
 Grey = NDArray[Any]
 
 SIDE = 64
-"""Pictures are compared as squares of this side. The stretch to a square is undone with the rest."""
+"""Images are compared as squares of this side. The stretch to a square is undone with the rest."""
 
 # Only the middle of a copy is sought, since its edges may be new: a border, or the corners after a turn.
 _MARGIN = 8
 _MIDDLE = SIDE - 2 * _MARGIN
 _PATCH = 12
-# The middle covers a patch of the other picture at each of these sizes. The last is for a crop to 55%.
+# The middle covers a patch of the other image at each of these sizes. The last is for a crop to 55%.
 _SEARCH_SIDES = (16, 18, 21, 25, 29)
 _TILTS = (0, -14, 14)
 _REFINED = 2
@@ -30,7 +30,7 @@ _MOST_STRETCH = 2.0
 
 
 def _poses() -> Iterator[Grey]:
-    """Yields each mirror, quarter turn and tilt, as a map from the middle into its picture."""
+    """Yields each mirror, quarter turn and tilt, as a map from the middle into its image."""
     centre = (_MIDDLE - 1) / 2
     for flip in (1, -1):
         for degrees in (quarter + tilt for quarter in (0, 90, 180, 270) for tilt in _TILTS):
@@ -42,7 +42,7 @@ _POSES = list(_poses())
 
 
 class Sketch:
-    """A picture in grey, with what the search needs of it."""
+    """An image in grey, with what the search needs of it."""
 
     def __init__(self, picture: Image.Image) -> None:
         square = picture.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
@@ -75,7 +75,7 @@ _WINDOW_MAPS = list(_window_maps())
 
 
 def agreement(one: Sketch, other: Sketch) -> float:
-    """Returns how well the fine detail of two pictures correlates, where they fit best. 1 is a copy."""
+    """Returns how well the fine detail of two images correlates, where they fit best. 1 is a copy."""
     fits = [fit for part, whole in ((one, other), (other, one)) for fit in _rough_fits(part, whole)]
     fits.sort(key=lambda fit: -fit[0])
     return max(_refined(*fit[1:]) for fit in fits[:_REFINED])
@@ -89,7 +89,7 @@ def _rough_fits(part: Sketch, whole: Sketch) -> Iterator[tuple[float, Grey, Grey
 
 
 def _refined(middle: Grey, whole: Grey, start: Grey) -> float:
-    # OpenCV raises if the two will not converge, as with pictures that have nothing in common.
+    # OpenCV raises if the two will not converge, as with images that have nothing in common.
     with suppress(cv2.error):
         warp = cv2.findTransformECC(middle, whole, start.copy(), cv2.MOTION_AFFINE, _STEPS, None, 3)[1]
         if np.isfinite(warp).all() and np.linalg.cond(warp[:, :2]) <= _MOST_STRETCH:
@@ -110,7 +110,7 @@ def _shrunk(grey: Grey, side: int) -> Grey:
 
 
 def _detail(grey: Grey) -> Grey:
-    """Returns edges and texture, without the broad shapes that pictures of one subject share."""
+    """Returns edges and texture, without the broad shapes that images of one subject share."""
     band = cv2.GaussianBlur(grey, (0, 0), 0.8) - cv2.GaussianBlur(grey, (0, 0), 2)
     # The root keeps one strong outline from outweighing all that lies within it.
     return np.asarray(np.sign(band) * np.sqrt(np.abs(band)))

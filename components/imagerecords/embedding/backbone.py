@@ -1,4 +1,4 @@
-"""A KerasHub backbone that turns pictures into vectors. A conversion imports it only in workers."""
+"""A KerasHub backbone that turns images into vectors. A conversion imports it only in workers."""
 
 import json
 from collections.abc import Sequence
@@ -70,6 +70,6 @@ def _pooled(folder: Path, side: int, scale: Any, offset: Any) -> keras.Model:
     if len(features.shape) == 4:
         features = keras.layers.GlobalAveragePooling2D()(features)
     features = features[:, 0] if len(features.shape) == 3 else features
-    # A ResNet's features are all positive, so without this even unrelated pictures would be alike.
+    # A ResNet's features are all positive, so without this even unrelated images would be alike.
     centred = features - keras.ops.mean(features, axis=1, keepdims=True)
     return keras.Model(pictures, keras.layers.UnitNormalization()(centred))

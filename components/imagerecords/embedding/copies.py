@@ -36,7 +36,7 @@ class CompareTask:
     rows: Rows
     records: pa.Table
     pairs: Rows
-    """Each line has places among `rows`: two pictures, and a stranger to each, or itself for none."""
+    """Each line has places among `rows`: two images, and a stranger to each, or itself for none."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ def confirmed(
     for result in driver.map(compare_pairs, tasks()):
         if isinstance(result, Lost):
             raise DataError(
-                f"A worker ended while it compared pictures ({result.how}). If memory ran out, lower "
+                f"A worker ended while it compared images ({result.how}). If memory ran out, lower "
                 "--workers. The same command embeds nothing again."
             )
         copies.append(result.copies)

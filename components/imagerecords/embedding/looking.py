@@ -1,4 +1,4 @@
-"""`--embed`: looks at a catalog's pictures, and writes what it sees into the catalog."""
+"""`--embed`: looks at a catalog's images, and writes what it sees into the catalog."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -50,7 +50,7 @@ def look(
     embeddings = embed(table, catalog.live_rows(table), pictures, weights, store, driver, progress)
     seen = judge(table, embeddings, label_type, class_names, pictures, driver, progress)
     if lost := int((embeddings.places[catalog.live_rows(table)] < 0).sum()):
-        warning = f"Did not look at {count(lost, 'picture')} that could not be read again."
+        warning = f"Did not look at {count(lost, 'image')} that could not be read again."
         return replace(seen, warnings=[*seen.warnings, warning])
     return seen
 
@@ -64,9 +64,9 @@ def judge(
     driver: Driver,
     progress: Progress,
 ) -> Seen:
-    """Finds altered copies, outliers and wrong labels among pictures that have their vectors."""
+    """Finds altered copies, outliers and wrong labels among images that have their vectors."""
     table = table.drop([name for name in _SUSPECTS_COLUMNS if name in table.column_names])
-    too_few = f"Outliers were not looked for, among under {outliers.FEWEST_PICTURES} pictures."
+    too_few = f"Outliers were not looked for, among under {outliers.FEWEST_PICTURES} images."
     warnings = [too_few] * (len(embeddings.vectors) < outliers.FEWEST_PICTURES)
     if len(embeddings.vectors) < 2:
         return Seen(table, embeddings, warnings)

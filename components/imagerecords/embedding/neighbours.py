@@ -1,4 +1,4 @@
-"""Each picture's nearest neighbours, from one Faiss index that all the findings share."""
+"""Each image's nearest neighbours, from one Faiss index that all the findings share."""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Finds the pictures that belong to no class: those with no crowd of others near them."""
+"""Finds the images that belong to no class: those with no crowd of others near them."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,18 +10,18 @@ FEWEST_PICTURES = 20
 # Strays often come in a batch, and are like each other. So the neighbour that counts is a far one.
 _CROWD = 30
 _SMALLEST_CROWD = 2
-# In a small set, even pictures that belong have few others near them.
+# In a small set, even images that belong have few others near them.
 _SET_SIZES, _SHARES_OF_COSINE = (50, 250), (0.45, 0.6)
 # Scans of one kind have cosines of nearly 1, where a stranger shows by its distance instead.
 _TIMES_THE_DISTANCE = 5
-# A picture at the edge of a crowd is no stray if it is this much more like one of them than is usual.
+# An image at the edge of a crowd is no stray if it is this much more like one of them than is usual.
 _CLOSE = 1.2
 
 
 def strangeness(neighbours: Neighbours, class_sizes: Rows) -> NDArray[np.float32]:
     """Returns a score for each vector, from 0 to 1 for an outlier, and else NaN.
 
-    `class_sizes` counts the pictures of each one's class, since a small class is a small crowd.
+    `class_sizes` counts the images of each one's class, since a small class is a small crowd.
     """
     size, known = neighbours.cosines.shape
     scores = np.full(size, np.nan, np.float32)

@@ -1,4 +1,4 @@
-"""Predicts each picture's class from the other pictures: never from its own label, nor from its copies'."""
+"""Predicts each image's class from the other images: never from its own label, nor from its copies'."""
 
 import warnings
 from collections.abc import Iterator
@@ -15,11 +15,11 @@ from imagerecords.dataset.vectors import Vectors
 from imagerecords.embedding.neighbours import Neighbours
 
 Chances = NDArray[np.float32]
-"""A line for each picture, and a column for each class."""
+"""A line for each image, and a column for each class."""
 
 _FOLDS = 5
 _VOTERS = 15
-# A linear head learns little from more pictures than this, and with more classes it would not fit in memory.
+# A linear head learns little from more images than this, and with more classes it would not fit in memory.
 _MOST_TO_TRAIN_ON, _MOST_CLASSES = 50_000, 1000
 # This is low, so that the head does not learn the very errors that it is to find.
 _FREEDOM = 2.0

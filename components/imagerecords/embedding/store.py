@@ -1,4 +1,4 @@
-"""Keeps vectors by their picture's checksum, so that no picture is embedded twice."""
+"""Keeps vectors by their image's checksum, so that no image is embedded twice."""
 
 import hashlib
 import io
@@ -19,7 +19,7 @@ from imagerecords.storage import Location, local_cache
 
 Checksums = NDArray[np.uint64]
 
-# Raise this when a picture's vector changes, as it would with another resize or pooling.
+# Raise this when an image's vector changes, as it would with another resize or pooling.
 _METHOD = 1
 _SUFFIX = ".vectors"
 _SMALL_FILE_BYTES, _MOST_SMALL_FILES = 4 << 20, 32

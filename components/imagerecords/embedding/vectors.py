@@ -1,4 +1,4 @@
-"""Gives each picture its vector: from the store, or else from a worker that holds the backbone."""
+"""Gives each image its vector: from the store, or else from a worker that holds the backbone."""
 
 import functools
 import os
@@ -54,7 +54,7 @@ def embed(
     driver: Driver,
     progress: Progress,
 ) -> Embeddings:
-    """Embeds these live rows. One whose picture can no longer be had gets no vector."""
+    """Embeds these live rows. One whose image can no longer be had gets no vector."""
     wanted, first, places = np.unique(
         table["checksum"].take(rows).to_numpy(), return_index=True, return_inverse=True
     )
@@ -89,7 +89,7 @@ def embed_batch(task: EmbedTask) -> Embedded:
         backbone = _loaded(task.weights)
         side = backbone.side
         squares = task.pictures.map_pictures(
-            # The whole picture is stretched, since a crop could cut off what it is of.
+            # The whole image is stretched, since a crop could cut off what it is of.
             lambda picture: np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)),
             task.records,
             side,

@@ -15,7 +15,7 @@ from imagerecords.wording import count, some
 FEWEST_PICTURES = 10
 # A label is doubted if its chance is under this share of the likeliest class's.
 _ODDS = 0.3
-# Of two classes, guessing would give each picture its own half of the time.
+# Of two classes, guessing would give each image its own half of the time.
 _LEAST_SEPARATION = 0.7
 _LEAST_RECALL = 0.4
 # With several labels, a class's mean chance must be this much higher where it is given than elsewhere.
@@ -35,7 +35,7 @@ class Doubts:
 
     def warnings(self, class_names: Sequence[str]) -> list[str]:
         reasons = (
-            (self.too_small, f"with under {FEWEST_PICTURES} distinct pictures"),
+            (self.too_small, f"with under {FEWEST_PICTURES} distinct images"),
             (self.confused, "that the backbone cannot tell from the others"),
         )
         return [

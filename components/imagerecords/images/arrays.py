@@ -1,4 +1,4 @@
-"""Arrays as images: the checks on them, and storing them exactly or as pictures."""
+"""Arrays as images: the checks on them, and storing them exactly or as images."""
 
 import math
 from contextlib import suppress
@@ -91,7 +91,7 @@ class ArrayDecoder(FileDecoder):
     def of(
         cls, first: NDArray[Any], given: ValueRange | None, changes: list[str], *, alpha: bool
     ) -> "ArrayDecoder":
-        """Takes the rules from the first array. `changes` names the options that make a picture of each."""
+        """Takes the rules from the first array. `changes` names the options that make an image of each."""
         dtype = first.dtype.name
         value_range = given or _OWN_RANGES.get(dtype)
         if first.dtype.kind == "c" and (changes or given):

@@ -10,7 +10,7 @@ from imagerecords.options.image import DEFAULT_QUALITY, ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
 _FULL_COLOUR_QUALITY = 95
-# In a picture this small, halving the colour's resolution shows, and saves next to nothing.
+# In an image this small, halving the colour's resolution shows, and saves next to nothing.
 _FULL_COLOUR_SIDE = 128
 _PNG_LEVEL = 3  # Higher levels take several times as long, for a few percent.
 

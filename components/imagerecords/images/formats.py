@@ -44,7 +44,7 @@ FORMATS = {
     ),
 }
 MEASUREMENTS = ("npy", "dicom")
-"""These often lie beside the pictures that were made of them, and are then not among the images."""
+"""These often lie beside the images that were made of them, and are then not among the images."""
 
 BY_SUFFIX = {suffix: name for name, each in FORMATS.items() for suffix in each.suffixes.split()}
 SUFFIXES = frozenset(BY_SUFFIX)

@@ -1,4 +1,4 @@
-"""Reads mask files for the values that they hold, with none of a picture's repairs, and writes masks."""
+"""Reads mask files for the values that they hold, with none of an image's repairs, and writes masks."""
 
 import io
 from typing import NamedTuple

@@ -76,7 +76,7 @@ _BY_FREQUENCY = sorted(range(_FREQUENCIES**2), key=lambda at: sum(n * n for n in
 _HASHED = np.array(_BY_FREQUENCY[1:129])
 # In grey levels. A coefficient this near to zero sets no bit, so that symmetry is not left to noise.
 _NOISE = 0.01
-# With fewer pixels a side, or fewer coefficients above the noise, different pictures get like hashes.
+# With fewer pixels a side, or fewer coefficients above the noise, different images get like hashes.
 _FEWEST_PIXELS, _FEWEST_COEFFICIENTS = 16, 64
 DETAIL_CELLS = 24
 """The detail hash has two bits for each cell of a grid with this many a side."""

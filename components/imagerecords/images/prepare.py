@@ -79,7 +79,7 @@ def _embedded(data: bytes) -> bytes:
     try:
         return base64.b64decode(json.loads(data.decode("utf-8-sig", "replace"))["imageData"])
     except (ValueError, KeyError, TypeError, RecursionError):
-        raise Rejection(Reason.DAMAGED, "its imageData is no picture in Base64") from None
+        raise Rejection(Reason.DAMAGED, "its imageData is no image in Base64") from None
 
 
 def prepare(data: bytes, options: ImageOptions, tags: Sequence[str] = ()) -> StoredImage:

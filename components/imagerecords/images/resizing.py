@@ -12,7 +12,7 @@ from imagerecords.images.types import Pixels
 
 _FILTERS = {"bilinear": "bilinear", "bicubic": "catmull_rom", "lanczos": "lanczos3"}
 
-# A resizer keeps its buffers from one picture to the next, so threads cannot share one.
+# A resizer keeps its buffers from one image to the next, so threads cannot share one.
 _per_thread = threading.local()
 
 

@@ -20,7 +20,7 @@ _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 
 
 class Raw(NamedTuple):
-    """The layout of raw pixels, or of a PNG that holds values and no picture."""
+    """The layout of raw pixels, or of a PNG that holds values and no image."""
 
     shape: tuple[int, int, int]
     dtype: str
@@ -49,7 +49,7 @@ def in_colour(pixels: Pixels) -> Image.Image:
 
 
 def stored_values(data: bytes, least_side: int, channels: int, raw: Raw | None) -> Pixels:
-    """Returns the values that the reader gives of one of our records. A large picture may come smaller."""
+    """Returns the values that the reader gives of one of our records. A large image may come smaller."""
     if raw:
         step = max(1, min(raw.shape[:2]) // (2 * least_side))
         return _raw_values(data, raw)[::step, ::step]
@@ -96,7 +96,7 @@ def _of_raw(data: bytes, raw: Raw, side: int) -> Image.Image:
 
 
 def enlarged(picture: Image.Image, side: int) -> Image.Image:
-    """Returns a small picture at the largest whole multiple of its size that fits, unsmoothed."""
+    """Returns a small image at the largest whole multiple of its size that fits, unsmoothed."""
     if (factor := side // max(picture.size)) > 1:
         return picture.resize((factor * picture.width, factor * picture.height), Image.Resampling.NEAREST)
     return picture

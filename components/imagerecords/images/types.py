@@ -39,7 +39,7 @@ WARNINGS = {
     "stored keeps their values.",
     Note.BAND_DROPPED: "A band that is neither colour nor marked as alpha, such as infrared, was left out "
     "of {files}. --values stored keeps every band, and --bands chooses among them.",
-    Note.ALPHA_IN_DOUBT: "The alpha channel of {files} fades or hides much of the picture, so it may be a "
+    Note.ALPHA_IN_DOUBT: "The alpha channel of {files} fades or hides much of the image, so it may be a "
     "band such as infrared. If it is, give --values stored, which keeps every band as it is.",
     Note.PAGES_DROPPED: "Only the first of several grey pages was read in {files}. If the others are its "
     "channels, give --values stored, or choose among them with --bands.",
@@ -132,7 +132,7 @@ class StoredImage(NamedTuple):
     source_width: int
     notes: tuple[Note, ...] = ()
     dtype: str | None = None
-    """The NumPy name of raw pixels, or of values that are kept. None for a picture in a JPEG or PNG."""
+    """The NumPy name of raw pixels, or of values that are kept. None for an image in a JPEG or PNG."""
     thumbnail: GreyThumbnail | None = None
     """None if it was not decoded."""
     is_verbatim: bool = False

@@ -32,7 +32,7 @@ def as_picture(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     values, bands = image.pixels, len(image.bands)
     if bands > _MOST_IN_A_PICTURE:
         detail = (
-            f"it has {bands} bands, and a picture has at most 4; give --values stored, or --bands, or for a "
+            f"it has {bands} bands, and an image has at most 4; give --values stored, or --bands, or for a "
             "volume --frame"
         )
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)

@@ -1,4 +1,4 @@
-"""Writes pictures into folders, with their labels in a form that `convert` and other tools read."""
+"""Writes images into folders, with their labels in a form that `convert` and other tools read."""
 
 import io
 import json
@@ -90,7 +90,7 @@ class ImageFolders:
         if labels.annotations and labels.annotations.are_mask_files:
             pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
             self._put("class_names.txt", "".join(f"{pair.partition('=')[2]}\n" for pair in pairs).encode())
-            layout = "pictures and masks"
+            layout = "images and masks"
         elif self._kind.has_classes and not self._kind.is_drawn:
             self._put(_CLASSES, json.dumps(labels.class_names, ensure_ascii=False, indent=2).encode())
         if self._folders_say_all():
@@ -127,7 +127,7 @@ class _Names:
         stem = _UNFIT.sub("_", stem.encode()[:_NAME_BYTES].decode(errors="ignore")) or "_"
         stem = f"_{stem}_" if _DEVICE.match(stem) or system_file(stem + suffix) else stem
         path = first = posixpath.join(folder, stem)
-        # The suffix is left out, since a mask or a table finds its picture by the stem.
+        # The suffix is left out, since a mask or a table finds its image by the stem.
         while self._uses[path.casefold()]:
             self._uses[first.casefold()] += 1
             path = f"{first}-{self._uses[first.casefold()]}"
@@ -143,7 +143,7 @@ class _Coco:
 
     def add(self, name: str, data: bytes, annotation: Annotation) -> None:
         size, orientation = _size_and_orientation(data)
-        # Labelling tools draw on the upright picture, and records on the one that TensorFlow decodes.
+        # Labelling tools draw on the upright image, and records on the one that TensorFlow decodes.
         geometry = Geometry.plan(size, orientation, ImageOptions())
         height, width = geometry.canvas
         self._images.append(
@@ -178,7 +178,7 @@ class _Coco:
 
 
 def _as_file(data: bytes) -> bytes:
-    """Returns bare values as a PNG if they are a picture, and else as a plain NumPy file."""
+    """Returns bare values as a PNG if they are an image, and else as a plain NumPy file."""
     if formats.sniff(data) != "npy":
         return data
     values, names = npy.values_and_names(data)
@@ -190,7 +190,7 @@ def _as_file(data: bytes) -> bytes:
 
 
 def _size_and_orientation(data: bytes) -> tuple[Size, int]:
-    """Returns one pixel for a damaged picture, which the next conversion will reject."""
+    """Returns one pixel for a damaged image, which the next conversion will reject."""
     try:
         if formats.sniff(data) == "npy":
             height, width = np.load(io.BytesIO(data)).shape[:2]

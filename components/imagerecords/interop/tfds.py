@@ -141,7 +141,7 @@ def limits(image: ImageInfo) -> list[str]:
     notes = []
     if _is_flat(image):
         notes.append(
-            "TFDS gives raw pictures of mixed sizes as flat vectors. Reshape each to its record's height, "
+            "TFDS gives raw images of mixed sizes as flat vectors. Reshape each to its record's height, "
             "width and channels, or convert with --size."
         )
     if image.dtype in _SAME_BITS:

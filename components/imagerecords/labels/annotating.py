@@ -198,8 +198,8 @@ def _without_the_unknown(
         ][:3]
         lines = "".join(f"\n  {place}: {verdict.detail}" for place, verdict in first)
         raise DataError(
-            f"No picture has an annotation that can be used, of {known.label_origins[-1]}.{lines}\n"
-            f"The pictures are such as {some(paths, 2)}. Give as IMAGES the folder that the annotations "
+            f"No image has an annotation that can be used, of {known.label_origins[-1]}.{lines}\n"
+            f"The images are such as {some(paths, 2)}. Give as IMAGES the folder that the annotations "
             "describe."
         )
     # A test split, or one of a name that is not known, may be meant to have no labels.
@@ -238,7 +238,7 @@ def _with_objects_fit_for(kind: LabelType, known: LabelTable, reader: Annotation
             ]
         )
         raise DataError(
-            f"There is no box and no mask among the annotations, {origin}. {why} For the pictures alone, "
+            f"There is no box and no mask among the annotations, {origin}. {why} For the images alone, "
             "give --task unlabelled."
         )
     if kind.mask_feature and not any(each.regions for each in objects):

@@ -27,7 +27,7 @@ _CERTAIN = re.compile(
     r"#[¡¿]?[^\W\da-z](?:[^\Wa-z]|/)+[!?]|#(\w/\w( N/A)?|NA|NV|GETTING_DATA)|Err:\d{3}"
     r"|-?(nan|NaN|NAN)|NaT|<NA>|<null>|\(null\)|\\N|-?1\.#(IND|QNAN)|(np|numpy)\.nan|pd\.NA"
 )
-# These can be a class too: NA is North America, and a null is a picture of nothing.
+# These can be a class too: NA is North America, and a null is an image of nothing.
 _LIKELY = re.compile(r"na|n/a|n\.a\.?|null|undefined", re.IGNORECASE)
 _POSSIBLE = re.compile(r"none|nil|nan|missing|[-\u2013\u2014]+|\?+|\.", re.IGNORECASE)
 _NO_WORD = re.compile(r"true|false|[\[(].*[\])]|[\d\s,;|.+-]*\d\.?", re.IGNORECASE | re.DOTALL)

@@ -50,7 +50,7 @@ def splits_named(name: str) -> set[str]:
 
 
 def is_container(name: str, split: str | None = None) -> bool:
-    """Tells whether a name says only that there are pictures inside, perhaps those of this split."""
+    """Tells whether a name says only that there are images inside, perhaps those of this split."""
     words = _words(name)
     return bool(words) and all(
         re.fullmatch(_CONTAINER, word) or (split and split_names.well_known(_stem(word)) == split)
@@ -80,7 +80,7 @@ def resemblance(names: Collection[str]) -> str | None:
     if most_match(_PART):
         return "numbered parts"
     if any(map(_PICTURES.fullmatch, names)) and any(map(_OVERLAYS.search, names)):
-        return "pictures beside their annotations"
+        return "images beside their annotations"
     return SPLITS if _are_like_splits(names) else None
 
 

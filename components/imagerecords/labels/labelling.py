@@ -35,7 +35,7 @@ from imagerecords.wording import some
 
 READERS = (PathPattern.detect, reader_of_files, Folders.detect)
 """Each returns a reader if it finds its format. What one leaves open, the next may answer."""
-# The folders in the names of packed pictures say nothing that their rows do not.
+# The folders in the names of packed images say nothing that their rows do not.
 _READERS_OF_PACKS = (*READERS[:-1], PackedLabels.detect)
 
 

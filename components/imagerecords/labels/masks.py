@@ -1,4 +1,4 @@
-"""Notices masks that lie among their pictures, and would be written as pictures themselves."""
+"""Notices masks that lie among their images, and would be written as images themselves."""
 
 import glob
 import posixpath
@@ -30,7 +30,7 @@ _SAMPLED = 5
 _COLOUR_TYPE_AT, _GREY_OR_PALETTE = 25, (b"\0", b"\3")
 
 Pairs = dict[int, int]
-"""The picture of each mask."""
+"""The image of each mask."""
 
 
 def check_for_masks(listing: Listing, known: LabelTable, task: str) -> Iterator[str]:
@@ -62,7 +62,7 @@ def check_for_masks(listing: Listing, known: LabelTable, task: str) -> Iterator[
     )
     if is_sure and is_common and not (options.task or options.path_pattern or options.layout == "classes"):
         raise DataError(
-            f"{problem} If they are pictures to learn from, give --task {task}. If they are the labels, give "
+            f"{problem} If they are images to learn from, give --task {task}. If they are the labels, give "
             "--task segmentation."
         )
     yield problem
@@ -75,7 +75,7 @@ def _paired_by_name(named: Sequence[int], live: Sequence[int], paths: Sequence[s
     places: dict[str, tuple[str, str]] = {}
 
     def place(folder: str) -> tuple[str, str]:
-        """Returns the folder without its levels of pictures, and without those of masks too."""
+        """Returns the folder without its levels of images, and without those of masks too."""
         if folder not in places:
             levels = [level for level in folder.split("/") if not folder_names.is_container(level)]
             places[folder] = (
@@ -104,7 +104,7 @@ def _paired_by_name(named: Sequence[int], live: Sequence[int], paths: Sequence[s
 def _paired_by_stem(pngs: Sequence[int], live: Sequence[int], paths: Sequence[str]) -> Pairs:
     """Pairs a PNG with the JPEG of its stem: beside it, or anywhere if its folder is called `masks`.
 
-    One in `cat_masks` pairs with any picture of its stem in `cat`.
+    One in `cat_masks` pairs with any image of its stem in `cat`.
     """
     folders = {paths[mask].rpartition("/")[0] for mask in pngs}
     of_masks = {each for each in folders if re.search(rf"(?i)(^|/){MASK_WORDS}$", each)}
@@ -139,11 +139,11 @@ def is_grey_or_palette(source: Source, entry: Entry) -> bool:
 
 
 def _way_out(pairs: Pairs, live: Sequence[int], paths: Sequence[str]) -> str:
-    """Returns the flags that leave out the masks, unless they would take a picture with them."""
+    """Returns the flags that leave out the masks, unless they would take an image with them."""
     globs = sorted({_glob(paths[mask], paths[picture]) for mask, picture in pairs.items()})
     if len(globs) <= _SAMPLED:
         exclusion = Exclusion([f"**/{each}**" if each.endswith("/") else each for each in globs])
-        # A file that is named like these masks is one, even if its picture is missing.
+        # A file that is named like these masks is one, even if its image is missing.
         is_by_suffix = any(re.fullmatch(r"\*\.\w+", each) for each in globs)
         others = (image for image in live if image not in pairs) if is_by_suffix else pairs.values()
         if not any(exclusion.verdict(paths[image]) for image in others):

@@ -35,4 +35,4 @@ def refuse_unsought(flag: str, names: Iterable[str], inspect: str | None, *, emb
         if name in ("any", *NEEDING_PIXELS) and inspect == "header":
             raise UsageError(f"{flag} {name} needs the pixels. Read the images without --inspect header.")
         if name in NEEDING_VECTORS and not embeds:
-            raise UsageError(f"{flag} {name} needs a backbone to look at the pictures. Add --embed.")
+            raise UsageError(f"{flag} {name} needs a backbone to look at the images. Add --embed.")

@@ -84,7 +84,7 @@ class ImageOptions:
         "stretch",
         parse=values.choice("stretch", "crop", "pad", "shorter"),
         metavar="stretch|crop|pad|shorter",
-        help="How a picture of another shape meets --size. 'shorter' keeps all of it, and its shape, just "
+        help="How an image of another shape meets --size. 'shorter' keeps all of it, and its shape, just "
         "large enough to cover the size.",
     )
     filter: str = option(
@@ -97,7 +97,7 @@ class ImageOptions:
         "original",
         parse=values.choice("original", "jpeg", "png", "raw"),
         metavar="original|jpeg|png|raw",
-        help="How pictures are stored. 'original' keeps a sound JPEG or PNG as it is, and makes JPEG of "
+        help="How images are stored. 'original' keeps a sound JPEG or PNG as it is, and makes JPEG of "
         "other lossy files and PNG of lossless ones.",
     )
     quality: int | None = option(
@@ -105,7 +105,7 @@ class ImageOptions:
         parse=values.integer(1, 100),
         metavar="1-100",
         help=f"The quality of JPEGs that are encoded anew; {DEFAULT_QUALITY} by default. Given with "
-        "--encoding jpeg, it has every picture encoded anew.",
+        "--encoding jpeg, it has every image encoded anew.",
     )
     dtype: str = option(
         "uint8",
@@ -168,7 +168,7 @@ class ImageOptions:
         parse=values.choice("viewed", "stored"),
         metavar="viewed|stored",
         help="'stored' keeps each file's values, type and bands, as raw pixels or with --encoding png. "
-        "'viewed' makes the picture that a viewer shows, and is the default unless IMAGES is a "
+        "'viewed' makes the image that a viewer shows, and is the default unless IMAGES is a "
         "dataset of values.",
     )
 
@@ -179,7 +179,7 @@ class ImageOptions:
                 object.__setattr__(self, "encoding", "raw")
         elif len(self.bands) not in (0, 1, 3):
             raise UsageError(
-                f"A picture has 1 or 3 bands, and --bands names {len(self.bands)}. Add --values stored."
+                f"An image has 1 or 3 bands, and --bands names {len(self.bands)}. Add --values stored."
             )
         if self.deep_window and (self.window or self.keeps_values):
             raise UsageError("--window and --values stored leave --deep-window nothing to do. Drop one.")

@@ -77,7 +77,7 @@ class InputOptions:
         None,
         parse=values.text,
         metavar="COLUMN",
-        help="In Parquet files or TFRecords, the column or key that holds the pictures, if that is in doubt.",
+        help="In Parquet files or TFRecords, the column or key that holds the images, if that is in doubt.",
     )
     raw_pixels: str | None = option(
         None,

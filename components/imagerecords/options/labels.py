@@ -176,7 +176,7 @@ class LabelOptions:
         parse=values.several(values.text),
         metavar="GLOB",
         repeatable=True,
-        help="Which files are masks, where the layout does not say. They pair with pictures by name.",
+        help="Which files are masks, where the layout does not say. They pair with images by name.",
     )
     mask_values: tuple[str, ...] = option(
         (),
@@ -191,7 +191,7 @@ class LabelOptions:
         parse=values.choice("upright", "stored"),
         metavar="upright|stored",
         help="Whether boxes and masks were drawn after a photo's EXIF turn, or before it. By default "
-        "upright, unless they fit only the stored picture.",
+        "upright, unless they fit only the stored image.",
     )
     keep_column: tuple[str, ...] = option(
         (),

@@ -40,7 +40,7 @@ class RunOptions:
         None,
         parse=values.byte_count,
         metavar="SIZE",
-        help="For the pictures that workers hold at one time; larger ones take turns. By default half of "
+        help="For the images that workers hold at one time; larger ones take turns. By default half of "
         "what is free.",
     )
     file_timeout: int = option(

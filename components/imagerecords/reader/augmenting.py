@@ -24,7 +24,7 @@ def crop_of(source_size: tf.Tensor, draws: tf.Tensor, options: ReadOptions) -> G
     stretch = tf.exp((2 * draws[1] - 1) * math.log(_MOST_STRETCH))
     shape = wanted * tf.stack([1, stretch])
     area = tf.reduce_prod(source) * (least + (1 - least) * draws[0])
-    # Of a long picture, the largest crop of that shape is smaller than the area that was drawn.
+    # Of a long image, the largest crop of that shape is smaller than the area that was drawn.
     scale = tf.minimum(tf.sqrt(area / tf.reduce_prod(shape)), tf.reduce_min(source / shape))
     crop = tf.clip_by_value(tf.round(shape * scale), 1, source)
     return GraphGeometry(source, crop, wanted, tf.floor((source - crop + 1) * draws[2:4]))
@@ -82,7 +82,7 @@ def _filling(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Te
 
 
 def flips(draws: tf.Tensor, options: ReadOptions) -> tf.Tensor:
-    """Returns whether to turn the picture upside down, and whether to mirror it."""
+    """Returns whether to turn the image upside down, and whether to mirror it."""
     return draws[4:6] < [options.augment.get("flip_vertical", 0), options.augment.get("flip", 0)]
 
 

@@ -49,7 +49,7 @@ def _png(encoded: tf.Tensor, channels: int) -> tf.Tensor:
     pixels = _decoded(encoded, channels)
     if channels != 4:
         return pixels
-    # TensorFlow gives an opaque picture of 1, 2 or 4 bits an alpha of 1, 3 or 15.
+    # TensorFlow gives an opaque image of 1, 2 or 4 bits an alpha of 1, 3 or 15.
     bits = _number(encoded, 24, tf.uint8)
     is_unscaled = (bits < 8) & tf.reduce_all(tf.cast(pixels[..., 3], tf.int32) == 2**bits - 1)
     return tf.cond(is_unscaled, lambda: _from_colour(pixels[..., :3], 4), lambda: pixels)

@@ -1,4 +1,4 @@
-"""Selects what Transform wrote: records without a manifest, whose pictures may be lists of numbers."""
+"""Selects what Transform wrote: records without a manifest, whose images may be lists of numbers."""
 
 import math
 from collections.abc import Sequence

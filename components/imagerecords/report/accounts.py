@@ -60,7 +60,7 @@ def of(survey: Survey) -> Accounts:
     others, _ = annotations_apart(summary.ignored)
     ignored = [(_title(reason), number) for reason, number in _commonest_first(others)]
     notes = [(meaning_of(note), n) for note, n in _commonest_first(summary.notes)]
-    tallies = [("ignored", "Ignored files", ignored), ("notes", "What was done to the pictures", notes)]
+    tallies = [("ignored", "Ignored files", ignored), ("notes", "What was done to the images", notes)]
     return Accounts(
         rejects=[_rejects(survey, reason, number) for reason, number in _commonest_first(summary.rejected)],
         tallies=[tally for tally in tallies if tally[2]],

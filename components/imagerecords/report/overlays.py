@@ -28,7 +28,7 @@ _MOST_NAMED = 8
 
 class Overlay(NamedTuple):
     boxes: Sequence[Box] = ()
-    """In fractions of the picture."""
+    """In fractions of the image."""
     ids: Sequence[int] = ()
     names: Sequence[str] = ()
     object_masks: Sequence[bytes] = ()
@@ -40,7 +40,7 @@ def colour_of(class_id: int) -> str:
 
 
 def drawn(picture: Image.Image, overlay: Overlay, side: int) -> Image.Image:
-    """Returns the picture with the overlay. A small one is first enlarged, or the lines would hide it."""
+    """Returns the image with the overlay. A small one is first enlarged, or the lines would hide it."""
     picture = enlarged(picture, side)
     pixels = np.array(picture)
     with suppress(Rejection):  # Foreign records may hold anything.

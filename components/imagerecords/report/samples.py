@@ -27,7 +27,7 @@ _SHOWN = {"singles": 12, "sets": 6, "suspects": 6, "classes": 12}
 _MEMBERS = 4
 _MOST_COLOURS = 60
 _SPLIT_COLUMNS = 4
-# Past the worst few, a finding's cases are folded away. All findings share so many pictures, and names.
+# Past the worst few, a finding's cases are folded away. All findings share so many images, and names.
 _FOLDED_PICTURES, _LISTED_NAMES = 240, 3000
 
 
@@ -43,7 +43,7 @@ class Gallery(NamedTuple):
     grids: list[Grid]
     hidden_splits: int
     colours: Sequence[tuple[str, str]] = ()
-    """Each class that is drawn on the pictures, with its colour."""
+    """Each class that is drawn on the images, with its colour."""
 
 
 def gallery(written: WrittenImages) -> Gallery:
@@ -77,7 +77,7 @@ def gallery(written: WrittenImages) -> Gallery:
 
 
 def _drawn_gallery(written: WrittenImages, classes: NDArray[Any]) -> Gallery:
-    """Returns a grid for each split, of larger pictures, and one for the classes that those miss."""
+    """Returns a grid for each split, of larger images, and one for the classes that those miss."""
     info, (rows, ids) = written.info, written.labels()
     splits = [(place, name) for place, (name, split) in enumerate(info.splits.items()) if split.num_examples]
     grids = [

@@ -40,5 +40,5 @@ class Driver:
         """Ends the workers."""
 
 
-# Decoding, flattening and encoding a picture holds a few copies of it.
+# Decoding, flattening and encoding an image holds a few copies of it.
 BYTES_PER_PIXEL = 16

@@ -30,7 +30,7 @@ _ENVIRONMENT = {
     # Each worker is one core's worth of work.
     "OMP_NUM_THREADS": "1",
     "OPENBLAS_NUM_THREADS": "1",
-    # glibc would hand each picture's buffers back to the kernel, and fault them in again for the next.
+    # glibc would hand each image's buffers back to the kernel, and fault them in again for the next.
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
 }

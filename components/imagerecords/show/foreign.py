@@ -42,7 +42,7 @@ _MOST = 3
 _LEAST_SIDE = 4
 _MOST_ASPECT = 2.5
 _MOST_BYTES = 64 << 20
-# For each way in which a guess is unusual, its picture must be this much smoother.
+# For each way in which a guess is unusual, its image must be this much smoother.
 _PENALTY = 1.3
 _CLEARLY_ROUGHER = 2
 
@@ -69,7 +69,7 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
     if "image" not in hints.key and len(found := image_candidates(sample)) != 1:
         if not found and hints == Hints():
             return Interpretation(
-                notes=["No key holds one image's bytes in every record, so there are no pictures."]
+                notes=["No key holds one image's bytes in every record, so there are no images."]
             )
         if found:
             image = max(found, key=lambda key: _image_rank(sample, key))
@@ -141,7 +141,7 @@ def _unclear_pixels(sample: Sample, roles: dict[str, str], hints: Hints) -> Inte
         )
     fitting = guesses(images[0], known, dtype)
     vary = any(len(set(stated_in_each.get(side, ()))) > 1 for side in SIDES[:2])
-    lines = [note, f"Give {' and '.join(f'--{name}' for name in missing)} for pictures and a load call."]
+    lines = [note, f"Give {' and '.join(f'--{name}' for name in missing)} for images and a load call."]
     lines += [f"Guesses that fit {len(images[0]):,} bytes, the likeliest first:"] if fitting else []
     for raw in fitting:
         sides = ("_", "_", raw.shape[2]) if vary else raw.shape

@@ -1,4 +1,4 @@
-"""`imagerecords.info`: the manifest, which a notebook displays with pictures."""
+"""`imagerecords.info`: the manifest, which a notebook displays with images."""
 
 from collections.abc import Callable
 from functools import partial
@@ -30,7 +30,7 @@ class DatasetInfo(manifest.DatasetInfo):
 def info(path: PathLike) -> manifest.DatasetInfo:
     """Describes the finished dataset in a folder: its classes, splits, features and shards.
 
-    A notebook displays the result as a summary with pictures, which are read only then.
+    A notebook displays the result as a summary with images, which are read only then.
     """
     root = manifest.dataset_root(path)
     return displayable(manifest.info(root), root)

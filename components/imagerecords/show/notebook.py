@@ -46,14 +46,14 @@ _TEMPLATE = """
 {% endcall %}{% endif %}
 </div>
 <div style="display:flex;flex-wrap:wrap;gap:8px">
-{% for source, label, origin in pictures %}
+{% for source, label, origin in images %}
 <div style="width:{{ side }}px" title="{{ origin }}">
 <img src="{{ source }}" alt="{{ origin }}"
  style="display:block;margin:0;width:{{ side }}px;height:{{ side }}px;object-fit:contain;background:#8882">
 <div style="font-size:12px;white-space:nowrap;overflow:hidden;text-overflow:ellipsis">{{ label }}</div>
 </div>
 {% else %}
-{% if root %}<div style="opacity:.7">No pictures: the shards cannot be read, or have changed.</div>{% endif %}
+{% if root %}<div style="opacity:.7">No images: the shards cannot be read, or have changed.</div>{% endif %}
 {% endfor %}
 </div>
 </div>

@@ -97,7 +97,7 @@ _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 def grid_png(overview: Overview) -> bytes:
     if overview.meaning.layout is None:
         why = " ".join(one_line(note.strip()) for note in overview.meaning.notes) or "There are no records."
-        raise UsageError(f"--grid has no pictures to draw. {why}")
+        raise UsageError(f"--grid has no images to draw. {why}")
     records = spread(overview.records, _PICTURES)
     columns, rows = min(_COLUMNS, len(records)), math.ceil(len(records) / _COLUMNS)
     across, down = _SIDE + _GAP, _SIDE + _CAPTION + _GAP

@@ -1,4 +1,4 @@
-"""Pictures that lie in the rows or records of other files. Listing unpacks them into the spool."""
+"""Images that lie in the rows or records of other files. Listing unpacks them into the spool."""
 
 import re
 import struct
@@ -32,7 +32,7 @@ _UNPACKED = Verdict(Reason.UNPACKED, "the images and labels were read from it")
 class PackedObject(NamedTuple):
     name: str
     box: tuple[float, float, float, float]
-    """Left, top, right and bottom, as fractions of the picture."""
+    """Left, top, right and bottom, as fractions of the image."""
     area: float | None
     is_crowd: bool
     difficult: bool
@@ -53,7 +53,7 @@ class Row(NamedTuple):
 
 
 class Pack(ABC):
-    """Some files that hold pictures with their labels."""
+    """Some files that hold images with their labels."""
 
     description: str
     files: Collection[str]
@@ -78,7 +78,7 @@ class Pack(ABC):
 
     @abstractmethod
     def rows(self) -> Iterator[tuple[Row, bytes, Sequence[bytes]]]:
-        """Yields each row with its picture's file, and the PNG of each of its masks."""
+        """Yields each row with its image's file, and the PNG of each of its masks."""
 
     def report_loss(self, loss: str) -> None:
         """Refuses a set of which some part is gone, or warns of it if that is allowed."""
@@ -116,7 +116,7 @@ class Unpacked:
 
 
 class UnpackingSource(Source):
-    """A folder that may hold a pack in place of pictures, or else one file that is a pack."""
+    """A folder that may hold a pack in place of images, or else one file that is a pack."""
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class UnpackingSource(Source):
 
 
 def unpacked_of(source: Source) -> Unpacked | None:
-    """Returns what came with the pictures, if listing the source has unpacked any."""
+    """Returns what came with the images, if listing the source has unpacked any."""
     return source.unpacked if isinstance(source, UnpackingSource) else None
 
 

@@ -1,4 +1,4 @@
-"""Hugging Face's layout: Parquet files that are named after their splits, with a column of pictures."""
+"""Hugging Face's layout: Parquet files that are named after their splits, with a column of images."""
 
 import json
 import posixpath
@@ -24,13 +24,13 @@ _ROWS_AT_ONCE = 64
 _SHARD = re.compile(r"(?P<split>[A-Za-z]\w*)-\d+-of-\d+(-\w+)?\.parquet")
 _LABEL = re.compile(r"(?i)labels?|class|category|target")
 _NAME = re.compile(r"(?i)((image|img)_?)?(file_?)?(name|path)|(image|img)_?(id|file)|file")
-_NO_BYTES = Verdict(Reason.MISSING_FILE, "its row names a picture, but holds none")
+_NO_BYTES = Verdict(Reason.MISSING_FILE, "its row names an image, but holds none")
 
 
 class ParquetPack(Pack):
     @classmethod
     def of(cls, root: Location, paths: Sequence[str], options: Options) -> "ParquetPack | None":
-        """Returns the pack of those files that hold pictures."""
+        """Returns the pack of those files that hold images."""
         schemas = {}
         for path in sorted(paths):
             with _opened(root / path) as file:
@@ -183,9 +183,7 @@ def _label_column(schema: pa.Schema, options: Options) -> str | None:
     if not labels.wants_own_labels:
         return None
     if labels.label_column[1:]:
-        raise UsageError(
-            "Parquet files of pictures take one --label-column. Carry others with --keep-column."
-        )
+        raise UsageError("Parquet files of images take one --label-column. Carry others with --keep-column.")
     classes = [name for name in schema.names if _class_names(schema, name)]
     called = [name for name in classes or schema.names if _LABEL.fullmatch(name)]
     name = _chosen(schema, next(iter(labels.label_column), None), called or classes, "--label-column")

@@ -1,4 +1,4 @@
-"""Between inspect and plan: lays the boxes and masks on the stored pictures. It decodes none of those."""
+"""Between inspect and plan: lays the boxes and masks on the stored images. It decodes none of those."""
 
 import functools
 from collections import Counter
@@ -30,15 +30,15 @@ from imagerecords.wording import count, some
 _ID_BITS = 53
 # These flaws are no findings, or are ones that a user should hear of without opening the report.
 _WARNINGS = {
-    Flaw.EMPTY: "Dropped {boxes} with no area inside the picture, from {images}.",
+    Flaw.EMPTY: "Dropped {boxes} with no area inside the image, from {images}.",
     Flaw.CROPPED_AWAY: "--resize crop cut off {boxes}, from {images}. --resize pad keeps them all.",
     Flaw.NO_OUTLINE: "For want of an outline, {boxes} became a mask of the whole box, in {images}.",
     Flaw.UNANNOTATED: "Kept {images} without an annotation, as having no object. If they have some, annotate "
     "them, or leave them out with --exclude.",
-    Flaw.WRONG_SIZE: "The annotations of {images} state another size than the picture has. Look at them in "
+    Flaw.WRONG_SIZE: "The annotations of {images} state another size than the image has. Look at them in "
     "the report.",
     Flaw.SCALED: "The boxes of {images} fit only the size that their annotations state, so they were scaled "
-    "to the picture.",
+    "to the image.",
     Flaw.DRAWN_AS_STORED: "The annotations of {images} fit the photo only before its EXIF turn, and were "
     "taken so.",
     Flaw.TURN_IN_DOUBT: "The annotations of {images} were taken as drawn on the upright photo, but may be "

@@ -1,4 +1,4 @@
-"""Each channel's mean and standard deviation in each split, from a seeded sample of its pictures."""
+"""Each channel's mean and standard deviation in each split, from a seeded sample of its images."""
 
 from dataclasses import replace
 
@@ -56,7 +56,7 @@ def _measured(split: SplitInfo, sample: pa.Table, pictures: StoredPictures) -> S
 
 
 def _moments(values: Pixels) -> Pixels:
-    """Returns each channel's mean and variance. Every picture weighs the same, as it does once resized."""
+    """Returns each channel's mean and variance. Every image weighs the same, as it does once resized."""
     step = max(1, int((values.shape[0] * values.shape[1] / _PIXELS) ** 0.5))
     some = values[::step, ::step].reshape(-1, values.shape[2]).T
     return _finite_moments(np.ascontiguousarray(np.abs(some) if some.dtype.kind == "c" else some, np.float64))

@@ -21,7 +21,7 @@ from imagerecords.sources.packed import Pack, UnpackingSource, plain_path
 from imagerecords.sources.parquet import ParquetPack
 from imagerecords.storage import Location, PathLike
 
-# A repository of Parquet files may have a few pictures for its README.
+# A repository of Parquet files may have a few images for its README.
 _STRAY_PICTURES = 3
 _PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|tfrecords?))?(\.(gz|bz2|xz))?$")
 
@@ -97,14 +97,14 @@ def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tupl
 
         return RecordsPack({file.name: records}, options), listing
     if not (pack := ParquetPack.of(file.parent, [file.name], options)):
-        raise UsageError(f"No column of {file} holds pictures. If it has their labels, give it as --labels.")
+        raise UsageError(f"No column of {file} holds images. If it has their labels, give it as --labels.")
     return pack, listing
 
 
 def _in_folder(
     root: Location, options: Options, listing: Iterator[Entry]
 ) -> tuple[Pack | None, Iterator[Entry]]:
-    """Looks for a pack, until the listing proves to be one of pictures."""
+    """Looks for a pack, until the listing proves to be one of images."""
     seen, pictures = [], 0
     for entry in listing:
         seen.append(entry)
@@ -158,7 +158,7 @@ def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
 
 
 def refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
-    """Refuses a window for a dataset of pictures, in which an earlier one has replaced the values."""
+    """Refuses a window for a dataset of images, in which an earlier one has replaced the values."""
     for each in inputs if options.image.fixed_window else ():
         for info in datasets_among([each]):
             if (_has_window(info) or "deep_window" in info.options) and not info.image.bands:

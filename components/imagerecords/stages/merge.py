@@ -171,7 +171,7 @@ def _annotations(parts: Sequence[Listed]) -> Annotations | None:
         return None
     if len({(each.are_mask_files, tuple(each.mask_values)) for each in found}) > 1:
         raise DataError(
-            "The inputs' masks do not mean the same: only some are pictures, or their values "
+            "The inputs' masks do not mean the same: only some are images, or their values "
             "differ. Give one "
             "--mask-values for all, or convert each and load the datasets as a list."
         )

@@ -1,4 +1,4 @@
-"""Decodes stored pictures again, small, for whatever looks at them after inspection."""
+"""Decodes stored images again, small, for whatever looks at them after inspection."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -50,7 +50,7 @@ def raw_layout(entry: dict[str, Any], image: ImageInfo) -> Raw | None:
 
 
 def records_at(table: pa.Table, rows: catalog.Rows) -> pa.Table:
-    """Returns all that `StoredPictures` needs to know of these rows, which is small enough for a task."""
+    """Returns all that `StoredImages` needs to know of these rows, which is small enough for a task."""
     return table.select([*LOCATION_COLUMNS, *LAYOUT_COLUMNS]).take(rows)
 
 
@@ -61,7 +61,7 @@ def stored_order(records: pa.Table) -> catalog.Rows:
 
 @dataclass(frozen=True)
 class StoredPictures:
-    """The pictures of a conversion that is under way, or of a finished dataset. Workers can be sent it."""
+    """The images of a conversion that is under way, or of a finished dataset. Workers can be sent it."""
 
     blobs: BlobLocator
     image: ImageInfo
@@ -100,7 +100,7 @@ class StoredPictures:
         order = stored_order(records)
         records = records.take(order)
         jobs = zip(self._in_stored_order(records), records.select(LAYOUT_COLUMNS).to_pylist(), strict=True)
-        # Few pictures are held at once. Raw pixels gain nothing from threads, and take the most room.
+        # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if self.image.encoding == "raw" else _THREADS)
         results = dict(zip(order.tolist(), prefetch.ahead(decoded, jobs, lambda _: share), strict=True))
         return [results[place] for place in range(len(records))]
@@ -108,7 +108,7 @@ class StoredPictures:
     def map_pictures(
         self, use: Callable[[Image.Image], Result], records: pa.Table, least_side: int
     ) -> list[Result | None]:
-        """Does the same for the RGB picture that a viewer shows."""
+        """Does the same for the RGB image that a viewer shows."""
         return self.map_values(lambda values: use(self.shown(values)), records, least_side)
 
     def shown(self, values: Pixels) -> Image.Image:

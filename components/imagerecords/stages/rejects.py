@@ -37,7 +37,7 @@ WAYS_OUT = {
     Reason.AMBIGUOUS_ROW: "Write each image's folder before its name in the table, or give as IMAGES only "
     "the folder that the table describes.",
     Reason.BAD_ANNOTATION: "Correct those annotations, or export them again.",
-    Reason.NO_PICTURE: "Add the pictures that are missing, or give as IMAGES the folder that holds them all.",
+    Reason.NO_PICTURE: "Add the images that are missing, or give as IMAGES the folder that holds them all.",
     Reason.NO_GROUP: "Give --group-by a tag that they all have.",
     Reason.OTHER_KIND: (
         "Give --bands that they all have. If their types differ, --dtype float32 gives all one type. If "

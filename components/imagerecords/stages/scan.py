@@ -165,12 +165,12 @@ def _unsupported_formats(inventory: Inventory) -> list[str]:
     warnings = []
     if paths:
         warnings.append(
-            f"Ignored {count(len(paths), 'picture')} in formats that are not read: {some(paths, 3)}. "
+            f"Ignored {count(len(paths), 'image')} in formats that are not read: {some(paths, 3)}. "
             "To use them, export them as PNG or JPEG."
         )
     if dicom:
         warnings.append(
-            f"Ignored {count(len(dicom), 'DICOM file')} beside the pictures: {some(dicom, 3)}. To read them, "
-            "leave the pictures out with --exclude; --window or --values stored reads both."
+            f"Ignored {count(len(dicom), 'DICOM file')} beside the images: {some(dicom, 3)}. To read them, "
+            "leave the images out with --exclude; --window or --values stored reads both."
         )
     return warnings

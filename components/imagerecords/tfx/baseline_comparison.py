@@ -51,7 +51,7 @@ class Executor(BaseExecutor):  # type: ignore[misc]
 
 
 class BaselineComparison(BaseComponent):  # type: ignore[misc]
-    """Writes what differs from the baseline, and a report with pictures from both sides."""
+    """Writes what differs from the baseline, and a report with images from both sides."""
 
     SPEC_CLASS = BaselineComparisonSpec
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)

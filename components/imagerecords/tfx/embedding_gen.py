@@ -63,13 +63,13 @@ class Executor(OwnWorkersExecutor):
 
 
 class EmbeddingGen(BaseBeamComponent):  # type: ignore[misc]
-    """Gives each picture of ImageExampleGen a vector, and finds wrong labels, outliers and altered copies.
+    """Gives each image of ImageExampleGen a vector, and finds wrong labels, outliers and altered copies.
 
     Args:
         examples: The output of an ImageExampleGen.
         backbone: A model on Hugging Face, a KerasHub preset, or a folder that the step can read.
         cache_dir: Keeps the vectors for later runs. Without it they stay on the machine that ran the step.
-        beam_arg: Beam's flags. If they name a runner, its workers embed the pictures.
+        beam_arg: Beam's flags. If they name a runner, its workers embed the images.
 
     Outputs:
         embeddings: A folder with vectors.parquet, report.html, review.csv and summary.json.

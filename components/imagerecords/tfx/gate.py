@@ -74,7 +74,7 @@ class Executor(BaseExecutor):  # type: ignore[misc]
             )
             problems.append(verdict.explained())
             if comparison:
-                problems.append(f"{Location.of(comparison) / names.REPORT} shows pictures from both sides.")
+                problems.append(f"{Location.of(comparison) / names.REPORT} shows images from both sides.")
         if problems:
             raise DataError("\n".join(problems))
         write_verdict(verdict, folder := artifact_utils.get_single_uri(output_dict[VERDICT_KEY]))

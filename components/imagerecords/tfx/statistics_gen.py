@@ -89,7 +89,7 @@ class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
 
 
 def _picture_statistics(examples: Location, artifact: Location) -> Iterator[tuple[str, Any]]:
-    """Writes and yields the statistics of each split's pictures."""
+    """Writes and yields the statistics of each split's images."""
     batch = Batch.of_dataset(examples)
     for split in batch.info.splits:
         measured = batch.measured(split)

@@ -1,4 +1,4 @@
-"""The model report: where a model fails, in figures and in pictures."""
+"""The model report: where a model fails, in figures and in images."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

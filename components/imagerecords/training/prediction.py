@@ -152,7 +152,7 @@ def _inspected(images: str, facts: serving.ModelFacts, progress: Progress) -> It
 
 @contextmanager
 def _as_folder(images: Location) -> Iterator[str]:
-    """Lends a folder for a single picture. Anything else is left as it is."""
+    """Lends a folder for a single image. Anything else is left as it is."""
     if images.name.rpartition(".")[2].lower() not in SUFFIXES or not images.stat().is_file:
         yield images.uri
         return

@@ -1,4 +1,4 @@
-"""`--pretrained`: a linear head on a frozen backbone, trained on the pictures' cached vectors."""
+"""`--pretrained`: a linear head on a frozen backbone, trained on the images' cached vectors."""
 
 import math
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ from imagerecords.training.export import export_model
 from imagerecords.training.heads import Head, head_for
 from imagerecords.training.scoring import scorer_for
 
-# The reader does with these what `embed` does to a picture.
+# The reader does with these what `embed` does to an image.
 READING: dict[str, Any] = {"value_range": (0, 255), "filter": "bicubic"}
 
 _EPOCHS = 10

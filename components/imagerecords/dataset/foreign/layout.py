@@ -113,7 +113,7 @@ def box_fault(values: Mapping[str, Sequence[Any]]) -> str | None:
     if len({len(values[role]) for role in (*EDGES, "label", "mask") if role in values}) > 1:
         return "the objects' edges, classes and masks differ in number"
     if not all(-0.5 <= value <= 1.5 for edge in EDGES for value in values[edge]):
-        return "the boxes are not fractions of the picture, from 0 to 1"
+        return "the boxes are not fractions of the image, from 0 to 1"
     return "a class id is below 0" if min(values["label"], default=0) < 0 else None
 
 
@@ -192,7 +192,7 @@ def _raw_image(sample: Sample, keys: dict[str, str], hints: Hints) -> ImageInfo:
     for length, height, width, channels in zip(lengths, *sides, strict=True):
         if min(height, width, channels) < 1:
             raise DataError(
-                f"A record in {sample.origin} gives its picture a size of {height}×{width}×{channels}. "
+                f"A record in {sample.origin} gives its image a size of {height}×{width}×{channels}. "
                 "Write the records again, or name other keys for the size with key=."
             )
         needed = height * width * channels * np.dtype(dtype).itemsize

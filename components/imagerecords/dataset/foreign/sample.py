@@ -81,7 +81,7 @@ def hints_from_flags(given: Mapping[str, Any]) -> Hints:
 
 _FILES = 8
 _RECORDS = 64
-# Such keys hold a value for each box within the picture.
+# Such keys hold a value for each box within the image.
 DETECTION_PREFIXES = ("image/object/", "objects/")
 
 Item = TypeVar("Item")

@@ -45,9 +45,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         syntax = file.file_meta.get("TransferSyntaxUID") or _syntax_of(*file.original_encoding)
         frames = int(file.get("NumberOfFrames") or 1)
     if not has_pixels:
-        detail = (
-            "it holds no picture, as a report or a plan does, or is cut short; leave it out with --exclude"
-        )
+        detail = "it holds no image, as a report or a plan does, or is cut short; leave it out with --exclude"
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     frame = frame_index(frames, options)
     with codec("dicom"):

@@ -127,7 +127,7 @@ def _read_leniently(data: bytes, header: Header, options: ImageOptions, *, repai
     with codec("jpeg"):
         values, again = (imagecodecs.jpeg8_decode(body + ending + END) for ending in endings)
     if not np.array_equal(values, again):
-        raise damaged("jpeg", "it ends before the picture does")
+        raise damaged("jpeg", "it ends before the image does")
     pixels, scale = scaled(np.atleast_3d(values), header.bits, options)
     return _decoded(pixels, header, 1, noted(Note.REPAIRED, repaired or not has_end))._replace(scale=scale)
 

@@ -17,7 +17,7 @@ _SEQUENTIAL, _PROGRESSIVE, _LOSSLESS = (0xC0, 0xC1, 0xC9), (0xC2, 0xCA), (0xC3, 
 _WHOLE_SPECTRUM = b"\0\x3f\0"
 _ICC_MARK = b"ICC_PROFILE\0"
 _MARKER = re.compile(rb"\xff[^\0\x01\xd0-\xd8\xff]")
-# Real files have a dozen. Each costs a pass over the whole picture.
+# Real files have a dozen. Each costs a pass over the whole image.
 _MOST_SCANS = 500
 
 
@@ -73,7 +73,7 @@ def read_header(data: bytes) -> Header:
             if header.frame in _SEQUENTIAL and data[end - 3 : end] != _WHOLE_SPECTRUM:
                 header.repairs.append((end - 3, end, _WHOLE_SPECTRUM))
             return header
-    raise damaged("jpeg", "it ends before the picture starts")
+    raise damaged("jpeg", "it ends before the image starts")
 
 
 def edited(data: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:

@@ -24,7 +24,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         raise damaged("ppm", f"its header gives {white} as white")
     count, dtype = height * width * (1 if kind == 5 else 3), np.dtype("u1" if white < 256 else ">u2")
     if len(data) - header.end() < count * dtype.itemsize:
-        raise damaged("ppm", "it ends before the picture does")
+        raise damaged("ppm", "it ends before the image does")
     values = np.frombuffer(data, dtype, count, header.end()).reshape(height, width, -1)
     if options.takes_values:
         return DecodedImage(values.astype(dtype.newbyteorder("=")), "ppm", height, width)

@@ -57,7 +57,7 @@ def bands_last(values: Pixels) -> Pixels:
     if first == middle or (middle != last and last < min(first, middle)):
         return values
     if middle == last and last <= 4 < first:
-        return values  # It is a narrow picture, and no stack of tiny ones.
+        return values  # It is a narrow image, and no stack of tiny ones.
     if middle == last or first < min(middle, last):
         return np.moveaxis(values, 0, 2)
     detail = f"its shape, {values.shape}, does not show which side is the bands; save it with them last"

@@ -23,7 +23,7 @@ from imagerecords.options.image import ImageOptions
 
 GAMMA_TOLERANCE = 0.05
 
-# Of each pass of an interlaced picture: its first column and row, and its steps across and down.
+# Of each pass of an interlaced image: its first column and row, and its steps across and down.
 _PASSES = ((0, 0, 8, 8), (4, 0, 8, 8), (0, 4, 4, 8), (2, 0, 4, 4), (0, 2, 2, 4), (1, 0, 2, 2), (0, 1, 1, 2))
 _LAST_FILTER = 4
 _SURPLUS_BYTES = 1 << 20

@@ -39,7 +39,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         needs_all = options.keeps_values or options.bands or options.frame not in (None, 1)
         first_pages: list[Any] = list(islice(file.pages, _MOST_PAGES if needs_all else 4))
     if not first_pages:
-        raise damaged("tiff", "it holds no picture, or is cut off")
+        raise damaged("tiff", "it holds no image, or is cut off")
     with codec("tiff"):
         pages = tiff_pages.without_previews(first_pages)
         colours = tiff_pages.colours_of(file, pages)
@@ -71,7 +71,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     wants_bands = bool(options.keeps_values or options.bands) and page.photometric in tiff_bands.PHOTOMETRICS
     _check_kind(page, bands, array_shape, raw=_DNG_VERSION in file.pages.first.tags, any_bands=wants_bands)
     if len(parts) < parts_due or any(start + length > len(data) for start, length in parts):
-        raise damaged("tiff", "it ends before the picture does")
+        raise damaged("tiff", "it ends before the image does")
     lossy, first_frame = page.compression in _JPEG, noted(Note.FIRST_FRAME, frames > 1)
     if not _tifffile_gives_colours(page):
         from imagerecords.images.decoders import pillow
@@ -109,7 +109,7 @@ def _check_kind(page: Any, bands: int, array_shape: tuple[int, ...], *, raw: boo
     if raw or page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         problem = "it is a camera's raw file; export it as PNG or JPEG"
     elif bands > most and not any_bands:
-        problem = f"it has {bands} bands, and a picture has at most 4; give --values stored, or --bands"
+        problem = f"it has {bands} bands, and an image has at most 4; give --values stored, or --bands"
     elif by_rows and not any_bands:
         problem = (
             f"it holds an array of {bands} bands, with a page for each row; give --values stored, or --bands"

@@ -1,1 +1,1 @@
-"""Boxes and masks, from where a tool drew them to where they lie on the stored picture."""
+"""Boxes and masks, from where a tool drew them to where they lie on the stored image."""

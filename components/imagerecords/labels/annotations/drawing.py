@@ -75,7 +75,7 @@ class Drawing:
         return Drawn([masks.encode(ids)], pixels.tolist(), strays)
 
     def _bitmap(self, parts: Sequence[Region], file: MaskFile | None) -> Pixels:
-        """Returns the union of the regions, as 0s and 1s on the stored picture."""
+        """Returns the union of the regions, as 0s and 1s on the stored image."""
         geometry = self.frame.geometry
 
         def one(region: Region) -> Pixels:

@@ -37,7 +37,7 @@ class Runs(msgspec.Struct, frozen=True, tag=True):
     size: Size
     counts: bytes
     corner: tuple[int, int] | None = None
-    """Its top and left in the picture. Without one, it covers the picture."""
+    """Its top and left in the image. Without one, it covers the image."""
 
 
 class InMask(msgspec.Struct, frozen=True, tag=True):
@@ -63,11 +63,11 @@ class Annotation(msgspec.Struct, gc=False):
     objects: list[Object]
     """From back to front."""
     size: Size | None = None
-    """The picture's, as the annotation states it."""
+    """The image's, as the annotation states it."""
     in_fractions: bool = False
     mask: File | None = None
     is_on_stored: bool = False
-    """Whether it is known to lie on the picture before any EXIF turn, as TensorFlow decodes that."""
+    """Whether it is known to lie on the image before any EXIF turn, as TensorFlow decodes that."""
 
 
 def number(value: Any, what: str) -> float:
@@ -124,7 +124,7 @@ def ellipse(centre: Point, radii: Point) -> list[Point]:
 
 
 def rotated(points: Sequence[Point], degrees: float, about: Point) -> list[Point]:
-    """Turns points clockwise, as the picture is seen."""
+    """Turns points clockwise, as the image is seen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     offsets = ((x - about[0], y - about[1]) for x, y in points)
     return [(about[0] + x * cos - y * sin, about[1] + x * sin + y * cos) for x, y in offsets]

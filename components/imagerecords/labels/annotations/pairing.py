@@ -1,4 +1,4 @@
-"""Finds the picture that an annotation or a mask belongs to."""
+"""Finds the image that an annotation or a mask belongs to."""
 
 import functools
 import os
@@ -21,7 +21,7 @@ class Pairing(NamedTuple):
     images: Sequence[int]
     """Several if they fit equally well."""
     closeness: tuple[int, ...] = ()
-    """Of two annotations that name one picture, the closer is its own."""
+    """Of two annotations that name one image, the closer is its own."""
 
 
 NO_PICTURE = Pairing(())
@@ -32,7 +32,7 @@ class Pictures:
         self.paths, self._index = paths, index
 
     def named(self, name: str, file: File, *folders: str) -> Pairing:
-        """Finds the picture that a file names: in these folders, at its path, or else by its stem."""
+        """Finds the image that a file names: in these folders, at its path, or else by its stem."""
         for path in (*(f"{folder}/{name}" for folder in folders), name):
             if (match := self._index.find(path, file.folder)) and (
                 found := self._nearest(match.images, file)
@@ -44,16 +44,16 @@ class Pictures:
         return self._nearest(self._by_stem.get(stem.casefold().strip(), ()), file)
 
     def of_file(self, file: File, stated: str = "") -> Pairing:
-        """Finds the picture of a file that is about one. Its own name wins, since copies keep the other."""
+        """Finds the image of a file that is about one. Its own name wins, since copies keep the other."""
         own = self.of_stem(file.stem, file)
-        if not own.images:  # Some tools add their suffix to the picture's.
+        if not own.images:  # Some tools add their suffix to the image's.
             own = self.of_stem(without_suffix(file.stem), file) if "." in file.stem else own
             own = Pairing([i for i in own.images if self.paths[i].endswith(file.stem)], own.closeness)
         named = self.named(stated, file) if stated and len(own.images) != 1 else NO_PICTURE
         return named._replace(closeness=(*named.closeness, -1)) if len(named.images) == 1 else own
 
     def of_mask(self, file: File) -> Pairing:
-        """Finds the picture of a mask, whose name may have a word or two more."""
+        """Finds the image of a mask, whose name may have a word or two more."""
         for distance, stem in enumerate(_shorter_stems(file.stem)):
             for stems in (self._by_stem, self._by_bare_stem):
                 if (found := self._nearest(stems.get(stem.casefold(), ()), file)).images:
@@ -70,7 +70,7 @@ class Pictures:
         for image in images:
             folder = _folder(self.paths[image])
             split = split_of_folder(folder)
-            # A picture that is missing from one split may have a namesake in another.
+            # An image that is missing from one split may have a namesake in another.
             if not split or split_of_folder(home) in (None, split):
                 scores.setdefault((int(split == own_split), *_closeness(home, folder)), []).append(image)
         return Pairing(scores[max(scores)], max(scores)[1:]) if scores else NO_PICTURE
@@ -113,7 +113,7 @@ def shared_levels(folder: str, other: str) -> int:
 
 @functools.lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
-    """Returns a folder's levels, without those that say only whether it holds pictures or annotations."""
+    """Returns a folder's levels, without those that say only whether it holds images or annotations."""
     levels = (_split_of_level(level) or level.casefold() for level in folder.split("/") if _telling(level))
     return tuple(levels)
 

@@ -1,4 +1,4 @@
-"""Moves each object from where it was drawn to where it lies on the stored picture, and notes its flaws."""
+"""Moves each object from where it was drawn to where it lies on the stored image, and notes its flaws."""
 
 from collections.abc import Collection, Mapping
 from enum import Enum
@@ -30,7 +30,7 @@ class Flaw(str, Enum):
 
 
 class Frame(NamedTuple):
-    """The picture as an annotation saw it."""
+    """The image as an annotation saw it."""
 
     geometry: Geometry
     scale: Point
@@ -41,7 +41,7 @@ class Frame(NamedTuple):
 class Placed(NamedTuple):
     drawn: Object
     box: Box
-    """In fractions of the stored picture."""
+    """In fractions of the stored image."""
     area: float
 
 
@@ -66,7 +66,7 @@ def frames(
         if Flaw.WRONG_SIZE in frame.flaws and not annotations[image].in_fractions
         if (size := annotations[image].size) and has_shape(size, frame.geometry.source)
     }
-    # The pictures were shrunk after they were annotated, if the boxes fit only the size that is stated.
+    # The images were shrunk after they were annotated, if the boxes fit only the size that is stated.
     if all(_fits(annotations[image].objects, size) for image, size in resized.items()) and not all(
         _fits(annotations[image].objects, found[image].geometry.source) for image in resized
     ):
@@ -109,7 +109,7 @@ def _suits(annotation: Annotation, mask_size: Size | None, size: Size) -> bool:
 
 
 def covering_sizes(annotation: Annotation, mask_size: Size | None) -> set[Size]:
-    """Returns the sizes of the bitmaps that are meant to cover the whole picture."""
+    """Returns the sizes of the bitmaps that are meant to cover the whole image."""
     regions = (region for each in annotation.objects for region in each.regions)
     sizes = {each.size for each in regions if isinstance(each, Runs) and each.corner is None}
     return sizes | {mask_size} if mask_size else sizes

@@ -12,7 +12,7 @@ from imagerecords.images.types import Pixels
 from imagerecords.labels.annotations.files import Broken
 from imagerecords.labels.annotations.model import Object, Point, Polygon, Region, Runs
 
-# pycocotools needs memory for the length of each edge, so corners are kept within this many pictures.
+# pycocotools needs memory for the length of each edge, so corners are kept within this many images.
 _FARTHEST = 8
 
 
@@ -67,7 +67,7 @@ def painted(name: str, bitmap: Pixels, corner: tuple[int, int] | None = None) ->
 
 
 def bitmap(region: Region, size: Size, scale: Point) -> Pixels:
-    """Returns 0s and 1s that cover a picture of this size. `scale` takes x and y to its pixels."""
+    """Returns 0s and 1s that cover an image of this size. `scale` takes x and y to its pixels."""
     if isinstance(region, Polygon):
         corners = region.points * scale
         corners = corners.clip(-_FARTHEST * max(size), _FARTHEST * max(size))

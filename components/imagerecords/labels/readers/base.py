@@ -65,7 +65,7 @@ class Listing:
 
     @property
     def for_tables(self) -> "Listing":
-        """Returns the listing without the options for columns that came with the pictures."""
+        """Returns the listing without the options for columns that came with the images."""
         if not self.unpacked or self.options.labels.labels:
             return self
         options = self.options.without_columns(self.options.carried_columns)

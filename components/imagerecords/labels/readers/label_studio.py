@@ -229,7 +229,7 @@ def _other_cell(value: Any) -> Cell:
 
 
 def file_name(address: str) -> str:
-    """Returns the name that a picture had before it was uploaded."""
+    """Returns the name that an image had before it was uploaded."""
     return _UPLOAD_PREFIX.sub("", unquote(address).rpartition("/")[2])
 
 

@@ -1,4 +1,4 @@
-"""The splits, labels, groups and annotations that came in the same rows or records as the pictures."""
+"""The splits, labels, groups and annotations that came in the same rows or records as the images."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -171,7 +171,7 @@ class PackedMasks(PackedObjects, MaskFiles):
 
 
 def packed_annotations(listing: Listing) -> AnnotationReader | None:
-    """Returns the reader of the boxes or masks that came with the pictures, if those are wanted."""
+    """Returns the reader of the boxes or masks that came with the images, if those are wanted."""
     held = LABEL_TYPES.get(listing.unpacked.pack.task or "") if listing.unpacked else None
     if not (
         held

@@ -14,7 +14,7 @@ from imagerecords.labels.tables.table import COUNTER_HEADING, FILE_HEADING, ID_H
 
 Find = Callable[[str], Match | None]
 
-# Files that images are exported from, and what cameras call a picture.
+# Files that images are exported from, and what cameras call an image.
 _OTHER_NAME = re.compile(
     r".+\.(dcm|dicom|nii|nii\.gz|npy|svs|ndpi|raw|cr2|nef|arw|dng|psd|svg|pdf)"
     r"|(.*[/\\])?(img|image|dsc[fn]?|pic|photo|frame)[ _-]?\d+",

@@ -31,7 +31,7 @@ NOTE_HEADING = _heading(
     r"|copyright|credit|attribution|author|artist|creator|photographer|owner|source|url|link|date|time"
     r"|timestamp|width|height|size|hash|md5|sha\d*|seed)s?([\s_.-].*|\d+)?|id"
 )
-"""Says something about a picture other than its class."""
+"""Says something about an image other than its class."""
 QUALIFIER_HEADING = _heading(
     r"(.*[\s_.-])?(is~)?(confidence|conf|score|probability|prob|likelihood|certainty|uncertain|unsure|verified"
     r"|correct|present|presence|absent|negative|rejected|approved|cancell?ed|ignored?)"

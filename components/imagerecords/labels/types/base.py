@@ -53,7 +53,7 @@ class LabelType(ABC):
     takes_several: ClassVar[bool] = False
     """Whether an image may count for any number of classes, none included."""
     is_drawn: ClassVar[bool] = False
-    """Whether it lies on the picture, and so moves with it."""
+    """Whether it lies on the image, and so moves with it."""
     has_boxes: ClassVar[bool] = False
     mask_feature: ClassVar[Feature | None] = None
     unit: ClassVar[str] = "image"

@@ -1,4 +1,4 @@
-"""Labels that lie on the picture: boxes, boxes with a mask each, and a class for each pixel."""
+"""Labels that lie on the image: boxes, boxes with a mask each, and a class for each pixel."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -17,7 +17,7 @@ from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION
 
 
 class _Drawn(Classes):
-    """Its columns are filled once the pictures are inspected, since only then is it known where they lie."""
+    """Its columns are filled once the images are inspected, since only then is it known where they lie."""
 
     is_drawn = True
 

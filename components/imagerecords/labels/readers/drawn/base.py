@@ -27,7 +27,7 @@ class Reading:
     annotations: dict[int, Annotation] = field(default_factory=dict)
     verdicts: dict[int, Verdict] = field(default_factory=dict)
     strays: dict[str, Verdict] = field(default_factory=dict)
-    """Annotations that are broken or have no picture, by the place at which they stand."""
+    """Annotations that are broken or have no image, by the place at which they stand."""
     used: dict[str, None] = field(default_factory=dict)
     classes: dict[str, None] = field(default_factory=dict)
     """In the order of their ids, where the tool gives ids."""
@@ -52,7 +52,7 @@ class Reading:
         paths = self.pool.listing.paths
         if len(pairing.images) > 1:
             fitting = some([paths[image] for image in pairing.images], 3)
-            self.strays[place] = Verdict(Reason.BAD_ANNOTATION, f"it fits several pictures: {fitting}")
+            self.strays[place] = Verdict(Reason.BAD_ANNOTATION, f"it fits several images: {fitting}")
             return None
         if pairing.images:
             image = pairing.images[0]
@@ -69,7 +69,7 @@ class Reading:
 
     def _lacks_picture(self, place: str, name: str) -> None:
         if not self.pool.is_left_out(name):
-            self.strays[place] = Verdict(Reason.NO_PICTURE, f"its picture {name!r} is not there")
+            self.strays[place] = Verdict(Reason.NO_PICTURE, f"its image {name!r} is not there")
 
     def add(self, image: int, annotation: Annotation, place: str) -> None:
         if self.annotations.setdefault(image, annotation) != annotation:
@@ -122,7 +122,7 @@ class AnnotationReader(LabelReader):
         return False
 
     def embedded_pictures(self) -> Sequence[File]:
-        """Returns those of its files that hold the only copy of their picture."""
+        """Returns those of its files that hold the only copy of their image."""
         return ()
 
     def origin(self) -> str:

@@ -176,7 +176,7 @@ def _objects(
                 not any(row[edge] for edge in EDGES)
                 or model.number(row.get("confidence") or 1, "confidence") == 0
             ):
-                continue  # The row says that the picture has no such object.
+                continue  # The row says that the image has no such object.
             name = model.class_name(row.get("class", "object"))
             left, top, right, bottom = (model.number(row[edge], edge) for edge in EDGES)
             flags = {flag: model.is_set(row.get(flag)) for flag in ("is_crowd", "difficult")}

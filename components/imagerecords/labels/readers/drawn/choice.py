@@ -73,7 +73,7 @@ def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
     for kind, files in claims.items():
         if options.mask_values and kind is not MaskFiles:
             raise UsageError(
-                f"--mask-values is for mask pictures, and the annotations are {kind.tool}. Leave it out."
+                f"--mask-values is for mask images, and the annotations are {kind.tool}. Leave it out."
             )
         label_type = asked or LABEL_TYPES[SEGMENTATION if kind is MaskFiles else DETECTION]
         pool = _with_roles(replace(listing, asked=label_type), masks, [])
@@ -135,7 +135,7 @@ def _has_tables_of_classes(pool: Pool) -> bool:
 
 
 def _with_roles(listing: Listing, masks: list[File], pictures: list[File]) -> Pool:
-    """Returns the pool of a listing in which these files are masks, and those are pictures."""
+    """Returns the pool of a listing in which these files are masks, and those are images."""
     inventory, by_path = listing.inventory, attrgetter("path")
     moved = {file.entry.path for file in (*masks, *pictures)}
     images = [entry for entry in inventory.images if entry.path not in moved]
@@ -156,7 +156,7 @@ def _nothing_found(pool: Pool, *, has_masks: bool) -> str:
     where = some(pool.by_option) if pool.by_option else listing.source
     if has_masks:
         return (
-            f"{listing.source} has mask pictures, whose values are read only as classes, and no objects in a "
+            f"{listing.source} has mask images, whose values are read only as classes, and no objects in a "
             "format that is read. Give --task segmentation."
         )
     what = (

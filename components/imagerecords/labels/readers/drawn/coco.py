@@ -72,7 +72,7 @@ class Coco(AnnotationReader):
     def claim(cls, pool: Pool) -> list[File]:
         files = pool.candidates(".json")
         files = list(filter(_is_coco, files)) if any(map(_is_coco, sample(files))) else []
-        # COCO itself has captions and keypoints for the same pictures, beside its instances.
+        # COCO itself has captions and keypoints for the same images, beside its instances.
         instances = [file for file in files if file.stem.startswith("instances")]
         others = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
         return [file for file in files if not (instances and file.stem.startswith(others))]
@@ -95,22 +95,22 @@ class Coco(AnnotationReader):
             )
         if len(elsewhere) + len(shapeless) == len(files):
             raise DataError(
-                f"None of the pictures that {some(elsewhere)} lists is in {self.pool.listing.source}. Give "
+                f"None of the images that {some(elsewhere)} lists is in {self.pool.listing.source}. Give "
                 "as IMAGES the folder that holds them."
             )
-        for names, why in ((elsewhere, "none of its pictures is here"), (shapeless, "it has no boxes")):
+        for names, why in ((elsewhere, "none of its images is here"), (shapeless, "it has no boxes")):
             reading.warnings += [f"{name} was passed over, as {why}." for name in names]
         clashes = [
             each.detail for each in reading.verdicts.values() if each.reason is Reason.CONFLICTING_ROWS
         ]
         if clashes and files[1:] and not self.pool.given:
             raise DataError(
-                f"Several files annotate the same {count(len(clashes), 'picture')}. Of one, {clashes[0]}. "
+                f"Several files annotate the same {count(len(clashes), 'image')}. Of one, {clashes[0]}. "
                 "Give those that are wanted with --labels."
             )
 
     def _read(self, coco: _Coco, file: File, reading: Reading) -> bool:
-        """Returns whether any of its pictures is here."""
+        """Returns whether any of its images is here."""
         folder = re.sub(r"^(instances?|annotations?)[_-]", "", file.stem)
         names = [clean(str(each.file_name or each.coco_url or "")) for each in coco.images]
         pairings = [self.pictures.named(name, file, folder) for name in names]

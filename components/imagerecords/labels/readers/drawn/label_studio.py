@@ -69,8 +69,8 @@ class LabelStudioRegions(AnnotationReader):
                     continue  # Nobody has annotated it.
                 if isinstance(row.get(heading), list):
                     raise DataError(
-                        f"A task in {file.name} has a list of pictures, in {heading!r}, which is not read. "
-                        "Label with one picture to a task."
+                        f"A task in {file.name} has a list of images, in {heading!r}, which is not read. "
+                        "Label with one image to a task."
                     )
                 if not listing.options.labels.path_column:
                     self._refuse_several_pictures(row, resolve, file)
@@ -92,7 +92,7 @@ class LabelStudioRegions(AnnotationReader):
         }
         if len(fields) > 1:
             raise DataError(
-                f"A task in {file.name} has several pictures, in {some(list(fields.values()))}. Convert one "
+                f"A task in {file.name} has several images, in {some(list(fields.values()))}. Convert one "
                 "at a time, with --task, its field as --path-column, and its controls as --label-column."
             )
 
@@ -171,13 +171,13 @@ def _object(name: str, region: Row) -> Object:
 
 
 def _turned(points: list[Point], degrees: float, about: Point, aspect: float) -> list[Point]:
-    """Turns points that are fractions of the picture. An angle holds only where x and y have one unit."""
+    """Turns points that are fractions of the image. An angle holds only where x and y have one unit."""
     turned = model.rotated([(x * aspect, y) for x, y in points], degrees, (about[0] * aspect, about[1]))
     return [(x / aspect, y) for x, y in turned]
 
 
 def _brush(rle: Any, height: int, width: int) -> Pixels:
-    """Unpacks Label Studio's own run-length encoding of an RGBA picture, whose alpha is the mask."""
+    """Unpacks Label Studio's own run-length encoding of an RGBA image, whose alpha is the mask."""
     try:
         bits, place = "".join(f"{byte:08b}" for byte in bytes(map(int, rle))), 0
 

@@ -1,4 +1,4 @@
-"""LabelMe: a JSON file for each picture, which may hold a copy of it."""
+"""LabelMe: a JSON file for each image, which may hold a copy of it."""
 
 import base64
 import math

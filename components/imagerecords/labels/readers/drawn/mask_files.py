@@ -1,4 +1,4 @@
-"""Mask pictures: which files they are, which picture each belongs to, and any table of their colours."""
+"""Mask images: which files they are, which image each belongs to, and any table of their colours."""
 
 import re
 from collections.abc import Iterator
@@ -31,11 +31,11 @@ _LINES = (
 
 
 def find_masks(pool: Pool) -> tuple[list[File], list[File]]:
-    """Returns the masks of classes, and all the pictures below IMAGES that are masks of some kind."""
+    """Returns the masks of classes, and all the images below IMAGES that are masks of some kind."""
     listing = pool.listing
     files = [File.of(listing.source, entry) for entry in listing.inventory.images]
     chosen = [file for file in pool.given if file.suffix[1:] in formats.SUFFIXES]
-    # A folder of --labels may hold the pictures too, beside their XML or their masks.
+    # A folder of --labels may hold the images too, beside their XML or their masks.
     chosen = chosen if len(set(files) - set(chosen)) and not _has_annotations(pool) else []
     if globs := listing.options.labels.masks:
         exclusion = Exclusion(globs)
@@ -44,7 +44,7 @@ def find_masks(pool: Pool) -> tuple[list[File], list[File]]:
         ]
         if exclusion.unmatched:
             raise UsageError(
-                f"--masks {exclusion.unmatched[0]} matches no picture. It is a glob, as --exclude takes."
+                f"--masks {exclusion.unmatched[0]} matches no image. It is a glob, as --exclude takes."
             )
     taken = set(chosen)
     by_layout = _by_layout([file for file in files if file not in taken], pool)
@@ -63,7 +63,7 @@ def _levels(path: str) -> Iterator[str]:
 
 
 def _by_layout(files: list[File], pool: Pool) -> list[File]:
-    """Returns the pictures whose names say that they are masks, or else each PNG that has a namesake."""
+    """Returns the images whose names say that they are masks, or else each PNG that has a namesake."""
     folders = {file.folder: file.path.split("/")[:-1] for file in files}
     of_masks = {folder for folder, levels in folders.items() if any(map(_FOLDER.fullmatch, levels))}
     named = [file for file in files if file.folder in of_masks or MASK_AFFIX.search(file.stem)]

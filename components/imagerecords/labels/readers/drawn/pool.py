@@ -30,7 +30,7 @@ class Pool:
 
     @cached_property
     def around(self) -> list[File]:
-        """Returns the files below IMAGES that are no pictures."""
+        """Returns the files below IMAGES that are no images."""
         return [File.of(self.listing.source, entry) for entry in _plain(self.listing.inventory.others)]
 
     @cached_property
@@ -56,7 +56,7 @@ class Pool:
         return contents(files, self.listing.options.labels.text_encoding)
 
     def is_left_out(self, name: str) -> bool:
-        """Tells whether a picture of this stem is there, but is excluded or in a format that is not read."""
+        """Tells whether an image of this stem is there, but is excluded or in a format that is not read."""
         name = name.replace("\\", "/").rpartition("/")[2].casefold()
         return not self._stems_left_out.isdisjoint((name, without_suffix(name)))
 

@@ -1,4 +1,4 @@
-"""Pascal VOC: an XML file for each picture, and the lists in ImageSets."""
+"""Pascal VOC: an XML file for each image, and the lists in ImageSets."""
 
 import re
 from xml.etree.ElementTree import Element
@@ -50,7 +50,7 @@ class Voc(AnnotationReader):
         read_image_sets(reading, "Segmentation" if masks else "Main")
 
     def _object_masks(self) -> dict[int, File]:
-        """Returns the files in which the nth object of each picture has the value n, if masks are wanted."""
+        """Returns the files in which the nth object of each image has the value n, if masks are wanted."""
         listing = self.pool.listing
         if not (listing.asked and listing.asked.mask_feature and listing.asked.has_boxes):
             return {}

@@ -1,4 +1,4 @@
-"""YOLO, as darknet and Ultralytics have it: a text file for each picture, and one that names the classes."""
+"""YOLO, as darknet and Ultralytics have it: a text file for each image, and one that names the classes."""
 
 import posixpath
 import re
@@ -21,7 +21,7 @@ _ROW = re.compile(r"^\ufeff?[ \t]*\d+(\.0*)?([ \t,]+-?[\d.,]+(e-?\d+)?){4}", re.
 _NAME_FILES = re.compile(r"(?i).*\.names|_?(classes|labels|darknet)\.(txt|labels)")
 _DESCRIPTION = re.compile(r"""(^|[\r\n])["']?(names|nc)["']?\s*:""")
 _MOST_CLASSES = 100_000
-# A corner may stick out of the picture, but not by a whole picture.
+# A corner may stick out of the image, but not by a whole image.
 _LOWEST, _HIGHEST = -1, 2
 
 
@@ -113,7 +113,7 @@ class Yolo(AnnotationReader):
                 reading.join_split(split, images)
 
     def _below(self, place: str, file: File) -> list[int]:
-        """Returns the pictures in a folder. Its path is often from another machine, so its end must do."""
+        """Returns the images in a folder. Its path is often from another machine, so its end must do."""
         levels = [level for level in place.replace("\\", "/").split("/") if level not in ("", ".", "..")]
         for start in range(len(levels)):
             if split_of_folder("/".join(levels[start:])) != split_of_folder("/".join(levels)):
@@ -232,7 +232,7 @@ def _object(text: str, description: _Description | None, reading: Reading) -> Ob
     if len(values) < 4 or len(values) % 2:
         raise Broken(f"it has {len(cells)} values, where a box has 5, and a polygon 7, 9 or more")
     if not _LOWEST <= min(values) <= max(values) <= _HIGHEST:
-        raise Broken("its values are not fractions of the picture, from 0 to 1")
+        raise Broken("its values are not fractions of the image, from 0 to 1")
     if len(values) > 4:
         return model.outlined(name, list(zip(values[::2], values[1::2], strict=True)))
     x, y, width, height = values
