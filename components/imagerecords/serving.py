@@ -150,4 +150,9 @@ def image_options(options: Mapping[str, Any]) -> ImageOptions:
 def options_file(options: ImageOptions, class_names: list[str], task: str, image: ImageInfo) -> str:
     """Returns the text of OPTIONS_FILE."""
     kind = (image.channels, image.dtype) if options.keeps_values else None
-    return json.dumps(asdict(_OptionsFile(class_names, to_mapping(options), task, kind)), indent=2) + "\n"
+    return (
+        json.dumps(
+            asdict(_OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind)), indent=2
+        )
+        + "\n"
+    )

@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import imagerecords
 from helpers import difference, lay
 from imagerecords.cli import main
+from imagerecords.dataset.manifest import EARLY_DEFAULTS
 
 FOLDER = Path(__file__).parent / "format-1"
 DIGEST = "3892cc31a32c38c25ccf73805f6d7ad7010b0cabaf5f56ab7f61c522b0a88837"
@@ -104,6 +105,9 @@ def test_every_command_opens_it(name, tmp_path):
     assert checked["dataset"] == stored | {
         "image": stored["image"] | {"alpha": False, "bands": None},
         "splits": splits,
+        "split_rule": None,
+        "summary": stored["summary"] | {"grouped": []},
+        "options": EARLY_DEFAULTS | stored["options"],
     }
     assert checked["findings"]["rejected"]["cases"] == [["4.jpg"]]
     command("export", dataset, "--to", "tfds")

@@ -1,6 +1,5 @@
 """Datasets as format 2 was first written. Every release must open them whole, so never write them anew."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -11,8 +10,6 @@ from click.testing import CliRunner
 
 import imagerecords
 from imagerecords.cli import main
-from imagerecords.dataset.features import STANDARD, Feature
-from imagerecords.dataset.manifest import format_needed
 
 FOLDER = Path(__file__).parent / "format-2"
 DIGESTS = {
@@ -89,29 +86,3 @@ def test_bands_come_back_at_any_size(size):
         found = {list(TILES)[int(label)]: image for image, label in read(dataset, "train", size=size)}
         for name, bands in TILES.items():
             np.testing.assert_array_equal(found[name], np.full((*size, 4), bands))
-
-
-@pytest.mark.parametrize(
-    ("channels", "dtype", "options", "version"),
-    [
-        (4, "uint8", {}, 2),
-        (2, "float32", {"value_range": (0, 1)}, 2),
-        (4, "float32", {}, 1),
-        (4, "uint8", {"channels": 4}, 1),
-        (3, "uint8", {}, 1),
-        (5, "uint8", {}, 1),
-    ],
-)
-def test_arrays_are_format_2_only_where_a_band_would_pass_for_alpha(
-    tmp_path, channels, dtype, options, version
-):
-    imagerecords.write_arrays(np.ones((1, 6, 8, channels), dtype), [0], tmp_path, split="train=1", **options)
-    assert json.loads((tmp_path / "dataset.json").read_text())["format_version"] == version
-
-
-@pytest.mark.parametrize(
-    ("role", "length", "version"), [("meta/a", None, 2), ("meta/a", 1, 1), ("label", None, 1)]
-)
-def test_a_kept_list_needs_format_2_and_a_list_of_labels_does_not(role, length, version):
-    image = imagerecords.info(FOLDER.with_name("format-1") / "png-multilabel").image
-    assert format_needed(image, STANDARD | {role: Feature("key", "int64", length)}) == version

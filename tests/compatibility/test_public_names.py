@@ -82,5 +82,7 @@ def surface(folder):
 
 def test_the_public_names_and_flags_are_the_pinned_ones(tmp_path):
     pinned, found = set(PINNED.read_text().splitlines()), surface(tmp_path)
-    assert sorted(pinned - found) == [], "Programs rely on these."
-    assert sorted(found - pinned) == [], f"If these are to be kept for good, add them to {PINNED.name}."
+    assert sorted(pinned - found) == [], (
+        "Programs rely on these. If users gain by the break, say how to upgrade in CHANGELOG.md."
+    )
+    assert sorted(found - pinned) == [], f"If these are meant to be public, add them to {PINNED.name}."

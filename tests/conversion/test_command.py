@@ -46,7 +46,7 @@ def test_flags_win_over_the_config(images, tmp_path):
     done = cli(
         "convert", images, tmp_path / "out", "--config", tmp_path / "c.yaml", "--split-seed", 5, "--json"
     )
-    assert json.loads(done.stdout)["options"] == {
+    assert json.loads(done.stdout)["options"] == Options().shaping_the_data(with_defaults=True) | {
         "seed": 10,
         "split_seed": 5,
         "split": {"train": "3", "eval": "1"},

@@ -14,6 +14,8 @@ from PIL import Image
 
 import imagerecords
 from helpers import catalog, examples, lay, photo, shard_bytes, written
+from imagerecords.options import Options
+from imagerecords.options.splits import SplitOptions
 
 PETS = [f"{name}/{i}.jpg" for name in ("cat", "dog") for i in range(30)]
 
@@ -92,10 +94,11 @@ def test_the_manifest_describes_the_dataset(pets, tmp_path):
     assert imagerecords.info(tmp_path) == returned
     stored = json.loads((tmp_path / "dataset.json").read_text())
     assert (stored["format_version"], stored["class_names"], stored["options"]) == (
-        1,
+        2,
         ["cat", "dog"],
-        {"seed": 3},
+        Options(splits=SplitOptions(seed=3)).shaping_the_data(with_defaults=True),
     )
+    assert (stored["options"]["seed"], stored["options"]["channels"]) == (3, 3)
     for name, split in returned.splits.items():
         labels = [record["image/class/label"][0] for record in examples(tmp_path, name)]
         assert split.class_counts == np.bincount(labels).tolist()

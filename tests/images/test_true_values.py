@@ -102,7 +102,6 @@ def test_png_holds_them_too_and_no_band_is_alpha(tmp_path, bands, dtype):
     made = convert(tmp_path, {"a.npy": npy(values)}, values="stored", encoding="png")
     assert np.array_equal(read(made.out)["a.npy"], values)
     assert np.array_equal(imagerecords.records(made.out, "train")[0], values)
-    assert made.info.format_version == (1 if dtype == "uint8" and bands in (1, 3) else 2)
     for small in (
         read(made.out, size=(4, 4))["a.npy"],
         imagerecords.records(made.out, "train", size=(4, 4))[0],

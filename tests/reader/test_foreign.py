@@ -196,7 +196,7 @@ def test_our_own_unfinished_or_newer_dataset_does_not_pass_for_foreign(tmp_path)
     out = tmp_path / "out"
     imagerecords.convert(lay(tmp_path / "in", ["train/a/1.jpg", "train/b/2.jpg"]), out, workers=1)
     newer = shutil.copytree(out, tmp_path / "newer") / "dataset.json"
-    newer.write_text(newer.read_text().replace('"format_version": 1', '"format_version": 99'))
+    newer.write_text(newer.read_text().replace('"format_version": 2', '"format_version": 99'))
     assert sorted(labels_in(out / "Split-train/*")) == [0, 1]
     (out / "dataset.json").unlink()
     (out / ".imagerecords-work").mkdir()

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from numbers import Integral
 from typing import Any
@@ -11,14 +11,30 @@ import msgspec
 
 from imagerecords import wording
 from imagerecords.dataset import names
-from imagerecords.dataset.features import META_PREFIX, Count, Feature
+from imagerecords.dataset.features import Count, Feature
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.labels import ANNOTATION_TASKS, TASKS
 from imagerecords.storage import Location, PathLike
 
 FORMAT_VERSION = 2
-"""The newest format that this release reads."""
+"""The format that this release writes, and the newest that it reads."""
+EARLY_DEFAULTS = {
+    "backbone": "facebook/dinov2-small",
+    "channels": 3,
+    "compression": "none",
+    "dtype": "uint8",
+    "encoding": "original",
+    "filter": "bilinear",
+    "inspect": "decode",
+    "label_encoding": "index",
+    "layout": "auto",
+    "max_pixels": 256_000_000,
+    "resize": "stretch",
+    "seed": 0,
+    "split_seed": 0,
+}
+"""Releases up to 0.2 stored an option only if it differed from these. Any other was not set."""
 
 _SIGNATURE = re.compile(rb'"written_by"\s*:\s*"imagerecords ')
 
@@ -85,14 +101,6 @@ def _alpha_in_format_1(image: ImageInfo) -> bool:
     return image.channels in (2, 4) and image.value_range is not None
 
 
-def format_needed(image: ImageInfo, features: Mapping[str, Feature], task: str = "") -> int:
-    """Returns the oldest format whose readers get such a dataset right, so that most releases open it."""
-    keeps_lists = any(role.startswith(META_PREFIX) and each.length != 1 for role, each in features.items())
-    is_deep_png = image.encoding == "png" and image.dtype != "uint8"
-    has_plain_bands = image.alpha == _alpha_in_format_1(image)
-    return 2 if task in ANNOTATION_TASKS or keeps_lists or is_deep_png or not has_plain_bands else 1
-
-
 @dataclass(frozen=True, kw_only=True)
 class Summary:
     """How the conversion went."""
@@ -114,7 +122,7 @@ class Summary:
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetInfo:
-    format_version: Count = 1
+    format_version: Count = FORMAT_VERSION
     written_by: str
     task: str
     class_names: list[str]
@@ -243,9 +251,8 @@ def parse(data: bytes, origin: Location) -> DatasetInfo:
             f"{origin} is damaged, or was not written by imagerecords ({problem}). "
             "Restore it, or convert the images again into a new folder."
         ) from None
-    return replace(
-        dataset, splits={name: dataset.splits[name] for name in split_names.in_order(dataset.splits)}
-    )
+    splits = {name: dataset.splits[name] for name in split_names.in_order(dataset.splits)}
+    return replace(dataset, splits=splits, options=EARLY_DEFAULTS | dataset.options)
 
 
 @dataclass(frozen=True)

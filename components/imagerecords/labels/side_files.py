@@ -92,7 +92,7 @@ def stored_options(options: Options, inputs: Iterable[Location]) -> dict[str, An
             return list(map(shorten, value))
         return short_path(value, roots) if value in paths else value
 
-    return dict(shorten(options.shaping_the_data()))
+    return dict(shorten(options.shaping_the_data(with_defaults=True)))
 
 
 def reached_by(options: Options) -> list[str]:

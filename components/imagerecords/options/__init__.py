@@ -74,13 +74,15 @@ class Options:
             return self
         return replace(self, labels=replace(self.labels, classes=earlier, appends_classes=True))
 
-    def to_mapping(self) -> dict[str, Any]:
+    def to_mapping(self, *, with_defaults: bool = False) -> dict[str, Any]:
         """Returns the options that differ from their defaults, ready for JSON and for `from_mapping`."""
-        return {key: value for name in _GROUPS for key, value in to_mapping(getattr(self, name)).items()}
+        groups = (to_mapping(getattr(self, name), with_defaults=with_defaults) for name in _GROUPS)
+        return {key: value for group in groups for key, value in group.items()}
 
-    def shaping_the_data(self) -> dict[str, Any]:
+    def shaping_the_data(self, *, with_defaults: bool = False) -> dict[str, Any]:
         """Returns the part of `to_mapping` that can change a byte of the dataset."""
-        return {key: value for key, value in self.to_mapping().items() if key not in declared(RunOptions)}
+        given = self.to_mapping(with_defaults=with_defaults)
+        return {key: value for key, value in given.items() if key not in declared(RunOptions)}
 
 
 _GROUPS: dict[str, type] = {field.name: type(field.default) for field in fields(Options)}

@@ -75,10 +75,17 @@ def build_part(group: type[Group], given: Mapping[str, Any]) -> Group:
     return build(group, {name: given[name] for name in declared(group) if name in given})
 
 
-def to_mapping(group: Any) -> dict[str, Any]:
-    """Returns the values that differ from their defaults, in a form that JSON holds and `build` takes."""
+def to_mapping(group: Any, *, with_defaults: bool = False) -> dict[str, Any]:
+    """Returns the values that differ from their defaults, in a form that JSON holds and `build` takes.
+
+    What is stored needs `with_defaults`, which adds each default that sets a value, so that it may change.
+    """
     values = ((name, getattr(group, name), each.default) for name, each in declared(group).items())
-    return {name: _plain(value) for name, value, default in values if value != default}
+    return {
+        name: _plain(value)
+        for name, value, default in values
+        if value != default or (with_defaults and value not in (None, ()) and value is not False)
+    }
 
 
 def _plain(value: Any) -> Any:

@@ -183,10 +183,9 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
     if joined := [each.image.value_range for each in datasets_among(job.inputs) if each.image.holds_values]:
         known = list(filter(None, joined))
         needed = _union(known if known and _holds(_union(known), extremes) else [*known, needed])
+    options = job.options.to_mapping(with_defaults=True)
     for each in _earlier(job):
-        is_alike = all(
-            each.options.get(name) == job.options.to_mapping().get(name) for name in ("bands", "dtype")
-        )
+        is_alike = all(each.options.get(name) == options.get(name) for name in ("bands", "dtype"))
         if (old := each.image.value_range) and each.image.bands and is_alike:
             if _holds(old, extremes):
                 return tuple(old)

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, FoldInfo, ImageInfo, ShardInfo, SplitInfo, Summary
 from imagerecords.images.types import WARNINGS, Note, numbered_bands
 from imagerecords.labels.label_table import hashable
@@ -47,7 +47,6 @@ def describe(
     }
     image = image_info(table, job)
     info = DatasetInfo(
-        format_version=manifest.format_needed(image, plan.layout.features, labels.type.task),
         written_by=f"imagerecords {__version__}",
         task=labels.type.task,
         class_names=labels.class_names,
