@@ -1,7 +1,8 @@
-"""The folder on this machine for what need not travel to a store, or not twice."""
+"""The local folder for downloads and temporary work, and the keys that name what is cached."""
 
 import atexit
 import functools
+import hashlib
 import os
 import shutil
 import tempfile
@@ -11,6 +12,11 @@ from imagerecords.errors import UsageError
 from imagerecords.storage.location import Location
 
 VARIABLE = "IMAGERECORDS_LOCAL_DIR"
+
+
+def cache_key(*parts: object) -> str:
+    """Returns the SHA-256, in hex, of values whose `repr` is the same in every process."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def local_folder(purpose: str) -> Location:
