@@ -11,8 +11,8 @@ import pytest
 
 from imagerecords import DataError, UsageError
 from imagerecords.labels.readers.choice import EXPORTS
-from imagerecords.labels.readers.drawn.choice import READERS
-from imagerecords.labels.readers.drawn.mask_files import MaskFiles
+from imagerecords.labels.readers.shapes.choice import READERS
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles
 from imagerecords.options.labels import LABEL_FORMATS
 
 TRUTH = {"a.jpg": "oak", "b.jpg": "elm", "c.jpg": "oak"}

@@ -14,11 +14,11 @@ from imagerecords.labels.class_choice import ClassChoice, classes_in
 from imagerecords.labels.folder_names import splits_named
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.drawn.base import AnnotationReader
-from imagerecords.labels.readers.drawn.box_table import BoxTables
-from imagerecords.labels.readers.drawn.mask_files import MaskFiles
 from imagerecords.labels.readers.packed import PackedLabels
 from imagerecords.labels.readers.pattern import PathPattern
+from imagerecords.labels.readers.shapes.base import AnnotationReader
+from imagerecords.labels.readers.shapes.box_table import BoxTables
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles
 from imagerecords.labels.readers.workbook import Workbooks
 from imagerecords.labels.types import LabelType, NoLabel
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary

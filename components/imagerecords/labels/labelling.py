@@ -18,11 +18,11 @@ from imagerecords.labels.masks import check_for_masks
 from imagerecords.labels.plausibility import Implausible
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.readers.choice import reader_of_files
-from imagerecords.labels.readers.drawn.base import AnnotationReader
-from imagerecords.labels.readers.drawn.choice import annotation_reader
 from imagerecords.labels.readers.folders import Folders
 from imagerecords.labels.readers.packed import PackedLabels, packed_annotations
 from imagerecords.labels.readers.pattern import PathPattern
+from imagerecords.labels.readers.shapes.base import AnnotationReader
+from imagerecords.labels.readers.shapes.choice import annotation_reader
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass

@@ -15,9 +15,9 @@ from imagerecords.labels.cells import clean, split_cell
 from imagerecords.labels.label_table import Grouping, LabelTable, hashable
 from imagerecords.labels.readers.arrays import settle
 from imagerecords.labels.readers.base import LabelReader, Listing
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading
-from imagerecords.labels.readers.drawn.mask_files import MaskFiles
-from imagerecords.labels.readers.drawn.pool import Pool
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles
+from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import LABEL_TYPES

@@ -2,7 +2,7 @@
 
 from imagerecords.labels.types.base import Histogram, LabelType, NoLabel
 from imagerecords.labels.types.classes import MultiClass, SingleClass
-from imagerecords.labels.types.drawn import Boxes, Instances, Segmentation
+from imagerecords.labels.types.spatial import Boxes, Instances, Segmentation
 from imagerecords.labels.types.target import Target
 
 LABEL_TYPES: dict[str, LabelType] = {

@@ -11,8 +11,8 @@ from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading, needed
-from imagerecords.labels.readers.drawn.pool import Pool, sample
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.options import split_names
 
 _ROOT = re.compile(r"<annotations[\s>]")

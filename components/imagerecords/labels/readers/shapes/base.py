@@ -13,7 +13,7 @@ from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation
 from imagerecords.labels.annotations.pairing import Pairing
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader
-from imagerecords.labels.readers.drawn.pool import Pool
+from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some

@@ -13,8 +13,8 @@ from imagerecords.labels.annotations.files import HEAD_BYTES, Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon, Region, Runs
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading, needed
-from imagerecords.labels.readers.drawn.pool import Pool, sample
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 

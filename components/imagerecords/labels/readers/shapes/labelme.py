@@ -17,8 +17,8 @@ from imagerecords.labels.annotations.files import Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.annotations.pairing import Pairing
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading
-from imagerecords.labels.readers.drawn.pool import Pool, sample
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading
+from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.reasons import Rejection
 
 _KEYS = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')

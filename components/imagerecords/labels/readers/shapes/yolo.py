@@ -12,8 +12,8 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon
 from imagerecords.labels.annotations.pairing import shared_levels, split_of_folder
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading, needed
-from imagerecords.labels.readers.drawn.pool import Pool, sample
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.options import split_names
 from imagerecords.wording import some
 

@@ -11,9 +11,9 @@ from imagerecords.labels.annotations.model import Annotation
 from imagerecords.labels.annotations.pairing import Pictures
 from imagerecords.labels.cells import clean
 from imagerecords.labels.folder_names import MASK_AFFIX, MASK_FOLDER
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading, needed
-from imagerecords.labels.readers.drawn.pool import Pool, sample
-from imagerecords.labels.readers.drawn.voc import read_image_sets
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.readers.shapes.voc import read_image_sets
 from imagerecords.labels.tables.index import without_suffix
 from imagerecords.sources.exclusion import Exclusion
 

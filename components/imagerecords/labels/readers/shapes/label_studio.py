@@ -15,9 +15,9 @@ from imagerecords.labels.annotations.files import Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Point
 from imagerecords.labels.annotations.pairing import NO_PICTURE
 from imagerecords.labels.readers import label_studio
-from imagerecords.labels.readers.drawn.base import AnnotationReader, Reading, needed
-from imagerecords.labels.readers.drawn.pool import Pool, sample
 from imagerecords.labels.readers.label_studio import Row
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.wording import some
 
 _REGION = re.compile(r'\\?"+(original_width|(rectangle|polygon|brush|ellipse)labels)\\?"+\s*:')

@@ -8,16 +8,16 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations.files import File
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.drawn.base import AnnotationReader
-from imagerecords.labels.readers.drawn.box_table import BoxTables
-from imagerecords.labels.readers.drawn.coco import Coco
-from imagerecords.labels.readers.drawn.cvat import CvatShapes
-from imagerecords.labels.readers.drawn.label_studio import LabelStudioRegions
-from imagerecords.labels.readers.drawn.labelme import LabelMe
-from imagerecords.labels.readers.drawn.mask_files import MaskFiles, find_masks
-from imagerecords.labels.readers.drawn.pool import Pool
-from imagerecords.labels.readers.drawn.voc import Voc
-from imagerecords.labels.readers.drawn.yolo import Yolo
+from imagerecords.labels.readers.shapes.base import AnnotationReader
+from imagerecords.labels.readers.shapes.box_table import BoxTables
+from imagerecords.labels.readers.shapes.coco import Coco
+from imagerecords.labels.readers.shapes.cvat import CvatShapes
+from imagerecords.labels.readers.shapes.label_studio import LabelStudioRegions
+from imagerecords.labels.readers.shapes.labelme import LabelMe
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles, find_masks
+from imagerecords.labels.readers.shapes.pool import Pool
+from imagerecords.labels.readers.shapes.voc import Voc
+from imagerecords.labels.readers.shapes.yolo import Yolo
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.labels import DETECTION, SEGMENTATION
