@@ -120,7 +120,7 @@ def test_digits_of_one_value_are_no_copies():
     ]
 
     class Digits:
-        def map_pictures(self, use, records, side):
+        def map_images(self, use, records, side):
             return [use(threes[place]) for place in records[0].to_pylist()]
 
     pairs = np.arange(60).reshape(2, 30).T

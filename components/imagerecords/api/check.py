@@ -19,6 +19,7 @@ from imagerecords.checks.settings import OFF, ValidationOptions
 from imagerecords.checks.survey import Found, Survey
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.readers.arrays import ArrayLabels
 from imagerecords.labels.readers.base import LabelReader
@@ -38,7 +39,6 @@ from imagerecords.stages.describe import describe
 from imagerecords.stages.inputs import locations_of
 from imagerecords.stages.inspect import inspect
 from imagerecords.stages.output import explaining_a_full_disk, refuse_within_dataset
-from imagerecords.stages.pictures import StoredPictures
 from imagerecords.stages.plan import Plan
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.sample import sampled
@@ -207,7 +207,7 @@ def _of_images(
                     planned, read, embeddings = conversion.arrange(annotated, read, job, cache)
             cache.tidy(table)
             info, table = describe(planned, [], read, job, cache.folder.name)
-            yield Batch(info, table, StoredPictures(cache.blobs, info.image), embeddings)
+            yield Batch(info, table, StoredImages(cache.blobs, info.image), embeddings)
 
 
 def _allowing_rejects(options: Options) -> Options:

@@ -18,6 +18,7 @@ from imagerecords.checks.dropping import flagged_rows
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding.weights import Weights, folder_named
 from imagerecords.errors import DataError, UsageError
@@ -42,7 +43,6 @@ from imagerecords.stages.inputs import inherit_image_options, locations_of, open
 from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import ATTEMPTS, Job
 from imagerecords.stages.output import Output
-from imagerecords.stages.pictures import StoredPictures
 from imagerecords.stages.plan import Plan, plan
 from imagerecords.stages.rejects import check_some_are_left
 from imagerecords.stages.replacing import refuse_overlap, refuse_unrelated
@@ -154,7 +154,7 @@ def _run_stages(job: Job, cache: Cache) -> DatasetInfo:
     labels = replace(labels, warnings=labels.warnings + _about_changed(changed))
     info, table = describe(planned, written.shards, labels, settled, cache.folder.name)
     if job.options.image.inspect != "header":
-        info = with_channel_statistics(info, planned, StoredPictures(cache.blobs, info.image), cache.previous)
+        info = with_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
     # The manifest holds the findings, and marks a dataset that lacks nothing, so the report is made first.
     survey = Survey.of(
         info, table, cache.blobs.of_catalog(planned.catalog), cache.blobs.masks_of_catalog(planned.catalog)
@@ -177,7 +177,7 @@ def arrange(
     if options.embedding.embed:
         from imagerecords.embedding.looking import look  # It needs the extra.
 
-        pictures = StoredPictures(cache.blobs, image_info(table, job))
+        pictures = StoredImages(cache.blobs, image_info(table, job))
         with looking_driver(options, job.output.scratch, _needed_by_workers(job)) as driver:
             seen = look(table, labels.type, labels.class_names, pictures, options, driver, job.progress)
         table, embeddings = seen.catalog, seen.embeddings

@@ -18,12 +18,12 @@ from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.example import bare_record
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.stored_images import StoredImages, records_at
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.declaration import build_part
 from imagerecords.options.image import ImageOptions
-from imagerecords.stages.pictures import StoredPictures, records_at
 from imagerecords.storage import Location, PathLike
 
 SHOWN = 16
@@ -35,14 +35,14 @@ _FILES_AT_ONCE = 256
 class Batch:
     info: DatasetInfo
     catalog: pa.Table
-    pictures: StoredPictures
+    pictures: StoredImages
     embeddings: Embeddings | None = None
 
     @classmethod
     def of_dataset(cls, path: PathLike | Location) -> "Batch":
         root = Location.of(path)
         info = manifest.info(root)
-        return cls(info, catalog.read_catalog(root), StoredPictures.of_dataset(root, info))
+        return cls(info, catalog.read_catalog(root), StoredImages.of_dataset(root, info))
 
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""
@@ -87,7 +87,7 @@ class Batch:
         for start in range(0, len(rows), _FILES_AT_ONCE):
             records = records_at(self.catalog, rows[start : start + _FILES_AT_ONCE])
             if self.info.image.encoding == "raw" and not takes_values:
-                files = self.pictures.map_pictures(_as_png, records, sys.maxsize)
+                files = self.pictures.map_images(_as_png, records, sys.maxsize)
             else:
                 files = self.pictures.stored(records)
             for file, entry in zip(files, records.select(["height", "width"]).to_pylist(), strict=True):
@@ -99,7 +99,7 @@ class Batch:
                 yield bare_record(file, entry["height"], entry["width"]) if takes_values else file
 
     def thumbnails(self, rows: Rows) -> list[bytes]:
-        made = self.pictures.map_pictures(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
+        made = self.pictures.map_images(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
         return list(filter(None, made))
 
     @cached_property

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from imagerecords.dataset import catalog
-from imagerecords.stages.pictures import StoredPictures, records_at
+from imagerecords.dataset.stored_images import StoredImages, records_at
 from imagerecords.stages.plan import seeded_order
 
 # Two samples of this size show a shift of a seventh of the images.
@@ -26,14 +26,12 @@ def shuffled(table: pa.Table, rows: catalog.Rows, seed: int) -> catalog.Rows:
     return rows[seeded_order(catalog.cells(table, "path", rows), seed)]
 
 
-def measure(table: pa.Table, rows: catalog.Rows, pictures: StoredPictures) -> pa.Table:
+def measure(table: pa.Table, rows: catalog.Rows, pictures: StoredImages) -> pa.Table:
     """Returns a line for each of these shuffled rows. Past the first few, focus and colour are null."""
     known = table.select(["brightness", "shadows", "highlights", "source_height", "source_width"]).take(rows)
     brightness, shadows, highlights, height, width = (each.cast(pa.float32()) for each in known.columns)
     sampled = np.full((len(rows), len(_SAMPLED)), np.nan, np.float32)
-    for place, found in enumerate(
-        pictures.map_pictures(_of_pixels, records_at(table, rows[:_SAMPLE]), _SIDE)
-    ):
+    for place, found in enumerate(pictures.map_images(_of_pixels, records_at(table, rows[:_SAMPLE]), _SIDE)):
         sampled[place] = found or np.nan
     return pa.table(
         {

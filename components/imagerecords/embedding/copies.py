@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.stored_images import StoredImages, records_at
 from imagerecords.embedding.alignment import SIDE, Sketch, agreement
 from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.errors import DataError
 from imagerecords.runners.driver import Driver, Lost
 from imagerecords.runners.progress import Progress
-from imagerecords.stages.pictures import StoredPictures, records_at
 
 _CANDIDATES = 3
 _LEAST_COSINE = 0.5
@@ -32,7 +32,7 @@ _PAIRS_A_TASK = 256
 
 @dataclass(frozen=True)
 class CompareTask:
-    pictures: StoredPictures
+    pictures: StoredImages
     rows: Rows
     records: pa.Table
     pairs: Rows
@@ -65,7 +65,7 @@ def candidates(neighbours: Neighbours, sets: Rows) -> Rows:
 
 
 def confirmed(
-    pairs: Rows, table: pa.Table, pictures: StoredPictures, driver: Driver, progress: Progress
+    pairs: Rows, table: pa.Table, pictures: StoredImages, driver: Driver, progress: Progress
 ) -> Rows:
     """Returns those of the candidates that are copies. Both hold rows of the catalog."""
 
@@ -91,7 +91,7 @@ def confirmed(
 def compare_pairs(task: CompareTask) -> Compared:
     def sketches(places: Rows) -> dict[int, Sketch]:
         places = np.unique(places)
-        made = task.pictures.map_pictures(Sketch, task.records.take(places), SIDE)
+        made = task.pictures.map_images(Sketch, task.records.take(places), SIDE)
         return {place: sketch for place, sketch in zip(places.tolist(), made, strict=True) if sketch}
 
     @functools.cache

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding import copies, outliers, wrong_labels
 from imagerecords.embedding.neighbours import Neighbours, nearest
@@ -20,7 +21,6 @@ from imagerecords.options import Options
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.duplicates import with_more_duplicates
-from imagerecords.stages.pictures import StoredPictures
 from imagerecords.wording import count
 
 _SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours")
@@ -39,7 +39,7 @@ def look(
     table: pa.Table,
     label_type: LabelType,
     class_names: Sequence[str],
-    pictures: StoredPictures,
+    pictures: StoredImages,
     options: Options,
     driver: Driver,
     progress: Progress,
@@ -60,7 +60,7 @@ def judge(
     embeddings: Embeddings,
     label_type: LabelType,
     class_names: Sequence[str],
-    pictures: StoredPictures,
+    pictures: StoredImages,
     driver: Driver,
     progress: Progress,
 ) -> Seen:

@@ -11,13 +11,13 @@ import pyarrow as pa
 from PIL import Image
 
 from imagerecords.dataset import catalog
+from imagerecords.dataset.stored_images import StoredImages, records_at, stored_order
 from imagerecords.dataset.vectors import Embeddings, Vectors
 from imagerecords.embedding.store import Checksums, VectorStore
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError
 from imagerecords.runners.driver import Driver, Lost
 from imagerecords.runners.progress import Progress
-from imagerecords.stages.pictures import StoredPictures, records_at, stored_order
 from imagerecords.streams import diverted_output
 
 if TYPE_CHECKING:
@@ -30,7 +30,7 @@ _SMALLEST_TASK, _LARGEST_TASK, _TASKS = 32, 512, 1000
 @dataclass(frozen=True)
 class EmbedTask:
     weights: Weights
-    pictures: StoredPictures
+    pictures: StoredImages
     records: pa.Table
 
 
@@ -48,7 +48,7 @@ class Embedded:
 def embed(
     table: pa.Table,
     rows: catalog.Rows,
-    pictures: StoredPictures,
+    pictures: StoredImages,
     weights: Weights,
     store: VectorStore,
     driver: Driver,
@@ -88,7 +88,7 @@ def embed_batch(task: EmbedTask) -> Embedded:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         backbone = _loaded(task.weights)
         side = backbone.side
-        squares = task.pictures.map_pictures(
+        squares = task.pictures.map_images(
             # The whole image is stretched, since a crop could cut off what it is of.
             lambda picture: np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)),
             task.records,

@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.exports import Exported, Exports
 from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.record_index import read_places
 from imagerecords.dataset.verify import check_shards
 from imagerecords.errors import UsageError
 from imagerecords.interop import side_files, tfds
-from imagerecords.interop.shards import read_places
 from imagerecords.interop.side_files import ExportPlan
 from imagerecords.runners.progress import Progress
 from imagerecords.show.code import path_of

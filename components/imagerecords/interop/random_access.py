@@ -12,12 +12,12 @@ import xxhash
 from imagerecords.dataset import manifest
 from imagerecords.dataset.example import Example
 from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.dataset.record_index import ShardReader
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images import colour, depth, encoding, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.prepare import decoder
 from imagerecords.images.types import DecodedImage, Pixels
-from imagerecords.interop.shards import ShardReader
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import values
 from imagerecords.options.declaration import build, option

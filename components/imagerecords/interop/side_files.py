@@ -11,8 +11,8 @@ import xxhash
 from imagerecords.dataset import names, tfrecord
 from imagerecords.dataset.exports import Exported
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.record_index import Places
 from imagerecords.errors import DataError
-from imagerecords.interop.shards import Places
 from imagerecords.show.code import literal
 from imagerecords.storage import Location
 from imagerecords.wording import some

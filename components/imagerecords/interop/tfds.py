@@ -10,8 +10,8 @@ import numpy as np
 from imagerecords.dataset import example, names
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
+from imagerecords.dataset.record_index import Places
 from imagerecords.images import masks
-from imagerecords.interop.shards import Places
 from imagerecords.interop.side_files import ExportPlan, ShardCopy, why_plain
 from imagerecords.labels.types import (
     LABEL_TYPES,

@@ -11,13 +11,13 @@ from PIL import Image
 
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import example
+from imagerecords.dataset.blobs import VIEWABLE
 from imagerecords.dataset.features import EDGES
+from imagerecords.dataset.stored_images import decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays, text
 from imagerecords.report.overlays import Overlay
-from imagerecords.stages.blobs import VIEWABLE
-from imagerecords.stages.pictures import decoding_cost, raw_layout
 from imagerecords.storage import prefetch
 
 _CRISP_SIDE = 64  # Up to this, a preview is kept without loss and enlarged without smoothing.

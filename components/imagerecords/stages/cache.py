@@ -23,13 +23,13 @@ import xxhash
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import AccessError, DataError, StoreError
 from imagerecords.images import formats
 from imagerecords.reasons import Rejection
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry
-from imagerecords.stages.blobs import BlobLocator
 from imagerecords.stages.job import Job
 from imagerecords.storage import Location, prefetch
 from imagerecords.version import __version__

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, SplitInfo
+from imagerecords.dataset.stored_images import StoredImages, decoding_cost, records_at
 from imagerecords.images.types import Pixels
 from imagerecords.stages.cache import Previous
-from imagerecords.stages.pictures import StoredPictures, decoding_cost, records_at
 from imagerecords.stages.plan import Plan
 
 # With this many photos, a mean is within about 1% of the range.
@@ -21,7 +21,7 @@ _PIXELS = 4096
 
 
 def with_channel_statistics(
-    info: DatasetInfo, plan: Plan, pictures: StoredPictures, previous: Previous | None
+    info: DatasetInfo, plan: Plan, pictures: StoredImages, previous: Previous | None
 ) -> DatasetInfo:
     """Adds them to each split. One whose shards are those of the previous dataset keeps its figures."""
     earlier = previous.info.splits if previous else {}
@@ -45,7 +45,7 @@ def _within(budget: float, table: pa.Table, rows: catalog.Rows) -> pa.Table:
     return records[: max(int(np.searchsorted(costs, budget)), int(costs[0] <= _BUDGET))]
 
 
-def _measured(split: SplitInfo, sample: pa.Table, pictures: StoredPictures) -> SplitInfo:
+def _measured(split: SplitInfo, sample: pa.Table, pictures: StoredImages) -> SplitInfo:
     moments = [each for each in pictures.map_values(_moments, sample, _LEAST_SIDE) if each is not None]
     if not moments:
         return split

@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
+from imagerecords.dataset.blobs import LOCATION_COLUMNS, MASK_COLUMNS, BlobLocator
 from imagerecords.dataset.manifest import ShardInfo
 from imagerecords.dataset.tfrecord import ShardWriter
 from imagerecords.dataset.verify import shard_problem
 from imagerecords.errors import DataError
 from imagerecords.runners import worker
 from imagerecords.runners.driver import Driver, Lost
-from imagerecords.stages.blobs import LOCATION_COLUMNS, MASK_COLUMNS, BlobLocator
 from imagerecords.stages.cache import Cache, Previous
 from imagerecords.stages.job import ATTEMPTS, Job
 from imagerecords.stages.plan import Plan, ShardPlan

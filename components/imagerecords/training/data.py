@@ -11,13 +11,13 @@ from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.features import Feature
+from imagerecords.dataset.stored_images import stored_order
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.types import LABEL_TYPES, SingleClass
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader.selection import SelectedShards, disagreement, select_parts, select_patterns
 from imagerecords.reader.slices import parts_of
 from imagerecords.serving import image_options
-from imagerecords.stages.pictures import stored_order
 
 # Fine-tuning learns from the first, and stops by the second. The reader cuts them between groups.
 FITTED, HELD_OUT = "train[:85%]", "train[85%:]"

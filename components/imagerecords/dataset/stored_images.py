@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from PIL import Image
 
 from imagerecords.dataset import catalog, tfrecord
+from imagerecords.dataset.blobs import LOCATION_COLUMNS, BlobLocator
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.images import depth
 from imagerecords.images.thumbnails import UNDECODABLE, Raw, in_colour, stored_values
 from imagerecords.images.types import Pixels
 from imagerecords.sources.opening import open_folder
-from imagerecords.stages.blobs import LOCATION_COLUMNS, BlobLocator
 from imagerecords.storage import Location, prefetch
 
 Result = TypeVar("Result")
@@ -60,7 +60,7 @@ def stored_order(records: pa.Table) -> catalog.Rows:
 
 
 @dataclass(frozen=True)
-class StoredPictures:
+class StoredImages:
     """The images of a conversion that is under way, or of a finished dataset. Workers can be sent it."""
 
     blobs: BlobLocator
@@ -69,7 +69,7 @@ class StoredPictures:
     """Whether they lie in shards that can only be read from the start."""
 
     @classmethod
-    def of_dataset(cls, root: Location, info: DatasetInfo) -> "StoredPictures":
+    def of_dataset(cls, root: Location, info: DatasetInfo) -> "StoredImages":
         blobs = BlobLocator(source=open_folder(root), spool=root, dataset=root, compression=info.compression)
         return cls(blobs, info.image, not info.has_random_access)
 
@@ -105,7 +105,7 @@ class StoredPictures:
         results = dict(zip(order.tolist(), prefetch.ahead(decoded, jobs, lambda _: share), strict=True))
         return [results[place] for place in range(len(records))]
 
-    def map_pictures(
+    def map_images(
         self, use: Callable[[Image.Image], Result], records: pa.Table, least_side: int
     ) -> list[Result | None]:
         """Does the same for the RGB image that a viewer shows."""
