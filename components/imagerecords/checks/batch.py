@@ -14,10 +14,11 @@ from PIL import Image
 from imagerecords.checks import content, shifts
 from imagerecords.checks import image_measures as pictures
 from imagerecords.checks.baseline import Backbone, Baseline, Profile
-from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.example import bare_record
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.stored_images import StoredImages, records_at
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.errors import DataError
@@ -40,9 +41,8 @@ class Batch:
 
     @classmethod
     def of_dataset(cls, path: PathLike | Location) -> "Batch":
-        root = Location.of(path)
-        info = manifest.info(root)
-        return cls(info, catalog.read_catalog(root), StoredImages.of_dataset(root, info))
+        dataset = Dataset.open(path)
+        return cls(dataset.info, dataset.catalog(), dataset.images)
 
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""

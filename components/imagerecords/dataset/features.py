@@ -34,6 +34,7 @@ META_PREFIX = META_KEY_PREFIX.removeprefix("image/")
 
 EDGES = ("xmin", "ymin", "xmax", "ymax")
 OBJECT_PREFIX = "image/object/"
+FIRST_OBJECT_ID = 1  # TensorFlow's detectors keep 0 for the background.
 OF_OBJECTS = {
     **{edge: Feature(f"{OBJECT_PREFIX}bbox/{edge}", "float", None) for edge in EDGES},
     "label": Feature(f"{OBJECT_PREFIX}class/label", "int64", None),

@@ -2,8 +2,10 @@
 
 import bisect
 import functools
+import operator
 import os
 import shlex
+import struct
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -19,18 +21,22 @@ from imagerecords.dataset import names, tfrecord
 from imagerecords.dataset.catalog import read_catalog
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.exports import Exports
-from imagerecords.dataset.foreign.layout import Layout
+from imagerecords.dataset.features import EDGES, FIRST_OBJECT_ID
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.errors import DataError, UsageError
-from imagerecords.interop import label_sums
-from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.storage import Location, prefetch
 
 _NUMBERS = ["record_offset", "record_length", "checksum"]
+_OPEN_FILES = 128
+_IF_REPLACED = (
+    "If the dataset was replaced or converted anew, call records() again. If not, the file is damaged."
+)
+_ODD = 0x9E3779B97F4A7C15
+_ALL_BITS = 2**64 - 1
 
 
 @dataclass(frozen=True, eq=False)
-class Places:
+class ShardIndex:
     """Where one shard's records lie, in their order."""
 
     shard: ShardInfo
@@ -44,56 +50,42 @@ class Places:
         return int(self.bounds[-1])
 
 
-def read_places(
+def read_indexes(
     root: Location, shards: Sequence[ShardInfo], compression: str, label_column: str | None = None
-) -> list[Places]:
-    """Returns each shard's places, after checking that its size, the manifest and the catalog agree."""
-    prefetch.each(lambda shard: _check_size(root, shard), shards, remote=root.is_remote)
+) -> list[ShardIndex]:
+    """Returns each shard's index, after checking that the manifest and the catalog agree."""
     table = read_catalog(root, ["store", *_NUMBERS, *([label_column] if label_column else [])])
     paths = pa.array([shard.path for shard in shards], pa.string())
     table = table.set_column(0, "store", pc.index_in(table["store"], value_set=paths)).drop_null()
     numbers, offsets, lengths, checksums = (column.to_numpy() for column in table.columns[:4])
     if label_column:
-        checksums = checksums ^ label_sums.of_column(table[label_column].combine_chunks())
+        checksums = checksums ^ _label_checksums(table[label_column].combine_chunks())
     order = np.lexsort((offsets, numbers))
     starts = np.searchsorted(numbers[order], np.arange(len(shards) + 1))
     found = []
     for shard, start, end in zip(shards, starts, starts[1:], strict=False):
         rows = order[start:end]
-        places = Places(shard, np.concatenate([[0], np.cumsum(lengths[rows])]), checksums[rows])
-        fills_shard = compression != "none" or places.plain_bytes == shard.num_bytes
-        if not fills_shard or len(rows) != shard.num_examples or (places.bounds[:-1] != offsets[rows]).any():
+        index = ShardIndex(shard, np.concatenate([[0], np.cumsum(lengths[rows])]), checksums[rows])
+        fills_shard = compression != "none" or index.plain_bytes == shard.num_bytes
+        if not fills_shard or len(rows) != shard.num_examples or (index.bounds[:-1] != offsets[rows]).any():
             raise DataError(
                 f"{root / names.CATALOG} does not describe {shard.path}, so the two are from different "
                 "conversions. Restore the dataset, or convert the images again."
             )
-        found.append(places)
+        found.append(index)
     return found
 
 
-def _check_size(root: Location, shard: ShardInfo) -> None:
-    if (root / shard.path).stat().size != shard.num_bytes:
-        raise DataError(
-            f"The shard {root / shard.path} is missing, or does not have its {shard.num_bytes:,} bytes. "
-            "Restore it, or convert the images again."
-        )
-
-
-_OPEN_FILES = 128
-_IF_REPLACED = (
-    "If the dataset was replaced or converted anew, call records() again. If not, the file is damaged."
-)
-
-
-class ShardReader:
+class RecordReader:
     """Reads checked records in any thread or process. Forked workers share its 16 bytes a record."""
 
     def __init__(self, root: Location, dataset: DatasetInfo, split: str) -> None:
         shards = dataset.splits[split].shards
-        self._kind, label = LABEL_TYPES[dataset.task], Layout.of_split(dataset, split).label
-        self._label = None if label == self._kind.mask_feature else label
-        column = self._kind.column if self._label else None
-        self._places = read_places(root, shards, dataset.compression, column)
+        roles = dataset.features if dataset.splits[split].labelled else {}
+        self._label = roles.get("label") or roles.get("target")
+        self._is_target, self._first_id = "target" in roles, FIRST_OBJECT_ID if EDGES[0] in roles else 0
+        column = ("target" if self._is_target else "label_ids") if self._label else None
+        self._indexes = read_indexes(root, shards, dataset.compression, column)
         self._firsts = [0, *accumulate(shard.num_examples for shard in shards)]
         self._image_key = dataset.features["image"].key
         paths, self._compression = [shard.path for shard in shards], dataset.compression
@@ -106,8 +98,8 @@ class ShardReader:
 
     def read(self, number: int) -> Example:
         shard = bisect.bisect_right(self._firsts, number) - 1
-        places, row, file = self._places[shard], number - self._firsts[shard], self._files[shard]
-        start, end = places.bounds[row : row + 2].tolist()
+        index, row, file = self._indexes[shard], number - self._firsts[shard], self._files[shard]
+        start, end = index.bounds[row : row + 2].tolist()
         try:
             framed = tfrecord.read_range(
                 self._open(file, os.getpid()).read_at, self._compression, start, end - start
@@ -118,14 +110,26 @@ class ShardReader:
         if tfrecord.is_footer(framed[-tfrecord.FOOTER_BYTES :], record):
             example = parse_example(record)
             # A sound record may still be another conversion's, even with the same image.
-            if self._checksum(example) == int(places.checksums[row]):
+            if self._checksum(example) == int(index.checksums[row]):
                 return example
         raise DataError(f"Record {row:,} of {file} fails its checksum. {_IF_REPLACED} {self._way_out}")
 
     def _checksum(self, example: Example) -> int | None:
         image = example.get(self._image_key)
-        label = label_sums.of_record(example, self._label, self._kind) if self._label else 0
+        label = self._label_checksum(example)
         return xxhash.xxh3_64_intdigest(image.values[0]) ^ label if image and label is not None else None
+
+    def _label_checksum(self, example: Example) -> int | None:
+        """Returns what `_label_checksums` gives for the record's row, or None if its label is malformed."""
+        if (label := self._label) is None:
+            return 0
+        stored = example.get(label.key)
+        if stored is None or stored.type != label.type or label.length not in (None, len(stored.values)):
+            return None
+        if self._is_target:
+            return int.from_bytes(struct.pack("<f", stored.values[0]), "little")
+        ids = np.flatnonzero(stored.values).tolist() if label.type == "float" else stored.values
+        return functools.reduce(operator.xor, (_scramble(each - self._first_id) for each in ids), 0)
 
     def _forget_open_files(self) -> None:
         self._open = functools.lru_cache(_OPEN_FILES)(_open)
@@ -136,6 +140,22 @@ class ShardReader:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._forget_open_files()
+
+
+def _label_checksums(labels: pa.Array) -> NDArray[np.uint64]:
+    """Returns a checksum for each list of class ids, or for each target."""
+    if not pa.types.is_list(labels.type):
+        return np.asarray(labels.to_numpy().astype(np.float32).view(np.uint32), np.uint64)
+    sums = np.zeros(len(labels), np.uint64)
+    ids = labels.flatten().to_numpy().astype(np.uint64)
+    np.bitwise_xor.at(sums, labels.value_parent_indices().to_numpy(), _scramble(ids))
+    return sums
+
+
+def _scramble(ids: Any) -> Any:
+    """Spreads an id, or an array of them, over 64 bits, so that different sets have different checksums."""
+    spread = (ids + 1) * _ODD & _ALL_BITS
+    return (spread ^ spread >> 32) * _ODD & _ALL_BITS
 
 
 def _open(file: Location, process: int) -> pa.NativeFile:

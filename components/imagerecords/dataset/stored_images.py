@@ -15,12 +15,11 @@ from PIL import Image
 from imagerecords.dataset import catalog, tfrecord
 from imagerecords.dataset.blobs import LOCATION_COLUMNS, BlobLocator
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
+from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.images import depth
 from imagerecords.images.thumbnails import UNDECODABLE, Raw, in_colour, stored_values
 from imagerecords.images.types import Pixels
-from imagerecords.sources.opening import open_folder
-from imagerecords.storage import Location, prefetch
+from imagerecords.storage import prefetch
 
 Result = TypeVar("Result")
 
@@ -67,11 +66,6 @@ class StoredImages:
     image: ImageInfo
     is_deflated: bool = False
     """Whether they lie in shards that can only be read from the start."""
-
-    @classmethod
-    def of_dataset(cls, root: Location, info: DatasetInfo) -> "StoredImages":
-        blobs = BlobLocator(source=open_folder(root), spool=root, dataset=root, compression=info.compression)
-        return cls(blobs, info.image, not info.has_random_access)
 
     def stored(self, records: pa.Table) -> list[bytes | None]:
         """Returns the bytes of a few records, or None for one that cannot be had."""

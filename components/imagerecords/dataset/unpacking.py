@@ -16,7 +16,8 @@ from imagerecords.dataset.foreign import files as record_files
 from imagerecords.dataset.foreign.layout import Layout, box_fault, is_text, layout_of
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.dataset.foreign.sample import Hints, Sample, examples_in, first_of, hints_from_flags
-from imagerecords.dataset.verify import check_listed, checked_records, not_intact
+from imagerecords.dataset.opening import not_intact
+from imagerecords.dataset.verify import check_listed, checked_records
 from imagerecords.errors import UsageError
 from imagerecords.images import encoding
 from imagerecords.images.decoders.npy import with_named_bands

@@ -1,6 +1,6 @@
 """Checks a dataset's files against its manifest."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -10,11 +10,10 @@ from imagerecords.dataset import catalog, names
 from imagerecords.dataset.catalog import read_catalog
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo, dataset_root, info
+from imagerecords.dataset.opening import OTHER_CHECKSUM, not_intact
 from imagerecords.errors import DataError, StoreError
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location, PathLike
-
-_OTHER_CHECKSUM = "damaged: its checksum differs"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,11 +33,6 @@ def verify(path: PathLike) -> None:
     """
     if problems := verify_dataset(path).problems:
         raise not_intact(path, problems)
-
-
-def not_intact(path: PathLike | Location, problems: Mapping[str, str]) -> DataError:
-    lines = "".join(f"  {file}: {problem}\n" for file, problem in problems.items())
-    return DataError(f"{path} is not intact:\n{lines}Copy the dataset again, or convert the images again.")
 
 
 def check_listed(root: Location, dataset: DatasetInfo) -> None:
@@ -66,7 +60,7 @@ def checked_records(root: Location, shard: ShardInfo, compression: str) -> Itera
         found += 1
         yield record
     if checksum.hexdigest() != shard.checksum:
-        raise not_intact(root, {shard.path: _OTHER_CHECKSUM})
+        raise not_intact(root, {shard.path: OTHER_CHECKSUM})
     if found != shard.num_examples:
         raise not_intact(root, {shard.path: f"it has {found:,} records, not {shard.num_examples:,}"})
 
@@ -125,4 +119,4 @@ def shard_problem(root: Location, shard: ShardInfo) -> str | None:
     checksum = xxhash.xxh3_128()
     for block in (root / shard.path).blocks():
         checksum.update(block)
-    return None if checksum.hexdigest() == shard.checksum else _OTHER_CHECKSUM
+    return None if checksum.hexdigest() == shard.checksum else OTHER_CHECKSUM

@@ -5,10 +5,10 @@ import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from imagerecords.dataset import manifest, names
+from imagerecords.dataset import names
 from imagerecords.dataset.exports import Exported, Exports
 from imagerecords.dataset.manifest import ShardInfo
-from imagerecords.dataset.record_index import read_places
+from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.verify import check_shards
 from imagerecords.errors import UsageError
 from imagerecords.interop import side_files, tfds
@@ -34,19 +34,17 @@ class Export:
 
 def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
     """Writes the missing side files for "tfds" or "index". No file of the user's is replaced."""
-    root = manifest.dataset_root(path)
-    manifest.info(root)  # What is no dataset is refused before anything is put in it.
+    root = Dataset.open(path).root  # What is no dataset is refused before anything is put in it.
     output = Output(root, only_exports=True)
     with output.claim():
-        dataset = manifest.info(root)
-        filled = {name: split.shards for name, split in dataset.splits.items() if split.shards}
-        shards = [shard for split in filled.values() for shard in split]
-        places = {each.shard: each for each in read_places(root, shards, dataset.compression)}
-        splits = {name: [places[shard] for shard in split] for name, split in filled.items()}
-        planned = _PLANS[to](dataset, splits, path_of(root, [os.fspath(path)]))
-        _write(planned, shards, output, progress or Progress())
+        dataset = Dataset.open(root)
+        indexes = {each.shard: each for each in dataset.indexes(dataset.shards())}
+        splits = {name: [indexes[each] for each in dataset.shards(name)] for name in dataset.info.splits}
+        filled = {name: split for name, split in splits.items() if split}
+        planned = _PLANS[to](dataset.info, filled, path_of(root, [os.fspath(path)]))
+        _write(planned, dataset.shards(), output, progress or Progress())
     notes = planned.notes
-    if empty := [name for name in dataset.splits if name not in filled]:
+    if empty := [name for name in splits if name not in filled]:
         notes = [*notes, f"Left out for having no examples: {some(empty)}."]
     return Export(
         files=list(planned.texts),
@@ -64,16 +62,16 @@ def _write(planned: ExportPlan, shards: list[ShardInfo], output: Output, progres
     missing = {file.path for file, is_there in zip(files, are_there, strict=True) if not is_there}
     copies = [copy for copy in planned.copies if copy.file.path in missing]
     if missing:  # Copying a shard checks it too.
-        copied = {copy.places.shard for copy in copies}
+        copied = {copy.index.shard for copy in copies}
         check_shards(root, [shard for shard in shards if shard not in copied])
     # Nothing appears until all has found room. The list comes first, so that each file is accounted for.
     staged = {names.EXPORTS: _stage(output, [Exports(root, [*listed.files, *files]).to_json()])}
     if copies:
-        progress.start("Copying", sum(copy.places.shard.num_examples for copy in copies))
+        progress.start("Copying", sum(copy.index.shard.num_examples for copy in copies))
         try:
             for copy in copies:
                 staged[copy.file.path] = _stage(output, copy.blocks(root))
-                progress.advance(copy.places.shard.num_examples)
+                progress.advance(copy.index.shard.num_examples)
         finally:
             progress.finish()
     staged |= {path: _stage(output, [text]) for path, text in planned.texts.items() if path in missing}

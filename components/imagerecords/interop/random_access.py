@@ -12,7 +12,8 @@ import xxhash
 from imagerecords.dataset import manifest
 from imagerecords.dataset.example import Example
 from imagerecords.dataset.manifest import ImageInfo
-from imagerecords.dataset.record_index import ShardReader
+from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.record_index import RecordReader
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images import colour, depth, encoding, resizing
 from imagerecords.images.geometry import Geometry
@@ -61,9 +62,9 @@ def records(
         raise UsageError(f"resize={resize!r} needs a size to resize to. Add one, such as size=(224, 224).")
     # With raw as their goal, the decoders never keep a file as it is.
     options = ImageOptions(size=size, resize=resize, encoding="raw", channels=1, max_pixels=sys.maxsize)
-    root = manifest.dataset_root(path)
-    dataset = manifest.info(root)
-    name, image = dataset.split_name(split), dataset.image
+    dataset = Dataset.open(path)
+    root, info = dataset.root, dataset.info
+    name, image = info.split_name(split), info.image
     if options.size and image.dtype.startswith("complex"):
         raise UsageError(f"size= cannot resize the {image.dtype} values in {root}. Leave it out.")
     if resize == "pad" and image.value_range is None:
@@ -71,8 +72,8 @@ def records(
             f"resize='pad' fills with white, and {root} does not say which {image.dtype} value that is. "
             "Give resize='crop', or give write_arrays a value_range=."
         )
-    numbers = range(dataset.splits[name].num_examples)
-    return Records(dataset, name, ShardReader(root, dataset, name), numbers, options, transform)
+    numbers = range(info.splits[name].num_examples)
+    return Records(info, name, dataset.reader(name), numbers, options, transform)
 
 
 def _function(value: Any) -> Any:
@@ -92,7 +93,7 @@ class _Arguments:
 class Records(Sequence[Any]):
     _dataset: manifest.DatasetInfo
     _split: str
-    _reader: ShardReader
+    _reader: RecordReader
     _numbers: range
     _options: ImageOptions
     _transform: Callable[[Any], Any] | None

@@ -11,7 +11,7 @@ import xxhash
 from imagerecords.dataset import names, tfrecord
 from imagerecords.dataset.exports import Exported
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.dataset.record_index import Places
+from imagerecords.dataset.record_index import ShardIndex
 from imagerecords.errors import DataError
 from imagerecords.show.code import literal
 from imagerecords.storage import Location
@@ -23,7 +23,7 @@ _MOST_INFLATED = 8 << 20
 
 @dataclass(frozen=True)
 class ShardCopy:
-    places: Places
+    index: ShardIndex
     compression: str
     """The shard's own, since the copy has none."""
     folder: str = names.PLAIN_COPIES
@@ -32,8 +32,8 @@ class ShardCopy:
 
     @property
     def file(self) -> Exported:
-        shard = self.places.shard
-        num_bytes = self.places.plain_bytes + len(self.defaults) * shard.num_examples
+        shard = self.index.shard
+        num_bytes = self.index.plain_bytes + len(self.defaults) * shard.num_examples
         return Exported(names.exported_path(self.folder, shard.path), num_bytes)
 
     def blocks(self, root: Location) -> Iterator[bytes]:
@@ -42,7 +42,7 @@ class ShardCopy:
         return self._with_defaults(plain) if self.defaults else plain
 
     def _plain(self, root: Location) -> Iterator[bytes]:
-        shard = self.places.shard
+        shard = self.index.shard
         damage = DataError(
             f"The shard {root / shard.path} is damaged. Restore it, or convert the images again."
         )
@@ -62,7 +62,7 @@ class ShardCopy:
             raise damage
 
     def _with_defaults(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        lengths = iter(np.diff(self.places.bounds).tolist())
+        lengths = iter(np.diff(self.index.bounds).tolist())
         held, length = bytearray(), next(lengths, None)
         for block in blocks:
             held += block
@@ -91,29 +91,29 @@ def why_plain(readers: str, compression: str, out: str) -> str:
     )
 
 
-def plan_index(dataset: DatasetInfo, splits: Mapping[str, list[Places]], out: str) -> ExportPlan:
+def plan_index(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str) -> ExportPlan:
     """Plans the files of DALI and the `tfrecord` package: each framed record's offset and length."""
-    shards = [places for split in splits.values() for places in split]
-    copies = [ShardCopy(places, dataset.compression) for places in shards if dataset.compression != "none"]
+    shards = [index for split in splits.values() for index in split]
+    copies = [ShardCopy(index, dataset.compression) for index in shards if dataset.compression != "none"]
     split = next(iter(splits))
     folder = f"{names.PLAIN_COPIES}/{split}" if copies else names.split_folder(split)
     notes = [why_plain("Readers with an index", dataset.compression, out)] if copies else []
-    if lone := [places.shard.path for places in shards if places.shard.num_examples == 1]:
+    if lone := [index.shard.path for index in shards if index.shard.num_examples == 1]:
         notes.append(
             "The tfrecord package fails on the index of a shard with one record, so give it None as the "
             f"index of {some(lone)}."
         )
-    counts = [places.shard.num_examples for places in splits[split]]
+    counts = [index.shard.num_examples for index in splits[split]]
     return ExportPlan(
         copies=copies,
-        texts={names.exported_path(names.INDEXES, places.shard.path): _index(places) for places in shards},
+        texts={names.exported_path(names.INDEXES, index.shard.path): _index(index) for index in shards},
         notes=notes,
         code=_code(f"{out}/{folder}/", f"{out}/{names.INDEXES}/{split}/", counts),
     )
 
 
-def _index(places: Places) -> bytes:
-    return "".join(f"{start} {end - start}\n" for start, end in pairwise(places.bounds.tolist())).encode()
+def _index(index: ShardIndex) -> bytes:
+    return "".join(f"{start} {end - start}\n" for start, end in pairwise(index.bounds.tolist())).encode()
 
 
 def _code(shard_folder: str, index_folder: str, counts: list[int]) -> str:

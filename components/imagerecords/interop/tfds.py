@@ -10,7 +10,7 @@ import numpy as np
 from imagerecords.dataset import example, names
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
-from imagerecords.dataset.record_index import Places
+from imagerecords.dataset.record_index import ShardIndex
 from imagerecords.images import masks
 from imagerecords.interop.side_files import ExportPlan, ShardCopy, why_plain
 from imagerecords.labels.types import (
@@ -45,7 +45,7 @@ _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 _SAME_BITS = {"uint32": "int32"}
 
 
-def plan(dataset: DatasetInfo, splits: Mapping[str, list[Places]], out: str) -> ExportPlan:
+def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str) -> ExportPlan:
     defaults = _default_labels(dataset)
     folders = {split: _copy_folder(dataset, split, bool(defaults)) for split in splits}
     info: Json = {
@@ -62,10 +62,10 @@ def plan(dataset: DatasetInfo, splits: Mapping[str, list[Places]], out: str) -> 
     first = next(iter(splits))
     return ExportPlan(
         copies=[
-            ShardCopy(places, dataset.compression, folder, defaults if folder == names.TFDS_COPIES else b"")
+            ShardCopy(index, dataset.compression, folder, defaults if folder == names.TFDS_COPIES else b"")
             for split, folder in folders.items()
             if folder
-            for places in splits[split]
+            for index in splits[split]
         ],
         texts={
             names.TFDS_METADATA: _json({"class_names": dataset.class_names}),
@@ -97,13 +97,13 @@ def _copy_folder(dataset: DatasetInfo, split: str, needs_labels: bool) -> str | 
     return None if dataset.compression == "none" else names.PLAIN_COPIES
 
 
-def _split(name: str, shards: list[Places], copy_folder: str | None) -> Json:
+def _split(name: str, shards: list[ShardIndex], copy_folder: str | None) -> Json:
     folder = f"{copy_folder}/{{SPLIT}}" if copy_folder else names.split_folder("{SPLIT}")
     return {
         "name": name,
         "filepathTemplate": folder + "/data-{SHARD_X_OF_Y}.{FILEFORMAT}",
-        "shardLengths": [places.shard.num_examples for places in shards],
-        "numBytes": sum(places.plain_bytes for places in shards),
+        "shardLengths": [index.shard.num_examples for index in shards],
+        "numBytes": sum(index.plain_bytes for index in shards),
     }
 
 

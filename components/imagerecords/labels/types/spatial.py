@@ -27,7 +27,7 @@ class _Drawn(Classes):
 
 class Boxes(_Drawn):
     task, has_boxes, unit = DETECTION, True, "object"
-    first_id = 1  # TensorFlow's detectors keep 0 for the background.
+    first_id = features.FIRST_OBJECT_ID
 
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
         mask = {"mask": self.mask_feature} if self.mask_feature else {}
