@@ -165,7 +165,7 @@ def drift(bench: Bench) -> None:
 
 def _without(batch: Batch, rows: catalog.Rows) -> Batch:
     table = catalog.update(batch.catalog, rows, catalog.partial({"reason": ["excluded"] * len(rows)}))
-    return Batch(batch.info, table, batch.pictures, batch.embeddings)
+    return Batch(batch.info, table, batch.images, batch.embeddings)
 
 
 def embedding(bench: Bench) -> None:

@@ -136,8 +136,8 @@ def run(
 
 
 def survey_of(batch: Batch) -> Survey:
-    table, blobs = batch.catalog, batch.pictures.blobs
-    if batch.pictures.is_deflated:
+    table, blobs = batch.catalog, batch.images.blobs
+    if batch.images.is_deflated:
         return Survey.of(batch.info, table, lambda rows: [None] * len(rows))
     return Survey.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table))
 
@@ -147,17 +147,17 @@ def looked_at(batch: Batch, options: Options, scratch: Location, progress: Progr
     conversion.check_ready(options)
     from imagerecords.embedding.looking import look  # It needs the extra.
 
-    info, needed = batch.info, [batch.pictures.blobs.dataset]
+    info, needed = batch.info, [batch.images.blobs.dataset]
     try:
         with conversion.looking_driver(options, scratch, needed) as driver:
             kind, classes = LABEL_TYPES[info.task], info.class_names
-            seen = look(batch.catalog, kind, classes, batch.pictures, options, driver, progress)
+            seen = look(batch.catalog, kind, classes, batch.images, options, driver, progress)
     finally:
         progress.finish()
         scratch.remove()
     summary = replace(info.summary, warnings=list(dict.fromkeys(info.summary.warnings + seen.warnings)))
     info = replace(info, options=info.options | to_mapping(options.embedding), summary=summary)
-    return Batch(info, seen.catalog, batch.pictures, seen.embeddings)
+    return Batch(info, seen.catalog, batch.images, seen.embeddings)
 
 
 def unlabelled_images(

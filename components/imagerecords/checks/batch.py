@@ -36,7 +36,7 @@ _FILES_AT_ONCE = 256
 class Batch:
     info: DatasetInfo
     catalog: pa.Table
-    pictures: StoredImages
+    images: StoredImages
     embeddings: Embeddings | None = None
 
     @classmethod
@@ -47,7 +47,7 @@ class Batch:
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""
         is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
-        return pictures.measure(self.catalog, self._rows[is_in], self.pictures)
+        return pictures.measure(self.catalog, self._rows[is_in], self.images)
 
     def profile(self, target_edges: list[float] | None = None) -> Profile:
         """Describes the batch. Given a baseline's edges, it counts targets in the same ranges."""
@@ -87,19 +87,19 @@ class Batch:
         for start in range(0, len(rows), _FILES_AT_ONCE):
             records = records_at(self.catalog, rows[start : start + _FILES_AT_ONCE])
             if self.info.image.encoding == "raw" and not takes_values:
-                files = self.pictures.map_images(_as_png, records, sys.maxsize)
+                files = self.images.map_images(_as_png, records, sys.maxsize)
             else:
-                files = self.pictures.stored(records)
+                files = self.images.stored(records)
             for file, entry in zip(files, records.select(["height", "width"]).to_pylist(), strict=True):
                 if file is None:
                     raise DataError(
-                        f"An image in {self.pictures.blobs.dataset} has changed since it was checked. "
+                        f"An image in {self.images.blobs.dataset} has changed since it was checked. "
                         "Run the command again."
                     )
                 yield bare_record(file, entry["height"], entry["width"]) if takes_values else file
 
     def thumbnails(self, rows: Rows) -> list[bytes]:
-        made = self.pictures.map_images(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
+        made = self.images.map_images(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
         return list(filter(None, made))
 
     @cached_property
@@ -109,7 +109,7 @@ class Batch:
 
     @cached_property
     def _measures(self) -> pa.Table:
-        return pictures.measure(self.catalog, self._rows, self.pictures)
+        return pictures.measure(self.catalog, self._rows, self.images)
 
 
 def _without_folders(backbone: str) -> str:

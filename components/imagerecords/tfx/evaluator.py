@@ -142,7 +142,7 @@ def _analyse(
     evaluation: Location,
     analysis: Location,
 ) -> None:
-    dataset, root = batch.info, batch.pictures.blobs.dataset
+    dataset, root = batch.info, batch.images.blobs.dataset
     shards = [
         RecordFile(root / s.path, dataset.compression, s.num_bytes) for s in dataset.splits[split].shards
     ]

@@ -104,10 +104,10 @@ def _vectors_and_labels(
     store, progress = VectorStore.of(weights, cache_dir), current_progress.get() or TerminalProgress()
     scorer, vectors, labels = scorer_for(data.task), [], []
     for span, rows in training_rows(data):
-        seen = embed(span.catalog, rows, span.pictures, weights, store, Driver(), progress)
+        seen = embed(span.catalog, rows, span.images, weights, store, Driver(), progress)
         if (seen.places[rows] < 0).any():
             raise DataError(
-                f"The shards in {span.pictures.blobs.dataset} are damaged. Convert the images again."
+                f"The shards in {span.images.blobs.dataset} are damaged. Convert the images again."
             )
         vectors.append(seen.vectors[seen.places[rows]])
         labels.append(scorer.labels(span.catalog, rows, len(data.class_names)))
