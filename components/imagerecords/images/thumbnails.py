@@ -52,7 +52,7 @@ def stored_values(data: bytes, least_side: int, channels: int, raw: Raw | None) 
     """Returns the values that the reader gives of one of our records. A large image may come smaller."""
     if raw:
         step = max(1, min(raw.shape[:2]) // (2 * least_side))
-        return _raw_values(data, raw)[::step, ::step]
+        return raw_values(data, raw)[::step, ::step]
     image = _open(data)
     image.draft(None, (least_side, least_side))
     image = image if image.mode == _MODES[channels] else image.convert(_MODES[channels])
@@ -84,14 +84,15 @@ def _open(data: bytes) -> Image.Image:
     return Image.open(io.BytesIO(data), formats=("GIF", "BMP"))
 
 
-def _raw_values(data: bytes, raw: Raw) -> Pixels:
+def raw_values(data: bytes, raw: Raw) -> Pixels:
+    """Returns the values as height × width × channels. It raises a ValueError if they are damaged."""
     values = encoding.values_in(data, raw.dtype, is_png=raw.is_png)
     return (values.reshape(raw.shape[2], -1).T if raw.channels_first else values).reshape(raw.shape)
 
 
 def _of_raw(data: bytes, raw: Raw, side: int) -> Image.Image:
     step = max(1, max(raw.shape[:2]) // (4 * side))
-    pixels = depth.viewable(_raw_values(data, raw)[::step, ::step], raw.value_range, alpha=raw.alpha)
+    pixels = depth.viewable(raw_values(data, raw)[::step, ::step], raw.value_range, alpha=raw.alpha)
     return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
