@@ -100,7 +100,7 @@ def test_an_image_counts_for_each_of_its_labels():
 def test_images_without_labels_are_shown_by_split():
     page = render(survey(4, splits=("train", "test"), label_ids=[[0], [1], None, None]))
     assert "test (unlabelled) 2" in words(page, "splits")
-    assert words(page, "pictures").endswith("test 2 images photo2.jpg photo3.jpg")
+    assert words(page, "images").endswith("test 2 images photo2.jpg photo3.jpg")
 
     assert len(pictures(render(survey(6, (), task="unlabelled")))) == 6
 
@@ -174,7 +174,7 @@ def test_what_became_of_the_files_is_told():
 
     assert words(page, "rejected").endswith("photo9.jpg cut short List 2 more files photo10.jpg photo11.jpg")
     assert words(page, "ignored") == "Ignored files Hidden files or folders 2"
-    assert "Colour profile kept, which TensorFlow ignores 46" in words(page, "notes")
+    assert "Colour profile kept, as it hardly changes the image 46" in words(page, "notes")
     assert words(page, "notes").count("46") == len(Note)
     assert words(page, "warnings") == "Warnings Mind the gap."
 
@@ -205,7 +205,7 @@ def test_a_million_rows_make_a_small_page_that_says_what_it_leaves_out():
     assert len(page.encode()) < 1_000_000
     assert [len(rows) < 400 for rows in calls] == [True]
     assert "Not shown: 9,980 classes" in words(page, "classes")
-    assert "48 of 10,000 classes" in words(page, "pictures")
+    assert "48 of 10,000 classes" in words(page, "images")
     way_out = "more names. imagerecords check --review FILE.csv lists them all."
     assert words(page, "leaks").endswith(f"no room here for 998,368 {way_out}")
     assert words(page, "conflicting_labels").endswith(f"no room here for 998,500 {way_out}")

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from helpers import photo
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import KINDS, DatasetFinding
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo, SplitInfo, Summary
@@ -95,7 +95,7 @@ def finding(kind, cases):
         cases = pa.ListArray.from_arrays(np.arange(0, cases.size + 1, cases.shape[1]), cases.ravel())
     else:
         cases = pa.array(cases)
-    return Finding(KINDS[kind], len(cases), f"There are {len(cases)}.", cases)
+    return DatasetFinding(kind, f"There are {len(cases)}.", len(cases), cases)
 
 
 def every_finding():

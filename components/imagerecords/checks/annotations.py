@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.labels.annotations.placing import SMALLEST_SIDE, Flaw
@@ -23,7 +23,7 @@ _MESSAGES = {
 }
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     if "flaws" not in table.column_names:
         return
     written = catalog.live_rows(table)
@@ -37,4 +37,4 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
             worst = table["stray_pixels"].take(rows).to_numpy() if flaw is Flaw.STRAY_VALUES else times
             cases = pa.array(rows[np.argsort(-worst, kind="stable"), None].tolist(), pa.list_(pa.int64()))
             amounts = {"boxes": count(int(times.sum()), "box", "boxes"), "images": count(len(rows), "image")}
-            yield Finding(KINDS[flaw.value], len(rows), message.format(**amounts), cases)
+            yield DatasetFinding(flaw.value, message.format(**amounts), len(rows), cases)

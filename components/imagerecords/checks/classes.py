@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.labels.types import LABEL_TYPES
@@ -14,7 +14,7 @@ from imagerecords.wording import count, some
 _RARE = 5  # A rare class has this many times fewer images than the largest.
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     names, (counts, totals) = info.class_names, labelled_counts(info)
     if not totals:
         return
@@ -42,7 +42,7 @@ def labelled_counts(info: DatasetInfo) -> tuple[dict[str, list[int]], list[int]]
     return counts, [sum(in_splits) for in_splits in zip(*counts.values(), strict=True)]
 
 
-def class_finding(kind: str, cases: Sequence[Sequence[int]], what: str, examples: str) -> Finding:
+def class_finding(kind: str, cases: Sequence[Sequence[int]], what: str, examples: str) -> DatasetFinding:
     classes = len({class_id for case in cases for class_id in case})
     message = f"{what}: {count(classes, 'class', 'classes')} ({examples})."
-    return Finding(KINDS[kind], classes, message, pa.array(cases, pa.list_(pa.int64())))
+    return DatasetFinding(kind, message, classes, pa.array(cases, pa.list_(pa.int64())))

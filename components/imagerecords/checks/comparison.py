@@ -1,4 +1,4 @@
-"""Holds a batch to a baseline: what differs, what could not be checked, and images of both."""
+"""Compares a batch with a baseline: what differs, what could not be checked, and images of both."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from imagerecords.checks import content
 from imagerecords.checks.baseline import Baseline, Profile
 from imagerecords.checks.batch import SHOWN, Batch
-from imagerecords.checks.differences import Difference, compare
-from imagerecords.checks.settings import FAIL, OFF, WARN, ValidationOptions
+from imagerecords.checks.differences import compare
+from imagerecords.checks.model import Finding
+from imagerecords.checks.policy import BaselineResult, Comparison, Policy
+from imagerecords.checks.settings import FAIL, WARN, ValidationOptions
 from imagerecords.checks.shifts import MEASURES, by_chance
 from imagerecords.labels.types import LABEL_TYPES
 
@@ -16,84 +18,33 @@ _HOPELESS = 0.95  # Where chance explains this much, hardly any shift is beyond 
 _SAVE_AGAIN = "Save the baseline again"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Verdict:
-    """The outcome of the checks that are not off."""
-
-    failures: list[Difference]
-    warnings: list[Difference]
-    unchecked: list[Difference]
-    """Each has the reason why that check could not be made."""
-
-    def adding(self, differences: Sequence[Difference], settings: ValidationOptions) -> "Verdict":
-        failures, warnings = (
-            [d for d in differences if settings.level(d.check) == at] for at in (FAIL, WARN)
-        )
-        return Verdict(
-            failures=self.failures + failures, warnings=self.warnings + warnings, unchecked=self.unchecked
-        )
-
-    def explained(self) -> str:
-        """Lists the differences of a verdict that has failures, and the ways out."""
-        lines = [f"  {each.check}: {each.message}" for each in self.failures]
-        lines += [f"  {each.check} (a warning): {each.message}" for each in self.warnings]
-        return "\n".join(lines) + (
-            f"\nMend the data, or relax a check, as with --check {self.failures[0].check}=warn. "
-            "Adding --save-baseline then makes this data the baseline."
-        )
-
-
-@dataclass(frozen=True)
-class Comparison:
-    verdict: Verdict
-    galleries: dict[str, Sequence[bytes]]
-    """Small JPEGs, by what they are of."""
-
-
-def hold_to(saved: Baseline, batch: Batch, settings: ValidationOptions) -> Comparison:
+def compare_with_baseline(saved: Baseline, batch: Batch, max_drift: float) -> Comparison:
     """Makes every check but `schema`, which takes TFX."""
     current = batch.as_baseline(saved.profile.target_edges)
-    differences = list(compare(saved.profile, current.profile, settings.max_drift))
-    unchecked = [each for each in _unchecked(saved, current) if settings.level(each.check) != OFF]
+    differences = list(compare(saved.profile, current.profile, max_drift))
     galleries = {"From the baseline": saved.thumbnails, "From this batch": current.thumbnails}
     if saved.vectors is not None and current.vectors is not None and not _why_no_content(saved, current):
-        strangers = content.strangers(saved.vectors, current.vectors)
-        if content.has_changed(len(strangers), len(saved.vectors), len(current.vectors)):
+        unfamiliar = content.strangers(saved.vectors, current.vectors)
+        if content.has_changed(len(unfamiliar), len(saved.vectors), len(current.vectors)):
             message = (
-                f"The images show other things: {len(strangers) / len(current.vectors):.0%} are unlike any "
+                f"The images show other things: {len(unfamiliar) / len(current.vectors):.0%} are unlike any "
                 f"of the baseline's, where {content.USUAL:.0%} is usual."
             )
-            differences.append(Difference("content", message))
-            galleries["The least familiar"] = batch.thumbnails(batch.embedded_sample[strangers[:SHOWN]])
-    # One who asks for such a check by name would not have it pass for want of data.
-    demanded = {name for name in ("pictures", "content") if (settings.check or {}).get(name) == FAIL}
-    differences += [
-        Difference(each.check, f"It cannot be checked. {each.message}")
-        for each in unchecked
-        if each.check in demanded
-    ]
-    verdict = Verdict(failures=[], warnings=[], unchecked=unchecked).adding(differences, settings)
-    return Comparison(verdict, {title: each for title, each in galleries.items() if each})
+            differences.append(Finding("content", message))
+            galleries["The least familiar"] = batch.thumbnails(batch.embedded_sample[unfamiliar[:SHOWN]])
+    shown = {title: list(jpegs) for title, jpegs in galleries.items() if jpegs}
+    return Comparison(differences, list(_unchecked(saved, current)), shown)
 
 
-def unchecked_lines(unchecked: Sequence[Difference]) -> list[str]:
-    """Returns a sentence for each reason, with the checks that it kept from being made."""
-    reasons = dict.fromkeys(each.message for each in unchecked)
-    names = {why: ", ".join(each.check for each in unchecked if each.message == why) for why in reasons}
-    return [f"Not checked: {checks}. {why}" for why, checks in names.items()]
-
-
-def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Difference]:
+def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Finding]:
     if LABEL_TYPES[saved.profile.task].is_labelled and not LABEL_TYPES[current.profile.task].is_labelled:
-        yield from (Difference(check, "This batch has no labels.") for check in _OF_LABELS)
+        yield from (Finding(check, "This batch has no labels.") for check in _OF_LABELS)
     if not LABEL_TYPES[saved.profile.task].is_labelled:
-        yield from (
-            Difference(check, "The baseline has no labels, so none were read.") for check in _OF_LABELS
-        )
+        yield from (Finding(check, "The baseline has no labels, so none were read.") for check in _OF_LABELS)
     if why := _why_not_all_measures(saved.profile, current.profile):
-        yield Difference("pictures", why)
+        yield Finding("pictures", why)
     if why := _why_no_content(saved, current):
-        yield Difference("content", why)
+        yield Finding("content", why)
 
 
 def _why_not_all_measures(saved: Profile, current: Profile) -> str:
@@ -122,3 +73,29 @@ def _why_no_content(saved: Baseline, current: Baseline) -> str:
     if min(len(saved.vectors), len(current.vectors)) < content.FEWEST_PICTURES:
         return f"It needs {content.FEWEST_PICTURES} distinct images on each side."
     return ""
+
+
+# The callers of what follows are moving to `Policy.apply`.
+@dataclass(frozen=True, kw_only=True)
+class Verdict(BaselineResult):
+    def adding(self, differences: Sequence[Finding], settings: ValidationOptions) -> "Verdict":
+        failures, warnings = (
+            [d for d in differences if settings.level(d.check) == at] for at in (FAIL, WARN)
+        )
+        return Verdict(
+            failures=self.failures + failures, warnings=self.warnings + warnings, unchecked=self.unchecked
+        )
+
+    def explained(self) -> str:
+        return self.explain()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Compared(Comparison):
+    verdict: Verdict
+
+
+def hold_to(saved: Baseline, batch: Batch, settings: ValidationOptions) -> _Compared:
+    found = compare_with_baseline(saved, batch, settings.max_drift)
+    result = Policy(**vars(settings)).apply(batch.info, found, []).baseline
+    return _Compared(**vars(found), verdict=Verdict(**vars(result)))

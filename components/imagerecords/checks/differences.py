@@ -4,13 +4,13 @@ Drift by chance is simulated, by resampling the pooled labels, because chi-squar
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from imagerecords.checks.baseline import Profile
+from imagerecords.checks.model import Finding
 from imagerecords.checks.shifts import format_shift, shifts
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.labels.types import LABEL_TYPES
@@ -21,39 +21,36 @@ _RESAMPLES = 2000
 _CONFIDENCE = 0.999
 
 
-@dataclass(frozen=True)
-class Difference:
-    check: str
-    message: str
+Difference = Finding
 
 
-def compare(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Difference]:
+def compare(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
     if not _same_shape(baseline.image, current.image):
-        yield Difference(
+        yield Finding(
             "shape", f"The images were {_shape(baseline.image)}, and are now {_shape(current.image)}."
         )
     moved = shifts(baseline.pictures, current.pictures) + format_shift(baseline.formats, current.formats)
     if moved:
-        yield Difference("pictures", f"The images are {'; '.join(moved)}.")
+        yield Finding("pictures", f"The images are {'; '.join(moved)}.")
     if LABEL_TYPES[current.task].is_labelled:
         yield from _of_labels(baseline, current, max_drift)
 
 
-def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Difference]:
+def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
     if baseline.task != current.task:
-        yield Difference("class_ids", f"The task was {baseline.task}, and is now {current.task}.")
+        yield Finding("class_ids", f"The task was {baseline.task}, and is now {current.task}.")
         return
     kind = LABEL_TYPES[baseline.task]
     ids = {name: class_id for class_id, name in enumerate(current.class_names)}
     if moved := [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]:
-        yield Difference("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
+        yield Finding("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
     before, after = _counts(baseline), _counts(current)
     if new := [name for name in current.class_names if name not in before]:
         images = count(sum(after[name] for name in new), kind.unit)
-        yield Difference("new_class", f"New since the baseline: {some(new)}, with {images}.")
+        yield Finding("new_class", f"New since the baseline: {some(new)}, with {images}.")
     if gone := [name for name in baseline.class_names if before[name] and not after.get(name)]:
         images = count(sum(before[name] for name in gone), kind.unit)
-        yield Difference(
+        yield Finding(
             "vanished_class", f"No {kind.unit}s are left of {some(gone)}; the baseline had {images}."
         )
     # New and vanished classes are left to their own checks, so that each can be relaxed alone.
@@ -70,7 +67,7 @@ def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterato
         shares = counts / sizes[:, None]
         moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
         largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
-        yield Difference(
+        yield Finding(
             "drift",
             f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
             f"and --max-drift allows {max_drift:.1%}: {largest}.",

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
@@ -16,7 +16,7 @@ from imagerecords.reasons import Reason
 from imagerecords.wording import count
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     is_written = table["reason"].is_null()
     duplicated = catalog.where(pc.and_(is_written, table["copy_set"].is_valid()))
     yield from _leaks(table, duplicated, catalog.where(pc.and_(is_written, table["group"].is_valid())))
@@ -30,14 +30,14 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
     yield from _duplicates("near_duplicates", alike, "Another file holds the same image")
 
 
-def _duplicates(kind: str, sets: pa.ListArray, what: str) -> Iterator[Finding]:
+def _duplicates(kind: str, sets: pa.ListArray, what: str) -> Iterator[DatasetFinding]:
     """Yields a finding if there are any sets. One image of each is the original, and is not counted."""
     if surplus := len(sets.values) - len(sets):
         message = f"{what}: {count(surplus, 'image')}, in {count(len(sets), 'set')} of copies."
-        yield Finding(KINDS[kind], surplus, message, sets)
+        yield DatasetFinding(kind, message, surplus, sets)
 
 
-def _leaks(table: pa.Table, duplicated: Rows, grouped: Rows) -> Iterator[Finding]:
+def _leaks(table: pa.Table, duplicated: Rows, grouped: Rows) -> Iterator[DatasetFinding]:
     """Yields the sets that span splits. It counts the images outside the first split of their set."""
     sentences, cases, leaked = [], [], []
     for rows, column, members, unit in (
@@ -52,7 +52,7 @@ def _leaks(table: pa.Table, duplicated: Rows, grouped: Rows) -> Iterator[Finding
     if cases:
         message = f"The splits leak: {'; and '.join(sentences)}."
         images = len(np.unique(np.concatenate(leaked)))
-        yield Finding(KINDS["leaks"], images, message, pa.concat_arrays(cases))
+        yield DatasetFinding("leaks", message, images, pa.concat_arrays(cases))
 
 
 def outside_one_split(table: pa.Table, sets: pa.ListArray, pick: np.ufunc) -> Rows:
@@ -64,7 +64,7 @@ def outside_one_split(table: pa.Table, sets: pa.ListArray, pick: np.ufunc) -> Ro
     return np.asarray(sets.values.to_numpy()[ranks != picked])
 
 
-def _conflicts(table: pa.Table, info: DatasetInfo, label_type: LabelType) -> Iterator[Finding]:
+def _conflicts(table: pa.Table, info: DatasetInfo, label_type: LabelType) -> Iterator[DatasetFinding]:
     """Yields the sets whose labels differ. Copies that were left out count, and may be the right ones."""
     copies = pa.array([Reason.DUPLICATE.value, Reason.CONFLICTING_COPIES.value], catalog.TEXT)
     counts = pc.or_(table["reason"].is_null(), pc.is_in(table["reason"], value_set=copies))
@@ -81,7 +81,7 @@ def _conflicts(table: pa.Table, info: DatasetInfo, label_type: LabelType) -> Ite
             f"Copies have different labels: {count(images, 'image')} in {count(len(sets), 'set')}, such as "
             f"{_first_pair(table, sets)}{doubt}."
         )
-        yield Finding(KINDS["conflicting_labels"], images, message, sets)
+        yield DatasetFinding("conflicting_labels", message, images, sets)
 
 
 def _mixed_sets(rows: Rows, sets: pa.ChunkedArray, values: pa.ChunkedArray) -> pa.ListArray:

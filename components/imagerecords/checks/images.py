@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
@@ -20,7 +20,7 @@ _WHITE = 255
 _FLAT_CONTRAST = 2
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     if len(rejected := catalog.rejected_rows(table)):
         yield of_single_images("rejected", rejected, f"Unfit, and left out: {count(len(rejected), 'file')}.")
     rows = catalog.live_rows(table)
@@ -64,6 +64,8 @@ def _low(scores: Scores, limit: float, share_of_median: float) -> NDArray[np.boo
     return scores < min(limit, share_of_median * float(np.median(known)) if len(known) else 0)
 
 
-def of_single_images(kind: str, rows: Rows, message: str, scores: Sequence[float] | None = None) -> Finding:
+def of_single_images(
+    kind: str, rows: Rows, message: str, scores: Sequence[float] | None = None
+) -> DatasetFinding:
     one_each = pa.ListArray.from_arrays(pa.array(np.arange(len(rows) + 1, dtype=np.int32)), pa.array(rows))
-    return Finding(KINDS[kind], len(rows), message, one_each, scores)
+    return DatasetFinding(kind, message, len(rows), one_each, scores)

@@ -1,4 +1,4 @@
-"""A finding, and its kinds, whose names are in the format. This module is light, so `--help` is quick."""
+"""Findings and their kinds, whose names are stored in manifests. It is light, so that `--help` is quick."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -127,15 +127,33 @@ KINDS = {
 }
 
 
+BASELINE_CHECKS = (
+    *("class_ids", "new_class", "vanished_class", "shape"),
+    *("drift", "pictures", "content", "schema"),
+)
+"""The checks that are also given a baseline."""
+
+
 @dataclass(frozen=True)
 class Finding:
-    kind: Kind
-    count: int
-    """How many images, files or classes it is about, which is never 0."""
+    """What a check found: one of KINDS, or a difference from the baseline."""
+
+    check: str
     message: str
-    """One sentence, with the count in it."""
+
+
+@dataclass(frozen=True)
+class DatasetFinding(Finding):
+    """A finding about particular images, files or classes."""
+
+    count: int
+    """How many it is about, which is never 0."""
     cases: "pa.ListArray"
     """What should be seen together, worst first: a set of duplicates, one dark image, two like names.
     A case lists class ids if the kind counts classes, and else rows of the catalog."""
     scores: Sequence[float] | None = None
     """The figure that each case was judged by, where there is one."""
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.check]

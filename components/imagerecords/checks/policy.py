@@ -1,10 +1,14 @@
-"""`--fail-on`: which findings fail a check or a pipeline. It is light, so that `--help` is quick."""
+"""Which findings fail a check or a pipeline, as `--fail-on` and `--check` say.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+This module is light, so that `--help` is quick.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from imagerecords.checks.model import KINDS
+from imagerecords.checks.model import BASELINE_CHECKS, KINDS, Finding
+from imagerecords.errors import UsageError
 from imagerecords.options import values
 from imagerecords.options.declaration import option
 from imagerecords.options.findings import refuse_unsought
@@ -14,6 +18,7 @@ from imagerecords.wording import suggestion
 if TYPE_CHECKING:
     from imagerecords.dataset.manifest import DatasetInfo
 
+FAIL, WARN, OFF = "fail", "warn", "off"
 _SETS = {"any": list(KINDS), "serious": [name for name, kind in KINDS.items() if kind.serious]}
 
 
@@ -30,6 +35,17 @@ def _limits(value: Any) -> dict[str, Allowance]:
             raise ValueError(f"the findings are {', '.join(known)}.{suggestion(name, known)}".rstrip("."))
         limits[name] = values.allowance(limit if has_limit else 0)
     return limits
+
+
+def _levels(value: Any) -> dict[str, str]:
+    levels = {}
+    for given, level in values.pairs(value, "drift=warn").items():
+        if (check := given.replace("-", "_")) not in BASELINE_CHECKS:
+            hint = suggestion(check, BASELINE_CHECKS)
+            raise ValueError(f"the checks are {', '.join(BASELINE_CHECKS)}.{hint}".rstrip("."))
+        # A YAML parser other than ours reads `off` as false.
+        levels[check] = values.choice(FAIL, WARN, OFF)(OFF if level is False else level)
+    return levels
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,3 +84,125 @@ class FindingOptions:
                 over = f", over {limit}" if limit.amount else ""
                 failures[name] = f"{name}: {kind.amount(found)}{over}"
         return failures
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions:
+    """Validation"""
+
+    save_baseline: str | None = option(
+        None,
+        parse=values.path,
+        metavar="DIR",
+        help="Saves an editable schema, the class ids, and what labels and images were like, for later "
+        "data to be compared with.",
+    )
+    baseline: str | None = option(
+        None,
+        parse=values.path,
+        metavar="DIR",
+        help="Takes the class ids from a saved baseline, and fails if the data differs from it.",
+    )
+    check: Mapping[str, str] | None = option(
+        None,
+        parse=_levels,
+        metavar="NAME=fail|warn|off",
+        repeatable=True,
+        help=f"What a check does; each fails by default. The checks: {', '.join(BASELINE_CHECKS)}.",
+    )
+    max_drift: float = option(
+        0.05,
+        parse=values.share,
+        metavar="SHARE",
+        help="How far the labels' shares may move. More passes too, where chance explains it.",
+    )
+
+    def __post_init__(self) -> None:
+        if self.check and not self.baseline:
+            raise UsageError("--check needs something to check against. Give --baseline too.")
+
+    def level(self, check: str) -> str:
+        return (self.check or {}).get(check, FAIL)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How data differs from a baseline, before any policy is applied."""
+
+    differences: list[Finding]
+    unchecked: list[Finding]
+    """Each has the reason why that check could not be made."""
+    galleries: dict[str, list[bytes]] = field(default_factory=dict)
+    """Small JPEGs of both sides, by title."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class BaselineResult:
+    """The outcome of the baseline's checks that are not off."""
+
+    failures: list[Finding]
+    warnings: list[Finding]
+    unchecked: list[Finding]
+
+    def explain(self) -> str:
+        """Lists the differences of a result that has failures, and the ways out."""
+        lines = [f"  {each.check}: {each.message}" for each in self.failures]
+        lines += [f"  {each.check} (a warning): {each.message}" for each in self.warnings]
+        return "\n".join(lines) + (
+            f"\nMend the data, or relax a check, as with --check {self.failures[0].check}=warn. "
+            "Adding --save-baseline then makes this data the baseline."
+        )
+
+
+@dataclass(frozen=True)
+class Decision:
+    failures: dict[str, str]
+    """A description of each finding that is past its limit in `--fail-on`."""
+    baseline: BaselineResult | None
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.failures or (self.baseline and self.baseline.failures))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy(FindingOptions, ValidationOptions):
+    """What fails `imagerecords check` and the pipeline's gate alike."""
+
+    def apply(
+        self,
+        dataset: "DatasetInfo",
+        comparison: Comparison | None = None,
+        anomalies: Sequence[object] | None = None,
+    ) -> Decision:
+        """Decides on a dataset's findings, and on its differences from the baseline.
+
+        `anomalies` are its breaches of the baseline's schema, or None where there is no TFX to find them.
+        """
+        baseline = self._sort_differences(comparison, anomalies) if comparison else None
+        return Decision(self.failures(dataset), baseline)
+
+    def _sort_differences(self, comparison: Comparison, anomalies: Sequence[object] | None) -> BaselineResult:
+        unchecked = list(comparison.unchecked)
+        if anomalies is None:
+            unchecked.append(Finding("schema", "That takes TFX, as in `imagerecords run`."))
+        # One who asks for such a check by name would not have it pass for want of data.
+        demanded = [
+            Finding(each.check, f"It cannot be checked. {each.message}")
+            for each in unchecked
+            if each.check in ("pictures", "content") and (self.check or {}).get(each.check) == FAIL
+        ]
+        breaches = [Finding("schema", str(each)) for each in anomalies or ()]
+        found = comparison.differences + demanded + breaches
+        return BaselineResult(
+            failures=[each for each in found if self.level(each.check) == FAIL],
+            warnings=[each for each in found if self.level(each.check) == WARN],
+            unchecked=[each for each in unchecked if self.level(each.check) != OFF],
+        )
+
+
+def describe_unchecked(unchecked: Sequence[Finding]) -> list[str]:
+    """Returns a sentence for each reason, with the checks that it kept from being made."""
+    reasons = dict.fromkeys(each.message for each in unchecked)
+    names = {why: ", ".join(each.check for each in unchecked if each.message == why) for why in reasons}
+    return [f"Not checked: {checks}. {why}" for why, checks in names.items()]

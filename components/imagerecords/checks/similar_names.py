@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 
 from imagerecords.checks.classes import class_finding, labelled_counts
-from imagerecords.checks.model import Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset.manifest import DatasetInfo
 
 _SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+|[\s_-]+(?=[^\W\d_])(?<=\d.)")
@@ -16,7 +16,7 @@ _ACCENTS = re.compile("[\u0300-\u036f]")
 _SHORTEST, _LONGEST = 3, 64
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     names, (_, totals) = info.class_names, labelled_counts(info)
     if totals and (pairs := named_alike(names, totals)):
         shown = ", ".join(" and ".join(repr(names[c]) for c in pair[:2]) for pair in pairs[:3])

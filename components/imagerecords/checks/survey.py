@@ -7,7 +7,7 @@ from itertools import islice
 import pyarrow as pa
 
 from imagerecords.checks import annotations, classes, duplicates, images, similar_names, suspects
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import KINDS, DatasetFinding
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.labels.types.base import label_texts
 
@@ -22,7 +22,7 @@ class Survey:
     info: DatasetInfo
     """After a check, its splits have no shards."""
     catalog: pa.Table
-    findings: Sequence[Finding]
+    findings: Sequence[DatasetFinding]
     """They are in the order of KINDS."""
     stored_bytes: StoredBytes
     """Returns the stored image of each of these catalog rows, or None where it cannot be had."""
@@ -61,14 +61,14 @@ class Survey:
             for each in self.findings
         }
 
-    def suggested_labels(self, finding: Finding) -> list[str]:
+    def suggested_labels(self, finding: DatasetFinding) -> list[str]:
         """Returns the label that would fit each case of wrong labels. Other findings suggest none."""
         if finding.kind.name != "wrong_labels":
             return []
         ids = self.catalog["suggested_ids"].take(finding.cases.flatten())
         return [str(text) for text in label_texts(ids, self.info.class_names)]
 
-    def named_cases(self, finding: Finding) -> list[list[str]]:
+    def named_cases(self, finding: DatasetFinding) -> list[list[str]]:
         """Returns a finding's cases, with class names or paths in place of numbers."""
         cases = finding.cases
         names = pa.array(self.info.class_names) if finding.kind.counts == "class" else self.catalog["path"]

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.checks.images import of_single_images
-from imagerecords.checks.model import Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.wording import count
@@ -18,7 +18,7 @@ _SCORES = {
 }
 
 
-def find(table: pa.Table, info: DatasetInfo) -> Iterator[Finding]:
+def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     for kind, (column, what) in _SCORES.items():
         if column not in table.column_names:
             continue

@@ -7,8 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from imagerecords.checks.model import KINDS
-from imagerecords.checks.policy import FindingOptions
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.policy import FindingOptions, ValidationOptions
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import aligned, left_out, print_differences, print_warnings, verdict_lines
 from imagerecords.options import Options

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 
 import click
 
-from imagerecords.checks.model import KINDS
+from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.policy import describe_unchecked
 from imagerecords.reasons import annotations_apart, counted
 from imagerecords.wording import byte_size, count, printable, some
 
 if TYPE_CHECKING:
-    from imagerecords.checks.differences import Difference
     from imagerecords.dataset.manifest import DatasetInfo, SplitInfo, Summary
 
 Rows = list[tuple[str, str]]
@@ -82,19 +82,15 @@ def print_warnings(dataset: "DatasetInfo") -> None:
         click.echo(f"Warning: {printable(warning)}", err=True)
 
 
-def print_differences(warnings: "Sequence[Difference]") -> None:
+def print_differences(warnings: Sequence[Finding]) -> None:
     for each in warnings:
         click.echo(printable(f"Warning: {each.check}: {each.message}"), err=True)
 
 
-def verdict_lines(
-    outcome: str, warnings: "Sequence[Difference]", unchecked: "Sequence[Difference]"
-) -> list[str]:
+def verdict_lines(outcome: str, warnings: Sequence[Finding], unchecked: Sequence[Finding]) -> list[str]:
     """Says how the data fared against its baseline, and what could not be checked."""
-    from imagerecords.checks.comparison import unchecked_lines
-
     but = f", with {count(len(warnings), 'warning')}" if warnings else ""
-    return [f"The data {outcome}{but}.", *unchecked_lines(unchecked)]
+    return [f"The data {outcome}{but}.", *describe_unchecked(unchecked)]
 
 
 def _split_line(split: "SplitInfo", digits: int) -> str:

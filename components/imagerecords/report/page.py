@@ -8,20 +8,31 @@ from pathlib import Path
 import jinja2
 
 from imagerecords import wording
-from imagerecords.checks.comparison import Comparison, unchecked_lines
 from imagerecords.checks.model import KINDS
+from imagerecords.checks.policy import BaselineResult, Comparison, describe_unchecked
 from imagerecords.checks.survey import Survey
 from imagerecords.report import accounts, charts, samples, text
 from imagerecords.report.charts import WrittenImages
 from imagerecords.report.labels import view_of
 from imagerecords.report.tiles import Previews, data_uri
+from imagerecords.storage import Location, PathLike
 
 _TEMPLATES = Path(__file__).parent / "templates"
 _FINDING_SIDE, _FOLDED_SIDE, _SAMPLE_SIDE, _DRAWN_SIDE = 256, 128, 192, 384
 
 
-def render(survey: Survey, comparison: Comparison | None = None) -> str:
-    """Returns the page, which is the same for the same survey. Its lists are capped, so it stays small."""
+def render(
+    survey: Survey,
+    comparison: Comparison | None = None,
+    result: BaselineResult | None = None,
+    *,
+    source: PathLike | Location = "",
+) -> str:
+    """Returns the page, which is the same for the same survey. Its lists are capped, so it stays small.
+
+    `result` is what the policy made of `comparison`. The last part of the path `source` names the page.
+    """
+    result = result or getattr(comparison, "verdict", None)
     info, written = survey.info, WrittenImages(survey)
     sections, gallery = samples.sections(survey), samples.gallery(written)
     pictured = [section for section in sections if section.layout != "classes"]
@@ -35,6 +46,7 @@ def render(survey: Survey, comparison: Comparison | None = None) -> str:
     drawn = *view.charts(written), charts.split_chart(written), charts.size_chart(written)
     return filled(
         "report.html",
+        source,
         info=info,
         findings=sorted(survey.findings, key=lambda finding: not finding.kind.serious),
         not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not survey.has_seen_pixels],
@@ -44,18 +56,24 @@ def render(survey: Survey, comparison: Comparison | None = None) -> str:
         positions=view.positions(written),
         gallery=gallery,
         sections=sections,
-        comparison=comparison,
-        not_checked=unchecked_lines(comparison.verdict.unchecked) if comparison else [],
+        baseline=result,
+        galleries=comparison.galleries if comparison else {},
+        not_checked=describe_unchecked(result.unchecked) if result else [],
         tiles=previews.tiles(),
         accounts=accounts.of(survey),
     )
 
 
-def filled(template: str, **values: object) -> str:
+def filled(template: str, source: PathLike | Location = "", **values: object) -> str:
     """Renders a template that extends page.html."""
     style = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
     digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return _environment().get_template(template).render(style=style, style_digest=digest, **values)
+    subject = Location.of(source).name if source else ""
+    return (
+        _environment()
+        .get_template(template)
+        .render(style=style, style_digest=digest, subject=subject, **values)
+    )
 
 
 @functools.cache

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords import text
-from imagerecords.checks.model import Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.labels.corrections import TEXT_MARK, is_same_label
@@ -72,7 +72,7 @@ def _cells(content: bytes) -> list[list[str]]:
     return list(csv.reader(io.StringIO(text.decode(content).text)))
 
 
-def _rows(survey: Survey, finding: Finding) -> Iterator[tuple[str, ...]]:
+def _rows(survey: Survey, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
     table, names, kind = survey.catalog, survey.info.class_names, LABEL_TYPES[survey.info.task]
     rows = np.asarray(finding.cases.flatten(), np.int64)
     nothing = [None] * len(rows)
@@ -86,7 +86,7 @@ def _rows(survey: Survey, finding: Finding) -> Iterator[tuple[str, ...]]:
         yield as_text(path), finding.kind.name, shown, as_text(suggestion), as_text(other), figure, "", ""
 
 
-def _others(table: pa.Table, finding: Finding, rows: catalog.Rows) -> pa.Array:
+def _others(table: pa.Table, finding: DatasetFinding, rows: catalog.Rows) -> pa.Array:
     """Returns the row to compare each with: a suspect's nearest neighbour, or another of its set."""
     if finding.kind.has_neighbours:
         return pa.array(

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imagerecords.checks.model import Finding
+from imagerecords.checks.model import DatasetFinding
 from imagerecords.checks.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays
@@ -114,7 +114,7 @@ class Case(NamedTuple):
 
 
 class Section(NamedTuple):
-    finding: Finding
+    finding: DatasetFinding
     cases: list[Case]
     folded: list[Case]
     listed: list[list[str]]
@@ -153,7 +153,7 @@ def by_rank(lists: Iterable[Sequence[Item]]) -> list[Item]:
     return [item for rank in zip_longest(*lists) for item in rank if item is not None]
 
 
-def _layout(finding: Finding) -> str:
+def _layout(finding: DatasetFinding) -> str:
     if finding.kind.counts == "class":
         return "classes"
     if finding.kind.has_neighbours:
@@ -161,7 +161,7 @@ def _layout(finding: Finding) -> str:
     return "singles" if len(finding.cases.values) == len(finding.cases) else "sets"
 
 
-def _section(survey: Survey, finding: Finding, layout: str, pictures: int, names: int) -> Section:
+def _section(survey: Survey, finding: DatasetFinding, layout: str, pictures: int, names: int) -> Section:
     most = _SHOWN[layout]
     worst = replace(finding, cases=finding.cases[: most + pictures])
     cases = [_case(survey, each.values, layout) for each in worst.cases]

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from typing import Any
 
+from imagerecords.storage import Location, PathLike
 from imagerecords.wording import printable
 
 PAGE_FILE = "statistics.html"
@@ -29,7 +30,7 @@ Point at a bar for its count.
 _Bar = tuple[float, float, float, str]
 
 
-def render(by_split: Mapping[str, Any]) -> str:
+def render(by_split: Mapping[str, Any], *, source: PathLike | Location = "") -> str:
     """Returns a table with a row for each feature in each split's DatasetFeatureStatisticsList."""
     features: dict[str, dict[str, Any]] = {}
     for split, statistics in by_split.items():

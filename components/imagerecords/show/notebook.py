@@ -46,7 +46,7 @@ _TEMPLATE = """
 {% endcall %}{% endif %}
 </div>
 <div style="display:flex;flex-wrap:wrap;gap:8px">
-{% for source, label, origin in images %}
+{% for source, label, origin in pictures %}
 <div style="width:{{ side }}px" title="{{ origin }}">
 <img src="{{ source }}" alt="{{ origin }}"
  style="display:block;margin:0;width:{{ side }}px;height:{{ side }}px;object-fit:contain;background:#8882">
