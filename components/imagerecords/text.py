@@ -1,6 +1,5 @@
 """Turns the bytes of a text file into text."""
 
-import re
 from typing import NamedTuple
 
 # Short tables in other code pages cannot be told apart, so those must be named.
@@ -8,7 +7,6 @@ _ENCODINGS = (
     *("ascii", "utf-8", "utf-8-sig", "cp1252"),
     *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
 )
-_FENCE = "```"
 
 
 class Decoded(NamedTuple):
@@ -21,11 +19,9 @@ def decode(data: bytes, encoding: str | None = None, errors: str = "strict") -> 
     """Decodes UTF-8, 16 or 32, Windows-1252, or the given encoding. It raises a UnicodeError for others."""
     import chardet  # Workers read no text, and start sooner without it.
 
-    # chardet calls a table that is padded with NULs binary, and names no encoding for it.
+    # Fixed-width exports pad with NULs. chardet names no encoding for those, and the csv module refuses them.
     found = (
         encoding or chardet.detect(data, max_bytes=len(data) or 1, include_encodings=_ENCODINGS)["encoding"]
     )
-    text = data.decode(found or "utf-8", errors).removeprefix("\ufeff")
-    if text.startswith(_FENCE):  # It was copied from a README or a chat. The lines keep their numbers.
-        text = re.sub(rf"\A{_FENCE}\w*", "", text).rstrip().removesuffix(_FENCE)
+    text = data.decode(found or "utf-8", errors).removeprefix("\ufeff").replace("\0", "")
     return Decoded(text, is_guessed=not encoding and found == "Windows-1252")

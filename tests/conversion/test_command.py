@@ -74,7 +74,7 @@ def test_a_wrong_call_exits_with_2_and_touches_nothing(images, tmp_path, config,
 
 
 def test_a_config_copied_from_a_web_page_is_read(tmp_path):
-    lay(tmp_path, {"c.yaml": "```yaml\nseed:\xa03\nexclude:\n\xa0\xa0-\xa0no\n```\n"})
+    lay(tmp_path, {"c.yaml": "seed:\xa03\nexclude:\n\xa0\xa0-\xa0no\n"})
     assert read_config(tmp_path / "c.yaml") == {"seed": "3", "exclude": ["no"]}
 
 

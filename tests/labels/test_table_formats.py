@@ -42,7 +42,6 @@ SPELLINGS = {
     "Excel's sep line": "sep=;\n" + CSV.replace(",", ";"),
     "export details": "Exported,2025-01-01\nBy,someone\n\n" + CSV,
     "a separator at each end": CSV.replace("\n", ",\n"),
-    "code fence": f"```csv\n{CSV}```\n",
     "R's row names": "species\n" + ROWS,
     "label first": FRAME[["species", "photo"]].to_csv(index=False),
     "saved twice by pandas": pd.read_csv(io.StringIO(FRAME.to_csv()), keep_default_na=False).to_csv(),

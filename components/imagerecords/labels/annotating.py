@@ -63,7 +63,7 @@ def annotate_images(reader: AnnotationReader, kind: LabelType, choice: ClassChoi
     lacking = [image for image in known.live_images if image not in known.annotations]
     known, unannotated = _without_the_unknown(known, lacking, reader)
     known = _with_objects_fit_for(kind, known, reader)
-    classes_read, known = classes_in(known) if choice.is_asked else frozenset(), choice.applied(known)
+    classes_read, known = classes_in(known) if choice.is_asked else frozenset(), choice.apply(known)
     vocabulary = (
         Vocabulary([], {}, []) if isinstance(reader, MaskFiles) else _vocabulary(known, kind, listing)
     )
@@ -103,16 +103,16 @@ def _read(reader: AnnotationReader) -> LabelTable:
         for each in plain.options.labels.labels
     ]
     tables = Workbooks(plain, known, given)
-    known = known.then(tables.read(known))
+    known = known.fill_from(tables.read(known))
     if packed := PackedLabels.detect(listing, known):
-        known = known.then(packed.read(known))
+        known = known.fill_from(packed.read(known))
     is_given = any(known.splits) or packed is not None
-    known = known.then(reader.read(known))
+    known = known.fill_from(reader.read(known))
     if not is_given:
         splits = {image: split_of_folder(path.rpartition("/")[0]) for image, path in enumerate(listing.paths)}
         is_used = any(split and not known.splits[image] for image, split in splits.items())
         by_folder = LabelTable.of(len(known), splits=splits)
-        known = known.then(replace(by_folder, split_origins=("split folders",) if is_used else ()))
+        known = known.fill_from(replace(by_folder, split_origins=("split folders",) if is_used else ()))
     if any(known.splits[image] for image in known.annotations):
         no_split = Verdict(Reason.NO_SPLIT, "it is in none of the given splits")
         outside = known.by_split.get(None, ())
@@ -122,12 +122,12 @@ def _read(reader: AnnotationReader) -> LabelTable:
             )
         known = known.without(dict.fromkeys(outside, no_split))
     elif any(known.splits):  # Only images without labels are in a split, so the others are for training.
-        known = known.then(
+        known = known.fill_from(
             LabelTable.of(len(known), splits=dict.fromkeys(known.by_split.get(None, ()), split_names.TRAIN))
         )
-    known = known.then(tables.read_within_splits(known))
+    known = known.fill_from(tables.read_within_splits(known))
     if packed:
-        return known.then(packed.read_within_splits(known))
+        return known.fill_from(packed.read_within_splits(known))
     if not any(known.splits) and not listing.options.splits.split_from:
         return known.with_warning(*_about_unread_splits(reader, known))
     return known
@@ -137,7 +137,7 @@ def _about_unread_splits(reader: AnnotationReader, known: LabelTable) -> list[st
     """Returns a warning if a list or a folder is named after a split, since none has been taken."""
     pool = reader.pool
     lists = (f for f in pool.around if f.suffix in (".txt", ".csv") and f.name not in known.annotation_files)
-    stems = {file.name: file.stem for file in lists if not pool.pictures.of_stem(file.stem, file).images}
+    stems = {file.name: file.stem for file in lists if not pool.finder.of_stem(file.stem, file).images}
     stems |= {folder: folder for folder in sorted({path.rpartition("/")[0] for path in pool.listing.paths})}
     named = [name for name, stem in stems.items() if set(splits_named(stem)) - {split_names.TRAIN}]
     warning = (

@@ -55,7 +55,7 @@ class ClassChoice:
     def renamed(self, name: str) -> str:
         return self.renames.get(name) or self.renames.get(_plain(name), name)
 
-    def applied(self, known: LabelTable) -> LabelTable:
+    def apply(self, known: LabelTable) -> LabelTable:
         """Returns the labels under their new names. An image that loses all its labels is left out."""
         if not self.is_asked:
             return known

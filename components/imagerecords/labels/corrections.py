@@ -121,12 +121,12 @@ class ClassNames:
             return None
         if takes_several and isinstance(cell, str) and cell.casefold() == "none" and self._find(cell) is None:
             return []
-        parts = cell if isinstance(cell, tuple) else self._parted(cell)
+        parts = cell if isinstance(cell, tuple) else self._split_cell(cell)
         if len(parts) != 1 and not takes_several:
             raise DataError(f"{decision.place}, gives the labels {cell!r}, and an image takes one. Keep one.")
         return sorted({self._id(part, decision.place) for part in parts})
 
-    def _parted(self, cell: str) -> Names:
+    def _split_cell(self, cell: str) -> Names:
         if self._find(cell) is not None:
             return (cell,)
         cell = cell.removeprefix(TEXT_MARK)

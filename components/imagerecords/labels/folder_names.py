@@ -25,7 +25,7 @@ _PART = re.compile(
     r"|\d{3}(apple|canon|nikon|olymp|msdcf|gopro|media|andro|_pana|_fuji)",
     re.IGNORECASE,
 )
-_PICTURES = re.compile(r"(jpe?g|png)?[\W_]*(images?|imgs?)|jpe?g", re.IGNORECASE)
+_IMAGE_FOLDER = re.compile(r"(jpe?g|png)?[\W_]*(images?|imgs?)|jpe?g", re.IGNORECASE)
 _OVERLAYS = re.compile(r"annot|^anns?$|mask|label|^seg|trimap|^gt|ground|depth|thumb", re.IGNORECASE)
 
 MASK_WORDS = (
@@ -35,9 +35,7 @@ MASK_AFFIX = re.compile(
     rf"(?:[-_. ]|(?<=\d)){MASK_WORDS}(?:[-_ ]?\d{{1,2}})?$|^{MASK_WORDS}[-_. ]", re.IGNORECASE
 )
 MASK_FOLDER = re.compile(rf"(?:[\w -]+[-_ ])?{MASK_WORDS}(?:[-_ ](?:png|tiff?))?", re.IGNORECASE)
-PICTURE_AFFIX = re.compile(
-    r"[-_. ](?:image|img|rgb|sat|leftimg8bit)$|^(?:image|img|rgb)[-_. ]", re.IGNORECASE
-)
+IMAGE_AFFIX = re.compile(r"[-_. ](?:image|img|rgb|sat|leftimg8bit)$|^(?:image|img|rgb)[-_. ]", re.IGNORECASE)
 
 SPLITS = "splits"
 MOST_SPLITS = 6
@@ -79,7 +77,7 @@ def resemblance(names: Collection[str]) -> str | None:
         return "dates"
     if most_match(_PART):
         return "numbered parts"
-    if any(map(_PICTURES.fullmatch, names)) and any(map(_OVERLAYS.search, names)):
+    if any(map(_IMAGE_FOLDER.fullmatch, names)) and any(map(_OVERLAYS.search, names)):
         return "images beside their annotations"
     return SPLITS if _are_like_splits(names) else None
 

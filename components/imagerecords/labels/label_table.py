@@ -33,7 +33,7 @@ class Grouping(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTable:
-    """It never changes. Two are joined by `then`."""
+    """What the readers have found so far. `fill_from` joins two into a new one."""
 
     rows: pa.Table
     """Has split, labels, group, reason and detail, which are null where nothing is said of an image."""
@@ -46,7 +46,7 @@ class LabelTable:
     missing: tuple[str, ...] = ()
     """The classes and splits that only such rows have, in words."""
     annotations: Mapping[int, Annotation] = field(default_factory=dict)
-    """The boxes and masks of each image, as they were drawn."""
+    """The boxes and masks of each image, as they were annotated."""
     annotation_files: frozenset[str] = frozenset()
     mask_values: tuple[str, ...] = ()
     """The classes of the values in mask files, as `--mask-values` gives them."""
@@ -94,8 +94,8 @@ class LabelTable:
         }
         return cls(rows=pa.table(rows))
 
-    def then(self, later: "LabelTable") -> "LabelTable":
-        """Returns this table with its gaps filled from a later one. The first word on an image stands."""
+    def fill_from(self, later: "LabelTable") -> "LabelTable":
+        """Returns this table with its gaps filled from a later one. Existing values win."""
         return LabelTable(
             rows=pa.table(
                 {name: _filled(self.rows[name], later.rows[name]) for name in self.rows.column_names}
@@ -121,7 +121,7 @@ class LabelTable:
 
     def without(self, verdicts: Mapping[int, Verdict]) -> "LabelTable":
         """Returns the table with these images ruled out."""
-        return self.then(LabelTable.of(len(self), verdicts=verdicts)) if verdicts else self
+        return self.fill_from(LabelTable.of(len(self), verdicts=verdicts)) if verdicts else self
 
     def with_warning(self, *warnings: str) -> "LabelTable":
         return replace(self, warnings=self.warnings + warnings)

@@ -140,7 +140,7 @@ def _of_whole_images(
     )
     try:
         for reader in readers:
-            known = known.then(reader.read_within_splits(known))
+            known = known.fill_from(reader.read_within_splits(known))
         kind = asked or LABEL_TYPES[(MultiClass if known.has_lists else SingleClass).task]
         if kind.is_labelled:
             known = _with_labels_required(known, kind, listing.paths, unused)
@@ -152,7 +152,7 @@ def _of_whole_images(
         raise plausibility.with_ways_out(problem, listing.paths[0], unused) from None
     known = _without_unfit(known, kind)
     classes_read = classes_in(known) if choice.is_asked and kind.has_classes else frozenset()
-    known = choice.applied(known) if classes_read else known
+    known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
     if kind.has_classes:
         vocabulary = build_vocabulary(known, pinned, options.labels.appends_classes)
@@ -206,7 +206,7 @@ def _read_splits(listing: Listing, given: LabelReader | None) -> tuple[list[Labe
     for detect in _READERS_OF_PACKS if listing.unpacked else READERS:
         if reader := detect(listing, known):
             readers.append(reader)
-            known = known.then(reader.read(known))
+            known = known.fill_from(reader.read(known))
     if not any(known.splits):
         return readers, known
     no_row = Verdict(Reason.NO_ROW, "it has no row in the tables")

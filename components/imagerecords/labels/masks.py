@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from imagerecords.dataset.catalog import TEXT
 from imagerecords.errors import DataError
 from imagerecords.labels import folder_names
-from imagerecords.labels.folder_names import MASK_AFFIX, MASK_FOLDER, MASK_WORDS, PICTURE_AFFIX
+from imagerecords.labels.folder_names import IMAGE_AFFIX, MASK_AFFIX, MASK_FOLDER, MASK_WORDS
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import Listing
 from imagerecords.reasons import Rejection
@@ -55,10 +55,10 @@ def check_for_masks(listing: Listing, known: LabelTable, task: str) -> Iterator[
     is_common = len(pairs) >= max(2, _SHARE_REFUSED * len(live))
     if not pairs or not (is_sure or 3 * len(pairs) >= len(live)):
         return
-    mask, picture = next(iter(pairs.items()))
+    mask, original = next(iter(pairs.items()))
     problem = (
         f"{count(len(pairs), 'file')} may be the masks of other images, as {paths[mask]} of "
-        f"{paths[picture]}. To keep masks out of the records, {_way_out(pairs, live, paths)}."
+        f"{paths[original]}. To keep masks out of the records, {_way_out(pairs, live, paths)}."
     )
     if is_sure and is_common and not (options.task or options.path_pattern or options.layout == "classes"):
         raise DataError(
@@ -85,19 +85,19 @@ def _paired_by_name(named: Sequence[int], live: Sequence[int], paths: Sequence[s
         return places[folder]
 
     wanted = {where for mask in named for where in place(paths[mask].rpartition("/")[0])}
-    pictures = {}
+    unmasked = {}
     for image in live:
         if (where := place(paths[image].rpartition("/")[0])[0]) in wanted:
-            pictures[where, PICTURE_AFFIX.sub("", _folder_and_stem(paths[image])[1])] = image
+            unmasked[where, IMAGE_AFFIX.sub("", _folder_and_stem(paths[image])[1])] = image
     pairs = {}
     for mask in named:
         folder, stem = _folder_and_stem(paths[mask])
-        own, bare = (PICTURE_AFFIX.sub("", each) for each in (stem, MASK_AFFIX.sub("", stem)))
+        own, bare = (IMAGE_AFFIX.sub("", each) for each in (stem, MASK_AFFIX.sub("", stem)))
         # A mask's name may have one more word, as 1_binary_mask and 1.jpg_mask do.
         stems = [bare] if bare == own else [_QUALIFIER.sub("", bare), bare]
         for key in ((where, each) for each in stems for where in place(folder)):
-            if key != (place(folder)[0], own) and key in pictures:
-                pairs[mask] = pictures[key]
+            if key != (place(folder)[0], own) and key in unmasked:
+                pairs[mask] = unmasked[key]
     return pairs
 
 
@@ -111,7 +111,7 @@ def _paired_by_stem(pngs: Sequence[int], live: Sequence[int], paths: Sequence[st
     twins = {each: twin for each in folders if (twin := MASK_AFFIX.sub("", each)) != each}
     if not pngs or (len(pngs) == len(live) and not twins):
         return {}
-    pictures = {_folder_and_stem(paths[image]): image for image in live} if twins else {}
+    unmasked = {_folder_and_stem(paths[image]): image for image in live} if twins else {}
     beside = {_folder_and_stem(paths[i]): i for i in live if paths[i].lower().endswith(_JPEG)}
     anywhere = {stem: image for (_, stem), image in beside.items()} if of_masks else {}
     pairs = {}
@@ -119,8 +119,8 @@ def _paired_by_stem(pngs: Sequence[int], live: Sequence[int], paths: Sequence[st
         folder, stem = _folder_and_stem(paths[mask])
         if (folder, stem) in beside:
             pairs[mask] = beside[folder, stem]
-        elif folder in twins and (twins[folder], stem) in pictures:
-            pairs[mask] = pictures[twins[folder], stem]
+        elif folder in twins and (twins[folder], stem) in unmasked:
+            pairs[mask] = unmasked[twins[folder], stem]
         elif folder in of_masks and MASK_AFFIX.sub("", stem) in anywhere:
             pairs[mask] = anywhere[MASK_AFFIX.sub("", stem)]
     return pairs
@@ -140,7 +140,7 @@ def is_grey_or_palette(source: Source, entry: Entry) -> bool:
 
 def _way_out(pairs: Pairs, live: Sequence[int], paths: Sequence[str]) -> str:
     """Returns the flags that leave out the masks, unless they would take an image with them."""
-    globs = sorted({_glob(paths[mask], paths[picture]) for mask, picture in pairs.items()})
+    globs = sorted({_glob(paths[mask], paths[original]) for mask, original in pairs.items()})
     if len(globs) <= _SAMPLED:
         exclusion = Exclusion([f"**/{each}**" if each.endswith("/") else each for each in globs])
         # A file that is named like these masks is one, even if its image is missing.
@@ -151,13 +151,13 @@ def _way_out(pairs: Pairs, live: Sequence[int], paths: Sequence[str]) -> str:
     return "move them to a folder outside IMAGES"
 
 
-def _glob(mask: str, picture: str) -> str:
+def _glob(mask: str, original: str) -> str:
     (folder, stem), suffix = _folder_and_stem(mask), glob.escape(posixpath.splitext(mask)[1])
-    own_levels = [level for level in folder.split("/") if level not in picture.split("/")]
+    own_levels = [level for level in folder.split("/") if level not in original.split("/")]
     if level := next(filter(MASK_FOLDER.fullmatch, own_levels), None):
         affix = MASK_AFFIX.search(level)
         return f"*{affix[0]}/" if affix and affix.start() else f"{level}/"
-    if not (affix := MASK_AFFIX.search(stem)) or stem == _folder_and_stem(picture)[1]:
+    if not (affix := MASK_AFFIX.search(stem)) or stem == _folder_and_stem(original)[1]:
         return f"*{suffix}"
     word = re.sub(r"\d+", "[0-9]*", affix[0])
     return f"*{word}{suffix}" if affix.start() else f"{word}*{suffix}"

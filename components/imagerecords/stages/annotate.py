@@ -39,7 +39,7 @@ _WARNINGS = {
     "the report.",
     Flaw.SCALED: "The boxes of {images} fit only the size that their annotations state, so they were scaled "
     "to the image.",
-    Flaw.DRAWN_AS_STORED: "The annotations of {images} fit the photo only before its EXIF turn, and were "
+    Flaw.ANNOTATED_AS_STORED: "The annotations of {images} fit the photo only before its EXIF turn, and were "
     "taken so.",
     Flaw.TURN_IN_DOUBT: "The annotations of {images} were taken as drawn on the upright photo, but may be "
     "from before its EXIF turn. Look at them, and give --coordinates stored or --coordinates upright.",
@@ -89,7 +89,7 @@ def annotate(
         table, verdicts = masks.draw(table, drawings, labels.type, legend, job, previous, driver)
         table = rejecting(table, verdicts, job.options.run)
         for row, objects in placed.items():
-            flaws[row] += [Flaw.NO_OUTLINE for each in objects if not each.drawn.regions]
+            flaws[row] += [Flaw.NO_OUTLINE for each in objects if not each.given.regions]
         for row in catalog.where(pc.greater(table["stray_pixels"], 0)).tolist():
             flaws[row].append(Flaw.STRAY_VALUES)
     names = [sorted(flaw.value for flaw in each) for each in flaws.values()]
@@ -124,11 +124,11 @@ def _object_columns(
 ) -> dict[str, list[list[float]]]:
     images = placed.values()
     return {
-        "label_ids": [[ids[each.drawn.name] for each in objects] for objects in images],
+        "label_ids": [[ids[each.given.name] for each in objects] for objects in images],
         **{edge: [[each.box[at] for each in objects] for objects in images] for at, edge in enumerate(EDGES)},
         "area": [[each.area for each in objects] for objects in images],
-        "is_crowd": [[int(each.drawn.is_crowd) for each in objects] for objects in images],
-        "difficult": [[int(each.drawn.difficult) for each in objects] for objects in images],
+        "is_crowd": [[int(each.given.is_crowd) for each in objects] for objects in images],
+        "difficult": [[int(each.given.difficult) for each in objects] for objects in images],
     }
 
 

@@ -46,7 +46,7 @@ class Drawing:
         ids: Mapping[str, int],
         checksum: int | None,
     ) -> "Drawing":
-        shapes = [(ids[each.drawn.name], model.regions_of(each.drawn)) for each in objects]
+        shapes = [(ids[each.given.name], model.regions_of(each.given)) for each in objects]
         return cls(shapes, frame, file, checksum)
 
     def digest(self, meaning: str) -> int:

@@ -1,7 +1,6 @@
 """The files that may hold annotations, below IMAGES or elsewhere, and how their content is parsed."""
 
 import codecs
-import json
 import posixpath
 import re
 import unicodedata
@@ -22,6 +21,8 @@ from imagerecords.sources.base import Entry, Source
 from imagerecords.storage import prefetch
 
 HEAD_BYTES = 1 << 16
+# Python writes NaN and Infinity into JSON, which has no such values. The first group steps over strings.
+_NOT_A_NUMBER = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")|NaN|-?Infinity')
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*encoding=["']((?!utf)[\w-]+)""", re.IGNORECASE)
 
 
@@ -101,32 +102,32 @@ class Content:
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Yields each line that is not empty, with its number."""
-        lines = (line.strip(" \t\0\ufeff\xa0") for line in re.split(r"\r\n?|\n", self.text))
+        lines = (line.strip(" \t\ufeff\xa0") for line in re.split(r"\r\n?|\n", self.text))
         return ((number, line) for number, line in enumerate(lines, 1) if line)
 
     def json(self, shape: Any) -> Any:
         """Returns the value, in the given type."""
-        if not self.side_file.encoding:
-            with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-                return msgspec.json.decode(self.side_file.data, type=shape)
-        try:  # Only the slower parser takes NaN and other encodings, and names a line.
-            return msgspec.json.decode(msgspec.json.encode(json.loads(self.text)), type=shape)
-        except (msgspec.DecodeError, ValueError, RecursionError) as problem:
-            raise Broken(f"it is not the JSON that was expected ({problem})") from None
+        text = self.text
+        if "NaN" in text or "Infinity" in text:
+            text = _NOT_A_NUMBER.sub(lambda found: found[1] or "null", text)
+        try:
+            return msgspec.json.decode(text, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
+            at = re.search(r"\(byte (\d+)\)", str(problem))
+            before = (
+                text.encode()[: int(at[1])] if at else text.encode() if "truncated" in str(problem) else None
+            )
+            line = "" if before is None else f", on line {before.count(10) + 1}"
+            raise Broken(f"it is not the JSON that was expected ({problem}{line})") from None
 
     def xml(self) -> Element:
         from defusedxml import DefusedXmlException, ElementTree
 
-        root: Element
         if not self.side_file.encoding and (declared := _DECLARED_ENCODING.match(self.side_file.data)):
             with suppress(LookupError):
                 self._read = replace(self.side_file, encoding=codecs.lookup(declared[1].decode()).name)
-        elif not self.side_file.encoding:  # Well-formed XML needs no guess at its encoding, which is slow.
-            with suppress(ParseError, ValueError, LookupError):
-                root = ElementTree.fromstring(self.side_file.data)
-                return root
         try:
-            root = ElementTree.fromstring(self.text.lstrip())
+            root: Element = ElementTree.fromstring(self.text.lstrip())
         except DefusedXmlException:
             raise Broken("it declares XML entities, which are never expanded") from None
         except (ParseError, ValueError) as problem:

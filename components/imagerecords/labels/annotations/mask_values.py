@@ -41,7 +41,7 @@ class Legend:
     def id_of(self, value: Value) -> int:
         if self.threshold:
             return int(_level(value) >= _MIDDLE)
-        value = _as_seen(value) if self.by_colour else value
+        value = _palette_colour(value) if self.by_colour else value
         grey = value.number * 0x010101 if value.number is not None and value.number <= IGNORE else None
         colour = grey if value.colour is None else value.colour
         return self.ids.get(str(value), STRAY if colour is None else self.ids.get(f"#{colour:06x}", STRAY))
@@ -59,14 +59,14 @@ def legend(
         return _by_threshold(pixels, is_lossy, [pair.partition("=")[2] for pair in table] or listed)
     if table:
         keys = {pair.partition("=")[0] for pair in table}
-        by_level = sum(pixels[each] for each in indexed if str(_as_seen(each)) in keys)
+        by_level = sum(pixels[each] for each in indexed if str(_palette_colour(each)) in keys)
         by_colour |= by_level > sum(pixels[each] for each in indexed if str(each) in keys)
         return _from_table(table, pinned, appends, by_colour)
     seen: Counter[Value] = Counter()
     for value, number in pixels.items():
-        seen[_as_seen(value) if by_colour else Value(value.number, None) if value in indexed else value] += (
-            number
-        )
+        seen[
+            _palette_colour(value) if by_colour else Value(value.number, None) if value in indexed else value
+        ] += number
     values = set(seen) - {Value(0, None)}
     is_colour = any(value.number is None for value in values)
     if len(values) == 1 and (is_colour or values == {Value(IGNORE, None)}) and len(listed) <= 2:
@@ -153,7 +153,7 @@ def _level(value: Value) -> int:
     return value.number or 0 if value.colour is None else sum(value.colour.to_bytes(3, "big")) // 3
 
 
-def _as_seen(value: Value) -> Value:
+def _palette_colour(value: Value) -> Value:
     """Returns the grey level or the colour that a palette's index shows."""
     return value if value.colour is None else of_colour(value.colour)
 

@@ -1,4 +1,4 @@
-"""What every tool's annotations are read into, in the coordinates in which they were drawn."""
+"""What every tool's annotations are read into, in the coordinates in which they were made."""
 
 import math
 from array import array
@@ -123,7 +123,7 @@ def ellipse(centre: Point, radii: Point) -> list[Point]:
     return [(centre[0] + radii[0] * math.cos(a), centre[1] + radii[1] * math.sin(a)) for a in angles]
 
 
-def rotated(points: Sequence[Point], degrees: float, about: Point) -> list[Point]:
+def rotate(points: Sequence[Point], degrees: float, about: Point) -> list[Point]:
     """Turns points clockwise, as the image is seen."""
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     offsets = ((x - about[0], y - about[1]) for x, y in points)
@@ -136,17 +136,17 @@ def polygon(points: Sequence[Point]) -> Polygon:
     return Polygon(array("d", [value for point in points for value in point]).tobytes())
 
 
-def outlined(name: str, points: Sequence[Point]) -> Object:
+def from_outline(name: str, points: Sequence[Point]) -> Object:
     region = polygon(points)
     return Object(name, bounds(points), [region])
 
 
-def regions_of(drawn: Object) -> Sequence[Region]:
+def regions_of(shape: Object) -> Sequence[Region]:
     """Returns what an object's mask is made of, which is its box if it has no outline."""
-    return drawn.regions or [polygon(corners(drawn.box))]
+    return shape.regions or [polygon(corners(shape.box))]
 
 
-def joined(parts: Sequence[Object]) -> Object:
+def join_parts(parts: Sequence[Object]) -> Object:
     """Returns one object of several shapes."""
     if len(parts) == 1:
         return parts[0]

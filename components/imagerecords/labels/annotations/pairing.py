@@ -24,10 +24,10 @@ class Pairing(NamedTuple):
     """Of two annotations that name one image, the closer is its own."""
 
 
-NO_PICTURE = Pairing(())
+NO_MATCH = Pairing(())
 
 
-class Pictures:
+class ImageFinder:
     def __init__(self, paths: Sequence[str], index: ImageIndex) -> None:
         self.paths, self._index = paths, index
 
@@ -49,7 +49,7 @@ class Pictures:
         if not own.images:  # Some tools add their suffix to the image's.
             own = self.of_stem(without_suffix(file.stem), file) if "." in file.stem else own
             own = Pairing([i for i in own.images if self.paths[i].endswith(file.stem)], own.closeness)
-        named = self.named(stated, file) if stated and len(own.images) != 1 else NO_PICTURE
+        named = self.named(stated, file) if stated and len(own.images) != 1 else NO_MATCH
         return named._replace(closeness=(*named.closeness, -1)) if len(named.images) == 1 else own
 
     def of_mask(self, file: File) -> Pairing:
@@ -58,7 +58,7 @@ class Pictures:
             for stems in (self._by_stem, self._by_bare_stem):
                 if (found := self._nearest(stems.get(stem.casefold(), ()), file)).images:
                     return found._replace(closeness=(*found.closeness, -min(distance, 1)))
-        return NO_PICTURE
+        return NO_MATCH
 
     def is_beside(self, file: File, image: int) -> bool:
         """Tells whether their folders differ only as `labels/train` and `images/train` do."""
@@ -73,7 +73,7 @@ class Pictures:
             # An image that is missing from one split may have a namesake in another.
             if not split or split_of_folder(home) in (None, split):
                 scores.setdefault((int(split == own_split), *_closeness(home, folder)), []).append(image)
-        return Pairing(scores[max(scores)], max(scores)[1:]) if scores else NO_PICTURE
+        return Pairing(scores[max(scores)], max(scores)[1:]) if scores else NO_MATCH
 
     @functools.cached_property
     def _by_stem(self) -> dict[str, list[int]]:
@@ -86,7 +86,7 @@ class Pictures:
     def _by_bare_stem(self) -> dict[str, list[int]]:
         stems: dict[str, list[int]] = {}
         for stem, images in self._by_stem.items():
-            if (bare := folder_names.PICTURE_AFFIX.sub("", stem)) != stem:
+            if (bare := folder_names.IMAGE_AFFIX.sub("", stem)) != stem:
                 stems.setdefault(bare, []).extend(images)
         return stems
 
@@ -114,11 +114,11 @@ def shared_levels(folder: str, other: str) -> int:
 @functools.lru_cache(maxsize=4096)
 def _place(folder: str) -> tuple[str, ...]:
     """Returns a folder's levels, without those that say only whether it holds images or annotations."""
-    levels = (_split_of_level(level) or level.casefold() for level in folder.split("/") if _telling(level))
+    levels = (_split_of_level(level) or level.casefold() for level in folder.split("/") if _topic_of(level))
     return tuple(levels)
 
 
-def _telling(level: str) -> str:
+def _topic_of(level: str) -> str:
     """Returns what a folder's name says, apart from what kind of file it holds."""
     if _ANNOTATION_WORDS.fullmatch(level) or folder_names.is_container(level):
         return ""
@@ -128,7 +128,7 @@ def _telling(level: str) -> str:
 
 def _split_of_level(level: str) -> str | None:
     """Returns the split of `train`, `train2017`, `val_labels` and `obj_train_data`, not of `toy_train`."""
-    splits = folder_names.splits_named(name := _telling(level))
+    splits = folder_names.splits_named(name := _topic_of(level))
     return min(splits) if len(splits) == 1 and folder_names.is_container(name, min(splits)) else None
 
 

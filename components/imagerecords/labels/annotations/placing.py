@@ -1,4 +1,4 @@
-"""Moves each object from where it was drawn to where it lies on the stored image, and notes its flaws."""
+"""Moves each object from where it was annotated to where it lies on the stored image, and notes its flaws."""
 
 from collections.abc import Collection, Mapping
 from enum import Enum
@@ -25,7 +25,7 @@ class Flaw(str, Enum):
     CROPPED_AWAY = "cropped_away"
     NO_OUTLINE = "no_outline"
     SCALED = "scaled_to_picture"
-    DRAWN_AS_STORED = "drawn_as_stored"
+    ANNOTATED_AS_STORED = "drawn_as_stored"
     TURN_IN_DOUBT = "turn_in_doubt"
 
 
@@ -39,7 +39,7 @@ class Frame(NamedTuple):
 
 
 class Placed(NamedTuple):
-    drawn: Object
+    given: Object
     box: Box
     """In fractions of the stored image."""
     area: float
@@ -56,7 +56,7 @@ def frames(
         image: _frame(annotations[image], geometry, mask_sizes.get(image), coordinates)
         for image, geometry in geometries.items()
     }
-    if not coordinates and any(Flaw.DRAWN_AS_STORED in frame.flaws for frame in found.values()):
+    if not coordinates and any(Flaw.ANNOTATED_AS_STORED in frame.flaws for frame in found.values()):
         for image, frame in found.items():
             if frame.geometry.orientation != geometries[image].orientation and annotations[image].objects:
                 found[image] = frame._replace(flaws=tuple({*frame.flaws, Flaw.TURN_IN_DOUBT}))
@@ -88,7 +88,7 @@ def _frame(
             annotation, mask_size, upright.source
         )
         if only_stored and not coordinates:
-            flaws.append(Flaw.DRAWN_AS_STORED)
+            flaws.append(Flaw.ANNOTATED_AS_STORED)
         elif coordinates != "stored":
             geometry = upright
             is_doubtful = annotation.size == stored.source != upright.source and annotation.objects
@@ -131,11 +131,11 @@ def place(objects: Collection[Object], frame: Frame) -> tuple[list[Placed], list
     placed, flaws, seen = [], [], set()
     for each in objects:
         left, top, right, bottom = each.box
-        drawn = left, top, right, bottom = left * across, top * down, right * across, bottom * down
+        scaled = left, top, right, bottom = left * across, top * down, right * across, bottom * down
         if min(right, width) <= max(left, 0) or min(bottom, height) <= max(top, 0):
             flaws.append(Flaw.EMPTY)
             continue
-        box = geometry.box(drawn)
+        box = geometry.box(scaled)
         wide, high = (box[2] - box[0]) * columns, (box[3] - box[1]) * rows
         if min(box[2] - box[0], box[3] - box[1]) < 1e-6:  # Its edges would be one 32-bit float.
             flaws.append(Flaw.EMPTY if geometry.crop == geometry.source else Flaw.CROPPED_AWAY)

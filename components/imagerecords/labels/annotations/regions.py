@@ -61,7 +61,7 @@ def box_of(runs: Runs) -> Box:
     return across + left, down + top, across + left + width, down + top + height
 
 
-def painted(name: str, bitmap: Pixels, corner: tuple[int, int] | None = None) -> Object:
+def from_pixels(name: str, bitmap: Pixels, corner: tuple[int, int] | None = None) -> Object:
     runs = from_bitmap(bitmap, corner)
     return Object(name, box_of(runs), [runs])
 

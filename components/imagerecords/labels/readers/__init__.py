@@ -1,1 +1,1 @@
-"""Where labels come from: a LabelReader for each format. `labelling.READERS` lists them."""
+"""Where labels come from: a LabelReader for each format. `choice.py` picks among those that read files."""

@@ -43,7 +43,7 @@ class ArrayLabels(LabelReader):
         elif self.finds_groups:
             found = find_groups(list(columns.values()), known)
         for name, column in columns.items():
-            found = found.then(kept_column(name, column, known))
+            found = found.fill_from(kept_column(name, column, known))
         return found
 
     def read(self, known: LabelTable) -> LabelTable:

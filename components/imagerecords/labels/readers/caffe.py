@@ -7,18 +7,18 @@ from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import Export, Exported, label_cell
+from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell
 from imagerecords.labels.side_files import NAME_FILES, SideFile
 from imagerecords.labels.tables import formats
 from imagerecords.labels.vocabulary import Pinned, read_pinned
 
 
-class Caffe(Export):
+class Caffe(ToolExport):
     format, tool = "caffe", "Caffe"
     shape = f"lines of an image and a number, with --classes or beside one of {', '.join(NAME_FILES)}"
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         options, asked = listing.options.labels, listing.asked
         # A baseline's classes are those of an earlier dataset, and say nothing of this file's numbers.
         pinned = None if options.appends_classes else listing.pinned
@@ -58,7 +58,7 @@ class Caffe(Export):
             f"No image in {file.name} has the number 0, which is taken for {names.names[0]!r}. "
             f"If the numbers count from 1, put a name for 0 first in {names.origin}."
         )
-        return Exported(
+        return ParsedExport(
             table=replace(table, header=header, columns=[table.columns[0], labels], path_column=0),
             label=header[1],
             classes=names.names,

@@ -8,24 +8,24 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.readers.caffe import Caffe
 from imagerecords.labels.readers.cvat import Cvat
-from imagerecords.labels.readers.export import Export, Exported
+from imagerecords.labels.readers.export import ParsedExport, ToolExport
 from imagerecords.labels.readers.fiftyone import FiftyOne
 from imagerecords.labels.readers.label_studio import LabelStudio
 from imagerecords.labels.readers.open_images import OpenImages
 from imagerecords.labels.readers.table import Tables, candidates
-from imagerecords.labels.readers.vertex import Vertex
+from imagerecords.labels.readers.vertex import VertexImport
 from imagerecords.labels.readers.workbook import Workbooks, is_workbook
 from imagerecords.labels.side_files import SideFile
 from imagerecords.reasons import Reason
 from imagerecords.wording import some
 
-EXPORTS: tuple[type[Export], ...] = (LabelStudio, Vertex, FiftyOne, Cvat, Caffe, OpenImages)
+EXPORTS: tuple[type[ToolExport], ...] = (LabelStudio, VertexImport, FiftyOne, Cvat, Caffe, OpenImages)
 
 _SUFFIXES = (".json", ".jsonl", ".csv", ".xml")
-# Detection sets have a file for each image. An export is near the top, so those few are looked at.
+# Detection sets have a file for each image. An export is near the top, so those few are opened.
 _MOST_TRIED = 40
 
-Claims = dict[type[Export], dict[str, Exported]]
+Claims = dict[type[ToolExport], dict[str, ParsedExport]]
 
 
 def reader_of_files(listing: Listing, known: LabelTable) -> LabelReader:
@@ -55,7 +55,7 @@ def reader_of_files(listing: Listing, known: LabelTable) -> LabelReader:
     )
 
 
-def _claims(kinds: Sequence[type[Export]], files: Sequence[SideFile], listing: Listing) -> Claims:
+def _claims(kinds: Sequence[type[ToolExport]], files: Sequence[SideFile], listing: Listing) -> Claims:
     claims: Claims = {}
     for kind in kinds:
         for file in files:
@@ -65,7 +65,7 @@ def _claims(kinds: Sequence[type[Export]], files: Sequence[SideFile], listing: L
 
 
 def _found(
-    kinds: Sequence[type[Export]], listing: Listing, known: LabelTable
+    kinds: Sequence[type[ToolExport]], listing: Listing, known: LabelTable
 ) -> tuple[Claims, list[SideFile]]:
     """Looks below IMAGES. Beside class folders, only a file with a tool's usual name counts."""
     options, usual = listing.options.labels, {kind.usual_name: kind for kind in kinds}

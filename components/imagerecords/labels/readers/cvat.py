@@ -6,18 +6,24 @@ from xml.etree.ElementTree import Element, ParseError
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import Export, Exported, boxes_are_not_read, label_cell, table_of
+from imagerecords.labels.readers.export import (
+    ParsedExport,
+    ToolExport,
+    boxes_are_not_read,
+    label_cell,
+    table_of,
+)
 from imagerecords.labels.side_files import SideFile
 from imagerecords.options import split_names
 from imagerecords.wording import count, some
 
 
-class Cvat(Export):
+class Cvat(ToolExport):
     format, tool, usual_name = "cvat", "CVAT", "annotations.xml"
     shape = "XML with <annotations>, in which each <image> has its <tag>"
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         if (root := _root(file)) is None:
             return None
         images = root.findall("image")
@@ -58,7 +64,7 @@ class Cvat(Export):
             )
         if label != "label":
             columns[label][:] = [label_cell([cell] if cell else None, listing) for cell in columns[label]]
-        return Exported(table=table, label=label, warnings=warnings)
+        return ParsedExport(table=table, label=label, warnings=warnings)
 
 
 def _root(file: SideFile) -> Element | None:

@@ -20,7 +20,7 @@ from imagerecords.wording import some
 
 
 @dataclass(frozen=True, kw_only=True)
-class Exported:
+class ParsedExport:
     """One file of an export, with a row for each opinion on an image."""
 
     table: Table
@@ -34,12 +34,12 @@ class Exported:
     warnings: Sequence[str] = ()
     other_files: Sequence[SideFile] = field(default=(), repr=False)
 
-    def with_heading(self, label: str) -> "Exported":
+    def with_heading(self, label: str) -> "ParsedExport":
         header = [label if each == self.label else each for each in self.table.header or ()]
         return replace(self, table=replace(self.table, header=header), label=label)
 
 
-class Export(Workbooks):
+class ToolExport(Workbooks):
     """Reads the files that it recognises as a tool's, and any others as plain tables."""
 
     tool: ClassVar[str]
@@ -50,7 +50,7 @@ class Export(Workbooks):
 
     @classmethod
     @abstractmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         """Returns what the file says, or None if its structure is not that of this tool's export."""
 
     def __init__(
@@ -58,7 +58,7 @@ class Export(Workbooks):
         listing: Listing,
         known: LabelTable,
         given: Sequence[SideFile | InMemory],
-        exports: dict[str, Exported],
+        exports: dict[str, ParsedExport],
     ) -> None:
         options, label = listing.options, next(iter(exports.values())).label
         self._exports = {name: each.with_heading(label) for name, each in exports.items()}

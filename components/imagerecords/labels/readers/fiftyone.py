@@ -11,8 +11,8 @@ from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
-    Export,
-    Exported,
+    ParsedExport,
+    ToolExport,
     boxes_are_not_read,
     json_values,
     label_cell,
@@ -21,12 +21,12 @@ from imagerecords.labels.readers.export import (
 from imagerecords.labels.side_files import SideFile
 
 
-class FiftyOne(Export):
+class FiftyOne(ToolExport):
     format, tool, usual_name = "fiftyone", "FiftyOne", "labels.json"
     shape = 'an object with "classes", and with "labels" that maps each image to its class'
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         if listing.options.labels.label_column not in ((), ("label",)):
             return None
         found, *more = json_values(file, '"labels"') or [None]
@@ -76,7 +76,7 @@ class FiftyOne(Export):
             "label": [label_cell(each, listing) for each in labels],
         }
         table = replace(table_of(file, columns, "image"), folder=f"{file.folder}/data")
-        return Exported(
+        return ParsedExport(
             table=table, classes=names, has_lists=any(isinstance(each, list) for each in targets.values())
         )
 

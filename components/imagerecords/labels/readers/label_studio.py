@@ -13,8 +13,8 @@ from imagerecords.errors import DataError
 from imagerecords.labels.cells import Cell, clean, to_cell
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
-    Export,
-    Exported,
+    ParsedExport,
+    ToolExport,
     boxes_are_not_read,
     json_values,
     label_cell,
@@ -45,12 +45,12 @@ _OF_A_REGION = ("id", "original_width", "original_height")
 _SAMPLE = 300
 
 
-class LabelStudio(Export):
+class LabelStudio(ToolExport):
     format, tool = "label-studio", "Label Studio"
     shape = "a list of tasks with `data` and `annotations`, or rows with `annotation_id` and `annotator`"
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         if len(listing.options.labels.label_column) > 1 or not (read := rows_of(file, listing)):
             return None
         rows, controls = read
@@ -69,7 +69,7 @@ class LabelStudio(Export):
         columns[path] = [resolve(str(cell)) or cell for cell in columns[path]]
         columns[label] = [label_cell(_labels(row, label, file, listing), listing) for row in rows]
         warning = f"The labels of {file.name} are its 'label', not {some(passed_over)}. See --label-column."
-        return Exported(
+        return ParsedExport(
             table=table_of(file, columns, path), label=label, warnings=[warning] if passed_over else []
         )
 
@@ -95,7 +95,7 @@ def rows_of(
         if not rows or not all(isinstance(row, dict) for row in rows):
             return None
         if all(isinstance(row.get("data"), dict) and _annotations(row) is not None for row in rows):
-            return _flattened(rows, _OF_A_REGION if with_sizes else ())
+            return _flatten(rows, _OF_A_REGION if with_sizes else ())
     elif is_flat and (table := formats.read_table(file, listing.index)).header:
         rows = [dict(zip(table.header, cells, strict=True)) for cells in zip(*table.columns, strict=True)]
     else:
@@ -112,7 +112,7 @@ def _annotations(task: Row) -> list[Row] | None:
     return found if isinstance(found, list) and all(isinstance(each, dict) for each in found) else None
 
 
-def _flattened(tasks: list[Row], carried: Sequence[str]) -> tuple[list[Row], list[str]]:
+def _flatten(tasks: list[Row], carried: Sequence[str]) -> tuple[list[Row], list[str]]:
     """Flattens tasks as JSON-MIN does. Predictions and drafts are no one's answer, and are passed over."""
     rows = []
     controls: dict[str, object] = {}

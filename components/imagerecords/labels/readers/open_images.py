@@ -9,7 +9,7 @@ from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import Export, Exported, label_cell, table_of
+from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell, table_of
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import formats
 from imagerecords.wording import count
@@ -18,12 +18,12 @@ _HEADINGS = ("imageid", "labelname", "confidence")
 _PRESENT = 0.5
 
 
-class OpenImages(Export):
+class OpenImages(ToolExport):
     format, tool = "open-images", "Open Images"
     shape = "a table with the columns ImageID, LabelName and Confidence"
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         options = listing.options
         if options.labels.keep_column or options.splits.group_column or options.labels.label_column[1:]:
             return None
@@ -80,7 +80,7 @@ class OpenImages(Export):
             label: [label_cell(classes, listing) for _, classes in opinions],
         }
         exported = table_of(file, columns, header[places["imageid"]])
-        return Exported(
+        return ParsedExport(
             table=exported, label=label, has_lists=True, warnings=warnings, other_files=descriptions
         )
 

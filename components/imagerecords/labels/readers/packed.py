@@ -47,11 +47,11 @@ class PackedLabels(LabelReader):
         )
         split_from = options.splits.split_from
         if isinstance(split_from, SplitColumn) and split_from.column in options.own_columns:
-            found = found.then(
+            found = found.fill_from(
                 values.splits_of_column(self._column(split_from.column), split_from.names, size)
             )
         elif not any(known.splits):
-            found = found.then(
+            found = found.fill_from(
                 LabelTable.of(size, splits={image: row.split for image, row in self.rows.items()})
             )
         return replace(found, split_origins=(self._pack.description, *found.split_origins))
@@ -60,12 +60,12 @@ class PackedLabels(LabelReader):
         options, size = self._listing.options, len(known)
         found = self._labels(size) if options.labels.wants_own_labels else LabelTable.of(size)
         if options.splits.group_column in options.own_columns:
-            found = found.then(values.groups_of_column(self._column(options.splits.group_column), known))
+            found = found.fill_from(values.groups_of_column(self._column(options.splits.group_column), known))
         elif not options.splits.group_column:
-            found = found.then(self._own_groups(known))
+            found = found.fill_from(self._own_groups(known))
         for name in options.labels.keep_column:
             if name in options.own_columns and name not in self._pack.kept:
-                found = found.then(values.kept_column(name, self._column(name), known))
+                found = found.fill_from(values.kept_column(name, self._column(name), known))
         cells = [self.rows[image].cells if image in self.rows else {} for image in range(size)]
         kept = {
             name: pa.array([each.get(name) for each in cells], kind) for name, kind in self._pack.kept.items()

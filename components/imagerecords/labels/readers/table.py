@@ -104,15 +104,15 @@ class Tables(LabelReader):
             found = found.without(values.lacking_rows(known, known.listed, self._columns[0].tables))
         if self._has_classes and listing.wants_labels:
             found = found.with_warning(
-                *passed_over.disagreeing_columns(known.then(found), self._unused(known), listing)
+                *passed_over.disagreeing_columns(known.fill_from(found), self._unused(known), listing)
             )
         if roles.group:
-            found = found.then(values.groups_of_column(roles.group, known))
+            found = found.fill_from(values.groups_of_column(roles.group, known))
         elif listing.options.splits.finds_groups:
             others = [each for each in self._columns if each not in roles.labels and not each.is_path]
-            found = found.then(values.find_groups(others, known))
+            found = found.fill_from(values.find_groups(others, known))
         for name, column in roles.kept.items():
-            found = found.then(values.kept_column(name, column, known.then(found)))
+            found = found.fill_from(values.kept_column(name, column, known.fill_from(found)))
         return found
 
     def _unused(self, known: LabelTable) -> list[Column]:

@@ -9,8 +9,8 @@ from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
-    Export,
-    Exported,
+    ParsedExport,
+    ToolExport,
     boxes_are_not_read,
     json_values,
     label_cell,
@@ -35,12 +35,12 @@ class _Item(NamedTuple):
     has_boxes: bool = False
 
 
-class Vertex(Export):
+class VertexImport(ToolExport):
     format, tool = "vertex", "Vertex AI"
     shape = "rows of [TRAIN,]gs://...,label without a header, or JSON Lines with `imageGcsUri`"
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> Exported | None:
+    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         options = listing.options
         by_hand = options.labels.path_column or options.labels.keep_column or options.splits.group_column
         # Whoever picks columns wants the file read as a plain table.
@@ -67,7 +67,7 @@ class Vertex(Export):
                     "--split divides train."
                 )
         table = table_of(file, columns, "image", [item.line for item in items])
-        return Exported(table=table, has_lists=any(item.is_list for item in items), warnings=warnings)
+        return ParsedExport(table=table, has_lists=any(item.is_list for item in items), warnings=warnings)
 
 
 def _split(item: _Item, file: SideFile) -> str:

@@ -25,8 +25,6 @@ from imagerecords.labels.tables.table import Table, refuse_too_many_cells
 
 
 def read_delimited(name: str, folder: str, text: str, names_image: NamesImage) -> Table:
-    # Fixed-width exports pad with NUL, which the csv module refuses.
-    text = text.replace("\0", "")
     dialect = best_dialect(text, names_image)
     table = from_rows(name, folder, _filled_rows(name, text, dialect, names_image), names_image)
     return replace(table, has_semicolons=isinstance(dialect, Quoted) and dialect.delimiter == ";")
@@ -38,7 +36,6 @@ def read_rows(name: str, text: str) -> list[list[str]]:
     def names_image(cell: str) -> bool:
         return False
 
-    text = text.replace("\0", "")
     rows = [
         _trim(cells) for _, cells in _filled_rows(name, text, best_dialect(text, names_image), names_image)
     ]

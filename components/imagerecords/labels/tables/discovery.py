@@ -13,7 +13,7 @@ from imagerecords.sources.base import Entry, Source
 
 _CONVENTIONAL_NAMES = ("metadata.csv", "metadata.jsonl", "_classes.csv")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
-# Detection sets have a text file per image. Real tables are near the top, so those few are looked at.
+# Detection sets have a text file per image. Real tables are near the top, so those few are opened.
 _MOST_SAMPLED = 40
 _SAMPLE_BYTES = 1 << 15
 _CORRECTIONS = re.compile(r"\b(new.label|drop)\b", re.IGNORECASE)

@@ -56,10 +56,10 @@ class ImageIndex:
         """Yields keys to try, each with the number of last parts of a path to compare it with."""
         path = text.removeprefix("file://")
         if "./" in path or "//" in path:
-            path = _normalised(path)
+            path = _normalise(path)
         beside = path if path.startswith("/") or "://" in path else f"{folder}/{path}"
         if path.startswith("../"):
-            beside = _normalised(beside)
+            beside = _normalise(beside)
         if beside.startswith(self._root):
             yield beside[len(self._root) :], _WHOLE_PATH, EXACT
         yield path, _WHOLE_PATH, EXACT
@@ -101,7 +101,7 @@ class ImageIndex:
         return self._tables[parts, bare, folded]
 
 
-def _normalised(path: str) -> str:
+def _normalise(path: str) -> str:
     """Resolves dots and doubled slashes, but for the two after a URI's scheme."""
     scheme, slashes, rest = path.rpartition("://")
     return scheme + slashes + posixpath.normpath(rest)

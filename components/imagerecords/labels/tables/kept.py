@@ -39,7 +39,7 @@ def kept_values(column: Column, cells: Sequence[Cell], is_used: Sequence[bool]) 
     used = list(compress(cells, is_used))
     has_lists = any(isinstance(cell, tuple) for cell in used)
     texts = Counter(chain.from_iterable(map(_items, used)) if has_lists else map(str, used))
-    typed = _typed(texts, column.has_semicolons)
+    typed = _infer_type(texts, column.has_semicolons)
 
     def value(text: str) -> Any:
         return text if typed.values is None else typed.values.get(text, typed.other)
@@ -58,7 +58,7 @@ def _items(cell: Cell) -> Names:
     return (cell,) if cell else ()
 
 
-def _typed(texts: Counter[str], has_semicolons: bool) -> _Typed:
+def _infer_type(texts: Counter[str], has_semicolons: bool) -> _Typed:
     if all(map(_INTEGER.fullmatch, texts)):
         return _Typed(pa.int64(), {text: int(text) for text in texts}, 0)
     given = sorted(text for text in texts if text.lower() not in _GAPS and not marks_gap(text))

@@ -137,7 +137,7 @@ def _within_one_folder(
     fits = Counter(folder for folders in by_folder.values() for folder in folders)
     # More names outside a folder than recur show a table of the whole set, with a few names that clash.
     likely = sorted(folder for folder in fits if len(by_folder) - fits[folder] < len(recurring))
-    if hinted := _hinted(table, sorted(fits), listing.files.root):
+    if hinted := _likely_folders(table, sorted(fits), listing.files.root):
         settled = [folder for folder in hinted if folder in likely]
     else:
         # A name in two rows may be given once for each folder.
@@ -166,7 +166,7 @@ def _split_folder(folder: str) -> str:
     return "/".join(parts[:depth])
 
 
-def _hinted(table: Table, folders: list[str], root: str) -> list[str]:
+def _likely_folders(table: Table, folders: list[str], root: str) -> list[str]:
     """Returns the folders that the table lies in, or else those whose split its file is named after."""
     if table.folder is None:
         return []

@@ -56,14 +56,16 @@ def path_columns(table: Table, find: Find, chosen: int | None, labels: Collectio
     options = _options(table, find, labels)
     likeliest = _likeliest(options)
     if not any(option.matches for option in likeliest):
-        likeliest = [o for o in options if o.matches and _stands_in(table, o, likeliest, find)]
+        likeliest = [o for o in options if o.matches and _repeats_stems(table, o, likeliest, find)]
     if not likeliest:
         return None
     best = max(likeliest, key=lambda option: option.reach)
     own = _rows(table, best)
     alike = [o for o in options if o is not best and o.matches and _rows(table, o) == own]
     others = (o for o in options if o is not best and o not in alike)
-    if rivals := [o for o in others if _is_rival(table, o, best) and not _stands_in(table, best, [o], find)]:
+    if rivals := [
+        o for o in others if _is_rival(table, o, best) and not _repeats_stems(table, best, [o], find)
+    ]:
         titles = " and ".join(map(table.title, sorted(option.columns[0] for option in (best, *rivals))))
         raise DataError(
             f"In {table.name}, the columns {titles} could each name the images. Give --path-column."
@@ -126,7 +128,7 @@ def _rows(table: Table, option: PathColumns) -> list[tuple[int, ...] | None]:
     return [match and match.images for match in map(option.matches.get, table.columns[option.columns[0]])]
 
 
-def _stands_in(table: Table, option: PathColumns, unmatched: Sequence[PathColumns], find: Find) -> bool:
+def _repeats_stems(table: Table, option: PathColumns, unmatched: Sequence[PathColumns], find: Find) -> bool:
     """Tells whether a column repeats the names without their suffix, or names what URLs were saved as."""
 
     def allows(names: list[Cell]) -> bool:

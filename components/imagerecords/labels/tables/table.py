@@ -9,7 +9,7 @@ from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import Cell, clean, to_cell
 
-_PICTURE = r"(file|image|img|photo|picture|pic)"
+_IMAGE_WORD = r"(file|image|img|photo|picture|pic)"
 
 
 def _heading(pattern: str) -> re.Pattern[str]:
@@ -18,7 +18,7 @@ def _heading(pattern: str) -> re.Pattern[str]:
 
 
 FILE_HEADING = _heading(
-    rf"[#\s]*((rel|relative)~)?(({_PICTURE}~){{1,2}}(name|path|id|index|no|number)?|path|fname)s?"
+    rf"[#\s]*((rel|relative)~)?(({_IMAGE_WORD}~){{1,2}}(name|path|id|index|no|number)?|path|fname)s?"
 )
 ID_HEADING = _heading(r"(.*[\s_.-])?(id|name|key|uid|uuid)|.*(?-i:I[dD])")
 # pandas and R leave their row count without a name, and pandas calls it Unnamed on reading it back.

@@ -16,7 +16,7 @@ from imagerecords.labels.types.classes import Classes
 from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION
 
 
-class _Drawn(Classes):
+class _Spatial(Classes):
     """Its columns are filled once the images are inspected, since only then is it known where they lie."""
 
     is_drawn = True
@@ -25,7 +25,7 @@ class _Drawn(Classes):
         return [sorted(set(ids)) if ids else NO_STRATUM for ids in catalog.column(rows, self.column)]
 
 
-class Boxes(_Drawn):
+class Boxes(_Spatial):
     task, has_boxes, unit = DETECTION, True, "object"
     first_id = features.FIRST_OBJECT_ID
 
@@ -74,7 +74,7 @@ class Boxes(_Drawn):
         return {name: each[is_left] for name, each in found.items()}
 
     def comparison_key(self, rows: pa.Table) -> pa.ChunkedArray:
-        """Returns the classes of the objects, in any order. Boxes that are drawn twice never quite agree."""
+        """Returns the classes of the objects, in any order. Two boxes of one object never quite agree."""
         return pa.chunked_array(
             [[str(sorted(ids)) for ids in catalog.column(rows, self.column)]], pa.string()
         )
@@ -84,7 +84,7 @@ class Instances(Boxes):
     task, mask_feature = INSTANCES, features.OBJECT_MASKS
 
 
-class Segmentation(_Drawn):
+class Segmentation(_Spatial):
     task, takes_several, mask_feature = SEGMENTATION, True, features.CLASS_MASK
 
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:

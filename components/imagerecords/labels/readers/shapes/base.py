@@ -47,7 +47,7 @@ class Reading:
                 self._encoding_warning = content.warning
                 self.warnings.append(content.warning)
 
-    def picture(self, pairing: Pairing, place: str, name: str) -> int | None:
+    def match_image(self, pairing: Pairing, place: str, name: str) -> int | None:
         """Returns the image that an annotation is for, or notes why there is none. It sought `name`."""
         paths = self.pool.listing.paths
         if len(pairing.images) > 1:
@@ -61,13 +61,13 @@ class Reading:
                 self._owners[image] = pairing.closeness, place
                 self.annotations.pop(image, None)
                 self.verdicts.pop(image, None)
-                self._lacks_picture(owner, name)
+                self._reject_stray(owner, name)
             if pairing.closeness >= closeness:
                 return image
-        self._lacks_picture(place, name)
+        self._reject_stray(place, name)
         return None
 
-    def _lacks_picture(self, place: str, name: str) -> None:
+    def _reject_stray(self, place: str, name: str) -> None:
         if not self.pool.is_left_out(name):
             self.strays[place] = Verdict(Reason.NO_PICTURE, f"its image {name!r} is not there")
 
@@ -92,7 +92,7 @@ class Reading:
 
 
 @contextmanager
-def needed(content: Content) -> Iterator[None]:
+def required(content: Content) -> Iterator[None]:
     """Ends the run at a broken file that many images depend on."""
     try:
         yield
@@ -107,10 +107,10 @@ class AnnotationReader(LabelReader):
     """Its name in `--label-format`."""
     tool: ClassVar[str]
     lists_every_image: ClassVar[bool] = False
-    """Whether an image with no object is listed too, so that one which is not was never looked at."""
+    """Whether an image with no object is listed too, so that one which is not was never annotated."""
 
     def __init__(self, pool: Pool, claimed: list[File]) -> None:
-        self.pool, self.claimed, self.pictures = pool, claimed, pool.pictures
+        self.pool, self.claimed, self.finder = pool, claimed, pool.finder
 
     @classmethod
     @abstractmethod
@@ -121,7 +121,7 @@ class AnnotationReader(LabelReader):
         """Tells whether its files label whole images too. Those labels then win, unless `--task` says not."""
         return False
 
-    def embedded_pictures(self) -> Sequence[File]:
+    def embedded_images(self) -> Sequence[File]:
         """Returns those of its files that hold the only copy of their image."""
         return ()
 

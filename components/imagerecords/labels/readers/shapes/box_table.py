@@ -10,7 +10,7 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.readers.open_images import class_descriptions
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.readers.workbook import read_any_table
 from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
@@ -88,7 +88,7 @@ class BoxTables(AnnotationReader):
             by_image: dict[str, list[tuple[int, dict[str, str]]]] = {}
             for line, row in _rows(table, columns):
                 by_image.setdefault(row["path"], []).append((line, row))
-            pairings = {name: self.pictures.named(name, file) for name in by_image}
+            pairings = {name: self.finder.named(name, file) for name in by_image}
             absent = [name for name, pairing in pairings.items() if not pairing.images]
             # The tables of Open Images cover the whole set, and few people download all of it.
             if table.heading(columns["path"]) == "ImageID" and 0 < len(absent) < len(pairings):
@@ -99,7 +99,7 @@ class BoxTables(AnnotationReader):
             found: dict[int, Annotation] = {}
             for name, pairing in pairings.items():
                 line, first = by_image[name][0]
-                if (image := reading.picture(pairing, f"{file.name}:{line}", name)) is not None:
+                if (image := reading.match_image(pairing, f"{file.name}:{line}", name)) is not None:
                     size = model.stated_size(first.get("height"), first.get("width"))
                     found.setdefault(image, Annotation([], size)).objects += _objects(
                         by_image[name], names, file, reading
@@ -144,7 +144,7 @@ class BoxTables(AnnotationReader):
 
 
 def _table(content: Content, pool: Pool) -> Table:
-    with needed(content):
+    with required(content):
         table = read_any_table(content.side_file, pool.listing)
         content.warning = content.side_file.warning
     return table

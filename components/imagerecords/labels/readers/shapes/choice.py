@@ -35,7 +35,7 @@ READERS: tuple[type[AnnotationReader], ...] = (
 )
 
 MASK = Verdict(Reason.ANNOTATION, "it is a mask")
-_ONLY_DRAWN = (Coco.format, Voc.format, Yolo.format, LabelMe.format)
+_ONLY_SPATIAL = (Coco.format, Voc.format, Yolo.format, LabelMe.format)
 _TABLE_FORMATS = ("xlsx", "open-images")
 _OF_ANNOTATIONS = re.compile(
     rf"{folder_names.MASK_FOLDER.pattern}|segmentation\w*|gtfine|\w+annot|voc20\d\d", re.I
@@ -47,9 +47,11 @@ _Claims = dict[type[AnnotationReader], list[File]]
 def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
     """Returns the reader, with a listing of its own. Else it returns a remark on any boxes that it saw."""
     options, asked, pool = listing.options.labels, listing.asked, Pool(listing)
-    is_wanted = bool(asked.is_drawn if asked else options.label_format in _ONLY_DRAWN or options.coordinates)
+    is_wanted = bool(
+        asked.is_drawn if asked else options.label_format in _ONLY_SPATIAL or options.coordinates
+    )
     if asked and not asked.is_drawn:
-        if options.label_format in _ONLY_DRAWN:
+        if options.label_format in _ONLY_SPATIAL:
             raise UsageError(
                 f"--label-format {options.label_format} has boxes, but --task is {asked.task}. Drop one."
             )
@@ -77,7 +79,7 @@ def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
             )
         label_type = asked or LABEL_TYPES[SEGMENTATION if kind is MaskFiles else DETECTION]
         pool = _with_roles(replace(listing, asked=label_type), masks, [])
-        if embedded := kind(pool, files).embedded_pictures():
+        if embedded := kind(pool, files).embedded_images():
             pool = _with_roles(pool.listing, [], list(embedded))
         return kind(pool, files), ""
     if is_wanted:
@@ -134,13 +136,13 @@ def _has_tables_of_classes(pool: Pool) -> bool:
     return any(not File.of(listing.source, entry).head().startswith("Pixel Value") for entry in tables)
 
 
-def _with_roles(listing: Listing, masks: list[File], pictures: list[File]) -> Pool:
+def _with_roles(listing: Listing, masks: list[File], embedded: list[File]) -> Pool:
     """Returns the pool of a listing in which these files are masks, and those are images."""
     inventory, by_path = listing.inventory, attrgetter("path")
-    moved = {file.entry.path for file in (*masks, *pictures)}
+    moved = {file.entry.path for file in (*masks, *embedded)}
     images = [entry for entry in inventory.images if entry.path not in moved]
     others = [entry for entry in inventory.others if entry.path not in moved]
-    images += (file.entry._replace(verdict=None) for file in pictures)
+    images += (file.entry._replace(verdict=None) for file in embedded)
     others += (file.entry._replace(verdict=MASK) for file in masks)
     inventory = replace(inventory, images=sorted(images, key=by_path), others=sorted(others, key=by_path))
     return Pool(replace(listing, inventory=inventory))

@@ -13,7 +13,7 @@ from imagerecords.labels.annotations.files import HEAD_BYTES, Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon, Region, Runs
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
@@ -25,7 +25,7 @@ _NONE = msgspec.Raw(b"null")
 _Id = int | float | str | None
 
 
-class _Image(msgspec.Struct, gc=False):
+class _CocoImage(msgspec.Struct, gc=False):
     id: _Id = None
     file_name: Any = None
     coco_url: Any = None
@@ -51,8 +51,8 @@ class _Annotation(msgspec.Struct, gc=False):
     segmentation: msgspec.Raw = _NONE  # It is most of the file, and is parsed only if it is needed.
 
 
-class _Coco(msgspec.Struct):
-    images: list[_Image] = []
+class _CocoFile(msgspec.Struct):
+    images: list[_CocoImage] = []
     categories: list[_Category] = []
     annotations: list[_Annotation] | None = None
 
@@ -82,8 +82,8 @@ class Coco(AnnotationReader):
         files = sorted(self.claimed, key=lambda file: split_of_file(file) != "train")
         elsewhere, shapeless = [], []
         for content in reading.each(files):
-            with needed(content):
-                coco: _Coco = content.json(_Coco)
+            with required(content):
+                coco: _CocoFile = content.json(_CocoFile)
             if coco.annotations is None or (coco.annotations and not any(map(_has_shape, coco.annotations))):
                 shapeless.append(content.file.name)
             elif not self._read(coco, content.file, reading):
@@ -109,11 +109,11 @@ class Coco(AnnotationReader):
                 "Give those that are wanted with --labels."
             )
 
-    def _read(self, coco: _Coco, file: File, reading: Reading) -> bool:
+    def _read(self, coco: _CocoFile, file: File, reading: Reading) -> bool:
         """Returns whether any of its images is here."""
         folder = re.sub(r"^(instances?|annotations?)[_-]", "", file.stem)
         names = [clean(str(each.file_name or each.coco_url or "")) for each in coco.images]
-        pairings = [self.pictures.named(name, file, folder) for name in names]
+        pairings = [self.finder.named(name, file, folder) for name in names]
         if not any(each.images for each in pairings) and not any(map(self.pool.is_left_out, names)):
             return False
         classes = _classes(coco)
@@ -128,7 +128,7 @@ class Coco(AnnotationReader):
         split = split_of_file(file) if file.stem.startswith("instances") or len(self.claimed) > 1 else None
         wants_masks = bool(self.pool.listing.asked and self.pool.listing.asked.mask_feature)
         for listed, name, pairing in zip(coco.images, names, pairings, strict=True):
-            if (image := reading.picture(pairing, place := f"{file.name}: {name}", name)) is None:
+            if (image := reading.match_image(pairing, place := f"{file.name}: {name}", name)) is None:
                 continue
             if uses[_key(listed.id)] > 1:
                 reading.reject(image, file.name, Broken(f"another image has its id {listed.id!r:.40}"))
@@ -171,7 +171,7 @@ def _place(file: File, number: int, annotation: _Annotation) -> str:
     )
 
 
-def _classes(coco: _Coco) -> dict[str, str]:
+def _classes(coco: _CocoFile) -> dict[str, str]:
     """Returns the name of each id, in order. Roboflow and LabelMe add a first one that is no class."""
     used = {_key(each.category_id) for each in coco.annotations or ()}
     categories = [each for each in coco.categories if each.name not in (None, "")]

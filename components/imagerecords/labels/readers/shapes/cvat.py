@@ -11,7 +11,7 @@ from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.options import split_names
 
@@ -37,14 +37,14 @@ class CvatShapes(AnnotationReader):
     def also_labels_images(self) -> bool:
         texts = []
         for content in self.pool.contents(self.claimed):
-            with needed(content):
+            with required(content):
                 texts.append(content.text)
         has_shapes = any(re.search(r"<(box|polygon|ellipse|mask)\s", text) for text in texts)
         return not has_shapes or any(re.search(r"<tag\s", text) for text in texts)
 
     def collect(self, reading: Reading) -> None:
         for content in reading.each(self.claimed):
-            with needed(content):
+            with required(content):
                 root = content.xml()
             if root.find("track") is not None:
                 raise DataError(
@@ -57,9 +57,9 @@ class CvatShapes(AnnotationReader):
             has_splits = any(split_names.well_known(each.get("subset", "")) for each in images)
             for element in images:
                 name, subset = clean(element.get("name", "")), clean(element.get("subset", ""))
-                pairing = self.pictures.named(name, content.file, f"images/{subset}", "images")
+                pairing = self.finder.named(name, content.file, f"images/{subset}", "images")
                 if (
-                    image := reading.picture(pairing, place := f"{content.file.name}: {name}", name)
+                    image := reading.match_image(pairing, place := f"{content.file.name}: {name}", name)
                 ) is not None:
                     size = model.stated_size(element.get("height"), element.get("width"))
                     reading.add(image, Annotation(_objects(element, root, content, reading), size), place)
@@ -86,7 +86,7 @@ def _objects(image: Element, root: Element, content: Content, reading: Reading) 
             (depth, found)
         )
     in_order = sorted(groups.values(), key=lambda parts: parts[0][0])
-    return [model.joined([part for _, part in parts]) for parts in in_order]
+    return [model.join_parts([part for _, part in parts]) for parts in in_order]
 
 
 def _object(shape: Element) -> Object:
@@ -98,16 +98,16 @@ def _object(shape: Element) -> Object:
         left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
         box, centre = model.bounds([(left, top), (right, bottom)]), ((left + right) / 2, (top + bottom) / 2)
         return (
-            model.outlined(name, model.rotated(model.corners(box), degrees, centre))
+            model.from_outline(name, model.rotate(model.corners(box), degrees, centre))
             if degrees
             else Object(name, box)
         )
     if shape.tag == "ellipse":
         x, y, across, down = numbers("cx", "cy", "rx", "ry")
-        return model.outlined(name, model.rotated(model.ellipse((x, y), (across, down)), degrees, (x, y)))
+        return model.from_outline(name, model.rotate(model.ellipse((x, y), (across, down)), degrees, (x, y)))
     if shape.tag == "polygon":
         pairs = (each.partition(",") for each in shape.get("points", "").strip("; ").split(";"))
-        return model.outlined(name, [(model.number(x, "x"), model.number(y, "y")) for x, _, y in pairs])
+        return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, _, y in pairs])
     if shape.tag != "mask":
         raise Broken(f"<{shape.tag}> is no shape that is known")
     top, left, *size = numbers("top", "left", "height", "width")
@@ -117,4 +117,4 @@ def _object(shape: Element) -> Object:
     if min(runs) < 0 or sum(runs) != height * width:
         raise Broken(f"the runs of its mask do not add up to {width}×{height} pixels")
     bitmap = (np.arange(len(runs)) % 2).astype(np.uint8).repeat(runs).reshape(height, width)
-    return regions.painted(name, bitmap, (round(top), round(left)))
+    return regions.from_pixels(name, bitmap, (round(top), round(left)))

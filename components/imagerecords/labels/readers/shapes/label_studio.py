@@ -13,10 +13,10 @@ from imagerecords.images.types import Pixels
 from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Point
-from imagerecords.labels.annotations.pairing import NO_PICTURE
+from imagerecords.labels.annotations.pairing import NO_MATCH
 from imagerecords.labels.readers import label_studio
 from imagerecords.labels.readers.label_studio import Row
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.wording import some
 
@@ -44,7 +44,7 @@ class LabelStudioRegions(AnnotationReader):
 
     def also_labels_images(self) -> bool:
         for content in self.pool.contents(self.claimed):
-            with needed(content):
+            with required(content):
                 rows, controls = label_studio.rows_of(content.side_file, self.pool.listing) or ([], [])
             answers = (item for row in rows for key in controls for item in _items(row.get(key)))
             if self.pool.listing.options.labels.label_column or any(map(_is_choice, answers)):
@@ -55,7 +55,7 @@ class LabelStudioRegions(AnnotationReader):
         listing = self.pool.listing
         for content in reading.each(self.claimed):
             file = content.file
-            with needed(content):
+            with required(content):
                 if not (read := label_studio.rows_of(content.side_file, listing, with_sizes=True)):
                     raise Broken("it is not the list of tasks that Label Studio exports")
             rows, controls = read
@@ -73,22 +73,24 @@ class LabelStudioRegions(AnnotationReader):
                         "Label with one image to a task."
                     )
                 if not listing.options.labels.path_column:
-                    self._refuse_several_pictures(row, resolve, file)
+                    self._refuse_several_images(row, resolve, file)
                 address = str(row.get(heading))
-                pairing = self.pictures.named(path, file) if (path := resolve(address)) else NO_PICTURE
+                pairing = self.finder.named(path, file) if (path := resolve(address)) else NO_MATCH
                 name = label_studio.file_name(address)
-                if (image := reading.picture(pairing, place := f"{file.name}: {address}", name)) is not None:
+                if (
+                    image := reading.match_image(pairing, place := f"{file.name}: {address}", name)
+                ) is not None:
                     objects = list(_objects(row, controls, f"{file.name}: annotation {number}", reading))
                     reading.add(image, Annotation(objects, in_fractions=True), place)
 
-    def _refuse_several_pictures(self, row: Row, resolve: Callable[[str], str | None], file: File) -> None:
+    def _refuse_several_images(self, row: Row, resolve: Callable[[str], str | None], file: File) -> None:
         """An export does not say which field of its task a region was drawn on, so all would fall on one."""
         paths = {key: resolve(cell) for key, cell in row.items() if isinstance(cell, str) and "." in cell}
         fields = {
             image: key
             for key, path in paths.items()
             if path
-            for image in self.pictures.named(path, file).images[:1]
+            for image in self.finder.named(path, file).images[:1]
         }
         if len(fields) > 1:
             raise DataError(
@@ -154,7 +156,7 @@ def _object(name: str, region: Row) -> Object:
             isinstance(each, list) and len(each) == 2 for each in points
         ):
             raise Broken("its points are not pairs of numbers")
-        return model.outlined(
+        return model.from_outline(
             name, [(model.number(x, "x") / 100, model.number(y, "y") / 100) for x, y in points]
         )
     x, y = (each / 100 for each in numbers("x", "y"))
@@ -166,13 +168,13 @@ def _object(name: str, region: Row) -> Object:
         outline = model.corners((x, y, x + across, y + down))
     if degrees := model.number(region.get("rotation") or 0, "rotation") % 360:
         size = regions.checked_size(*numbers("original_height", "original_width"))
-        return model.outlined(name, _turned(outline, degrees, (x, y), size[1] / size[0]))
-    return model.outlined(name, outline) if "radiusX" in region else Object(name, model.bounds(outline))
+        return model.from_outline(name, _rotate_fractions(outline, degrees, (x, y), size[1] / size[0]))
+    return model.from_outline(name, outline) if "radiusX" in region else Object(name, model.bounds(outline))
 
 
-def _turned(points: list[Point], degrees: float, about: Point, aspect: float) -> list[Point]:
+def _rotate_fractions(points: list[Point], degrees: float, about: Point, aspect: float) -> list[Point]:
     """Turns points that are fractions of the image. An angle holds only where x and y have one unit."""
-    turned = model.rotated([(x * aspect, y) for x, y in points], degrees, (about[0] * aspect, about[1]))
+    turned = model.rotate([(x * aspect, y) for x, y in points], degrees, (about[0] * aspect, about[1]))
     return [(x / aspect, y) for x, y in turned]
 
 

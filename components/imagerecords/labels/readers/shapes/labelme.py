@@ -49,31 +49,29 @@ class LabelMe(AnnotationReader):
         files = pool.candidates(".json")
         return files if any(_KEYS.search(file.head()) for file in sample(files)) else []
 
-    def embedded_pictures(self) -> Sequence[File]:
+    def embedded_images(self) -> Sequence[File]:
         source, found = self.pool.listing.source, []
         lone = [
-            file for file in self.claimed if file.source is source and not self.pictures.of_file(file).images
+            file for file in self.claimed if file.source is source and not self.finder.of_file(file).images
         ]
         for content in self.pool.contents(lone):
             with suppress(Broken):
                 given: _File = content.json(_File)
                 stated = clean(given.image_path or "")
-                is_there = self.pictures.of_file(content.file, stated).images or self.pool.is_left_out(stated)
+                is_there = self.finder.of_file(content.file, stated).images or self.pool.is_left_out(stated)
                 if len(given.image_data) > len("null") and not is_there:
                     found.append(content.file)
         return found
 
     def collect(self, reading: Reading) -> None:
-        own = {
-            path: image for image, path in enumerate(self.pictures.paths) if path.lower().endswith(".json")
-        }
+        own = {path: image for image, path in enumerate(self.finder.paths) if path.lower().endswith(".json")}
         for content in reading.each(self.claimed):
             file = content.file
             try:
                 given: _File = content.json(_File)
             except Broken as problem:
-                if (pairing := self.pictures.of_file(file)).images:
-                    if (image := reading.picture(pairing, file.name, file.stem)) is not None:
+                if (pairing := self.finder.of_file(file)).images:
+                    if (image := reading.match_image(pairing, file.name, file.stem)) is not None:
                         reading.reject(image, file.name, problem)
                 elif _KEYS.search(file.head()):
                     reading.broken(file.name, problem)
@@ -83,9 +81,9 @@ class LabelMe(AnnotationReader):
                 continue
             stated = clean(given.image_path or "")
             pairing = (
-                Pairing([own[file.path]], (9,)) if file.path in own else self.pictures.of_file(file, stated)
+                Pairing([own[file.path]], (9,)) if file.path in own else self.finder.of_file(file, stated)
             )
-            if (image := reading.picture(pairing, file.name, stated or file.stem)) is not None:
+            if (image := reading.match_image(pairing, file.name, stated or file.stem)) is not None:
                 size = model.stated_size(given.image_height, given.image_width)
                 reading.add(image, Annotation(_objects(given.shapes, file, reading), size), file.name)
 
@@ -105,21 +103,21 @@ def _objects(shapes: list[Any], file: File, reading: Reading) -> list[Object]:
             )
         except (Broken, msgspec.ValidationError) as problem:
             reading.broken(f"{file.name}: shape {number}", problem)
-    return list(map(model.joined, groups.values()))
+    return list(map(model.join_parts, groups.values()))
 
 
 def _object(shape: _Shape) -> Object:
     name, kind = model.class_name(shape.label), shape.shape_type or "polygon"
     points = [(model.number(x, "x"), model.number(y, "y")) for x, y in shape.points]
     if kind in ("polygon", "oriented_rectangle", "rotation"):
-        return model.outlined(name, points)
+        return model.from_outline(name, points)
     if kind not in ("rectangle", "circle", "mask"):
         raise Broken(f"its shape_type {kind!r:.40} is not known")
     if len(points) not in (2, 4):
         raise Broken(f"its {kind} has {len(points)} points, and not 2")
     if kind == "circle":
         radius = math.dist(*points[:2])
-        return model.outlined(name, model.ellipse(points[0], (radius, radius)))
+        return model.from_outline(name, model.ellipse(points[0], (radius, radius)))
     box = model.bounds(points)
     if kind == "rectangle":
         return Object(name, box)
@@ -128,4 +126,4 @@ def _object(shape: _Shape) -> Object:
     except (Rejection, ValueError):
         raise Broken("its mask is no PNG in Base64") from None
     is_inside = np.array([value.number != 0 for value in mask.values])
-    return regions.painted(name, is_inside[mask.places], (int(box[1]), int(box[0])))
+    return regions.from_pixels(name, is_inside[mask.places], (int(box[1]), int(box[0])))

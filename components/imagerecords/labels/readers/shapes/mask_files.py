@@ -8,10 +8,10 @@ from imagerecords.images import formats
 from imagerecords.labels import masks
 from imagerecords.labels.annotations.files import File
 from imagerecords.labels.annotations.model import Annotation
-from imagerecords.labels.annotations.pairing import Pictures
+from imagerecords.labels.annotations.pairing import ImageFinder
 from imagerecords.labels.cells import clean
 from imagerecords.labels.folder_names import MASK_AFFIX, MASK_FOLDER
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.readers.shapes.voc import read_image_sets
 from imagerecords.labels.tables.index import without_suffix
@@ -79,10 +79,10 @@ def _by_layout(files: list[File], pool: Pool) -> list[File]:
         if not found:
             continue
         taken = set(found)
-        pictures = Pictures([file.path for file in files if file not in taken], pool.listing.index)
+        finder = ImageFinder([file.path for file in files if file not in taken], pool.listing.index)
         tried = sample(found)
-        pairs = [(file, images[0]) for file in tried if (images := pictures.of_mask(file).images)]
-        are_beside = is_named and all(pictures.is_beside(*pair) for pair in pairs)
+        pairs = [(file, images[0]) for file in tried if (images := finder.of_mask(file).images)]
+        are_beside = is_named and all(finder.is_beside(*pair) for pair in pairs)
         if 2 * len(pairs) > len(tried) and (
             is_asked
             or are_beside
@@ -102,7 +102,7 @@ class MaskFiles(AnnotationReader):
     def collect(self, reading: Reading) -> None:
         for file in self.claimed:
             reading.used[file.name] = None
-            if (image := reading.picture(self.pictures.of_mask(file), file.name, file.stem)) is not None:
+            if (image := reading.match_image(self.finder.of_mask(file), file.name, file.stem)) is not None:
                 reading.add(image, Annotation([], mask=file), file.name)
         read_image_sets(reading, "Segmentation")
         reading.mask_values = self.pool.listing.options.labels.mask_values or self._table(reading)
@@ -112,7 +112,7 @@ class MaskFiles(AnnotationReader):
         files = self.pool.helpers(lambda file: file.base_name.lower() in _TABLES)
         pairs: dict[str, None] = {}
         for content in reading.each(files):
-            with needed(content):
+            with required(content):
                 lines = [line for _, line in content.lines()]
             if content.file.base_name.lower() == "class_names.txt":
                 pairs |= {f"{number}={clean(name)}": None for number, name in enumerate(lines)}

@@ -8,7 +8,7 @@ from functools import cached_property
 from imagerecords.images import formats
 from imagerecords.images.inventory import files_left_out, take_inventory
 from imagerecords.labels.annotations.files import Content, File, contents
-from imagerecords.labels.annotations.pairing import Pictures
+from imagerecords.labels.annotations.pairing import ImageFinder
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.tables.index import without_suffix
 from imagerecords.reasons import Reason
@@ -25,8 +25,8 @@ class Pool:
     listing: Listing
 
     @cached_property
-    def pictures(self) -> Pictures:
-        return Pictures(self.listing.paths, self.listing.index)
+    def finder(self) -> ImageFinder:
+        return ImageFinder(self.listing.paths, self.listing.index)
 
     @cached_property
     def around(self) -> list[File]:

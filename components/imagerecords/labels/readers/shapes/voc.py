@@ -10,7 +10,7 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, InMask, Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason
@@ -34,18 +34,18 @@ class Voc(AnnotationReader):
             try:
                 root = content.xml()
             except Broken as problem:
-                pairing = self.pictures.of_file(file)
+                pairing = self.finder.of_file(file)
                 if not pairing.images:
                     reading.broken(file.name, problem)
-                elif (image := reading.picture(pairing, file.name, file.stem)) is not None:
+                elif (image := reading.match_image(pairing, file.name, file.stem)) is not None:
                     reading.reject(image, file.name, problem)
                 continue
             if root.tag != "annotation":
                 del reading.used[file.name]
                 continue
             stated = clean(root.findtext("filename") or "")
-            pairing = self.pictures.of_file(file, stated)
-            if (image := reading.picture(pairing, file.name, stated or file.stem)) is not None:
+            pairing = self.finder.of_file(file, stated)
+            if (image := reading.match_image(pairing, file.name, stated or file.stem)) is not None:
                 reading.add(image, _annotation(root, content, masks.get(image), reading), file.name)
         read_image_sets(reading, "Segmentation" if masks else "Main")
 
@@ -58,7 +58,7 @@ class Voc(AnnotationReader):
         files = [
             File.of(listing.source, e) for e in entries if "/segmentationobject/" in f"/{e.path}".lower()
         ]
-        return {image: file for file in files for image in self.pictures.of_mask(file).images}
+        return {image: file for file in files for image in self.finder.of_mask(file).images}
 
 
 def _annotation(root: Element, content: Content, mask: File | None, reading: Reading) -> Annotation:
@@ -84,7 +84,7 @@ def _object(element: Element) -> Object:
 
 
 def read_image_sets(reading: Reading, kind: str) -> None:
-    """Takes the splits from the lists in ImageSets/KIND. `trainval` stands in for a missing train."""
+    """Takes the splits from the lists in ImageSets/KIND. Without a train list, `trainval` is used."""
     pool = reading.pool
     lists = pool.helpers(lambda file: re.search(rf"(?i)(^|/)ImageSets/({kind}/)?[^/]+\.txt$", file.path))
     files = [file for file in lists if split_names.well_known(file.stem)]
@@ -92,8 +92,8 @@ def read_image_sets(reading: Reading, kind: str) -> None:
         files += [file for file in lists if file.stem == "trainval"]
     reading.used |= dict.fromkeys(file.name for file in lists)
     for content in reading.each(files):
-        with needed(content):
+        with required(content):
             names = [clean(line) for _, line in content.lines()]
-        pairings = (pool.pictures.named(name, content.file) for name in names)
+        pairings = (pool.finder.named(name, content.file) for name in names)
         split = split_names.well_known(content.file.stem) or split_names.TRAIN
         reading.join_split(split, (each.images[0] for each in pairings if len(each.images) == 1))

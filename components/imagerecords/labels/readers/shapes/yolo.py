@@ -12,7 +12,7 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon
 from imagerecords.labels.annotations.pairing import shared_levels, split_of_folder
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, needed
+from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.options import split_names
 from imagerecords.wording import some
@@ -48,7 +48,7 @@ class Yolo(AnnotationReader):
         shown = [file for file in sample(filled) if _ROW.match(file.head().lstrip())]
         if not shown:
             return []
-        folders = {file.folder for file in texts if pool.pictures.of_file(file).images}
+        folders = {file.folder for file in texts if pool.finder.of_file(file).images}
         others = (file for file in texts if not _NAME_FILES.fullmatch(file.base_name))
         return [file for file in others if file.folder in folders]
 
@@ -56,11 +56,11 @@ class Yolo(AnnotationReader):
         descriptions = self._descriptions(reading)
         nearest: dict[str, _Description | None] = {}
         for content in reading.each(self.claimed):
-            file, pairing = content.file, self.pictures.of_file(content.file)
+            file, pairing = content.file, self.finder.of_file(content.file)
             if not pairing.images and file.entry.size and not _ROW.search(file.head()):
                 del reading.used[file.name]  # It is a list or a README.
                 continue
-            if (image := reading.picture(pairing, file.name, file.stem)) is None:
+            if (image := reading.match_image(pairing, file.name, file.stem)) is None:
                 continue
             if file.folder not in nearest:
                 nearest[file.folder] = _nearest(descriptions, file)
@@ -92,7 +92,7 @@ class Yolo(AnnotationReader):
         lists = pool.helpers(lambda file: _NAME_FILES.fullmatch(file.base_name))
         found = []
         for content in reading.each(yamls or [file for file in lists if file.suffix == ".names"] or lists):
-            with needed(content):
+            with required(content):
                 lines = (clean(line) for _, line in content.lines())
                 found.append(
                     _from_yaml(content) if yamls else _Description(content.file, dict(enumerate(lines)))
@@ -121,7 +121,7 @@ class Yolo(AnnotationReader):
             for home in dict.fromkeys((posixpath.dirname(file.path), "")):
                 prefix = posixpath.join(home, *levels[start:], "")
                 if images := [
-                    image for image, path in enumerate(self.pictures.paths) if path.startswith(prefix)
+                    image for image, path in enumerate(self.finder.paths) if path.startswith(prefix)
                 ]:
                     return images
         return []
@@ -132,8 +132,8 @@ class Yolo(AnnotationReader):
         for content in reading.each(
             sorted(lists, key=lambda file: -shared_levels(file.folder, near.folder))[:1]
         ):
-            with needed(content):
-                pairings = [self.pictures.named(clean(line), content.file) for _, line in content.lines()]
+            with required(content):
+                pairings = [self.finder.named(clean(line), content.file) for _, line in content.lines()]
             return [each.images[0] for each in pairings if len(each.images) == 1]
         return []
 
@@ -141,7 +141,7 @@ class Yolo(AnnotationReader):
         """Reads the lists that obj.data names, or else train.txt and its like. darknet's `valid` is eval."""
         for content in reading.each(self.pool.helpers(lambda file: file.suffix == ".data")):
             if re.search(r"(?m)^\s*classes\s*=", content.file.head()):
-                with needed(content):
+                with required(content):
                     for key, place in re.findall(r"(?m)^\s*(train|valid|test)\s*=\s*(.+?)\s*$", content.text):
                         reading.join_split(
                             split_names.well_known(key), self._listed(place, content.file, reading)
@@ -150,7 +150,7 @@ class Yolo(AnnotationReader):
             for file in self.pool.helpers(
                 lambda file: file.suffix == ".txt" and split_names.well_known(file.stem)
             ):
-                if not self.pictures.of_file(file).images:
+                if not self.finder.of_file(file).images:
                     reading.join_split(
                         split_names.well_known(file.stem), self._listed(file.base_name, file, reading)
                     )
@@ -234,6 +234,6 @@ def _object(text: str, description: _Description | None, reading: Reading) -> Ob
     if not _LOWEST <= min(values) <= max(values) <= _HIGHEST:
         raise Broken("its values are not fractions of the image, from 0 to 1")
     if len(values) > 4:
-        return model.outlined(name, list(zip(values[::2], values[1::2], strict=True)))
+        return model.from_outline(name, list(zip(values[::2], values[1::2], strict=True)))
     x, y, width, height = values
     return Object(name, model.in_order((x - width / 2, y - height / 2, x + width / 2, y + height / 2)))
