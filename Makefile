@@ -1,6 +1,7 @@
 # make run [IMAGES=folder]   run the pipeline, on sample digits unless given a folder
 # make test                  run the tests
 # make test-quick            run all but the slow ones, in under three minutes
+# make test-sweeps           run whole the long sweeps, such as a hundred kills, of which `test` runs a sample
 # make test-other-tfx        run the TFX-facing tests on the version of TFX that this host would not pick
 # make test-wheel            install the wheel, the sdist and a git URL afresh, and use each
 # make test-packages         the same with plain pip on every Python, and the bounds, extras and shells
@@ -29,16 +30,19 @@ unexport PYTHONDONTWRITEBYTECODE
 ACTIVATE = PATH="$$(CDPATH= cd -- "$$VENV" && pwd)/bin:$$PATH"
 PYTEST_ON_TWO = pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-quick test-other-tfx test-wheel test-packages test-interop check bench fuzz setup lock
+.PHONY: run test test-quick test-sweeps test-other-tfx test-wheel test-packages test-interop check bench fuzz setup lock
 
 run: setup
 	@$(ACTIVATE) imagerecords run $${IMAGES:+-- "$$IMAGES"}
 
 test: setup
-	@$(ACTIVATE) $(PYTEST_ON_TWO)
+	@$(ACTIVATE) $(PYTEST_ON_TWO) --durations=20
 
 test-quick: setup
 	@$(ACTIVATE) $(PYTEST_ON_TWO) -m "not slow"
+
+test-sweeps: setup
+	@$(ACTIVATE) WHOLE_SWEEPS=1 pytest --numprocesses 2 -m sweep
 
 test-other-tfx:
 	@$(PYTHON) -m scripts.other_tfx $(PYTEST_ON_TWO) @.ci/other-tfx-tests.txt

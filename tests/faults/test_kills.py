@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -15,10 +16,10 @@ import imagerecords
 from helpers import lay, photo, shard_bytes
 from imagerecords.dataset.verify import verify_dataset
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="finds workers in /proc")]
 
 OPTIONS = {"size": "24x24", "shard_size": "40KiB", "workers": 2}
-KILLS = 50
+KILLS = 50 if os.environ.get("WHOLE_SWEEPS") else 6
 
 # A clock would hardly ever hit the commit, so this kills the command at its n-th file operation.
 KILL_AT_OPERATION = """
@@ -32,7 +33,7 @@ def counted(operation):
         global left
         if (left := left - 1) == 0:
             os.kill(os.getpid(), 9)
-        print("operation", file=sys.stderr)
+        print("operation", operation.__name__, file=sys.stderr)
         return operation(*args)
     return run
 for name in ("open_output", "make_folder", "move_to", "remove"):
@@ -62,6 +63,7 @@ def is_running(pid):
         return False
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("over_older", [False, True])
 def test_kill_at_seeded_moments(tmp_path, over_older):
     images, older, out = (
@@ -80,9 +82,12 @@ def test_kill_at_seeded_moments(tmp_path, over_older):
 
     reset()
     started = time.monotonic()
-    operations = start(images, out).communicate()[1].count("operation")
+    operations = re.findall(r"operation (\w+)", start(images, out).communicate()[1])
     duration, rng, seen = time.monotonic() - started, random.Random(over_older), set()
-    at_operations = rng.sample(range(1, operations + 1), min(operations, KILLS // 2))
+    # The last move is that of the manifest, so even a small sample meets every state.
+    at_manifest = len(operations) - operations[::-1].index("move_to")
+    at_operations = [1, at_manifest, len(operations)]
+    at_operations += rng.sample(range(2, len(operations)), min(len(operations), KILLS // 2) - 2)
     for kill_at in at_operations + [-1] * (KILLS - len(at_operations)):
         reset()
         process = start(images, out, kill_at)
