@@ -14,7 +14,7 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.pipeline import create_pipeline
 from imagerecords.pipeline.local import run_steps
-from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.example_gen.options import decode_options
 
 

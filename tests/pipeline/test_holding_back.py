@@ -13,7 +13,7 @@ from imagerecords.pipeline import create_pipeline
 from imagerecords.serving import CARD_FILE, OPTIONS_FILE, SAVED_MODEL, ModelCard
 from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push_folders
-from imagerecords.training.contest import contest
+from imagerecords.training.comparison import contest
 from imagerecords.training.outcome import Evaluation
 from training_rig import train
 

@@ -19,7 +19,7 @@ from imagerecords import UsageError
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline import decode_images
 from imagerecords.pipeline.local import run_steps
-from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.base import step_flags
 
 
 def photos(folder, classes, count=10):

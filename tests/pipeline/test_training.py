@@ -18,7 +18,7 @@ from imagerecords.options.declaration import build
 from imagerecords.pipeline.workspace import write_digits
 from imagerecords.tfx import evaluator
 from imagerecords.tfx import evaluator_metrics as blessing
-from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.evaluator_metrics import measure
 from imagerecords.training import user_code
 from imagerecords.training.scoring import MAX_P_VALUE

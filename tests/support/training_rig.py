@@ -13,7 +13,7 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
 from imagerecords.pipeline.local import run_steps
-from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.trainer import training_components
 from imagerecords.training.outcome import TrainingOutcome
 from imagerecords.training.settings import TrainOptions

@@ -19,9 +19,9 @@ from imagerecords.options.embedding import EmbeddingOptions
 from imagerecords.pipeline.settings import Settings, SpanOptions, gather_settings, parse_settings
 from imagerecords.pipeline.workspace import prepare_workspace
 from imagerecords.storage import Location
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.baseline_comparison import COMPARISON_KEY, BaselineComparison
 from imagerecords.tfx.baseline_schema import BaselineSchema, checked_digest
-from imagerecords.tfx.beam_steps import step_flags
 from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, EmbeddingGen
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.gate import ValidationGate

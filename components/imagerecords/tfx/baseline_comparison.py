@@ -20,7 +20,7 @@ from imagerecords.dataset import names
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.report.page import render
 from imagerecords.storage import Location
-from imagerecords.tfx.beam_steps import Artifacts, optional_uri
+from imagerecords.tfx.base import Artifacts, optional_uri
 from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, read_batch
 
 COMPARISON_KEY = "comparison"

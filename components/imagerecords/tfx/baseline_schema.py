@@ -17,7 +17,7 @@ from imagerecords.checks import baseline
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.errors import DataError
 from imagerecords.storage import Location
-from imagerecords.tfx.beam_steps import Artifacts
+from imagerecords.tfx.base import Artifacts
 
 
 def editable_schema(schema_artifact: str, dataset: DatasetInfo) -> bytes:

@@ -25,7 +25,7 @@ from imagerecords.report.page import render
 from imagerecords.report.review import review_table
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.storage import Location
-from imagerecords.tfx.beam_steps import Artifacts
+from imagerecords.tfx.base import Artifacts
 from imagerecords.tfx.example_gen.executor import OwnWorkersExecutor
 from imagerecords.tfx.example_gen.options import decode_options, encode_options
 from imagerecords.tfx.example_gen.spec import OPTIONS_KEY

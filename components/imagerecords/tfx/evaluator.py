@@ -35,7 +35,7 @@ from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST, TRAIN
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
-from imagerecords.tfx.beam_steps import Artifacts, ShippingExecutor
+from imagerecords.tfx.base import Artifacts, ShippingExecutor
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation

@@ -26,13 +26,13 @@ from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.storage import Location
+from imagerecords.tfx.base import Artifacts, optional_uri
 from imagerecords.tfx.baseline_comparison import (
     COMPARISON_KEY,
     for_a_step,
     read_verdict,
     write_verdict,
 )
-from imagerecords.tfx.beam_steps import Artifacts, optional_uri
 from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, read_summary
 
 VERDICT_KEY = "verdict"

@@ -8,7 +8,7 @@ from tfx.dsl.components.common.resolver import Resolver, ResolverStrategy
 from tfx.types import BaseChannel, Channel, OutputChannel
 
 from imagerecords.errors import UsageError
-from imagerecords.tfx.beam_steps import Artifacts
+from imagerecords.tfx.base import Artifacts
 from imagerecords.tfx.example_gen.driver import latest_of_each_span, span_of
 
 # ML Metadata knows a step by its class, which an earlier release had in another module.

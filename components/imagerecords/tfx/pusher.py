@@ -29,8 +29,8 @@ from imagerecords.errors import DataError
 from imagerecords.serving import SAVED_MODEL, newest_version
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, files_in
-from imagerecords.tfx.beam_steps import Artifacts, optional_uri
-from imagerecords.training.contest import contest
+from imagerecords.tfx.base import Artifacts, optional_uri
+from imagerecords.training.comparison import contest
 from imagerecords.training.outcome import Contest, Evaluation, TrainingOutcome
 from imagerecords.training.settings import TrainOptions
 

@@ -15,7 +15,7 @@ from tfx.types.standard_component_specs import EXCLUDE_SPLITS_KEY, SCHEMA_KEY, S
 from tfx_bsl.tfxio import tensor_representation_util
 
 from imagerecords.dataset.features import OBJECT_PREFIX
-from imagerecords.tfx.beam_steps import Artifacts
+from imagerecords.tfx.base import Artifacts
 
 _DEFAULTS = {
     schema_pb2.INT: ("int_value", -1),

@@ -25,7 +25,7 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.report.statistics import PAGE_FILE, render
 from imagerecords.storage import Location
-from imagerecords.tfx.beam_steps import Artifacts, ShippingExecutor
+from imagerecords.tfx.base import Artifacts, ShippingExecutor
 
 PICTURE_STATISTICS_KEY = "picture_statistics"
 _BATCH_RECORDS = 1000

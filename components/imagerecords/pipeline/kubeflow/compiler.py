@@ -40,9 +40,9 @@ from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
 from imagerecords.pipeline.settings import gather_settings
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.baseline_comparison import BaselineComparison
 from imagerecords.tfx.baseline_schema import BaselineSchema
-from imagerecords.tfx.beam_steps import step_flags
 from imagerecords.tfx.example_gen.arguments import check_ids_pinned
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.gate import ValidationGate

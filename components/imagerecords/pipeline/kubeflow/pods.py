@@ -10,7 +10,7 @@ from imagerecords.errors import UsageError
 from imagerecords.pipeline.kubeflow.entry import IN_PLACE_FLAG, STAGED_FLAG
 from imagerecords.pipeline.kubeflow.settings import KubeflowOptions
 from imagerecords.runners.beam.flags import Flags
-from imagerecords.tfx.beam_steps import step_flags
+from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.embedding_gen import EmbeddingGen
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.example_gen.options import decode_options
