@@ -69,7 +69,7 @@ def test_a_flip_has_the_chance_that_was_given(tmp_path, name, axis):
 
 def test_colour_changes_stay_within_their_strength_and_spare_alpha(tmp_path):
     images = np.full((50, 4, 4, 4), 100, np.uint8)
-    imagerecords.write_arrays(images, [0, 1] * 25, tmp_path, split="train=1", channels=4)
+    imagerecords.write_arrays(images, [0, 1] * 25, tmp_path, split="train=1", channels=4, dedupe="none")
     changed = images_of(tmp_path, augment={"colour": 0.3})
     assert (changed[..., 3] == 100).all()
     assert 70 <= changed[..., :3].min() < 80 and 120 < changed[..., :3].max() <= 130

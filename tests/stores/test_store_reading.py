@@ -10,7 +10,7 @@ import pytest
 
 import imagerecords
 from helpers import lay, photo
-from imagerecords.reader.remote import readable
+from imagerecords.reader.remote import fetch_copies
 from imagerecords.reader.selection import select_split
 from showing import write
 
@@ -60,7 +60,7 @@ def test_a_damaged_shard_is_refused_and_not_kept(s3, dataset, tmp_path):
     shard = select_split(upload(s3, dataset), "eval").shards[0]
     s3.put("out/Split-eval", {shard.location.name: bytes(shard.num_bytes)})
     with pytest.raises(imagerecords.DataError, match=f"{shard.location} is damaged"):
-        readable([shard])
+        fetch_copies([shard])
     assert not copies_in(tmp_path)
 
 
@@ -81,7 +81,7 @@ def test_shards_are_fetched_to_a_file_system_without_locks(s3, dataset, monkeypa
 
     shard = select_split(upload(s3, dataset), "eval").shards[0]
     monkeypatch.setattr("fcntl.flock", refuse)
-    [copy] = readable([shard])
+    [copy] = fetch_copies([shard])
     assert not copy.is_remote
     assert copy.read_bytes() == (dataset / "Split-eval" / shard.location.name).read_bytes()
 

@@ -7,7 +7,7 @@ import tensorflow as tf
 from imagerecords.dataset.features import EDGES, OBJECT_PREFIX
 from imagerecords.images.masks import IGNORE
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.reader.augmenting import flipped
+from imagerecords.reader.augmenting import flip
 from imagerecords.reader.options import ReadOptions, extra_features
 from imagerecords.reader.resizing import GraphGeometry
 from imagerecords.reader.selection import SelectedShards
@@ -22,7 +22,7 @@ def roles(selection: SelectedShards) -> list[str]:
     return of_boxes + ([] if selection.foreign else ["height", "width"])
 
 
-def placed(
+def follow_image(
     parsed: dict[str, Any],
     pixels: tf.Tensor,
     selection: SelectedShards,
@@ -35,8 +35,8 @@ def placed(
     `crop` and `flips` are those of an augmentation.
     """
 
-    def turned(values: tf.Tensor, first_axis: int = 0) -> tf.Tensor:
-        return values if flips is None else flipped(values, flips, first_axis)
+    def turn(values: tf.Tensor, first_axis: int = 0) -> tf.Tensor:
+        return values if flips is None else flip(values, flips, first_axis)
 
     canvas = tf.shape(pixels)[:2]
     geometry = crop or GraphGeometry.of(
@@ -44,33 +44,33 @@ def placed(
     )
     if not LABEL_TYPES[selection.task].has_boxes:
         mask = geometry.mask(tf.io.decode_png(parsed["label"], 1), canvas, IGNORE)
-        return parsed | {"label": tf.ensure_shape(turned(mask), (*pixels.shape[:2], 1))}
+        return parsed | {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
     boxes = geometry.boxes(tf.stack([parsed[edge] for edge in EDGES], axis=1), canvas)
     if flips is not None:
         boxes = tf.where(tf.tile(flips[::-1], [2]), 1 - tf.roll(boxes, 2, axis=1), boxes)
     is_left = tf.reduce_all(boxes[:, 2:] > boxes[:, :2], axis=1)
 
-    def kept(values: tf.Tensor) -> tf.Tensor:
+    def keep(values: tf.Tensor) -> tf.Tensor:
         return tf.boolean_mask(values, is_left) if crop or options.resize == "crop" else values
 
-    label = {"boxes": _in_format(kept(boxes), canvas, options.box_format), "labels": kept(parsed["label"])}
+    label = {"boxes": _in_format(keep(boxes), canvas, options.box_format), "labels": keep(parsed["label"])}
     if "mask" in parsed:
 
         def moved(png: tf.Tensor) -> tf.Tensor:
             return tf.minimum(geometry.mask(tf.io.decode_png(png, 1), canvas, 0)[..., 0], 1)
 
-        pngs = kept(parsed["mask"])
+        pngs = keep(parsed["mask"])
         masks = tf.cond(  # Where the size varies, TensorFlow cannot stack an empty list.
             tf.size(pngs) > 0,
             lambda: tf.map_fn(moved, pngs, fn_output_signature=tf.uint8, infer_shape=False),
             lambda: tf.zeros([0], tf.uint8),
         )
         label["masks"] = tf.ensure_shape(
-            turned(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1), (None, *pixels.shape[:2])
+            turn(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1), (None, *pixels.shape[:2])
         )
     keys = {name: feature.key for name, feature in extra_features(selection, options).items()}
     extras = {
-        name: kept(each) if keys[name].startswith(OBJECT_PREFIX) else each
+        name: keep(each) if keys[name].startswith(OBJECT_PREFIX) else each
         for name, each in parsed["extras"].items()
     }
     return parsed | {"label": label, "extras": extras}

@@ -11,7 +11,7 @@ from imagerecords.dataset.names import split_folder
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, declared
 from imagerecords.reader.files import select_files
-from imagerecords.reader.options import ReadOptions, check, settled
+from imagerecords.reader.options import ReadOptions, check, resolve_options
 from imagerecords.reader.selection import (
     SelectedShards,
     join,
@@ -168,6 +168,6 @@ def _read(selection: SelectedShards, options: ReadOptions) -> "tf.data.Dataset":
     extras.require("tensorflow")
     from imagerecords.reader.batches import read
 
-    dataset = read(selection, settled(selection, options))
+    dataset = read(selection, resolve_options(selection, options))
     dataset.class_names = list(selection.class_names)
     return dataset

@@ -11,60 +11,59 @@ from imagerecords.reader import decoding, resizing
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.resizing import GraphGeometry
 
-DRAWS = 9
+RANDOM_NUMBERS = 9
 """An example takes so many numbers from 0 to 1: four for its crop, two for flips, and three for colour."""
 
 _MOST_STRETCH = 4 / 3
 
 
-def crop_of(source_size: tf.Tensor, draws: tf.Tensor, options: ReadOptions) -> GraphGeometry:
+def sample_crop(source_size: tf.Tensor, randoms: tf.Tensor, options: ReadOptions) -> GraphGeometry:
     """Returns a crop of whole pixels, whose shape is near that of the size which it is to fill."""
     source, wanted = tf.cast(source_size, tf.float64), tf.constant(options.size, tf.float64)
-    draws, least = tf.cast(draws, tf.float64), options.augment["crop"]
-    stretch = tf.exp((2 * draws[1] - 1) * math.log(_MOST_STRETCH))
+    randoms, least = tf.cast(randoms, tf.float64), options.augment["crop"]
+    stretch = tf.exp((2 * randoms[1] - 1) * math.log(_MOST_STRETCH))
     shape = wanted * tf.stack([1, stretch])
-    area = tf.reduce_prod(source) * (least + (1 - least) * draws[0])
-    # Of a long image, the largest crop of that shape is smaller than the area that was drawn.
+    area = tf.reduce_prod(source) * (least + (1 - least) * randoms[0])
+    # Of a long image, the largest crop of that shape is smaller than the area that was sampled.
     scale = tf.minimum(tf.sqrt(area / tf.reduce_prod(shape)), tf.reduce_min(source / shape))
     crop = tf.clip_by_value(tf.round(shape * scale), 1, source)
-    return GraphGeometry(source, crop, wanted, tf.floor((source - crop + 1) * draws[2:4]))
+    return GraphGeometry(source, crop, wanted, tf.floor((source - crop + 1) * randoms[2:4]))
 
 
 def decode_crop(
-    encoded: tf.Tensor, draws: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: bool
+    encoded: tf.Tensor, randoms: tf.Tensor, image: ImageInfo, options: ReadOptions
 ) -> tuple[tf.Tensor, GraphGeometry]:
-    """Returns a random crop at the size asked for. Of our own JPEGs, only the crop is decoded."""
+    """Returns a random crop of one of our own grey or RGB files. Of a JPEG, only the crop is decoded."""
 
     def whole() -> tuple[tf.Tensor, GraphGeometry]:
-        return crop(decoding.decode(encoded, image, ReadOptions(), ours=ours), draws, image, options)
+        return crop(decoding.decode(encoded, image, ReadOptions(), ours=True), randoms, image, options)
 
     def jpeg() -> tuple[tf.Tensor, GraphGeometry]:
-        drawn = crop_of(tf.image.extract_jpeg_shape(encoded)[:2], draws, options)
-        choice = decoding.reduction_for(drawn, options)
+        sampled = sample_crop(tf.image.extract_jpeg_shape(encoded)[:2], randoms, options)
+        choice = decoding.reduction_for(sampled, options)
         step = tf.cast(tf.gather(decoding.REDUCTIONS, choice), tf.float64)
         # The window counts reduced pixels, so the crop moves to their edges, and the boxes with it.
-        start, extent = tf.floor(drawn.start / step), tf.floor(drawn.crop / step)
+        start, extent = tf.floor(sampled.start / step), tf.floor(sampled.crop / step)
         window = tf.cast(tf.concat([start, extent], 0), tf.int32)
         decode = functools.partial(
             tf.io.decode_and_crop_jpeg, encoded, window, image.channels, dct_method="INTEGER_ACCURATE"
         )
         pixels = decoding.at_reduction(choice, lambda reduction: decode(ratio=reduction))
-        geometry = drawn._replace(start=start * step, crop=extent * step)
-        return _filling(tf.ensure_shape(pixels, (None, None, image.channels)), image, options), geometry
+        geometry = sampled._replace(start=start * step, crop=extent * step)
+        return _resize_crop(tf.ensure_shape(pixels, (None, None, image.channels)), image, options), geometry
 
-    may_be_jpeg = ours and image.channels in (1, 3) and not image.holds_values
-    return tf.cond(tf.io.is_jpeg(encoded), jpeg, whole) if may_be_jpeg else whole()
+    return tf.cond(tf.io.is_jpeg(encoded), jpeg, whole)
 
 
 def crop(
-    pixels: tf.Tensor, draws: tf.Tensor, image: ImageInfo, options: ReadOptions
+    pixels: tf.Tensor, randoms: tf.Tensor, image: ImageInfo, options: ReadOptions
 ) -> tuple[tf.Tensor, GraphGeometry]:
-    geometry = crop_of(tf.shape(pixels)[:2], draws, options)
+    geometry = sample_crop(tf.shape(pixels)[:2], randoms, options)
     start, end = (tf.cast(each, tf.int32) for each in (geometry.start, geometry.start + geometry.crop))
-    return _filling(pixels[start[0] : end[0], start[1] : end[1]], image, options), geometry
+    return _resize_crop(pixels[start[0] : end[0], start[1] : end[1]], image, options), geometry
 
 
-def _filling(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
+def _resize_crop(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
     assert options.size is not None
     size, alpha = options.size, bool(image.alpha)
 
@@ -78,24 +77,24 @@ def _filling(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Te
     # To enlarge, the plain operation is the same filter, and much quicker.
     reach = decoding.MOST_TO_INTERPOLATE if options.filter == "fast" else 1
     is_near = tf.reduce_all(tf.shape(pixels)[:2] <= [reach * side for side in size])
-    return tf.cond(is_near, lambda: decoding.interpolated(pixels, size), filtered)
+    return tf.cond(is_near, lambda: decoding.interpolate(pixels, size), filtered)
 
 
-def flips(draws: tf.Tensor, options: ReadOptions) -> tf.Tensor:
+def sample_flips(randoms: tf.Tensor, options: ReadOptions) -> tf.Tensor:
     """Returns whether to turn the image upside down, and whether to mirror it."""
-    return draws[4:6] < [options.augment.get("flip_vertical", 0), options.augment.get("flip", 0)]
+    return randoms[4:6] < [options.augment.get("flip_vertical", 0), options.augment.get("flip", 0)]
 
 
-def flipped(values: tf.Tensor, axes: tf.Tensor, first_axis: int = 0) -> tf.Tensor:
+def flip(values: tf.Tensor, axes: tf.Tensor, first_axis: int = 0) -> tf.Tensor:
     turned = tf.reverse(values, tf.cast(tf.where(axes)[:, 0], tf.int32) + first_axis)
     return tf.ensure_shape(turned, values.shape)
 
 
-def recoloured(pixels: tf.Tensor, draws: tf.Tensor, image: ImageInfo, strength: float) -> tf.Tensor:
+def recolour(pixels: tf.Tensor, randoms: tf.Tensor, image: ImageInfo, strength: float) -> tf.Tensor:
     """Changes brightness, contrast and saturation, each by a factor of up to 1 ± `strength`."""
     assert image.value_range is not None
     black, white = image.value_range
-    brightness, contrast, saturation = tf.unstack(1 + strength * (2 * draws[6:9] - 1))
+    brightness, contrast, saturation = tf.unstack(1 + strength * (2 * randoms[6:9] - 1))
     channels = image.channels - bool(image.alpha)
     values = tf.reshape(
         tf.cast(pixels[..., :channels] if image.alpha else pixels, tf.float32), (-1, channels)

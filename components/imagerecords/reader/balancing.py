@@ -15,7 +15,7 @@ _MOST_REPEATS = 4
 _MOST_ROUNDS = 8
 
 
-def balanced(
+def balance(
     chunks: tf.data.Dataset,
     seeds: tf.data.Dataset,
     labels_of: Callable[[tf.Tensor], tf.Tensor],

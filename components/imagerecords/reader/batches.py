@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -11,13 +13,13 @@ from imagerecords.dataset.features import Feature
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import annotations, augmenting
-from imagerecords.reader.balancing import balanced
-from imagerecords.reader.decoding import decode, decode_raw, rescaled, resized
-from imagerecords.reader.guards import unchanged
+from imagerecords.reader.balancing import balance
+from imagerecords.reader.decoding import decode_raw, decode_record, rescale
+from imagerecords.reader.guards import check_unchanged
 from imagerecords.reader.labels import PARSERS
 from imagerecords.reader.options import ReadOptions, extra_features
 from imagerecords.reader.selection import SelectedShards
-from imagerecords.reader.stream import RecordStream, Share, random_seeds, shuffled
+from imagerecords.reader.stream import RecordStream, WorkerShare, random_seeds, shuffle_by_seed
 
 # This much is parsed at once, where images are then decoded one by one.
 _PARSE_RECORDS = 64
@@ -29,7 +31,7 @@ _DTYPES = {"bytes": tf.string, "int64": tf.int64, "float": tf.float32}
 
 
 def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
-    share = Share.of(selection, options)
+    share = WorkerShare.of(selection, options)
     lengths, batch_size = share.lengths[: options.epochs], options.batch_size or 1
     if options.drop_remainder and (least := share.total // share.workers) < batch_size:
         each = " a worker" if share.workers > 1 else ""
@@ -48,9 +50,9 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
         records = stream.one_pass(epoch)
         if options.balance:
             start, stop = share.bounds(0 if epoch is None else epoch)
-            records = _balanced(records, random_seeds(options, share, epoch, 0), selection).take(stop - start)
+            records = _balance(records, random_seeds(options, share, epoch, 0), selection).take(stop - start)
             length = max(2, min(selection.buffer_length, max(share.lengths)))
-            records = shuffled(records, length, options.seed, epoch)
+            records = shuffle_by_seed(records, length, options.seed, epoch)
         seeds = random_seeds(options, share, epoch, 1) if options.augment else None
         return _elements(records, seeds, selection, options, drop_remainder=full)
 
@@ -68,11 +70,11 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
     return dataset.prefetch(tf.data.AUTOTUNE).with_options(_settings(options))
 
 
-def _balanced(records: tf.data.Dataset, seeds: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
+def _balance(records: tf.data.Dataset, seeds: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
     def labels_of(chunk: tf.Tensor) -> tf.Tensor:
         return parse(chunk, selection, ReadOptions(label_encoding="index"))["label"]
 
-    return balanced(_in_chunks(records, selection), seeds, labels_of, selection)
+    return balance(_in_chunks(records, selection), seeds, labels_of, selection)
 
 
 def _in_chunks(records: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
@@ -129,7 +131,7 @@ def _whole_batches(
         )
         if "label" in parsed:
             parsed["label"].set_shape([serialized.shape[0], *parsed["label"].shape[1:]])
-        return _element(rescaled(pixels, image, options), parsed)
+        return _element(rescale(pixels, image, options), parsed)
 
     return _map(batches, batch)
 
@@ -141,41 +143,37 @@ def _one_by_one(
     options: ReadOptions,
     calls: int = tf.data.AUTOTUNE,
 ) -> tf.data.Dataset:
-    def with_draws(chunk: tf.Tensor, seed: tf.Tensor) -> dict[str, Any]:
-        draws = tf.random.stateless_uniform((tf.size(chunk), augmenting.DRAWS), seed)
-        return parse(chunk, selection, options) | {"draws": draws}
+    def with_random_numbers(chunk: tf.Tensor, seed: tf.Tensor) -> dict[str, Any]:
+        randoms = tf.random.stateless_uniform((tf.size(chunk), augmenting.RANDOM_NUMBERS), seed)
+        return parse(chunk, selection, options) | {"randoms": randoms}
 
     chunks = _in_chunks(stream, selection)
     if seeds is None:
         parsed = _map(chunks, lambda chunk: parse(chunk, selection, options))
     else:
-        parsed = _map(tf.data.Dataset.zip((chunks, seeds)), with_draws)
+        parsed = _map(tf.data.Dataset.zip((chunks, seeds)), with_random_numbers)
     return _map(parsed.unbatch(), lambda record: _example(record, selection, options), calls)
 
 
 def _example(parsed: dict[str, Any], selection: SelectedShards, options: ReadOptions) -> Any:
-    image, augment, draws = selection.image, options.augment, parsed.get("draws")
+    image, augment, randoms = selection.image, options.augment, parsed.get("randoms")
     crop = flips = None
-    if image.encoding == "raw":
-        size = (parsed.get("height", image.height), parsed.get("width", image.width))
-        pixels = decode_raw(parsed["image"], *size, image, channels_first=selection.channels_first)
-        if "crop" in augment:
-            pixels, crop = augmenting.crop(pixels, draws, image, options)
-        else:
-            pixels = resized(pixels, image, options)
-    elif "crop" in augment:
-        pixels, crop = augmenting.decode_crop(
-            parsed["image"], draws, image, options, ours=not selection.foreign
-        )
+    decode = partial(
+        decode_record, parsed, image, ours=not selection.foreign, channels_first=selection.channels_first
+    )
+    if "crop" not in augment:  # Values are rescaled last, since colour changes work on the stored ones.
+        pixels = decode(replace(options, value_range=None, normalize=False))
+    elif selection.foreign or image.holds_values or image.channels not in (1, 3):
+        pixels, crop = augmenting.crop(decode(ReadOptions()), randoms, image, options)
     else:
-        pixels = decode(parsed["image"], image, options, ours=not selection.foreign)
+        pixels, crop = augmenting.decode_crop(parsed["image"], randoms, image, options)
     if augment.keys() & {"flip", "flip_vertical"}:
-        pixels = augmenting.flipped(pixels, flips := augmenting.flips(draws, options))
+        pixels = augmenting.flip(pixels, flips := augmenting.sample_flips(randoms, options))
     if "colour" in augment:
-        pixels = augmenting.recoloured(pixels, draws, image, augment["colour"])
+        pixels = augmenting.recolour(pixels, randoms, image, augment["colour"])
     if annotations.roles(selection):
-        parsed = annotations.placed(parsed, pixels, selection, options, crop, flips)
-    return _element(rescaled(pixels, image, options), parsed)
+        parsed = annotations.follow_image(parsed, pixels, selection, options, crop, flips)
+    return _element(rescale(pixels, image, options), parsed)
 
 
 def parse(serialized: tf.Tensor, selection: SelectedShards, options: ReadOptions) -> dict[str, Any]:
@@ -195,7 +193,7 @@ def parse(serialized: tf.Tensor, selection: SelectedShards, options: ReadOptions
     features |= {role: selection.features[role] for role in annotations.roles(selection)}
     extras = extra_features(selection, options)
     specs = {each.key: _spec(each, options.features[name]) for name, each in extras.items()}
-    serialized = unchanged(serialized, selection)
+    serialized = check_unchanged(serialized, selection)
     found = tf.io.parse_example(serialized, specs | {each.key: _spec(each) for each in features.values()})
 
     parsed = {role: found[each.key] for role, each in features.items()}

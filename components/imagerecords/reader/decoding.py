@@ -1,7 +1,7 @@
 """Decodes stored bytes to pixels of the size and range that were asked for."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import tensorflow as tf
 
@@ -14,8 +14,29 @@ REDUCTIONS = (1, 2, 4, 8)
 _LEFT_TO_THE_FILTER = 1.5
 # The filter "fast" takes the scale nearest to the size instead, and interpolates what is left.
 _NEAREST_SCALE = 0.7
-# Interpolating looks at two pixels each way, so it would skip some if it shrank by more than this.
+# Interpolating reads two pixels each way, so it would skip some if it shrank by more than this.
 MOST_TO_INTERPOLATE = 2
+
+
+def decode_record(
+    record: Mapping[str, tf.Tensor],
+    image: ImageInfo,
+    options: ReadOptions,
+    *,
+    ours: bool = True,
+    channels_first: bool = False,
+) -> tf.Tensor:
+    """Decodes one record's image, however it is stored, and resizes and rescales it as the options ask.
+
+    Args:
+        record: The parsed "image", and the "height" and "width" of raw pixels if `image` leaves those open.
+        ours: Whether a conversion wrote the record. Other people's files may need slower decoders.
+    """
+    if image.encoding == "raw":
+        size = (record.get("height", image.height), record.get("width", image.width))
+        pixels = decode_raw(record["image"], *size, image, channels_first=channels_first)
+        return rescale(resize(pixels, image, options), image, options)
+    return rescale(decode(record["image"], image, options, ours=ours), image, options)
 
 
 def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: bool = False) -> tf.Tensor:
@@ -23,7 +44,7 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
     shape = (image.height, image.width, image.channels)
     if image.holds_values:
         values = tf.io.decode_png(encoded, image.channels, tf.as_dtype(image.dtype))
-        return resized(tf.ensure_shape(values, shape), image, options)
+        return resize(tf.ensure_shape(values, shape), image, options)
 
     def jpeg(reduction: int = 1) -> tf.Tensor:
         def decoded(channels: int) -> tf.Tensor:
@@ -41,7 +62,7 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
     if size is None or size == shape[:2] or options.filter == "nearest":
         # The operation for JPEG decodes PNG too, and our own records hold no third format.
         pixels = jpeg() if ours else tf.cond(tf.io.is_jpeg(encoded), jpeg, other)
-        return resized(tf.ensure_shape(pixels, shape), image, options)
+        return resize(tf.ensure_shape(pixels, shape), image, options)
 
     def reduced_jpeg() -> tf.Tensor:
         source_size = tf.image.extract_jpeg_shape(encoded)[:2]
@@ -49,15 +70,15 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
         pixels = at_reduction(choice, jpeg)
 
         def filtered() -> tf.Tensor:
-            return resized(pixels, image, options, source_size, tf.gather(REDUCTIONS, choice))
+            return resize(pixels, image, options, source_size, tf.gather(REDUCTIONS, choice))
 
         if (options.filter, options.resize) != ("fast", "stretch"):
             return filtered()
         is_near = tf.reduce_all(tf.shape(pixels)[:2] <= [MOST_TO_INTERPOLATE * side for side in size])
-        return tf.cond(is_near, lambda: interpolated(pixels, size), filtered)
+        return tf.cond(is_near, lambda: interpolate(pixels, size), filtered)
 
     return tf.cond(
-        tf.io.is_jpeg(encoded), reduced_jpeg, lambda: resized(tf.ensure_shape(other(), shape), image, options)
+        tf.io.is_jpeg(encoded), reduced_jpeg, lambda: resize(tf.ensure_shape(other(), shape), image, options)
     )
 
 
@@ -73,7 +94,7 @@ def at_reduction(choice: tf.Tensor, decoded: Callable[[int], tf.Tensor]) -> tf.T
     return tf.case(cases[:-1], default=cases[-1][1])
 
 
-def interpolated(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
+def interpolate(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
     # Given bytes, the operation would convert each pixel every time it is used, which takes longer.
     images = tf.expand_dims(tf.cast(pixels, tf.float32), 0)
     values = tf.raw_ops.ResizeBilinear(images=images, size=size, half_pixel_centers=True)
@@ -105,7 +126,7 @@ def decode_raw(
     return tf.ensure_shape(pixels, (*data.shape, image.height, image.width, image.channels))
 
 
-def resized(
+def resize(
     pixels: tf.Tensor,
     image: ImageInfo,
     options: ReadOptions,
@@ -131,8 +152,8 @@ def resized(
     return result
 
 
-def rescaled(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
-    """Returns float32 in the range that was asked for, less the means and over the spreads, if any were."""
+def rescale(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
+    """Returns float32 in the range that was asked for, and normalized if that was asked for."""
     if options.value_range is not None and image.value_range is not None:
         pixels = _in_range(pixels, image.value_range, options.value_range)
         if image.bands:  # Kept values may lie outside their window, and a map may have gaps.

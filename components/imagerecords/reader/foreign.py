@@ -21,7 +21,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import copies
 from imagerecords.reader.census import Census
 from imagerecords.reader.options import ReadOptions, check
-from imagerecords.reader.remote import ShardFile, readable
+from imagerecords.reader.remote import ShardFile, fetch_copies
 from imagerecords.reader.selection import SelectedShards, Shard
 from imagerecords.storage import Location, local_cache
 from imagerecords.wording import byte_size
@@ -40,7 +40,7 @@ def select_foreign(
     *,
     shuffle_by_default: bool,
 ) -> SelectedShards:
-    places = readable([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
+    places = fetch_copies([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
     local = [replace(file, location=place) for file, place in zip(found, places, strict=True)]
     layout = layout_of(sample, hints)
 

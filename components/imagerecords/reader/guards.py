@@ -32,7 +32,7 @@ def places_among(known: NDArray[np.int64], found: tf.Tensor, selection: Selected
         return tf.identity(places)
 
 
-def unchanged(serialized: tf.Tensor, selection: SelectedShards) -> tf.Tensor:
+def check_unchanged(serialized: tf.Tensor, selection: SelectedShards) -> tf.Tensor:
     """Passes on a batch of records. Foreign ones must be among those that the call saw."""
     if selection.fingerprints is None:
         return serialized

@@ -120,7 +120,7 @@ def check(selection: SelectedShards, options: ReadOptions) -> None:
     extra_features(selection, options)
 
 
-def settled(selection: SelectedShards, options: ReadOptions) -> ReadOptions:
+def resolve_options(selection: SelectedShards, options: ReadOptions) -> ReadOptions:
     """Returns the options with what they leave to the dataset: the size of a crop, and its own statistics."""
     image = selection.image
     if "crop" in options.augment and not options.size and image.height and image.width:

@@ -30,7 +30,7 @@ class ShardFile:
     """Foreign records have none, and are known by their address and time."""
 
 
-def readable(files: Sequence[ShardFile]) -> list[Location]:
+def fetch_copies(files: Sequence[ShardFile]) -> list[Location]:
     """Returns where to read each file: from copies if they all fit, and else where it is."""
     in_place = [file.location for file in files]
     remote = list(dict.fromkeys(file for file in files if file.location.is_remote))

@@ -118,7 +118,9 @@ def select_split(path: PathLike | Location, split: str | None) -> SelectedShards
         class_counts=dict(zip(info.class_names, info.splits[name].class_counts, strict=True)),
         channel_statistics=(means, stds) if means and stds else None,
         folders=(root / names.split_folder(name),),
-        shards=tuple(_inflated(list(shards), root, info.image) if info.image.encoding == "raw" else shards),
+        shards=tuple(
+            _with_plain_sizes(list(shards), root, info.image) if info.image.encoding == "raw" else shards
+        ),
         class_names=info.class_names,
         shuffle_by_default=name == split_names.TRAIN,
         **vars(Layout.of_split(info, name)),
@@ -132,7 +134,7 @@ def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart
 
 def _select_part(root: PathLike | Location, part: SplitPart) -> SelectedShards:
     whole = select_split(root, part.name)
-    return _sliced(whole, _records_of(root, part)) if part.bounds else whole
+    return _slice(whole, _records_of(root, part)) if part.bounds else whole
 
 
 def _records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]:
@@ -153,23 +155,23 @@ def _records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]
 def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
     """Selects one fold for "eval", or all the others for "train". Both splits have a part in each."""
     info = manifest.info(path)
-    dealt = {name: split.folds for name, split in info.splits.items() if split.folds}
-    if not dealt:
+    assigned = {name: split.folds for name, split in info.splits.items() if split.folds}
+    if not assigned:
         raise UsageError(
             f"{path} has no folds. Convert with --folds 5; the dataset itself will do as IMAGES."
         )
-    total, side = len(next(iter(dealt.values()))), split_names.well_known(str(side))
+    total, side = len(next(iter(assigned.values()))), split_names.well_known(str(side))
     if side not in (split_names.TRAIN, split_names.EVAL):
         raise UsageError("With fold=, the split is 'eval' for that fold, or 'train' for the others.")
     if isinstance(fold, bool) or not isinstance(fold, Integral) or not 0 <= int(fold) < total:
         raise UsageError(f"fold={fold!r:.40} will not do: give a whole number from 0 to {total - 1}.")
     parts, counts, is_train = [], np.zeros(len(info.class_names)), side == split_names.TRAIN
-    for name, folds in dealt.items():
+    for name, folds in assigned.items():
         ends = [0, *accumulate(each.num_examples for each in folds)]
         first, after = ends[int(fold)], ends[int(fold) + 1]
         runs = [(0, first), (after, ends[-1])] if is_train else [(first, after)]
         whole = select_split(path, name)
-        parts += [_sliced(whole, np.arange(start, stop)) for start, stop in runs if start < stop]
+        parts += [_slice(whole, np.arange(start, stop)) for start, stop in runs if start < stop]
         counts += sum(
             np.array(each.class_counts) for at, each in enumerate(folds) if (at != fold) == is_train
         )
@@ -177,7 +179,7 @@ def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
     return replace(join(parts), class_counts=class_counts, shuffle_by_default=is_train)
 
 
-def _sliced(whole: SelectedShards, wanted: NDArray[np.int64]) -> SelectedShards:
+def _slice(whole: SelectedShards, wanted: NDArray[np.int64]) -> SelectedShards:
     if not len(wanted):
         raise UsageError(
             f"That slice of {whole} has none of its {whole.num_examples:,} examples. A slice parts no group, "
@@ -235,7 +237,7 @@ def _find(root: Location, shard: manifest.ShardInfo, compression: str, listing: 
     )
 
 
-def _inflated(shards: list[Shard], root: Location, image: manifest.ImageInfo) -> list[Shard]:
+def _with_plain_sizes(shards: list[Shard], root: Location, image: manifest.ImageInfo) -> list[Shard]:
     """Gives shards of raw records, which alone are really compressed, their size in memory."""
     if image.height and image.width:
         each = image.height * image.width * image.channels * np.dtype(image.dtype).itemsize

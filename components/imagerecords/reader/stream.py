@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from imagerecords.reader.guards import ManifestGuard
 from imagerecords.reader.options import ReadOptions
-from imagerecords.reader.remote import readable
+from imagerecords.reader.remote import fetch_copies
 from imagerecords.reader.selection import SelectedShards
 from imagerecords.reader.streaming import StreamedShards
 
@@ -25,7 +25,7 @@ _UNBUFFERED_BYTES = 128 << 10
 
 
 @dataclass(frozen=True)
-class Share:
+class WorkerShare:
     """One worker's records. Shares differ by one at most, whatever the shards."""
 
     total: int
@@ -33,7 +33,7 @@ class Share:
     workers: int
 
     @classmethod
-    def of(cls, selection: SelectedShards, options: ReadOptions) -> "Share":
+    def of(cls, selection: SelectedShards, options: ReadOptions) -> "WorkerShare":
         context = options.input_context
         place = (context.input_pipeline_id, context.num_input_pipelines) if context else (0, 1)
         return cls(selection.num_examples, *place)
@@ -87,7 +87,7 @@ class _Runs:
 class RecordStream:
     """Opens a worker's share of the shards, pass after pass."""
 
-    def __init__(self, selection: SelectedShards, options: ReadOptions, share: Share) -> None:
+    def __init__(self, selection: SelectedShards, options: ReadOptions, share: WorkerShare) -> None:
         self._selection, self._share, self._seed = selection, share, options.seed
         self._shuffle = selection.shuffles(options.shuffle)
         runs = _Runs.scattered(selection) if selection.scatter else _Runs.whole_shards(selection)
@@ -104,7 +104,7 @@ class RecordStream:
             picked = [each.records for each in shards]
             self._picked = tf.constant(np.concatenate(picked), tf.int64)
             self._picked_starts = np.cumsum([0, *map(len, picked)])
-        locations = readable(shards)
+        locations = fetch_copies(shards)
         self._files = [
             (str(location), _COMPRESSION_TYPES[shard.compression])
             for location, shard in zip(locations, shards, strict=True)
@@ -126,20 +126,20 @@ class RecordStream:
         if not runs:
             return tf.data.Dataset.from_tensor_slices(tf.constant([], tf.string))
         bounds = self._share.bounds(0 if epoch is None else epoch)
-        opened = tf.autograph.experimental.do_not_convert(lambda number: self._opened(number, *bounds))
+        opened = tf.autograph.experimental.do_not_convert(lambda number: self._open(number, *bounds))
         numbers = tf.data.Dataset.range(runs)
         if not self._shuffle:
             return numbers.flat_map(opened)
-        mixed = shuffled(numbers, runs, self._seed, epoch).interleave(
+        mixed = shuffle_by_seed(numbers, runs, self._seed, epoch).interleave(
             opened,
             cycle_length=min(runs, _RUNS_AT_ONCE),
             num_parallel_calls=tf.data.AUTOTUNE,
             deterministic=True,
         )
         buffer_length = min(self._selection.buffer_length, max(self._share.lengths))
-        return shuffled(mixed, max(2, buffer_length), self._seed, epoch)
+        return shuffle_by_seed(mixed, max(2, buffer_length), self._seed, epoch)
 
-    def _opened(self, number: tf.Tensor, start: tf.Tensor | int, stop: tf.Tensor | int) -> tf.data.Dataset:
+    def _open(self, number: tf.Tensor, start: tf.Tensor | int, stop: tf.Tensor | int) -> tf.data.Dataset:
         shard, offset, record, first, count = tf.unstack(tf.gather(self._runs, number))
         skip, end = (tf.clip_by_value(bound - first, 0, count) for bound in (start, stop))
         if self._picked is None:
@@ -176,7 +176,7 @@ class RecordStream:
         return self._guard.around(records, shard) if self._guard else records
 
 
-def shuffled(
+def shuffle_by_seed(
     dataset: tf.data.Dataset, buffer_length: int, seed: int, epoch: tf.Tensor | None
 ) -> tf.data.Dataset:
     """Shuffles by this seed alone. `Dataset.shuffle` mixes in the global one, on which workers may differ."""
@@ -201,9 +201,9 @@ def shuffled(
 
 
 def random_seeds(
-    options: ReadOptions, share: Share, epoch: tf.Tensor | None, purpose: int
+    options: ReadOptions, share: WorkerShare, epoch: tf.Tensor | None, purpose: int
 ) -> tf.data.Dataset:
-    """Yields seeds for stateless draws without end. They differ by pass, worker and purpose."""
+    """Yields seeds for stateless sampling without end. They differ by pass, worker and purpose."""
     seed = int(np.random.SeedSequence([options.seed, share.worker, purpose]).generate_state(1)[0]) + 1
     types = {"output_types": [tf.int64], "output_shapes": [tf.TensorShape([])]}
     if epoch is None:

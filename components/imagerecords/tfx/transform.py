@@ -58,12 +58,12 @@ def decode_images(
 
     def decoded(record: Sequence[tf.Tensor]) -> tf.Tensor:
         if is_raw:
-            pixels = decoding.resized(
+            pixels = decoding.resize(
                 decoding.decode_raw(record[0], record[1], record[2], image), image, options
             )
         else:
             pixels = decoding.decode(record[0], image, options, ours=True)
-        return decoding.rescaled(pixels, image, options)
+        return decoding.rescale(pixels, image, options)
 
     keys = [key, *(STANDARD[side].key for side in ("height", "width") if is_raw)]
     # Under a schema without shapes, a feature comes as a sparse tensor.

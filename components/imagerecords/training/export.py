@@ -9,7 +9,7 @@ import tensorflow as tf
 from imagerecords import serving
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.reader.options import ReadOptions, settled
+from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
 from imagerecords.training.scoring import PRESENT
@@ -51,7 +51,9 @@ def export_model(
     kind = LABEL_TYPES[data.task]
     shape = _input_shape(model, data)
     given = {"resize": resize, "filter": filter, "background": background, "normalize": normalize}
-    reading = settled(data.selection, ReadOptions.checked(size=shape[:2], value_range=value_range, **given))
+    reading = resolve_options(
+        data.selection, ReadOptions.checked(size=shape[:2], value_range=value_range, **given)
+    )
 
     def classify(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
         def one(item: tf.Tensor) -> tf.Tensor:

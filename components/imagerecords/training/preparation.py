@@ -30,10 +30,10 @@ def from_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
     stored = feature("image", tf.string)
     if image.encoding == "raw":
         raw = decoding.decode_raw(stored, feature("height", tf.int64), feature("width", tf.int64), image)
-        pixels = decoding.resized(raw, image, reading)
+        pixels = decoding.resize(raw, image, reading)
     else:
         pixels = decoding.decode(stored, image, reading)
-    return decoding.rescaled(pixels, image, reading)
+    return decoding.rescale(pixels, image, reading)
 
 
 def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
@@ -77,8 +77,8 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
         alpha = tf.where(bands % 2 == 0, values[..., -1:] / tf.where(is_deep, 257.0, 1.0), 255.0)
         shown = tf.cast(tf.round(tf.concat([colour, alpha], axis=2)), tf.uint8)
         shown = shown if image.channels == 4 else _flattened(shown, options.fill)
-        return decoding.rescaled(
-            decoding.resized(_as_stored(shown, image, options), image, reading), image, reading
+        return decoding.rescale(
+            decoding.resize(_as_stored(shown, image, options), image, reading), image, reading
         )
     # As in a conversion, a file must have the set's own type, unless that was chosen.
     fits = tf.equal(bands, image.channels)
@@ -98,7 +98,7 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
             background=(0, 0, 0),
             value_range=(0, white),
         )
-    return decoding.rescaled(decoding.resized(values, image, reading), image, reading)
+    return decoding.rescale(decoding.resize(values, image, reading), image, reading)
 
 
 def _is_png(file: tf.Tensor) -> tf.Operation:
@@ -123,7 +123,7 @@ def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
     def as_read(pixels: tf.Tensor, as_jpeg: bool) -> tf.Tensor:
         stored = _as_stored(pixels, image, options)
         if not as_jpeg:
-            return decoding.resized(stored, image, reading)
+            return decoding.resize(stored, image, reading)
         # The reader shrinks a JPEG while it decodes, which gives other pixels than shrinking afterwards.
         quality = options.quality or DEFAULT_QUALITY
         return decoding.decode(
@@ -151,7 +151,7 @@ def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
         shown = pixels if image.channels == 4 else _flattened(pixels, options.fill)
         return as_read(shown, image.encoding == "jpeg")
 
-    return decoding.rescaled(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
+    return decoding.rescale(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
 
 
 def _png_as_viewed(file: tf.Tensor, options: ImageOptions) -> tf.Tensor:
