@@ -13,7 +13,7 @@ from typing import Any
 from fuzz.seeds import json_files
 from imagerecords import serving
 from imagerecords.checks import baseline
-from imagerecords.checks.differences import compare
+from imagerecords.checks.comparison import compare_profiles
 from imagerecords.cli.summary import describe
 from imagerecords.dataset import manifest, names
 from imagerecords.errors import DataError, UsageError
@@ -37,7 +37,7 @@ def _use_manifest(folder: Location, sound: Any) -> None:
 
 def _use_baseline(folder: Location, sound: Any) -> None:
     current = baseline.Profile(**sound | {"image": manifest.ImageInfo(**sound["image"])})
-    for difference in compare(baseline.read_profile(folder), current, 0.05):
+    for difference in compare_profiles(baseline.read_profile(folder), current, 0.05):
         difference.message.encode()
 
 

@@ -6,10 +6,10 @@ import pytest
 from PIL import Image, ImageEnhance
 from sklearn.datasets import load_digits
 
-from imagerecords.embedding import copies, neighbours, outliers, wrong_labels
+from imagerecords.embedding import copies, neighbours, wrong_labels
 from imagerecords.embedding.alignment import Sketch, agreement
-from imagerecords.embedding.predictions import Predictor
 from imagerecords.embedding.store import VectorStore
+from imagerecords.embedding.wrong_labels import Predictor
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
 from planting import ALTERATIONS, jpeg, opened, scene
@@ -22,7 +22,7 @@ def around(centres, spread=0.9):
     return (found / np.linalg.norm(found, axis=1, keepdims=True)).astype(np.float16)
 
 
-def doubts(vectors, labels, sets=None, find=wrong_labels.of_one_class):
+def doubts(vectors, labels, sets=None, find=wrong_labels.find_in_single_label):
     places = np.arange(len(vectors))
     predictor = Predictor(vectors, neighbours.nearest(vectors, Progress()), places if sets is None else sets)
     ids = pa.array([np.atleast_1d(each).tolist() for each in labels], pa.list_(pa.int32()))
@@ -73,7 +73,7 @@ def test_a_missing_and_a_surplus_label_among_several():
     vectors = around(CENTRES[9] + has[:, :4] @ CENTRES[:4], 0.6)  # The last class leaves no trace.
     labels = [np.flatnonzero(each) for each in has]
     labels[:2] = [0], [2, 3]
-    found = doubts(vectors, labels, find=wrong_labels.of_several_classes)
+    found = doubts(vectors, labels, find=wrong_labels.find_in_multi_label)
     assert (found.suggested, found.confused) == ({0: [0, 1], 1: [2]}, [4])
 
 
@@ -83,7 +83,7 @@ def test_strays_are_outliers_even_in_a_batch_and_a_small_class_is_none(spread):
     sizes = np.where(subjects == 2, 8, 150)
     found = neighbours.nearest(around(CENTRES[subjects], spread), Progress())
     assert (
-        np.flatnonzero(outliers.strangeness(found, sizes) > 0).tolist()
+        np.flatnonzero(neighbours.outlier_score(found, sizes) > 0).tolist()
         == np.flatnonzero(subjects > 2).tolist()
     )
 

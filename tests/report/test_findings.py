@@ -10,7 +10,7 @@ from sklearn.datasets import load_digits
 
 import imagerecords
 from helpers import encode, lay, photo
-from imagerecords.checks.similar_names import named_alike
+from imagerecords.checks.findings import named_alike
 from planting import COPIES, FAULTS, jpeg, opened, scene
 
 REAL_PHOTOS = os.environ.get("REAL_PHOTOS")

@@ -18,7 +18,7 @@ from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reasons import Reason
-from imagerecords.report.labels import VIEWS
+from imagerecords.report.charts import VIEWS
 from imagerecords.report.page import render
 from surveys import finding, survey, words
 

@@ -11,7 +11,7 @@ from helpers import lay
 from imagerecords.checks import baseline
 from imagerecords.checks.baseline import Baseline
 from imagerecords.checks.batch import Batch
-from imagerecords.checks.differences import compare
+from imagerecords.checks.comparison import compare_profiles
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.storage import Location
 
@@ -33,7 +33,7 @@ def profile(counts, names="abc", **changes):
 
 
 def failed(before, after):
-    return [difference.check for difference in compare(before, after, max_drift=0.05)]
+    return [difference.check for difference in compare_profiles(before, after, max_drift=0.05)]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from PIL import Image
 
 import imagerecords
 from helpers import encode, lay
-from imagerecords.checks import content, shifts
+from imagerecords.checks import shifts
 from imagerecords.checks.batch import Batch
 from imagerecords.cli import main
 from planting import SHIFTS, jpeg, scene
@@ -111,12 +111,12 @@ def test_a_baseline_of_the_first_release_works_and_says_what_it_lacks(saved, tmp
 
     done = command("check", batch(tmp_path / "in", 100, SHIFTS["darker"]), "--baseline", old)
     assert done.exit_code == 0
-    assert "Not checked: images. The baseline is from a release that did not measure images." in done.stdout
+    assert "Not checked: pictures. The baseline is from a release that did not measure images." in done.stdout
 
 
 def test_a_batch_too_small_to_judge_is_said_to_be_and_fails_a_check_that_is_demanded(saved, tmp_path):
     images = batch(tmp_path, 100, SHIFTS["darker"], size=4)
-    assert "Not checked: images. There are too few" in command("check", images, "--baseline", saved).stdout
+    assert "Not checked: pictures. There are too few" in command("check", images, "--baseline", saved).stdout
     for check in ("pictures", "content"):
         with pytest.raises(imagerecords.DataError, match=f"{check}: It cannot be checked"):
             imagerecords.check(images, baseline=saved, check={check: "fail"})
@@ -173,7 +173,9 @@ def test_other_subjects_are_strangers_and_more_of_the_same_are_not():
 
     known = np.vstack([vectors([0, 1, 2]), vectors([4])[:2]])  # Two strays do not make their kind familiar.
     batches = vectors([0, 1, 2]), vectors([0]), vectors([0, 4]), vectors([4, 5])
-    changed = [content.has_changed(len(content.strangers(known, each)), 300, 300) for each in batches]
+    changed = [
+        shifts.has_content_changed(len(shifts.find_unfamiliar(known, each)), 300, 300) for each in batches
+    ]
     assert changed == [False, False, True, True]
 
 

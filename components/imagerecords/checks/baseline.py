@@ -44,7 +44,7 @@ _Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
 
 @dataclass(frozen=True)
-class Backbone:
+class BackboneInfo:
     name: str
     digest: str
 
@@ -66,7 +66,7 @@ class Profile:
     pictures: dict[str, Distribution] = field(default_factory=dict)
     """By measure. The first release saved none of these, nor the next two."""
     formats: dict[str, _Count] = field(default_factory=dict)
-    backbone: Backbone | None = None
+    backbone: BackboneInfo | None = None
 
     @property
     def counts_ranges(self) -> bool:

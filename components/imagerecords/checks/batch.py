@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from imagerecords.checks import content, shifts
 from imagerecords.checks import image_measures as pictures
-from imagerecords.checks.baseline import Backbone, Baseline, Profile
+from imagerecords.checks import shifts
+from imagerecords.checks.baseline import BackboneInfo, Baseline, Profile
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.example import bare_record
@@ -63,7 +63,7 @@ class Batch:
             target_edges=edges,
             pictures=shifts.distributions(self._measures),
             formats=catalog.tally(self._measures["source_format"]),
-            backbone=Backbone(_without_folders(seen.backbone), seen.digest) if seen else None,
+            backbone=BackboneInfo(_without_folders(seen.backbone), seen.digest) if seen else None,
         )
 
     def as_baseline(self, target_edges: list[float] | None = None) -> Baseline:
@@ -79,7 +79,7 @@ class Batch:
         rows = self._rows[self.embeddings.places[self._rows] >= 0]
         sets = self.catalog["copy_set"].take(rows).fill_null(-1).to_numpy()
         firsts = np.unique(np.where(sets < 0, rows, sets), return_index=True)[1]
-        return np.asarray(rows[np.sort(firsts)[: content.SAMPLE]])
+        return np.asarray(rows[np.sort(firsts)[: shifts.SAMPLE]])
 
     def files(self, rows: Rows) -> Iterator[bytes]:
         """Yields each stored image as what a served model takes: a JPEG or PNG, or else a bare record."""

@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
-from imagerecords.checks import content
+import numpy as np
+from numpy.typing import NDArray
+
+from imagerecords.checks import shifts
 from imagerecords.checks.baseline import Baseline, Profile
 from imagerecords.checks.batch import SHOWN, Batch
-from imagerecords.checks.differences import compare
 from imagerecords.checks.model import Finding
 from imagerecords.checks.policy import BaselineResult, Comparison, Policy
 from imagerecords.checks.settings import FAIL, WARN, ValidationOptions
-from imagerecords.checks.shifts import MEASURES, by_chance
+from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.wording import count, some
 
 _OF_LABELS = ("class_ids", "new_class", "vanished_class", "drift")
 _HOPELESS = 0.95  # Where chance explains this much, hardly any shift is beyond it.
@@ -21,14 +25,14 @@ _SAVE_AGAIN = "Save the baseline again"
 def compare_with_baseline(saved: Baseline, batch: Batch, max_drift: float) -> Comparison:
     """Makes every check but `schema`, which takes TFX."""
     current = batch.as_baseline(saved.profile.target_edges)
-    differences = list(compare(saved.profile, current.profile, max_drift))
+    differences = list(compare_profiles(saved.profile, current.profile, max_drift))
     galleries = {"From the baseline": saved.thumbnails, "From this batch": current.thumbnails}
     if saved.vectors is not None and current.vectors is not None and not _why_no_content(saved, current):
-        unfamiliar = content.strangers(saved.vectors, current.vectors)
-        if content.has_changed(len(unfamiliar), len(saved.vectors), len(current.vectors)):
+        unfamiliar = shifts.find_unfamiliar(saved.vectors, current.vectors)
+        if shifts.has_content_changed(len(unfamiliar), len(saved.vectors), len(current.vectors)):
             message = (
                 f"The images show other things: {len(unfamiliar) / len(current.vectors):.0%} are unlike any "
-                f"of the baseline's, where {content.USUAL:.0%} is usual."
+                f"of the baseline's, where {shifts.USUAL:.0%} is usual."
             )
             differences.append(Finding("content", message))
             galleries["The least familiar"] = batch.thumbnails(batch.embedded_sample[unfamiliar[:SHOWN]])
@@ -50,9 +54,11 @@ def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Finding]:
 def _why_not_all_measures(saved: Profile, current: Profile) -> str:
     if not saved.pictures:
         return f"The baseline is from a release that did not measure images. {_SAVE_AGAIN}."
-    if by_chance(*(sum(side.formats.values()) or 1 for side in (saved, current))) > _HOPELESS:
+    if shifts.by_chance(*(sum(side.formats.values()) or 1 for side in (saved, current))) > _HOPELESS:
         return "There are too few images to tell a shift from chance. It takes about a dozen on each side."
-    if lacking := [name for name in MEASURES if name not in saved.pictures or name not in current.pictures]:
+    if lacking := [
+        name for name in shifts.MEASURES if name not in saved.pictures or name not in current.pictures
+    ]:
         return (
             f"It was made without {' and '.join(lacking)}, which one side lacks, as it does after "
             "--inspect header or a conversion by an earlier release."
@@ -70,9 +76,110 @@ def _why_no_content(saved: Baseline, current: Baseline) -> str:
         return "It needs --embed."
     if was.digest != now.digest:
         return f"The baseline's vectors are from other weights. Give --backbone {was.name}, or save it again."
-    if min(len(saved.vectors), len(current.vectors)) < content.FEWEST_PICTURES:
-        return f"It needs {content.FEWEST_PICTURES} distinct images on each side."
+    if min(len(saved.vectors), len(current.vectors)) < shifts.FEWEST_IMAGES:
+        return f"It needs {shifts.FEWEST_IMAGES} distinct images on each side."
     return ""
+
+
+_RESAMPLES = 2000
+# One clean span in a thousand is stopped by mistake.
+_CONFIDENCE = 0.999
+
+
+def compare_profiles(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
+    if not _same_shape(baseline.image, current.image):
+        yield Finding(
+            "shape", f"The images were {_shape(baseline.image)}, and are now {_shape(current.image)}."
+        )
+    moved = shifts.describe_shifts(baseline.pictures, current.pictures)
+    moved += shifts.describe_format_shift(baseline.formats, current.formats)
+    if moved:
+        yield Finding("pictures", f"The images are {'; '.join(moved)}.")
+    if LABEL_TYPES[current.task].is_labelled:
+        yield from _of_labels(baseline, current, max_drift)
+
+
+def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
+    if baseline.task != current.task:
+        yield Finding("class_ids", f"The task was {baseline.task}, and is now {current.task}.")
+        return
+    kind = LABEL_TYPES[baseline.task]
+    ids = {name: class_id for class_id, name in enumerate(current.class_names)}
+    if moved := [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]:
+        yield Finding("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
+    before, after = _counts(baseline), _counts(current)
+    if new := [name for name in current.class_names if name not in before]:
+        images = count(sum(after[name] for name in new), kind.unit)
+        yield Finding("new_class", f"New since the baseline: {some(new)}, with {images}.")
+    if gone := [name for name in baseline.class_names if before[name] and not after.get(name)]:
+        images = count(sum(before[name] for name in gone), kind.unit)
+        yield Finding(
+            "vanished_class", f"No {kind.unit}s are left of {some(gone)}; the baseline had {images}."
+        )
+    # New and vanished classes are left to their own checks, so that each can be relaxed alone.
+    shared = [name for name in before if name not in gone]
+    counts = np.array([[side.get(name, 0) for name in shared] for side in (before, after)], np.int64)
+    if not counts.sum(axis=1).all():
+        return
+    takes_several = kind.takes_several
+    sizes = np.array([baseline.num_labelled, current.num_labelled]) if takes_several else counts.sum(axis=1)
+    distance, by_chance = _drift(counts, sizes, takes_several)
+    if kind.has_boxes:  # The objects of one image go together, so chance is as wide as for that many images.
+        by_chance *= np.sqrt(max(1, sizes.sum() / max(1, baseline.num_labelled + current.num_labelled)))
+    if distance > max(max_drift, by_chance):
+        shares = counts / sizes[:, None]
+        moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
+        largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
+        yield Finding(
+            "drift",
+            f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
+            f"and --max-drift allows {max_drift:.1%}: {largest}.",
+        )
+
+
+def _drift(counts: NDArray[np.int64], sizes: NDArray[np.int64], takes_several: bool) -> tuple[float, float]:
+    """Returns how far two rows of counts are apart, and how far chance alone would put them.
+
+    The distance is the share of images that would have to change class to undo the change. Where an image
+    takes several classes, it is the largest change in the share of images that have a class.
+    Chance is simulated by resampling the pooled labels, because chi-squared is wrong for rare classes.
+    """
+    pooled, random = counts.sum(axis=0), np.random.default_rng(0)
+    if takes_several:
+        resampled = random.hypergeometric(pooled, sizes.sum() - pooled, sizes[1], (_RESAMPLES, len(pooled)))
+    else:
+        resampled = random.multivariate_hypergeometric(pooled, sizes[1], _RESAMPLES)
+    afters = np.vstack([counts[1], resampled])
+    gaps = np.abs((pooled - afters) / sizes[0] - afters / sizes[1])
+    distances = gaps.max(axis=1) if takes_several else gaps.sum(axis=1) / 2
+    return float(distances[0]), float(np.quantile(distances[1:], _CONFIDENCE, method="higher"))
+
+
+def _counts(profile: Profile) -> dict[str, int]:
+    if not profile.counts_ranges:
+        return dict(zip(profile.class_names, profile.counts, strict=True))
+    edges = [f"{edge:.9g}" for edge in profile.target_edges]
+    between = [f"{low} to {high}" for low, high in pairwise(edges)]
+    return dict(zip([f"up to {edges[0]}", *between, f"above {edges[-1]}"], profile.counts, strict=True))
+
+
+def _same_shape(was: ImageInfo, now: ImageInfo) -> bool:
+    """Returns whether the images have the baseline's shape. A side that varied there may be anything."""
+    sides_hold = was.height in (None, now.height) and was.width in (None, now.width)
+    return sides_hold and _pixels(was) == _pixels(now)
+
+
+def _shape(image: ImageInfo) -> str:
+    size = (
+        f"{image.height or 'any'}x{image.width or 'any'}" if image.height or image.width else "of mixed sizes"
+    )
+    return f"{size} with {_pixels(image)}"
+
+
+def _pixels(image: ImageInfo) -> str:
+    values = f"raw {image.dtype}" if image.encoding == "raw" else image.dtype
+    bands = f" ({', '.join(image.bands)})" if image.bands else ""
+    return f"{count(image.channels, 'channel')} of {values}{bands}"
 
 
 # The callers of what follows are moving to `Policy.apply`.

@@ -26,12 +26,12 @@ def shuffled(table: pa.Table, rows: catalog.Rows, seed: int) -> catalog.Rows:
     return rows[seeded_order(catalog.cells(table, "path", rows), seed)]
 
 
-def measure(table: pa.Table, rows: catalog.Rows, pictures: StoredImages) -> pa.Table:
+def measure(table: pa.Table, rows: catalog.Rows, images: StoredImages) -> pa.Table:
     """Returns a line for each of these shuffled rows. Past the first few, focus and colour are null."""
     known = table.select(["brightness", "shadows", "highlights", "source_height", "source_width"]).take(rows)
     brightness, shadows, highlights, height, width = (each.cast(pa.float32()) for each in known.columns)
     sampled = np.full((len(rows), len(_SAMPLED)), np.nan, np.float32)
-    for place, found in enumerate(pictures.map_images(_of_pixels, records_at(table, rows[:_SAMPLE]), _SIDE)):
+    for place, found in enumerate(images.map_images(_of_pixels, records_at(table, rows[:_SAMPLE]), _SIDE)):
         sampled[place] = found or np.nan
     return pa.table(
         {
@@ -49,23 +49,23 @@ def measure(table: pa.Table, rows: catalog.Rows, pictures: StoredImages) -> pa.T
     )
 
 
-def _of_pixels(picture: Image.Image) -> list[float]:
-    step = max(1, int((picture.width * picture.height / _COLOUR_PIXELS) ** 0.5))
-    planes = np.ascontiguousarray(np.asarray(picture)[::step, ::step].reshape(-1, 3).T, np.float32)
+def _of_pixels(image: Image.Image) -> list[float]:
+    step = max(1, int((image.width * image.height / _COLOUR_PIXELS) ** 0.5))
+    planes = np.ascontiguousarray(np.asarray(image)[::step, ::step].reshape(-1, 3).T, np.float32)
     red, green, blue = planes
     # This is the colourfulness of Hasler and Süsstrunk.
     opposed = np.array([red - green, (red + green) / 2 - blue])
     colourfulness = np.linalg.norm(opposed.std(axis=1)) + 0.3 * np.linalg.norm(opposed.mean(axis=1))
     means = planes.mean(axis=1)
     casts = means[0] - means[2], means[1] - (means[0] + means[2]) / 2
-    return [_sharpness(picture), float(colourfulness), *casts, *means, *planes.std(axis=1)]
+    return [_sharpness(image), float(colourfulness), *casts, *means, *planes.std(axis=1)]
 
 
-def _sharpness(picture: Image.Image) -> float:
+def _sharpness(image: Image.Image) -> float:
     """Returns the Laplacian's spread as a percentage of the image's, so that exposure does not count."""
-    scale = min(1, _SIDE / min(picture.size))
-    size = round(picture.width * scale), round(picture.height * scale)
-    grey = np.asarray(picture.convert("L").resize(size, Image.Resampling.BILINEAR), np.float32)
+    scale = min(1, _SIDE / min(image.size))
+    size = round(image.width * scale), round(image.height * scale)
+    grey = np.asarray(image.convert("L").resize(size, Image.Resampling.BILINEAR), np.float32)
     if min(grey.shape) < 3 or not (spread := grey.std()):
         return 0
     around = grey[:-2, 1:-1] + grey[2:, 1:-1] + grey[1:-1, :-2] + grey[1:-1, 2:]

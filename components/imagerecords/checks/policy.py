@@ -155,7 +155,7 @@ class BaselineResult:
 
 
 @dataclass(frozen=True)
-class Decision:
+class PolicyResult:
     failures: dict[str, str]
     """A description of each finding that is past its limit in `--fail-on`."""
     baseline: BaselineResult | None
@@ -174,13 +174,13 @@ class Policy(FindingOptions, ValidationOptions):
         dataset: "DatasetInfo",
         comparison: Comparison | None = None,
         anomalies: Sequence[object] | None = None,
-    ) -> Decision:
+    ) -> PolicyResult:
         """Decides on a dataset's findings, and on its differences from the baseline.
 
         `anomalies` are its breaches of the baseline's schema, or None where there is no TFX to find them.
         """
         baseline = self._sort_differences(comparison, anomalies) if comparison else None
-        return Decision(self.failures(dataset), baseline)
+        return PolicyResult(self.failures(dataset), baseline)
 
     def _sort_differences(self, comparison: Comparison, anomalies: Sequence[object] | None) -> BaselineResult:
         unchecked = list(comparison.unchecked)

@@ -1,4 +1,4 @@
-"""Tells whether images have changed by much, and by more than chance, and says how in words."""
+"""Tells whether images have changed by much and by more than chance: in their measures, or their content."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -9,6 +9,8 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+
+from imagerecords.dataset.vectors import Vectors
 
 _QUANTILES = 50
 LARGE = 0.2
@@ -63,7 +65,7 @@ def distributions(measured: pa.Table) -> dict[str, Distribution]:
     return found
 
 
-def shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]) -> list[str]:
+def describe_shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]) -> list[str]:
     """Describes each measure that has shifted."""
     found = {
         name: words
@@ -76,7 +78,7 @@ def shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]
     return [words for name, words in found.items() if name not in explained]
 
 
-def format_shift(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
+def describe_format_shift(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
     sizes = sum(before.values()), sum(after.values())
     if not all(sizes):
         return []
@@ -113,3 +115,29 @@ def _distance(low: NDArray[np.float64], high: NDArray[np.float64]) -> float:
 
 def _figure(value: float, measure: _Measure) -> str:
     return f"{value:.2f}" if abs(value) < 10 and not measure.levels else f"{round(value):,}"
+
+
+SAMPLE = 1000
+FEWEST_IMAGES = 20
+USUAL = 0.05
+"""This share of the baseline's own images counts as unfamiliar."""
+# A stray or two in the baseline must not make a whole batch of their kind familiar.
+_NEIGHBOUR = 5
+
+
+def find_unfamiliar(baseline: Vectors, batch: Vectors) -> NDArray[np.int64]:
+    """Returns the places of the batch's images that are unlike all the baseline's, strangest first."""
+    known = baseline.astype(np.float32)
+    among_themselves = known @ known.T
+    np.fill_diagonal(among_themselves, -1)
+    familiarity = _familiarity(batch.astype(np.float32) @ known.T)
+    places = np.flatnonzero(familiarity < np.quantile(_familiarity(among_themselves), USUAL))
+    return places[np.argsort(familiarity[places], kind="stable")]
+
+
+def has_content_changed(unfamiliar: int, baseline_size: int, batch_size: int) -> bool:
+    return unfamiliar / batch_size - USUAL > max(LARGE, by_chance(baseline_size, batch_size))
+
+
+def _familiarity(cosines: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(np.sort(cosines, axis=1)[:, -_NEIGHBOUR])

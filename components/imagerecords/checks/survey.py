@@ -6,13 +6,20 @@ from itertools import islice
 
 import pyarrow as pa
 
-from imagerecords.checks import annotations, classes, duplicates, images, similar_names, suspects
+from imagerecords.checks import duplicates, findings
 from imagerecords.checks.model import KINDS, DatasetFinding
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.labels.types.base import label_texts
 
 # Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
-_CHECKS = [each.find for each in (duplicates, classes, suspects, similar_names, images, annotations)]
+_CHECKS = (
+    duplicates.find,
+    findings.find_scarce_classes,
+    findings.find_similar_names,
+    findings.find_unfit_images,
+    findings.find_suspects,
+    findings.find_annotation_flaws,
+)
 
 StoredBytes = Callable[[Sequence[int]], Iterable[bytes | None]]
 
@@ -38,12 +45,12 @@ class Survey:
         stored_masks: StoredBytes | None = None,
     ) -> "Survey":
         found = {each.kind: each for check in _CHECKS for each in check(catalog, info)}
-        findings = [found[kind] for kind in KINDS.values() if kind in found]
-        summary = replace(info.summary, findings={each.kind.name: each.count for each in findings})
+        ordered = [found[kind] for kind in KINDS.values() if kind in found]
+        summary = replace(info.summary, findings={each.kind.name: each.count for each in ordered})
         return cls(
             info=replace(info, summary=summary),
             catalog=catalog,
-            findings=findings,
+            findings=ordered,
             stored_bytes=stored_bytes,
             stored_masks=stored_masks,
         )

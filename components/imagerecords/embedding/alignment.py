@@ -44,22 +44,22 @@ _POSES = list(_poses())
 class Sketch:
     """An image in grey, with what the search needs of it."""
 
-    def __init__(self, picture: Image.Image) -> None:
-        square = picture.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+    def __init__(self, image: Image.Image) -> None:
+        square = image.convert("L").resize((SIDE, SIDE), Image.Resampling.BICUBIC)
         self.grey = np.asarray(square, np.float32)
 
     @cached_property
     def middles(self) -> list[Grey]:
-        return [_sampled(self.grey, pose) for pose in _POSES]
+        return [_warp(self.grey, pose) for pose in _POSES]
 
     @cached_property
     def patches(self) -> Grey:
-        return _standardised(np.array([_shrunk(each, _PATCH) for each in self.middles]))
+        return _standardise(np.array([_shrink(each, _PATCH) for each in self.middles]))
 
     @cached_property
     def windows(self) -> Grey:
-        views = (sliding_window_view(_shrunk(self.grey, side), (_PATCH, _PATCH)) for side in _SEARCH_SIDES)
-        return _standardised(np.concatenate([view.reshape(-1, _PATCH, _PATCH) for view in views]))
+        views = (sliding_window_view(_shrink(self.grey, side), (_PATCH, _PATCH)) for side in _SEARCH_SIDES)
+        return _standardise(np.concatenate([view.reshape(-1, _PATCH, _PATCH) for view in views]))
 
 
 def _window_maps() -> Iterator[Grey]:
@@ -78,7 +78,7 @@ def agreement(one: Sketch, other: Sketch) -> float:
     """Returns how well the fine detail of two images correlates, where they fit best. 1 is a copy."""
     fits = [fit for part, whole in ((one, other), (other, one)) for fit in _rough_fits(part, whole)]
     fits.sort(key=lambda fit: -fit[0])
-    return max(_refined(*fit[1:]) for fit in fits[:_REFINED])
+    return max(_refine(*fit[1:]) for fit in fits[:_REFINED])
 
 
 def _rough_fits(part: Sketch, whole: Sketch) -> Iterator[tuple[float, Grey, Grey, Grey]]:
@@ -88,24 +88,24 @@ def _rough_fits(part: Sketch, whole: Sketch) -> Iterator[tuple[float, Grey, Grey
         yield scores[pose, window], part.middles[pose], whole.grey, _WINDOW_MAPS[window]
 
 
-def _refined(middle: Grey, whole: Grey, start: Grey) -> float:
+def _refine(middle: Grey, whole: Grey, start: Grey) -> float:
     # OpenCV raises if the two will not converge, as with images that have nothing in common.
     with suppress(cv2.error):
         warp = cv2.findTransformECC(middle, whole, start.copy(), cv2.MOTION_AFFINE, _STEPS, None, 3)[1]
         if np.isfinite(warp).all() and np.linalg.cond(warp[:, :2]) <= _MOST_STRETCH:
-            first, second = _standardised(np.array([_detail(middle), _detail(_sampled(whole, warp))]))
+            first, second = _standardise(np.array([_detail(middle), _detail(_warp(whole, warp))]))
             return float(first @ second)
     return 0.0
 
 
-def _sampled(grey: Grey, warp: Grey) -> Grey:
+def _warp(grey: Grey, warp: Grey) -> Grey:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return np.asarray(
         cv2.warpAffine(grey, warp, (_MIDDLE, _MIDDLE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
     )
 
 
-def _shrunk(grey: Grey, side: int) -> Grey:
+def _shrink(grey: Grey, side: int) -> Grey:
     return np.asarray(cv2.resize(grey, (side, side), interpolation=cv2.INTER_AREA))
 
 
@@ -116,7 +116,7 @@ def _detail(grey: Grey) -> Grey:
     return np.asarray(np.sign(band) * np.sqrt(np.abs(band)))
 
 
-def _standardised(stack: Grey) -> Grey:
+def _standardise(stack: Grey) -> Grey:
     lines = stack.reshape(len(stack), -1)
     lines = lines - lines.mean(axis=1, keepdims=True)
     return np.asarray(lines / (np.linalg.norm(lines, axis=1, keepdims=True) + 1e-3))

@@ -30,7 +30,7 @@ class Backbone:
         self._batch = _BATCH_ON_GPU if gpus else _BATCH_ON_CPU
         try:
             self.side, scale, offset = _preprocessing(folder)
-            self.model = _pooled(folder, self.side, scale, offset)
+            self.model = _build_model(folder, self.side, scale, offset)
         except Exception as problem:  # KerasHub, safetensors and h5py each raise their own kinds.
             cause = " ".join(str(problem).split()).rstrip(".")
             raise UsageError(
@@ -38,10 +38,10 @@ class Backbone:
                 "damaged, fetch them again. DINOv2, ViT and timm's ResNets are known to work."
             ) from None
 
-    def vectors(self, pictures: Sequence[NDArray[np.uint8]]) -> NDArray[np.float16]:
+    def vectors(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float16]:
         """Returns a vector of length 1 for each RGB square of its side."""
-        starts = range(0, len(pictures), self._batch)
-        batches = (np.array(pictures[start : start + self._batch], np.float32) for start in starts)
+        starts = range(0, len(images), self._batch)
+        batches = (np.array(images[start : start + self._batch], np.float32) for start in starts)
         return np.concatenate([self.model.predict_on_batch(batch) for batch in batches], dtype=np.float16)
 
 
@@ -61,10 +61,10 @@ def _preprocessing(folder: Path) -> tuple[int, Any, Any]:
     return _USUAL_SIDE, (1 / (255 * spread)).tolist(), (-mean / spread).tolist()
 
 
-def _pooled(folder: Path, side: int, scale: Any, offset: Any) -> keras.Model:
+def _build_model(folder: Path, side: int, scale: Any, offset: Any) -> keras.Model:
     backbone = keras_hub.models.Backbone.from_preset(str(folder), image_shape=(side, side, 3))
-    pictures = keras.Input((side, side, 3))
-    values = keras.layers.Rescaling(scale, offset)(pictures)
+    images = keras.Input((side, side, 3))
+    values = keras.layers.Rescaling(scale, offset)(images)
     features = backbone({"images": values} if isinstance(backbone.input, dict) else values)
     # A convolutional network gives a map of features, and a transformer's first token sums up the rest.
     if len(features.shape) == 4:
@@ -72,4 +72,4 @@ def _pooled(folder: Path, side: int, scale: Any, offset: Any) -> keras.Model:
     features = features[:, 0] if len(features.shape) == 3 else features
     # A ResNet's features are all positive, so without this even unrelated images would be alike.
     centred = features - keras.ops.mean(features, axis=1, keepdims=True)
-    return keras.Model(pictures, keras.layers.UnitNormalization()(centred))
+    return keras.Model(images, keras.layers.UnitNormalization()(centred))

@@ -10,9 +10,8 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
-from imagerecords.embedding import copies, outliers, wrong_labels
-from imagerecords.embedding.neighbours import Neighbours, nearest
-from imagerecords.embedding.predictions import Predictor
+from imagerecords.embedding import copies, wrong_labels
+from imagerecords.embedding.neighbours import FEWEST_IMAGES, Neighbours, nearest, outlier_score
 from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
@@ -39,7 +38,7 @@ def look(
     table: pa.Table,
     label_type: LabelType,
     class_names: Sequence[str],
-    pictures: StoredImages,
+    images: StoredImages,
     options: Options,
     driver: Driver,
     progress: Progress,
@@ -47,8 +46,8 @@ def look(
     """Looks at the live rows of a catalog that has the sets of duplicates which hashes find."""
     weights = Weights.of(options.embedding.backbone)
     store = VectorStore.of(weights, options.run.cache_dir)
-    embeddings = embed(table, catalog.live_rows(table), pictures, weights, store, driver, progress)
-    seen = judge(table, embeddings, label_type, class_names, pictures, driver, progress)
+    embeddings = embed(table, catalog.live_rows(table), images, weights, store, driver, progress)
+    seen = judge(table, embeddings, label_type, class_names, images, driver, progress)
     if lost := int((embeddings.places[catalog.live_rows(table)] < 0).sum()):
         warning = f"Did not look at {count(lost, 'image')} that could not be read again."
         return replace(seen, warnings=[*seen.warnings, warning])
@@ -60,20 +59,20 @@ def judge(
     embeddings: Embeddings,
     label_type: LabelType,
     class_names: Sequence[str],
-    pictures: StoredImages,
+    images: StoredImages,
     driver: Driver,
     progress: Progress,
 ) -> Seen:
     """Finds altered copies, outliers and wrong labels among images that have their vectors."""
     table = table.drop([name for name in _SUSPECTS_COLUMNS if name in table.column_names])
-    too_few = f"Outliers were not looked for, among under {outliers.FEWEST_PICTURES} images."
-    warnings = [too_few] * (len(embeddings.vectors) < outliers.FEWEST_PICTURES)
+    too_few = f"Outliers were not looked for, among under {FEWEST_IMAGES} images."
+    warnings = [too_few] * (len(embeddings.vectors) < FEWEST_IMAGES)
     if len(embeddings.vectors) < 2:
         return Seen(table, embeddings, warnings)
     neighbours, first_rows = nearest(embeddings.vectors, progress), embeddings.first_rows
     pairs = first_rows[copies.candidates(neighbours, _sets(table, first_rows))]
-    table = with_more_duplicates(table, *copies.confirmed(pairs, table, pictures, driver, progress).T)
-    predictor = Predictor(embeddings.vectors, neighbours, _sets(table, first_rows))
+    table = with_more_duplicates(table, *copies.confirmed(pairs, table, images, driver, progress).T)
+    predictor = wrong_labels.Predictor(embeddings.vectors, neighbours, _sets(table, first_rows))
     # What a correction drops is judged no more, and has no say in the labels of the others.
     rows = np.setdiff1d(np.flatnonzero(embeddings.places >= 0), catalog.corrected_rows(table, catalog.DROP))
     places = embeddings.places[rows]
@@ -82,7 +81,7 @@ def judge(
         table["label_ids"].take(rows) if has_classes else pa.chunked_array([], "null")
     ).combine_chunks()
     sizes = _class_sizes(label_ids, places, len(first_rows), len(class_names))
-    scores = outliers.strangeness(neighbours, sizes)[places]
+    scores = outlier_score(neighbours, sizes)[places]
     is_outlier = ~np.isnan(scores)
     table = catalog.update(table, rows[is_outlier], catalog.partial({"strangeness": scores[is_outlier]}))
     suspects = rows[is_outlier]
@@ -90,15 +89,19 @@ def judge(
         progress.start("Judging the labels", None)
         # An outlier belongs to no class, so no other label would be right.
         judged = np.flatnonzero(np.asarray(label_ids.is_valid()) & ~is_outlier)
-        find = wrong_labels.of_several_classes if label_type.takes_several else wrong_labels.of_one_class
-        doubts = find(predictor, places[judged], label_ids.take(judged), len(class_names))
-        doubted = rows[judged[list(doubts.scores)]]
+        find = (
+            wrong_labels.find_in_multi_label
+            if label_type.takes_several
+            else wrong_labels.find_in_single_label
+        )
+        issues = find(predictor, places[judged], label_ids.take(judged), len(class_names))
+        doubted = rows[judged[list(issues.scores)]]
         cells = {
-            "label_doubt": list(doubts.scores.values()),
-            "suggested_ids": list(doubts.suggested.values()),
+            "label_doubt": list(issues.scores.values()),
+            "suggested_ids": list(issues.suggested.values()),
         }
         table = catalog.update(table, doubted, catalog.partial(cells))
-        suspects, warnings = np.concatenate([suspects, doubted]), warnings + doubts.warnings(class_names)
+        suspects, warnings = np.concatenate([suspects, doubted]), warnings + issues.warnings(class_names)
     elif label_type.is_labelled:
         warnings.append(f"Wrong labels are looked for only among classes, and the task is {label_type.task}.")
     beside = [_beside(place, neighbours, predictor.sets, first_rows) for place in embeddings.places[suspects]]

@@ -1,4 +1,4 @@
-"""Each image's nearest neighbours, from one Faiss index that all the findings share."""
+"""Each image's nearest neighbours, from one Faiss index, and the outliers that have none near them."""
 
 import math
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ import faiss
 import numpy as np
 from numpy.typing import NDArray
 
+from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.machine import available_cores
 from imagerecords.runners.progress import Progress
@@ -33,7 +34,7 @@ def nearest(vectors: Vectors, progress: Progress) -> Neighbours:
     progress.start("Indexing", len(vectors))
     index, most = _index(vectors), min(NEIGHBOURS, len(vectors) - 1)
     found = Neighbours(np.empty((len(vectors), most), np.int32), np.empty((len(vectors), most), np.float32))
-    for part, queries in in_parts(vectors):
+    for part, queries in _in_parts(vectors):
         cosines, places = index.search(queries, most + 1)
         own = np.arange(len(vectors))[part, None]
         others = np.argsort(places == own, axis=1, kind="stable")[:, :most]
@@ -44,7 +45,7 @@ def nearest(vectors: Vectors, progress: Progress) -> Neighbours:
     return found
 
 
-def in_parts(vectors: Vectors) -> Iterator[tuple[slice, NDArray[np.float32]]]:
+def _in_parts(vectors: Vectors) -> Iterator[tuple[slice, NDArray[np.float32]]]:
     """Yields the vectors as 32-bit floats, which would take twice the room if all were held."""
     for start in range(0, len(vectors), _AT_ONCE):
         part = slice(start, start + _AT_ONCE)
@@ -62,6 +63,39 @@ def _index(vectors: Vectors) -> faiss.Index:
         # Vectors are in the order of their checksums, so the first are a fair sample.
         index.train(vectors[: _TRAINING_PER_CELL * cells].astype(np.float32))
         index.nprobe = _CELLS_PROBED
-    for _, part in in_parts(vectors):
+    for _, part in _in_parts(vectors):
         index.add(part)
     return index
+
+
+FEWEST_IMAGES = 20
+# Strays often come in a batch, and are like each other. So the neighbour that counts is a far one.
+_CROWD = 30
+_SMALLEST_CROWD = 2
+# In a small set, even images that belong have few others near them.
+_SET_SIZES, _SHARES_OF_COSINE = (50, 250), (0.45, 0.6)
+# Scans of one kind have cosines of nearly 1, where a stranger shows by its distance instead.
+_TIMES_THE_DISTANCE = 5
+# An image at the edge of a crowd is no stray if it is this much more like one of them than is usual.
+_CLOSE = 1.2
+
+
+def outlier_score(neighbours: Neighbours, class_sizes: Rows) -> NDArray[np.float32]:
+    """Returns a score for each vector, from 0 to 1 for an outlier, and else NaN.
+
+    `class_sizes` counts the images of each one's class, since a small class is a small crowd.
+    """
+    size, known = neighbours.cosines.shape
+    scores = np.full(size, np.nan, np.float32)
+    if size < FEWEST_IMAGES:
+        return scores
+    crowds = np.minimum(class_sizes // 2, min(_CROWD, known, size // 10))
+    cosines = np.where(crowds < _SMALLEST_CROWD, np.nan, neighbours.cosines[np.arange(size), crowds - 1])
+    if np.isnan(cosines).all() or (usual := float(np.nanmedian(cosines))) <= 0:
+        return scores
+    share = float(np.interp(size, _SET_SIZES, _SHARES_OF_COSINE))
+    is_far = cosines < max(share * usual, 1 - _TIMES_THE_DISTANCE * max(1 - usual, 0.02))
+    is_close = neighbours.cosines >= min(_CLOSE * usual, (1 + usual) / 2)
+    is_outlier = is_far & ~(is_close & ~is_far[neighbours.places]).any(axis=1)
+    scores[is_outlier] = np.minimum(1 - cosines[is_outlier] / usual, 1)
+    return scores

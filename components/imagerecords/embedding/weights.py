@@ -1,6 +1,5 @@
 """Finds a backbone's files: in a folder, in Hugging Face's cache, or by downloading them."""
 
-import hashlib
 import logging
 import uuid
 from contextlib import suppress
@@ -29,11 +28,11 @@ class Weights:
     @classmethod
     def of(cls, name: str) -> "Weights":
         name = folder.uri if (folder := folder_named(name)) else name
-        return cls(name, _digest(_fetched(name)))
+        return cls(name, _digest(_fetch(name)))
 
     def folder(self) -> Path:
         """Returns their folder on this machine. It refuses other weights that go by the same name."""
-        if _digest(folder := _fetched(self.name)) != self.digest:
+        if _digest(folder := _fetch(self.name)) != self.digest:
             raise UsageError(
                 f"A worker has other weights for {self.name} than this machine. Copy the model to a folder "
                 "that all can read, and give that as --backbone."
@@ -55,7 +54,7 @@ def local_digest(name: str) -> str | None:
     return Weights.of(name).digest if folder and not folder.is_remote and folder.exists() else None
 
 
-def _fetched(name: str) -> Path:
+def _fetch(name: str) -> Path:
     if not (folder := folder_named(name)):
         return _from_hub(name)
     if not (folder.is_folder() and _is_whole(folder)):
@@ -63,7 +62,7 @@ def _fetched(name: str) -> Path:
             f"--backbone {name} is no folder with a model. It needs config.json, and model.safetensors or "
             "model.weights.h5, as `hf download NAME --local-dir FOLDER` leaves them."
         )
-    return _copied(folder) if folder.is_remote else Path(folder.path)
+    return _copy_here(folder) if folder.is_remote else Path(folder.path)
 
 
 def _files(folder: Location, patterns: tuple[str, ...] = _FILES) -> list[Location]:
@@ -82,10 +81,10 @@ def _digest(folder: Path) -> str:
     return digest.hexdigest()
 
 
-def _copied(folder: Location) -> Path:
+def _copy_here(folder: Location) -> Path:
     files = _files(folder)
     stamps = [(file.uri, (status := file.stat()).size, status.mtime_ns) for file in files]
-    copy = local_cache.local_folder("backbones") / hashlib.sha256(repr(stamps).encode()).hexdigest()[:24]
+    copy = local_cache.local_folder("backbones") / local_cache.cache_key(stamps)[:24]
     copy.make_folder()
     for file in files:
         if not (copy / file.name).exists():
@@ -111,13 +110,13 @@ def _from_hub(name: str) -> Path:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, "config.json"), timeout=_SECONDS_TO_ANSWER)
         folder = hub.snapshot_download(repository, allow_patterns=list(_FILES))
     except Exception as problem:  # The hub's client lets through whatever its HTTP library raises.
-        raise _explained(problem, name, repository) from None
+        raise _explain(problem, name, repository) from None
     if not _is_whole(Location.of(folder)):
         raise UsageError(f"{repository} has no weights that KerasHub reads. Give a model with safetensors.")
     return Path(folder)
 
 
-def _explained(problem: Exception, name: str, repository: str) -> DataError | UsageError:
+def _explain(problem: Exception, name: str, repository: str) -> DataError | UsageError:
     status = getattr(getattr(problem, "response", None), "status_code", None)
     if status in (401, 403, 404) or type(problem).__name__ == "HFValidationError":
         return UsageError(

@@ -1,31 +1,106 @@
-"""Finds the labels that the predictions contradict, among the classes that the backbone can tell apart."""
+"""Finds the labels that a cross-validated classifier contradicts, among classes that it can tell apart.
 
-from collections.abc import Sequence
+An image is predicted from the other images: never from its own label, nor from its copies'.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
 
 from imagerecords.dataset.catalog import Rows
-from imagerecords.embedding.predictions import Predictor
+from imagerecords.dataset.vectors import Vectors
+from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.wording import count, some
 
-FEWEST_PICTURES = 10
-# A label is doubted if its chance is under this share of the likeliest class's.
+Probabilities = NDArray[np.float32]
+"""A line for each image, and a column for each class."""
+
+_FOLDS = 5
+_VOTERS = 15
+# A linear head learns little from more images than this, and with more classes it would not fit in memory.
+_MOST_TO_TRAIN_ON, _MOST_CLASSES = 50_000, 1000
+# This is low, so that the head does not learn the very errors that it is to find.
+_INVERSE_L2 = 2.0
+_CELLS_AT_ONCE = 1 << 22
+
+
+@dataclass(frozen=True)
+class Predictor:
+    """Takes the mean of a linear head, trained on the other folds, and of the neighbours' votes."""
+
+    vectors: Vectors
+    neighbours: Neighbours
+    sets: Rows
+    """Copies have the same number here."""
+
+    def predict(self, labels: Rows, classes: int) -> Iterator[tuple[Rows, Probabilities]]:
+        """Yields the places of labelled vectors, and their probabilities. An unlabelled vector has -1."""
+        at_once = max(1, _CELLS_AT_ONCE // max(classes, self.vectors.shape[1]))
+        for fold in range(_FOLDS):
+            is_held_out = self.sets % _FOLDS == fold
+            head = self._head(np.flatnonzero(~is_held_out & (labels >= 0)), labels, classes)
+            held_out = np.flatnonzero(is_held_out & (labels >= 0))
+            for start in range(0, len(held_out), at_once):
+                places = held_out[start : start + at_once]
+                probabilities = self._votes(places, labels, classes)
+                if head:
+                    probabilities[:, head.classes_] += head.predict_proba(self._features(places))
+                yield places, probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-6)
+
+    def _head(self, places: Rows, labels: Rows, classes: int) -> LogisticRegression | None:
+        if classes > _MOST_CLASSES or len(np.unique(labels[places])) < 2:
+            return None
+        if len(places) > _MOST_TO_TRAIN_ON:
+            # Vectors are in the order of their checksums, so each class's first are a fair sample.
+            places = places[np.argsort(labels[places], kind="stable")]
+            starts = np.searchsorted(labels[places], labels[places])
+            shares = np.bincount(labels[places]) * _MOST_TO_TRAIN_ON / len(places)
+            places = places[np.arange(len(places)) - starts < np.maximum(shares, 50)[labels[places]]]
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", ConvergenceWarning)
+            return LogisticRegression(C=_INVERSE_L2).fit(self._features(places), labels[places])
+
+    def _votes(self, places: Rows, labels: Rows, classes: int) -> Probabilities:
+        others = self.neighbours.places[places]
+        may_vote = (labels[others] >= 0) & (self.sets[others] != self.sets[places, None])
+        lines, ranks = np.nonzero(may_vote & (may_vote.cumsum(axis=1) <= _VOTERS))
+        cells = lines * classes + labels[others[lines, ranks]]
+        votes = np.bincount(cells, minlength=len(places) * classes).reshape(-1, classes)
+        return np.asarray(votes / np.maximum(votes.sum(axis=1, keepdims=True), 1), np.float32)
+
+    def _features(self, places: Rows) -> NDArray[np.float32]:
+        centre, spread = self._centre_and_spread
+        return (self.vectors[places].astype(np.float32) - centre) / spread
+
+    @cached_property
+    def _centre_and_spread(self) -> tuple[NDArray[np.float32], float]:
+        """Returns the vectors' centre and spread. Those of scans lie much closer together than photos'."""
+        some = self.vectors[:_MOST_TO_TRAIN_ON].astype(np.float32)
+        return some.mean(axis=0), max(float(np.sqrt(some.var(axis=0).sum())), 1e-3)
+
+
+_FEWEST_IMAGES = 10
+# A label is doubted if its probability is under this share of the likeliest class's.
 _ODDS = 0.3
 # Of two classes, guessing would give each image its own half of the time.
 _LEAST_SEPARATION = 0.7
 _LEAST_RECALL = 0.4
-# With several labels, a class's mean chance must be this much higher where it is given than elsewhere.
+# With several labels, a class's mean probability must be this much higher where it is given than elsewhere.
 _LEAST_GAP = 0.35
 # Such a label is doubted within this share of the gap from the mean of the other side.
 _OTHER_SIDE = 0.15
 
 
 @dataclass
-class Doubts:
+class LabelIssues:
     """The images, by their place among those that were judged, with the labels that would fit better."""
 
     scores: dict[int, float] = field(default_factory=dict)
@@ -35,7 +110,7 @@ class Doubts:
 
     def warnings(self, class_names: Sequence[str]) -> list[str]:
         reasons = (
-            (self.too_small, f"with under {FEWEST_PICTURES} distinct images"),
+            (self.too_small, f"with under {_FEWEST_IMAGES} distinct images"),
             (self.confused, "that the backbone cannot tell from the others"),
         )
         return [
@@ -46,29 +121,31 @@ class Doubts:
         ]
 
 
-def of_one_class(predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int) -> Doubts:
+def find_in_single_label(
+    predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int
+) -> LabelIssues:
     """Judges images that have one class each. `places` says which vector each has."""
     given = np.asarray(label_ids.flatten(), np.int64)
-    sizes = _distinct_pictures(predictor.sets[places], given, classes)
-    is_large = sizes >= FEWEST_PICTURES
+    sizes = _count_distinct(predictor.sets[places], given, classes)
+    is_large = sizes >= _FEWEST_IMAGES
     labels = np.full(len(predictor.vectors), -1)
     labels[places] = np.where(is_large[given], given, -1)
     likeliest, odds = given.copy(), np.ones(len(given))
     line_of = np.empty(len(labels), np.int64)
     order = np.argsort(places, kind="stable")
     bounds = np.searchsorted(places[order], np.arange(len(labels) + 1))
-    for part, chances in predictor.predict(labels, classes) if is_large.any() else ():
+    for part, probabilities in predictor.predict(labels, classes) if is_large.any() else ():
         # Identical files share a vector, and each has its own label.
         images = np.concatenate([order[bounds[place] : bounds[place + 1]] for place in part])
         line_of[part] = np.arange(len(part))
-        lines, highest = line_of[places[images]], chances.max(axis=1)
-        likeliest[images] = chances.argmax(axis=1)[lines]
-        odds[images] = (chances[lines, given[images]] + 1e-6) / (highest[lines] + 1e-6)
+        lines, highest = line_of[places[images]], probabilities.max(axis=1)
+        likeliest[images] = probabilities.argmax(axis=1)[lines]
+        odds[images] = (probabilities[lines, given[images]] + 1e-6) / (highest[lines] + 1e-6)
     is_weak, pairs = _confusions(given[is_large[given]], likeliest[is_large[given]], classes)
     is_judged = is_large & ~is_weak
     is_doubted = (odds < _ODDS) & is_judged[given] & is_judged[likeliest]
     doubted = np.flatnonzero(is_doubted & ~np.isin(given * classes + likeliest, pairs)).tolist()
-    return Doubts(
+    return LabelIssues(
         {image: 1 - odds[image] for image in doubted},
         {image: [int(likeliest[image])] for image in doubted},
         too_small=np.flatnonzero(~is_large & (sizes > 0)).tolist(),
@@ -96,35 +173,35 @@ def _confusions(given: Rows, predicted: Rows, classes: int) -> tuple[NDArray[np.
     return is_weak, np.array(confused, np.int64)
 
 
-def of_several_classes(predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int) -> Doubts:
+def find_in_multi_label(predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int) -> LabelIssues:
     """Judges images that have any number of classes, one class at a time."""
     owners, ids = (
         np.asarray(each, np.int64) for each in (pc.list_parent_indices(label_ids), label_ids.flatten())
     )
-    sets, doubts = predictor.sets[places], Doubts()
-    sizes, total = _distinct_pictures(sets[owners], ids, classes), len(np.unique(sets))
+    sets, issues = predictor.sets[places], LabelIssues()
+    sizes, total = _count_distinct(sets[owners], ids, classes), len(np.unique(sets))
     for class_id in np.flatnonzero(sizes).tolist():
-        if min(sizes[class_id], total - sizes[class_id]) < FEWEST_PICTURES:
-            doubts.too_small.append(class_id)
+        if min(sizes[class_id], total - sizes[class_id]) < _FEWEST_IMAGES:
+            issues.too_small.append(class_id)
             continue
         has = np.zeros(len(places), bool)
         has[owners[ids == class_id]] = True
-        labels, chances = np.full(len(predictor.vectors), -1), np.zeros(len(predictor.vectors))
+        labels, probabilities = np.full(len(predictor.vectors), -1), np.zeros(len(predictor.vectors))
         labels[places] = has
         for part, found in predictor.predict(labels, 2):
-            chances[part] = found[:, 1]
-        low, high = chances[places[~has]].mean(), chances[places[has]].mean()
+            probabilities[part] = found[:, 1]
+        low, high = probabilities[places[~has]].mean(), probabilities[places[has]].mean()
         if high - low < _LEAST_GAP:
-            doubts.confused.append(class_id)
+            issues.confused.append(class_id)
             continue
-        between = np.clip((chances[places] - low) / (high - low), 0, 1)
+        between = np.clip((probabilities[places] - low) / (high - low), 0, 1)
         against = np.where(has, 1 - between, between)
         for image in np.flatnonzero(against > 1 - _OTHER_SIDE).tolist():
-            so_far = doubts.suggested.get(image, label_ids[image].as_py())
-            doubts.suggested[image] = sorted({*so_far} ^ {class_id})
-            doubts.scores[image] = max(doubts.scores.get(image, 0), against[image])
-    return doubts
+            so_far = issues.suggested.get(image, label_ids[image].as_py())
+            issues.suggested[image] = sorted({*so_far} ^ {class_id})
+            issues.scores[image] = max(issues.scores.get(image, 0), against[image])
+    return issues
 
 
-def _distinct_pictures(sets: Rows, ids: Rows, classes: int) -> Rows:
+def _count_distinct(sets: Rows, ids: Rows, classes: int) -> Rows:
     return np.bincount(np.unique(sets * classes + ids) % classes, minlength=classes)

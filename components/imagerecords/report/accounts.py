@@ -10,7 +10,7 @@ from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.reasons import annotations_apart, phrases
 from imagerecords.report import text
-from imagerecords.report.labels import view_of
+from imagerecords.report.charts import view_of
 from imagerecords.report.tiles import CatalogRow, catalog_rows
 from imagerecords.wording import byte_size
 

@@ -39,23 +39,23 @@ def colour_of(class_id: int) -> str:
     return _COLOURS[class_id % len(_COLOURS)]
 
 
-def drawn(picture: Image.Image, overlay: Overlay, side: int) -> Image.Image:
+def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
     """Returns the image with the overlay. A small one is first enlarged, or the lines would hide it."""
-    picture = enlarged(picture, side)
-    pixels = np.array(picture)
+    image = enlarged(image, side)
+    pixels = np.array(image)
     with suppress(Rejection):  # Foreign records may hold anything.
         for class_id, mask in zip(overlay.ids, overlay.object_masks, strict=False):
-            _tint(pixels, _fitted(mask, picture) > 0, colour_of(class_id))
+            _tint(pixels, _fitted(mask, image) > 0, colour_of(class_id))
         if overlay.class_mask:
-            ids = _fitted(overlay.class_mask, picture)
+            ids = _fitted(overlay.class_mask, image)
             for class_id in filter(None, np.unique(ids).tolist()):
                 _tint(
                     pixels,
                     ids == class_id,
                     IGNORED_COLOUR if class_id == masks.IGNORE else colour_of(class_id),
                 )
-    picture = Image.fromarray(pixels)
-    pen, (width, height) = ImageDraw.Draw(picture), picture.size
+    image = Image.fromarray(pixels)
+    pen, (width, height) = ImageDraw.Draw(image), image.size
     names = overlay.names if len(overlay.boxes) <= _MOST_NAMED else ()
     for place, (box, class_id) in enumerate(zip(overlay.boxes, overlay.ids, strict=False)):
         if not all(map(math.isfinite, box)):
@@ -71,11 +71,11 @@ def drawn(picture: Image.Image, overlay: Overlay, side: int) -> Image.Image:
                 (*corner, corner[0] + font.getlength(name) + 4, corner[1] + 13), colour_of(class_id)
             )
             pen.text((corner[0] + 2, corner[1]), name, _ink_on(colour_of(class_id)), font)
-    return picture
+    return image
 
 
-def _fitted(mask: bytes, picture: Image.Image) -> Pixels:
-    return np.asarray(Image.fromarray(masks.decode(mask)).resize(picture.size, Image.Resampling.NEAREST))
+def _fitted(mask: bytes, image: Image.Image) -> Pixels:
+    return np.asarray(Image.fromarray(masks.decode(mask)).resize(image.size, Image.Resampling.NEAREST))
 
 
 def _tint(pixels: Pixels, where: Pixels, colour: str) -> None:

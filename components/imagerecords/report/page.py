@@ -12,13 +12,12 @@ from imagerecords.checks.model import KINDS
 from imagerecords.checks.policy import BaselineResult, Comparison, describe_unchecked
 from imagerecords.checks.survey import Survey
 from imagerecords.report import accounts, charts, samples, text
-from imagerecords.report.charts import WrittenImages
-from imagerecords.report.labels import view_of
+from imagerecords.report.charts import WrittenImages, view_of
 from imagerecords.report.tiles import Previews, data_uri
 from imagerecords.storage import Location, PathLike
 
 _TEMPLATES = Path(__file__).parent / "templates"
-_FINDING_SIDE, _FOLDED_SIDE, _SAMPLE_SIDE, _DRAWN_SIDE = 256, 128, 192, 384
+_FINDING_SIDE, _FOLDED_SIDE, _SAMPLE_SIDE, _ANNOTATED_SIDE = 256, 128, 192, 384
 
 
 def render(
@@ -35,15 +34,15 @@ def render(
     result = result or getattr(comparison, "verdict", None)
     info, written = survey.info, WrittenImages(survey)
     sections, gallery = samples.sections(survey), samples.gallery(written)
-    pictured = [section for section in sections if section.layout != "classes"]
-    cases = samples.by_rank(section.cases for section in pictured)
+    with_images = [section for section in sections if section.layout != "classes"]
+    cases = samples.by_rank(section.cases for section in with_images)
     previews, view = Previews(survey), view_of(info.task)
-    side = _DRAWN_SIDE if gallery.colours else _SAMPLE_SIDE
+    side = _ANNOTATED_SIDE if gallery.colours else _SAMPLE_SIDE
     left = previews.ask([case.members for case in cases], _FINDING_SIDE)
     previews.ask([[row] for row in samples.by_rank(grid.rows for grid in gallery.grids)], side)
-    folded = samples.by_rank(section.folded for section in pictured)
+    folded = samples.by_rank(section.folded for section in with_images)
     previews.ask([case.members for case in folded], _FOLDED_SIDE, left)
-    drawn = *view.charts(written), charts.split_chart(written), charts.size_chart(written)
+    all_charts = *view.charts(written), charts.split_chart(written), charts.size_chart(written)
     return filled(
         "report.html",
         source,
@@ -52,7 +51,7 @@ def render(
         not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not survey.has_seen_pixels],
         facts=accounts.headline_figures(survey),
         legend=written.series_names,
-        charts=[chart for chart in drawn if chart],
+        charts=[chart for chart in all_charts if chart],
         positions=view.positions(written),
         gallery=gallery,
         sections=sections,

@@ -14,8 +14,7 @@ from imagerecords.checks.model import DatasetFinding
 from imagerecords.checks.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays
-from imagerecords.report.charts import WrittenImages
-from imagerecords.report.labels import view_of
+from imagerecords.report.charts import WrittenImages, view_of
 from imagerecords.wording import count
 
 Item = TypeVar("Item")
@@ -28,7 +27,7 @@ _MEMBERS = 4
 _MOST_COLOURS = 60
 _SPLIT_COLUMNS = 4
 # Past the worst few, a finding's cases are folded away. All findings share so many images, and names.
-_FOLDED_PICTURES, _LISTED_NAMES = 240, 3000
+_FOLDED_IMAGES, _LISTED_NAMES = 240, 3000
 
 
 class Grid(NamedTuple):
@@ -51,7 +50,7 @@ def gallery(written: WrittenImages) -> Gallery:
     info, sorted_by = written.info, view_of(written.info.task).sorted_by
     classes = np.flatnonzero(written.class_counts.sum(axis=1))
     if LABEL_TYPES[info.task].is_drawn:
-        return _drawn_gallery(written, classes)
+        return _annotated_gallery(written, classes)
     splits = [
         (place, name)
         for place, (name, split) in enumerate(info.splits.items())
@@ -76,7 +75,7 @@ def gallery(written: WrittenImages) -> Gallery:
     return Gallery(grids, len(splits[_SPLIT_GRIDS:]))
 
 
-def _drawn_gallery(written: WrittenImages, classes: NDArray[Any]) -> Gallery:
+def _annotated_gallery(written: WrittenImages, classes: NDArray[Any]) -> Gallery:
     """Returns a grid for each split, of larger images, and one for the classes that those miss."""
     info, (rows, ids) = written.info, written.labels()
     splits = [(place, name) for place, (name, split) in enumerate(info.splits.items()) if split.num_examples]
@@ -132,11 +131,11 @@ def sections(survey: Survey) -> list[Section]:
     findings = [finding for finding in survey.findings if finding.kind.counts != "file"]
     layouts = [_layout(finding) for finding in findings]
     sizes = [len(finding.cases.values) for finding in findings]
-    pictured = [
+    image_counts = [
         0 if layout == "classes" else size * (_MEMBERS if layout == "suspects" else 1)
         for layout, size in zip(layouts, sizes, strict=True)
     ]
-    budgets = fair_shares(_FOLDED_PICTURES, pictured), fair_shares(_LISTED_NAMES, sizes)
+    budgets = fair_shares(_FOLDED_IMAGES, image_counts), fair_shares(_LISTED_NAMES, sizes)
     return [_section(survey, *each) for each in zip(findings, layouts, *budgets, strict=True)]
 
 
@@ -161,14 +160,14 @@ def _layout(finding: DatasetFinding) -> str:
     return "singles" if len(finding.cases.values) == len(finding.cases) else "sets"
 
 
-def _section(survey: Survey, finding: DatasetFinding, layout: str, pictures: int, names: int) -> Section:
+def _section(survey: Survey, finding: DatasetFinding, layout: str, images: int, names: int) -> Section:
     most = _SHOWN[layout]
-    worst = replace(finding, cases=finding.cases[: most + pictures])
+    worst = replace(finding, cases=finding.cases[: most + images])
     cases = [_case(survey, each.values, layout) for each in worst.cases]
     for place, label in enumerate(survey.suggested_labels(worst)):
         cases[place] = cases[place]._replace(suggested_label=label)
     spent = np.cumsum([len(case.members) for case in cases[most:]])
-    cases = cases[: most + int(np.searchsorted(spent, pictures, side="right"))]
+    cases = cases[: most + int(np.searchsorted(spent, images, side="right"))]
     lengths = pc.list_value_length(finding.cases).to_numpy()
     is_whole = np.arange(len(lengths)) < len(cases)
     is_whole[: len(cases)] = [not case.hidden for case in cases]

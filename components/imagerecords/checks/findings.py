@@ -1,0 +1,218 @@
+"""The checks of a catalog's classes, images and annotations. Those of copies are in duplicates.py."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from imagerecords.checks.model import DatasetFinding
+from imagerecords.dataset import catalog
+from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.labels.annotations.placing import SMALLEST_SIDE, Flaw
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.wording import count, some
+
+_RARE = 5  # A rare class has this many times fewer images than the largest.
+
+
+def find_scarce_classes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    names, (counts, totals) = info.class_names, labelled_counts(info)
+    if not totals:
+        return
+    rarest_first = sorted(range(len(names)), key=totals.__getitem__)
+    rejected = set(pc.list_flatten(table["label_ids"].take(catalog.rejected_rows(table))).to_pylist())
+    lacks = {
+        split: [c for c in reversed(rarest_first) if (totals[c] or c in rejected) and not has[c]]
+        for split, has in counts.items()
+    }
+    if missing := list(dict.fromkeys(c for lacked in lacks.values() for c in lacked)):
+        clauses = [f"{split} lacks {some([names[c] for c in ids], 3)}" for split, ids in lacks.items() if ids]
+        yield class_finding(
+            "missing_classes", [[c] for c in missing], "Not in every split", "; ".join(clauses[:3])
+        )
+    largest = rarest_first[-1]
+    if rare := [c for c in rarest_first if totals[c] * _RARE < totals[largest]]:
+        sizes = f"{names[rare[0]]!r} has {totals[rare[0]]:,}, and {names[largest]!r} {totals[largest]:,}"
+        what = f"With under a fifth of the largest's {LABEL_TYPES[info.task].unit}s"
+        yield class_finding("imbalance", [[c] for c in rare], what, sizes)
+
+
+def labelled_counts(info: DatasetInfo) -> tuple[dict[str, list[int]], list[int]]:
+    """Returns the images of each class in each labelled split, and in all of those together."""
+    counts = {name: s.class_counts for name, s in info.splits.items() if s.labelled and s.num_examples}
+    return counts, [sum(in_splits) for in_splits in zip(*counts.values(), strict=True)]
+
+
+def class_finding(kind: str, cases: Sequence[Sequence[int]], what: str, examples: str) -> DatasetFinding:
+    classes = len({class_id for case in cases for class_id in case})
+    message = f"{what}: {count(classes, 'class', 'classes')} ({examples})."
+    return DatasetFinding(kind, message, classes, pa.array(cases, pa.list_(pa.int64())))
+
+
+_SEPARATORS = re.compile(r"(?<=[^\W\d_])[\s_-]+|[\s_-]+(?=[^\W\d_])(?<=\d.)")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_SHORTEST, _LONGEST = 3, 64
+
+
+def find_similar_names(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    names, (_, totals) = info.class_names, labelled_counts(info)
+    if totals and (pairs := named_alike(names, totals)):
+        shown = ", ".join(" and ".join(repr(names[c]) for c in pair[:2]) for pair in pairs[:3])
+        yield class_finding("similar_names", pairs, "Named alike but for case or a slip", shown)
+
+
+def named_alike(names: Sequence[str], sizes: Sequence[int]) -> list[list[int]]:
+    """Returns the sets of class ids that are named alike. `sizes` counts each class's images."""
+    spellings = defaultdict(list)
+    for class_id, name in enumerate(names):
+        spellings[_plain(name)].append(class_id)
+    # Two words that are one typo apart are equal once a letter is dropped, so no pair need be tried.
+    shortened = defaultdict(set)
+    for word in spellings:
+        if _SHORTEST <= len(word) <= _LONGEST:
+            for key in (
+                word,
+                *(word[:at] + word[at + 1 :] for at, each in enumerate(word) if each.isalpha()),
+            ):
+                shortened[key].add(word)
+    # Three or more are a series, such as type-a, type-b and type-c.
+    pairs = sorted(
+        {tuple(sorted(words, key=lambda w: (len(w), w))) for words in shortened.values() if len(words) == 2}
+    )
+    typos = []
+    for short, long in pairs:
+        fewer, more = sorted(sum(sizes[c] for c in spellings[word]) for word in (short, long))
+        if _is_typo(short, long, is_rare=5 * fewer <= more):
+            typos.append(spellings[short][:1] + spellings[long][:1])
+    return [ids for ids in spellings.values() if len(ids) > 1] + typos
+
+
+def _plain(name: str) -> str:
+    """Returns a name without case, accents or separators. Signs, and separators between digits, stay."""
+    return _SEPARATORS.sub("", _ACCENTS.sub("", unicodedata.normalize("NFKD", name.strip().casefold())))
+
+
+def _is_typo(short: str, long: str, *, is_rare: bool) -> bool:
+    """Returns whether one word is a typo of the other.
+
+    Many real words are a letter apart, such as house and mouse. Those count only if one is rare.
+    """
+    at = next((at for at, letter in enumerate(short) if letter != long[at]), len(short))
+    if len(short) < len(long):
+        is_plural_or_doubled = long == short + "s" or long[at] == long[at - 1 : at]
+        return is_plural_or_doubled or len(short) >= (4 if is_rare else 5)
+    if short[at + 1 :] == long[at + 1 :]:
+        return is_rare and len(short) >= 4
+    return short[at : at + 2] == long[at : at + 2][::-1] and short[at + 2 :] == long[at + 2 :]
+
+
+Scores = NDArray[np.float32]
+"""A lower score is worse. An image that was not measured has NaN, which is below no limit."""
+
+_WHITE = 255
+# An image this flat is blank in any set.
+_FLAT_CONTRAST = 2
+
+
+def find_unfit_images(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    if len(rejected := catalog.rejected_rows(table)):
+        yield of_single_images("rejected", rejected, f"Unfit, and left out: {count(len(rejected), 'file')}.")
+    rows = catalog.live_rows(table)
+    height, width, *measures = (
+        table[name].take(rows).cast(pa.float32()).to_numpy()
+        for name in ("source_height", "source_width", "shadows", "highlights", "contrast", "sharpness")
+    )
+    side, aspect = np.sqrt(height * width), np.minimum(height, width) / np.maximum(height, width)
+    verdicts = [
+        *_exposure_and_focus(*measures),
+        ("tiny", side, _low(side, 128, 1 / 4), "Far smaller than most"),
+        ("odd_shape", aspect, _low(aspect, 0.35, 0.6), "Far longer or taller than most"),
+    ]
+    for kind, scores, is_flagged, what in verdicts:
+        if len(flagged := np.flatnonzero(is_flagged)):
+            flagged = flagged[np.argsort(scores[flagged], kind="stable")]
+            message = f"{what}: {count(len(flagged), 'image')}."
+            yield of_single_images(kind, rows[flagged], message, scores[flagged].tolist())
+
+
+def _exposure_and_focus(
+    shadows: Scores, highlights: Scores, contrast: Scores, sharpness: Scores
+) -> Iterator[tuple[str, Scores, NDArray[np.bool_], str]]:
+    """Yields the verdicts on exposure and focus. A flagged image is left out of the later ones."""
+    is_flagged = (contrast <= _FLAT_CONTRAST) | _low(contrast, 24, 1 / 4) & (highlights - shadows <= 5)
+    yield "blank", contrast, is_flagged, "Of one shade throughout"
+    # A small object on white leaves the shadows white too, but has contrast.
+    depth = np.maximum(_WHITE - shadows, contrast * 0.6)
+    for kind, scores, limit, what in (
+        ("dark", highlights, 0.32 * _WHITE, "Far darker than most"),
+        ("washed_out", depth, 0.3 * _WHITE, "Far paler than most"),
+        ("blurry", sharpness, 0.7, "With nothing in focus"),
+    ):
+        is_low = _low(np.where(is_flagged, np.nan, scores), limit, 1 / 2)
+        yield kind, scores, is_low, what
+        is_flagged = is_flagged | is_low
+
+
+def _low(scores: Scores, limit: float, share_of_median: float) -> NDArray[np.bool_]:
+    known = scores[~np.isnan(scores)]
+    return scores < min(limit, share_of_median * float(np.median(known)) if len(known) else 0)
+
+
+def of_single_images(
+    kind: str, rows: Rows, message: str, scores: Sequence[float] | None = None
+) -> DatasetFinding:
+    one_each = pa.ListArray.from_arrays(pa.array(np.arange(len(rows) + 1, dtype=np.int32)), pa.array(rows))
+    return DatasetFinding(kind, message, len(rows), one_each, scores)
+
+
+_SCORES = {
+    "wrong_labels": ("label_doubt", "More like the images of another label"),
+    "outliers": ("strangeness", "Like hardly any other image"),
+}
+
+
+def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    for kind, (column, what) in _SCORES.items():
+        if column not in table.column_names:
+            continue
+        rows = catalog.where(pc.and_(table["reason"].is_null(), table[column].is_valid()))
+        # A reviewer has looked at these, and has the last word on their class.
+        if len(rows := np.setdiff1d(rows, catalog.corrected_rows(table, catalog.RELABEL))):
+            scores = table[column].take(rows).to_numpy()
+            order = np.argsort(-scores, kind="stable")
+            message = f"{what}: {count(len(rows), 'image')}."
+            yield of_single_images(kind, rows[order], message, scores[order].tolist())
+
+
+_MESSAGES = {
+    Flaw.CLIPPED: "Clipped by more than a pixel: {boxes}, in {images}.",
+    Flaw.EMPTY: "Dropped, with no area inside the image: {boxes}, in {images}.",
+    Flaw.REPEATED: "The same as another of its class: {boxes}, in {images}.",
+    Flaw.SMALL: f"With a side of under {SMALLEST_SIDE} stored pixels: {{boxes}}, in {{images}}.",
+    Flaw.WRONG_SIZE: "With an annotation or a mask for an image of another size: {images}.",
+    Flaw.UNANNOTATED: "Kept as having no object, for want of an annotation: {images}.",
+    Flaw.STRAY_VALUES: "With values in the mask that have no class, and became 255: {images}.",
+}
+
+
+def find_annotation_flaws(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    if "flaws" not in table.column_names:
+        return
+    written = catalog.live_rows(table)
+    flaws = table["flaws"].take(written).combine_chunks()
+    owners, names = written[pc.list_parent_indices(flaws).to_numpy()], pc.list_flatten(flaws)
+    for flaw, message in _MESSAGES.items():
+        rows, times = np.unique(
+            owners[catalog.where(pa.chunked_array([pc.equal(names, flaw.value)]))], return_counts=True
+        )
+        if len(rows):
+            worst = table["stray_pixels"].take(rows).to_numpy() if flaw is Flaw.STRAY_VALUES else times
+            cases = pa.array(rows[np.argsort(-worst, kind="stable"), None].tolist(), pa.list_(pa.int64()))
+            amounts = {"boxes": count(int(times.sum()), "box", "boxes"), "images": count(len(rows), "image")}
+            yield DatasetFinding(flaw.value, message.format(**amounts), len(rows), cases)
