@@ -52,6 +52,13 @@ def test_the_verdict_weighs_the_findings(kinds, verdict):
     assert verdict in words(render(survey(findings=[finding(kind, [[0, 40]]) for kind in kinds])))
 
 
+def test_it_is_named_by_the_last_part_of_the_path():
+    page = render(survey(), source="/home/private/<pets>/")
+    assert "<title>&lt;pets&gt; · Dataset report</title>" in page
+    assert words(page).startswith("Dataset report &lt;pets&gt; Nothing found")
+    assert "private" not in page
+
+
 def test_without_pixels_it_says_what_was_not_looked_for():
     said = words(render(survey(options={"inspect": "header"})))
 

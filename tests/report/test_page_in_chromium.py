@@ -13,6 +13,8 @@ from scripts import chromium
 from scripts.hosts import SetupError
 from surveys import every_finding, finding, survey
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = {
     "<script>document.title = 'x'</script>": "<script>document.title = 'x'</script>",
     '"><img src=x onerror=alert(1)>': '"><img src=x onerror=alert(1)>',
@@ -49,8 +51,8 @@ def tab():
 
 @pytest.fixture
 def show(tab, tmp_path):
-    def show(made, **screen):
-        (tmp_path / "report.html").write_text(render(made), encoding="utf-8")
+    def show(made, source="photos", **screen):
+        (tmp_path / "report.html").write_text(render(made, source=source), encoding="utf-8")
         tab.open(tmp_path / "report.html", **screen)
         return tab
 
@@ -88,7 +90,7 @@ def test_it_loads_whole_and_asks_for_nothing(show):
 def test_the_verdict_comes_first_and_links_to_every_finding(show):
     tab = show(full())
 
-    assert each(tab, "main > [id]", "each.id") == ["verdict", "findings", "overview", "pictures", "files"]
+    assert each(tab, "main > [id]", "each.id") == ["verdict", "findings", "overview", "images", "files"]
     titles = [found.kind.title for found in every_finding()]
     reached = each(tab, "#verdict a", "document.querySelector(each.hash + ' h3').firstChild.data.trim()")
     assert reached == [*titles, "Warnings"]
@@ -103,19 +105,19 @@ def test_its_policy_stops_a_script(show):
 def test_names_stay_text(show):
     elements = each(show(full()), ":not(wbr)", "each.tagName + each.getAttributeNames()")
     for name, shown in AWKWARD.items():
-        tab = show(full(name))
+        tab = show(full(name), name.replace("/", ""))
 
         assert each(tab, ":not(wbr)", "each.tagName + each.getAttributeNames()") == elements
-        for selector in (".legend li", "#classes th", "#pictures h3 bdi", ".tag"):
+        for selector in (".legend li", "#classes th", "#images h3 bdi", ".tag"):
             assert shown in each(tab, selector, "each.innerText")
         assert f"{shown}59.jpg" in each(tab, "#rejected dt", "each.innerText")
-        assert any(title.startswith(shown) for title in each(tab, "#pictures img", "each.title"))
+        assert any(title.startswith(shown) for title in each(tab, "#images img", "each.title"))
         assert not {"\u202e", "\x1b"} & set(tab.evaluate("document.documentElement.outerHTML"))
 
 
 @pytest.mark.parametrize("width", [320, 360, 790, 1280])
 def test_nothing_sticks_out_sideways(show, width):
-    tab = show(full("W" * 500), width=width)
+    tab = show(full("W" * 500), "W" * 500, width=width)
     each(tab, "details", "each.open = true")
 
     assert tab.evaluate("document.documentElement.scrollWidth") == width

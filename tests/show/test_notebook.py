@@ -60,6 +60,8 @@ def out(converted):
 def test_a_small_summary_with_images_in_which_names_stay_text(out):
     page = Page(imagerecords.info(out))
     assert "14 images" in page.text
+    assert " in out" in page.text
+    assert str(out.absolute().parent) not in page.html
     assert f"{HOSTILE}\xa0(7)" in page.text
     assert page.tags <= {"div", "span", "b", "bdi", "img"}
     assert len(page.pictures) == 12

@@ -1,1 +1,1 @@
-"""The HTML page that shows a dataset and its findings."""
+"""The templates of every HTML page, the data report, and the review table."""

@@ -9,8 +9,8 @@ from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.reasons import annotations_apart, phrases
-from imagerecords.report import text
 from imagerecords.report.charts import view_of
+from imagerecords.report.rendering import title_of
 from imagerecords.report.tiles import CatalogRow, catalog_rows
 from imagerecords.wording import byte_size
 
@@ -70,7 +70,7 @@ def of(survey: Survey) -> Accounts:
 
 
 def meaning_of(note: str) -> str:
-    return next((meaning for known, meaning in _NOTES.items() if known.value == note), text.words(note))
+    return next((meaning for known, meaning in _NOTES.items() if known.value == note), title_of(note))
 
 
 def headline_figures(survey: Survey) -> list[tuple[str, int | str]]:
@@ -78,7 +78,7 @@ def headline_figures(survey: Survey) -> list[tuple[str, int | str]]:
     stored = sum(shard.num_bytes for split in info.splits.values() for shard in split.shards)
     figures: dict[str, int | str | None] = {
         "Images": info.summary.written,
-        "Task": text.words(info.task) if view_of(info.task).names_task else None,
+        "Task": title_of(info.task) if view_of(info.task).names_task else None,
         "Classes": len(info.class_names) or None,
         "Splits": len(info.splits),
         "Rejected": sum(info.summary.rejected.values()),

@@ -15,10 +15,10 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels import types
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.report import text
+from imagerecords.report.rendering import short_name
 from imagerecords.wording import count
 
-_COLOURS = 6  # report.css has this many for series.
+COLOURS = 6  # report.css has this many for series.
 _THINNEST = 0.6  # At this width in percent, one image among a million still shows.
 _LARGEST_CLASSES, _SMALLEST_CLASSES = 14, 6
 _SPLITS = 12
@@ -38,9 +38,8 @@ class WrittenImages:
         self.rows = catalog.live_rows(survey.catalog)
         places = pc.index_in(survey.catalog["split"], value_set=pa.array(names, pa.string()))
         self.splits: NDArray[np.int32] = pc.fill_null(places, 0).to_numpy()[self.rows]
-        self.series = np.minimum(self.splits, _COLOURS - 1)
-        rest = [f"{len(names) - _COLOURS + 1:,} other splits"]
-        self.series_names = names if len(names) <= _COLOURS else names[: _COLOURS - 1] + rest
+        self.series = np.minimum(self.splits, COLOURS - 1)
+        self.series_names = series_names(names)
         by_split = [split.class_counts for split in survey.info.splits.values()]
         shape = len(names), len(survey.info.class_names)
         self.class_counts = np.array(by_split, np.int64).reshape(shape).T  # A row is a class.
@@ -59,6 +58,11 @@ class WrittenImages:
         lists = self._catalog[column].take(self.rows)
         lengths = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
         return np.repeat(np.arange(len(self.rows)), lengths), pc.list_flatten(lists).to_numpy()
+
+
+def series_names(splits: list[str]) -> list[str]:
+    rest = [f"{len(splits) - COLOURS + 1:,} other splits"]
+    return splits if len(splits) <= COLOURS else splits[: COLOURS - 1] + rest
 
 
 class Segment(NamedTuple):
@@ -131,8 +135,8 @@ def split_chart(written: WrittenImages) -> Chart:
     labels, counts = [], np.zeros((min(len(splits), _SPLITS), len(written.series_names)), np.int64)
     for place, (name, split) in enumerate(splits[:_SPLITS]):
         lacks_labels = has_labels and split.num_examples and not split.labelled
-        labels.append(f"{text.name(name)} (unlabelled)" if lacks_labels else name)
-        counts[place, min(place, _COLOURS - 1)] = split.num_examples
+        labels.append(f"{short_name(name)} (unlabelled)" if lacks_labels else name)
+        counts[place, min(place, COLOURS - 1)] = split.num_examples
     note = "Images per split."
     if len(splits) > _SPLITS:
         note += f" Not shown: {count(len(splits) - _SPLITS, 'more split')}."

@@ -1,22 +1,14 @@
-"""Renders the report."""
+"""The data report: one page that shows a dataset and its findings."""
 
-import base64
-import functools
-import hashlib
-from pathlib import Path
-
-import jinja2
-
-from imagerecords import wording
 from imagerecords.checks.model import KINDS
 from imagerecords.checks.policy import BaselineResult, Comparison, describe_unchecked
 from imagerecords.checks.survey import Survey
-from imagerecords.report import accounts, charts, samples, text
+from imagerecords.report import accounts, charts, samples
 from imagerecords.report.charts import WrittenImages, view_of
-from imagerecords.report.tiles import Previews, data_uri
+from imagerecords.report.rendering import render_template
+from imagerecords.report.tiles import Previews
 from imagerecords.storage import Location, PathLike
 
-_TEMPLATES = Path(__file__).parent / "templates"
 _FINDING_SIDE, _FOLDED_SIDE, _SAMPLE_SIDE, _ANNOTATED_SIDE = 256, 128, 192, 384
 
 
@@ -25,7 +17,7 @@ def render(
     comparison: Comparison | None = None,
     result: BaselineResult | None = None,
     *,
-    source: PathLike | Location = "",
+    source: PathLike | Location | None = None,
 ) -> str:
     """Returns the page, which is the same for the same survey. Its lists are capped, so it stays small.
 
@@ -43,7 +35,7 @@ def render(
     folded = samples.by_rank(section.folded for section in with_images)
     previews.ask([case.members for case in folded], _FOLDED_SIDE, left)
     all_charts = *view.charts(written), charts.split_chart(written), charts.size_chart(written)
-    return filled(
+    return render_template(
         "report.html",
         source,
         info=info,
@@ -61,39 +53,3 @@ def render(
         tiles=previews.tiles(),
         accounts=accounts.of(survey),
     )
-
-
-def filled(template: str, source: PathLike | Location = "", **values: object) -> str:
-    """Renders a template that extends page.html."""
-    style = (_TEMPLATES / "report.css").read_text(encoding="utf-8")
-    digest = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    subject = Location.of(source).name if source else ""
-    return (
-        _environment()
-        .get_template(template)
-        .render(style=style, style_digest=digest, subject=subject, **values)
-    )
-
-
-@functools.cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
-        autoescape=True,
-        finalize=text.finalize,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        auto_reload=False,
-        optimized=False,  # Optimising takes longer than the one rendering.
-    )
-    environment.filters.update(
-        name=text.name,
-        jpeg_uri=functools.partial(data_uri, kind="jpeg"),
-        without_folders=text.without_folders,
-        path=text.path,
-        with_code=text.with_code,
-        amount=wording.count,
-    )
-    return environment

@@ -1,101 +1,124 @@
 """TFDV's statistics as one page, which loads nothing and runs no script."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from html import escape
-from typing import Any
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from imagerecords.report import charts
+from imagerecords.report.rendering import render_template, short_name
 from imagerecords.storage import Location, PathLike
-from imagerecords.wording import printable
+from imagerecords.wording import count
 
 PAGE_FILE = "statistics.html"
 
-_WIDTH, _HEIGHT = 240, 28
-_MAX_BARS = 30
-_HEAD = """<!doctype html>
-<html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
-<title>Statistics</title>
-<style>
-body { font: 15px system-ui, sans-serif; margin: 2rem; }
-table { border-collapse: collapse; }
-th, td { border-bottom: 1px solid #ddd; padding: .3rem 1.2rem .3rem 0; text-align: left; }
-svg { display: block; fill: #3b6ea5; background: #f3f5f8; }
-</style>
-<h1>Statistics</h1>
-<p>A feature's charts share their horizontal axis, so that its splits can be compared.
-Point at a bar for its count.
-<table><tr><th>Feature<th>Split<th>Records<th>Values<th>Distribution"""
-
-# A bar is its left and right ends as shares of the axis, its count, and its name.
-_Bar = tuple[float, float, float, str]
+_MOST_BARS = 30
+# In percent of the chart. A rare value still shows.
+_THINNEST, _LOWEST, _GAP = 1.5, 3, 0.6
+# A feature goes under the first title whose pattern is in its key.
+_GROUPS = {
+    "Labels": r"label|target|/class/(?!encoded|format)|/object/",
+    "Images": r"^picture/|(height|width|channels)$",
+    "Other features": "",
+}
 
 
-def render(by_split: Mapping[str, Any], *, source: PathLike | Location = "") -> str:
-    """Returns a table with a row for each feature in each split's DatasetFeatureStatisticsList."""
+class _Bin(NamedTuple):
+    """A bar of a histogram, in percent of the chart."""
+
+    start: float
+    width: float
+    height: float
+    title: str
+
+
+class _SplitValues(NamedTuple):
+    name: str
+    series: int
+    summary: str
+    bins: list[_Bin]
+    tallest: int
+
+
+class _FeatureCard(NamedTuple):
+    key: str
+    splits: list[_SplitValues]
+    ticks: list[str]
+    """The start, middle and end of the histograms' horizontal axis."""
+    bars: list[charts.Bar]
+    """The commonest values of a feature of text."""
+
+
+def render(by_split: Mapping[str, Any], *, source: PathLike | Location | None = None) -> str:
+    """Returns a page with a card for each feature in the splits' DatasetFeatureStatisticsLists."""
     features: dict[str, dict[str, Any]] = {}
     for split, statistics in by_split.items():
         for feature in (feature for part in statistics.datasets for feature in part.features):
             features.setdefault("/".join(feature.path.step), {})[split] = feature
-    rows = [row for name in sorted(features) for row in _rows(name, features[name])]
-    return "\n".join([_HEAD, *rows, "</table>", ""])
+    series = {split: min(at, charts.COLOURS - 1) for at, split in enumerate(by_split)}
+    groups: dict[str, list[_FeatureCard]] = {title: [] for title in _GROUPS}
+    cards = [_card(key, features[key], series) for key in sorted(features)]
+    for card in sorted(cards, key=lambda card: not card.ticks):  # Cards of one height share a line.
+        groups[next(title for title, keys in _GROUPS.items() if re.search(keys, card.key))].append(card)
+    records = [
+        (short_name(split), count(max((part.num_examples for part in each.datasets), default=0), "record"))
+        for split, each in by_split.items()
+    ]
+    legend = charts.series_names(list(by_split))
+    return render_template(PAGE_FILE, source, groups=groups, records=records, legend=legend)
 
 
-def _rows(name: str, by_split: Mapping[str, Any]) -> Iterator[str]:
+def _card(key: str, by_split: Mapping[str, Any], series: Mapping[str, int]) -> _FeatureCard:
+    ends = [end for each in by_split.values() for b in _buckets(each) for end in (b.low_value, b.high_value)]
+    low, high = min(ends, default=0), max(ends, default=0)
+    splits = []
     for split, feature in by_split.items():
-        records = getattr(feature, feature.WhichOneof("stats")).common_stats.num_non_missing
-        cells = "".join(f"<td>{_safe(cell)}" for cell in (name, split, f"{records:,}", _values(feature)))
-        bars = _number_bars if feature.HasField("num_stats") else _text_bars
-        yield f"<tr>{cells}<td>{_chart(list(bars(feature, list(by_split.values()))))}"
+        buckets = _buckets(feature) if high > low else []  # One value needs no chart.
+        tallest = max((bucket.sample_count for bucket in buckets), default=0)
+        bins = [_bin(bucket, low, high, tallest) for bucket in buckets if tallest]
+        splits.append(_SplitValues(split, series[split], _summarise(feature), bins, round(tallest)))
+    ticks = [_number(tick) for tick in (low, (low + high) / 2, high) if high > low]
+    return _FeatureCard(key, splits, ticks, _text_bars(by_split, series))
 
 
-def _values(feature: Any) -> str:
+def _summarise(feature: Any) -> str:
+    records = count(getattr(feature, feature.WhichOneof("stats")).common_stats.num_non_missing, "record")
+    numbers, texts = feature.num_stats, feature.string_stats
     if feature.HasField("num_stats"):
-        numbers = feature.num_stats
-        return f"{numbers.min:g} to {numbers.max:g}, mean {numbers.mean:.4g}, median {numbers.median:g}"
-    texts = feature.string_stats
-    if not texts.top_values:
-        return f"{texts.avg_length or feature.bytes_stats.avg_num_bytes:,.0f} bytes on average"
-    commonest = ", ".join(f"{each.value!r} ({each.frequency:,.0f})" for each in texts.top_values[:5])
-    return f"{texts.unique:,} distinct: {commonest}"
+        least, most, mean, median = map(_number, (numbers.min, numbers.max, numbers.mean, numbers.median))
+        spread = f"{least} to {most}, mean {mean}, median {median}"
+        return f"{records}: {f'always {least}' if numbers.min == numbers.max else spread}"
+    if texts.top_values:
+        return f"{records}: {count(texts.unique, 'distinct value')}"
+    return f"{records}: {texts.avg_length or feature.bytes_stats.avg_num_bytes:,.0f} bytes on average"
 
 
-def _number_bars(feature: Any, in_all_splits: Sequence[Any]) -> Iterator[_Bar]:
-    ends = [end for each in in_all_splits for b in _buckets(each) for end in (b.low_value, b.high_value)]
-    low = min(ends, default=0)
-    extent = max(ends, default=0) - low
-    for bucket in _buckets(feature):
-        start, end = bucket.low_value, bucket.high_value
-        left, right = ((start - low) / extent, (end - low) / extent) if extent else (0, 1)
-        yield left, right, bucket.sample_count, f"{start:g} to {end:g}"
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e10 else f"{value:.4g}"
 
 
 def _buckets(feature: Any) -> list[Any]:
     """Returns the buckets of the histogram of equal widths, without any that reach to infinity."""
     even = (each for each in feature.num_stats.histograms if each.type == each.STANDARD)
-    return [b for each in even for b in each.buckets if b.high_value - b.low_value < float("inf")]
+    return [b for each in even for b in each.buckets if math.isfinite(b.high_value - b.low_value)]
 
 
-def _text_bars(feature: Any, in_all_splits: Sequence[Any]) -> Iterator[_Bar]:
-    ranked = (bucket.label for each in in_all_splits for bucket in each.string_stats.rank_histogram.buckets)
-    labels = list(dict.fromkeys(ranked))[:_MAX_BARS]
-    counts = {bucket.label: bucket.sample_count for bucket in feature.string_stats.rank_histogram.buckets}
-    for place, label in enumerate(labels):
-        yield place / len(labels), (place + 1) / len(labels), counts.get(label, 0), label
+def _bin(bucket: Any, low: float, high: float, tallest: float) -> _Bin:
+    left, right = (100 * (end - low) / (high - low) for end in (bucket.low_value, bucket.high_value))
+    width = max(right - left - _GAP, _THINNEST)
+    height = max(100 * bucket.sample_count / tallest, _LOWEST if round(bucket.sample_count) else 0)
+    title = f"{bucket.low_value:g} to {bucket.high_value:g}: {bucket.sample_count:,.0f}"
+    return _Bin(round(min(left, 100 - width), 2), round(width, 2), round(height, 2), title)
 
 
-def _chart(bars: Sequence[_Bar]) -> str:
-    tallest = max((count for _, _, count, _ in bars), default=0)
-    if not tallest:
-        return ""
-    shapes = []
-    for left, right, count, name in bars:
-        width, height = max((right - left) * _WIDTH - 1, 2), count / tallest * _HEIGHT
-        shapes.append(
-            f'<rect x="{min(left * _WIDTH, _WIDTH - width):.1f}" y="{_HEIGHT - height:.1f}" '
-            f'width="{width:.1f}" height="{height:.1f}"><title>{_safe(name)}: {count:,.0f}</title></rect>'
-        )
-    return f'<svg width="{_WIDTH}" height="{_HEIGHT}" role="img">{"".join(shapes)}</svg>'
-
-
-def _safe(text: str) -> str:
-    return escape(printable(text))
+def _text_bars(by_split: Mapping[str, Any], series: Mapping[str, int]) -> list[charts.Bar]:
+    counts: list[Counter[str]] = [Counter() for _ in range(charts.COLOURS)]
+    for split, feature in by_split.items():
+        for bucket in feature.string_stats.rank_histogram.buckets:
+            counts[series[split]][bucket.label] += round(bucket.sample_count)
+    labels = [label for label, _ in sum(counts, Counter[str]()).most_common(_MOST_BARS)]
+    table = np.array([[each[label] for each in counts] for label in labels])
+    return charts.bars(labels, table) if labels else []

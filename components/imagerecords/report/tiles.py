@@ -1,13 +1,10 @@
 """Tiles: the previews of stored images, made within a budget, and the captions under them."""
 
-import base64
-import io
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 from markupsafe import Markup
-from PIL import Image
 
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import example
@@ -16,12 +13,12 @@ from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.stored_images import decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.report import overlays, text
+from imagerecords.report import overlays
 from imagerecords.report.overlays import Overlay
+from imagerecords.report.rendering import data_uri, encode, short_name
 from imagerecords.storage import prefetch
 
 _CRISP_SIDE = 64  # Up to this, a preview is kept without loss and enlarged without smoothing.
-_QUALITY = 75
 # With at most this many bytes for each pixel of the side, even noise cannot take a page to 10 MB.
 _BYTES_A_PIXEL = 40
 _THREADS = 4
@@ -138,28 +135,18 @@ def _preview(data: bytes | None, request: _Request, overlay: Overlay | None) -> 
         small = overlays.drawn(small, overlay, request.side)
     is_crisp = max(small.size) <= _CRISP_SIDE
     kind = "png" if is_crisp else "jpeg"
-    while len(file := _encoded(small, kind)) > _BYTES_A_PIXEL * request.side:
+    while len(file := encode(small, kind)) > _BYTES_A_PIXEL * request.side:
         small.thumbnail((max(small.size) * 3 // 4,) * 2)
     return Preview(data_uri(file, kind), is_crisp)
-
-
-def data_uri(file: bytes, kind: str) -> Markup:
-    return Markup(f"data:image/{kind};base64,{base64.b64encode(file).decode()}")
-
-
-def _encoded(image: Image.Image, kind: str) -> bytes:
-    file = io.BytesIO()
-    image.save(file, kind, quality=_QUALITY)
-    return file.getvalue()
 
 
 def _tile(entry: CatalogRow, class_names: Sequence[str], preview: Preview | None, was_tried: bool) -> Tile:
     unmade = "No preview" if was_tried else "Too large to preview"
     return Tile(
-        path=text.name(entry["path"]),
-        file_name=text.name(entry["path"].rpartition("/")[2]),
-        split=text.name("left out" if entry["reason"] else entry["split"] or ""),
-        label=text.name(_label(entry, class_names)),
+        path=short_name(entry["path"]),
+        file_name=short_name(entry["path"].rpartition("/")[2]),
+        split=short_name("left out" if entry["reason"] else entry["split"] or ""),
+        label=short_name(_label(entry, class_names)),
         size=f"{entry['source_width']} × {entry['source_height']}" if entry["source_width"] else "",
         preview=preview,
         placeholder="Not stored" if entry["reason"] else unmade,

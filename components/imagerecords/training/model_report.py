@@ -9,7 +9,7 @@ import numpy as np
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset.catalog import Rows
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.report.page import filled
+from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
 from imagerecords.training.scoring import PRESENT, Values, average_precision, wilson
@@ -90,7 +90,7 @@ def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> 
     for section, scored in zip(sections, splits, strict=True):
         section["tables"] += _slice_tables(scored)
         previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
-    return filled(
+    return render_template(
         "model.html",
         info=survey.info,
         sections=sections,

@@ -1,1 +1,1 @@
-"""The page's Jinja templates and its style sheet."""
+"""The pages' Jinja templates and their stylesheet."""
