@@ -6,10 +6,10 @@ from tfx.types import standard_artifacts
 
 from benchmarks.programs.common import IMAGES, OUT
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.tfx.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 
 artifact = standard_artifacts.Examples()
 artifact.uri = str(OUT)
 started = time.perf_counter()
-Executor().Do({}, {"examples": [artifact]}, ImageExampleGen(IMAGES).exec_properties)
+ExampleGenExecutor().Do({}, {"examples": [artifact]}, ImageExampleGen(IMAGES).exec_properties)
 print(time.perf_counter() - started)

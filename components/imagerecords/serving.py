@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from imagerecords.dataset.example import bare_record
-from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
+from imagerecords.dataset.manifest import EARLY_DEFAULTS, DatasetInfo, ImageInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.prepare import FileDecoder
 from imagerecords.options.declaration import build_part, to_mapping
@@ -53,14 +53,8 @@ class ModelFacts:
         if not (own.takes_values or theirs.takes_values):
             return True
         # Kept values are the same under any window.
-        names = [
-            "values",
-            "bands",
-            "encoding",
-            "dtype",
-            "channels",
-            *([] if own.keeps_values else ["fixed_window"]),
-        ]
+        window = [] if own.keeps_values else ["fixed_window"]
+        names = ["values", "bands", "encoding", "dtype", "channels", *window]
         is_alike = all(getattr(own, name) == getattr(theirs, name) for name in names)
         return is_alike and self.kind in (None, (dataset.image.channels, dataset.image.dtype))
 
@@ -133,7 +127,7 @@ def read_facts(model: Location) -> ModelFacts:
     content = file.read_bytes()
     try:
         stored = msgspec.convert(json.loads(content), _OptionsFile)
-        options = image_options(stored.options)
+        options = image_options(EARLY_DEFAULTS | stored.options)  # An early release left its defaults out.
     except (msgspec.ValidationError, ValueError, RecursionError) as problem:
         cause = str(problem).rstrip(".")
         raise DataError(f"{file} is damaged ({cause}). Restore it, or push the model again.") from None
@@ -150,9 +144,5 @@ def image_options(options: Mapping[str, Any]) -> ImageOptions:
 def options_file(options: ImageOptions, class_names: list[str], task: str, image: ImageInfo) -> str:
     """Returns the text of OPTIONS_FILE."""
     kind = (image.channels, image.dtype) if options.keeps_values else None
-    return (
-        json.dumps(
-            asdict(_OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind)), indent=2
-        )
-        + "\n"
-    )
+    stored = _OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind)
+    return json.dumps(asdict(stored), indent=2) + "\n"

@@ -142,7 +142,7 @@ def test_the_dashboard_gets_each_page_as_one_file_and_the_metrics_as_numbers(fin
     assert "Model report" in run.folder("Evaluator", "report").read_text()
 
 
-def test_the_pusher_holds_a_model_against_the_newest_in_the_store(finished, stores):
+def test_the_pusher_compares_a_model_with_the_newest_in_the_store(finished, stores):
     model = finished.run.folder("Pusher", "pushed_model")
     files = {str(file.relative_to(model)): file.read_bytes() for file in model.rglob("*") if file.is_file()}
     del files["fingerprint.pb"]  # Without it, this counts as another model.
@@ -168,7 +168,8 @@ def test_the_embedding_task_leaves_a_vector_for_each_image_and_its_report(finish
 
 
 def test_the_gate_passes_and_then_stops_at_a_changed_baseline(finished):
-    assert (finished.run.folder("ValidationGate", "verdict") / "warnings.json").read_text() == "[]"
+    verdict = finished.run.folder("ValidationGate", "verdict") / "verdict.json"
+    assert json.loads(verdict.read_text())["warnings"] == []
     file = finished.data / "baseline/baseline.json"
     file.write_text(json.dumps(json.loads(file.read_text()) | {"counts": [400, 4], "num_labelled": 404}))
     assert finished.run.run_task("BaselineComparison").returncode == 0

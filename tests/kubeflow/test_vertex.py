@@ -103,13 +103,13 @@ def test_signing_in(spec, server, monkeypatch, tmp_path):
 
 
 def test_kubeflows_host_in_the_environment_is_not_taken_for_vertex(spec, server, monkeypatch):
-    from imagerecords.pipeline.kubeflow.vertex import Vertex
+    from imagerecords.pipeline.kubeflow.vertex import VertexClient
 
     # Nothing is sent: the submission only names the host that it would go to.
     def name_the_host(self, request):
         return runs.Submission(id=self._jobs.transport.host, name="photos", cron=None, url=None)
 
-    monkeypatch.setattr(Vertex, "submit", name_the_host)
+    monkeypatch.setattr(VertexClient, "submit", name_the_host)
     monkeypatch.setenv("KF_PIPELINES_ENDPOINT", server.url)
     result = CliRunner().invoke(main, ["submit", str(spec), *WHERE])
     assert result.output == "Started photos: https://europe-west4-aiplatform.googleapis.com\n"

@@ -1,4 +1,4 @@
-"""The pipeline sees the images: their statistics, the gate's checks of them, and EmbeddingGen."""
+"""The images' statistics, the gate's checks of them, and EmbeddingGen."""
 
 import json
 import shutil
@@ -13,31 +13,25 @@ import yaml
 import imagerecords
 from helpers import lay, written
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.pipeline import create_pipeline, kubeflow
-from imagerecords.pipeline.local import Outcome, run_steps
+from imagerecords.pipeline import kubeflow
 from imagerecords.tfx.example_gen.arguments import resolve_arguments
 from planting import SHIFTS, jpeg, tinted
+from training_rig import run_pipeline
 
 HUES = ("red", "blue")
 
 
-def run(images, **settings):
-    return Outcome.of(
-        run_steps(create_pipeline(images, root=images.parent / "root", **settings), lambda _: None)
-    )
-
-
 @pytest.fixture(scope="module")
 def first(tmp_path_factory, tiny_backbone):
-    home = tmp_path_factory.mktemp("looking")
+    home = tmp_path_factory.mktemp("embedding")
     files = {f"{hue}/{seed}.jpg": jpeg(tinted(hue, seed)) for hue in HUES for seed in range(30)}
     images = lay(home / "in", files | {"red/misplaced.jpg": jpeg(tinted("blue", 99))})
-    outcome = run(images, embed=True, backbone=tiny_backbone)
+    outcome = run_pipeline(images, embed=True, backbone=tiny_backbone)
     outcome.save_baseline(home / "baseline")
     return home, outcome
 
 
-def test_tfdv_opens_the_picture_statistics_and_the_schema_has_none_of_them(first):
+def test_tfdv_opens_the_image_statistics_and_the_schema_has_none_of_them(first):
     _, outcome = first
     for split, about in outcome.dataset.splits.items():
         statistics = tfdv.load_stats_binary(
@@ -67,8 +61,10 @@ def test_the_gate_fails_on_what_the_component_found_unless_it_is_dropped(first, 
     with pytest.raises(
         imagerecords.DataError, match=r"wrong_labels: 1 image.*\n.*EmbeddingGen.*report\.html"
     ):
-        run(first[0] / "in", **settings)
-    assert run(first[0] / "in", drop="wrong_labels", **settings).dataset.summary.ignored == {"flagged": 1}
+        run_pipeline(first[0] / "in", **settings)
+    assert run_pipeline(first[0] / "in", drop="wrong_labels", **settings).dataset.summary.ignored == {
+        "flagged": 1
+    }
 
 
 def test_other_weights_in_the_same_folder_are_not_answered_from_the_cache(first, tiny_backbone, tmp_path):
@@ -88,7 +84,7 @@ def test_an_unlabelled_batch_passes_and_a_changed_one_leaves_a_report(first, tin
         "backbone": tiny_backbone,
     }
     same = {f"{n}.jpg": jpeg(tinted(hue, 100 + n)) for n, hue in enumerate(HUES * 25)}
-    clean = run(lay(tmp_path / "a", same), **settings)
+    clean = run_pipeline(lay(tmp_path / "a", same), **settings)
     assert (clean.anomalies, clean.gate_warnings) == ([], [])
     assert [each.check for each in clean.gate_unchecked] == [
         "class_ids",
@@ -99,7 +95,7 @@ def test_an_unlabelled_batch_passes_and_a_changed_one_leaves_a_report(first, tin
 
     others = {f"{n}.jpg": jpeg(SHIFTS["darker"](tinted("green", n))) for n in range(50)}
     with pytest.raises(imagerecords.DataError, match=r"pictures: .*darker.*\n +content: ") as raised:
-        run(lay(tmp_path / "b", others), **settings)
+        run_pipeline(lay(tmp_path / "b", others), **settings)
     report = Path(str(raised.value).splitlines()[-1].partition(" shows images")[0])
     assert "From the baseline" in report.read_text()
 
@@ -118,4 +114,4 @@ def test_on_a_cluster_embedding_is_a_task_with_resources_of_its_own(tmp_path):
         if name in ("ImageExampleGen", "EmbeddingGen")
     }
     assert options["EmbeddingGen"] == {"embed": True, "cache_dir": "s3://data/cache"}
-    assert "embed" not in options["ImageExampleGen"]
+    assert options["ImageExampleGen"]["embed"]  # It keeps the copies that the backbone finds in one split.

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -16,7 +17,7 @@ from imagerecords.api import conversion
 from imagerecords.errors import DataError, UsageError
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.storage import Location
-from imagerecords.tfx.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 from imagerecords.tfx.example_gen.spans import Pattern, choose_span
 from imagerecords.tfx.last_spans import last_spans
 from sources.packing import pack_in_code_page
@@ -70,8 +71,8 @@ class Bench:
     def execute(self, component, **properties):
         """Runs the executor alone, as Kubeflow does."""
         examples = tfx.types.standard_artifacts.Examples()
-        examples.uri = str(self.home / "alone")
-        Executor().Do({}, {"examples": [examples]}, component.exec_properties | properties)
+        examples.uri = tempfile.mkdtemp(dir=self.home)
+        ExampleGenExecutor().Do({}, {"examples": [examples]}, component.exec_properties | properties)
         return examples.mlmd_artifact
 
 
@@ -356,5 +357,5 @@ def test_an_edit_to_annotations_elsewhere_misses_the_cache(bench):
 def test_a_pattern_for_each_split_takes_its_annotations_along(bench):
     for folder, count in (("old", 9), ("new", 3)):
         lay(bench.base / folder, pictures(herd(count), "photos/") | voc_files(herd(count)))
-    splits = imagerecords.info(bench.convert(inputs(train="old/*", eval="new/*")).uri).splits
+    splits = imagerecords.info(bench.convert(inputs(train="old/*", eval="new/*"), dedupe="none").uri).splits
     assert {name: sum(each.class_counts) for name, each in splits.items()} == {"train": 9, "eval": 3}

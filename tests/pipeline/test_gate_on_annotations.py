@@ -5,25 +5,19 @@ from tensorflow_data_validation import load_schema_text
 
 import imagerecords
 from annotated import coco, herd, pictures
-from helpers import cli, lay
-from imagerecords.pipeline import create_pipeline
-from imagerecords.pipeline.local import Outcome, run_steps
+from helpers import lay
+from training_rig import command, run_pipeline
 
 
 def span(folder, truth):
     return lay(folder, pictures(truth, f"{folder.name}/") | {"coco.json": coco(truth)})
 
 
-def run(images, baseline):
-    pipeline = create_pipeline(images, root=images.parent / "root", baseline=baseline)
-    return Outcome.of(run_steps(pipeline, lambda step: None))
-
-
 @pytest.fixture(scope="module", params=["instances", "segmentation"])
 def baseline(request, tmp_path_factory):
     home = tmp_path_factory.mktemp(request.param)
     flags = ["--task", request.param, "--root", home / "root", "--save-baseline", home / "baseline"]
-    done = cli("run", span(home / "first", herd(120)), *flags)
+    done = command("run", span(home / "first", herd(120)), *flags)
     assert done.returncode == 0, done.stderr
     return home / "baseline"
 
@@ -37,10 +31,10 @@ def test_the_schema_holds_no_masks_or_ids_and_fixes_no_number_of_objects(baselin
 
 def test_a_span_with_more_objects_in_an_image_passes(baseline, tmp_path):
     crowded = {"crowd.jpg": [(name, n, 1, n + 9, 9) for n in range(4) for name in ("cat", "dog")]}
-    outcome = run(span(tmp_path / "next", herd(40) | crowded), baseline)
+    outcome = run_pipeline(span(tmp_path / "next", herd(40) | crowded), baseline)
     assert (outcome.anomalies, outcome.gate_warnings) == ([], [])
 
 
 def test_drift_in_the_objects_classes_stops_the_run(baseline, tmp_path):
     with pytest.raises(imagerecords.DataError, match=r"drift: .*'cat' from"):
-        run(span(tmp_path / "next", herd(120, ["cat"] + ["dog"] * 19)), baseline)
+        run_pipeline(span(tmp_path / "next", herd(120, ["cat"] + ["dog"] * 19)), baseline)

@@ -13,8 +13,7 @@ from imagerecords.pipeline import create_pipeline
 from imagerecords.serving import CARD_FILE, OPTIONS_FILE, SAVED_MODEL, ModelCard
 from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push_folders
-from imagerecords.training.comparison import contest
-from imagerecords.training.outcome import Evaluation
+from imagerecords.training.comparison import compare_models
 from training_rig import train
 
 CLASSES = ["red", "green", "blue"]
@@ -52,7 +51,7 @@ def served(tmp_path_factory):
 
 
 def test_eval_images_with_a_near_copy_in_train_are_not_counted(served):
-    assert (served.outcome.eval_images, served.outcome.left_out) == (18, {"eval": 6})
+    assert (served.outcome.metrics["eval"]["eval_images"], served.outcome.left_out) == (18, {"eval": 6})
     said = "Left out of the score: 6 eval images with a near copy in train."
     assert said in served.outcome.describe()
     assert said in Path(served.artifacts["evaluation"], "model.html").read_text()
@@ -73,7 +72,7 @@ def test_a_class_that_is_listed_but_had_no_training_image_holds_a_model_back(ser
     next(tmp_path.glob("serving/*/fingerprint.pb")).unlink()
     files = split("train", range(6), CLASSES[1:]) | split("val", range(6, 14), CLASSES[1:])
     held = run(tmp_path, files).outcome
-    assert held.accuracy == 1 and not held.pushed_to
+    assert held.metrics["eval"]["accuracy"] == 1 and not held.pushed_to
     assert "was trained on: 'red'" in held.describe() and "--allow-worse" in held.describe()
     pushed = run(tmp_path, {}, allow_worse=True).outcome
     assert "has 100.0% averaged over the classes, against 100.0%" in pushed.describe()
@@ -95,13 +94,13 @@ def test_a_class_that_is_listed_but_had_no_training_image_holds_a_model_back(ser
     ],
 )
 def test_what_the_served_model_says_of_itself_decides(served, tmp_path, changes, red, doubt):
-    champion = shutil.copytree(served.outcome.pushed_to, tmp_path / "1")
+    pushed = shutil.copytree(served.outcome.pushed_to, tmp_path / "1")
     for name, content in changes.items():
-        (champion / name).write_text(content) if content else (champion / name).unlink()
+        (pushed / name).write_text(content) if content else (pushed / name).unlink()
     model, answers = Location.of(tmp_path / "new"), Location.of(served.artifacts["evaluation"])
     ModelCard("classification", {"red": red, "green": 1, "blue": 1}).write(model)
     batch = Batch.of_dataset(served.artifacts["examples"])
-    result = contest(model, Location.of(champion), batch, Evaluation.read(answers), answers)
+    result = compare_models(model, Location.of(pushed), batch, answers)
     assert [doubt in each for each in result.doubts] == ([True] if doubt else [])
     assert str(tmp_path) not in repr(result)
 

@@ -1,5 +1,6 @@
 """The figures that bless a model, against scikit-learn's, and the report on a thousand classes."""
 
+import random
 import re
 
 import numpy as np
@@ -13,7 +14,8 @@ from imagerecords.checks.batch import Batch
 from imagerecords.storage import Location
 from imagerecords.training.model_report import Scored, render
 from imagerecords.training.outcome import Evaluation
-from imagerecords.training.scoring import MAX_P_VALUE, scorer_for, wilson
+from imagerecords.training.scoring import MAX_P_VALUE, P_VALUE, scorer_for, wilson_interval
+from imagerecords.training.settings import TrainOptions
 
 RANDOM = np.random.default_rng(0)
 
@@ -44,18 +46,49 @@ def test_the_metrics_of_a_number():
     )
 
 
+def test_a_slice_of_one_image_has_metrics():
+    assert scorer_for("regression").metrics(np.array([3.0]), np.array([[4.0]]))["r_squared"] == 0
+    assert scorer_for("multilabel").metrics(np.array([[1, 0]]), np.array([[0.9, 0.1]]))["f1"] == 1
+
+
 @pytest.mark.parametrize(("task", "shape"), [("regression", (80,)), ("multilabel", (80, 3))])
-def test_only_answers_that_follow_the_labels_beat_luck(task, shape):
+def test_only_answers_that_follow_the_labels_beat_chance(task, shape):
     labels, noise = RANDOM.random(shape).round(), RANDOM.random(shape).reshape(80, -1)
-    assert scorer_for(task).luck(labels, noise) > MAX_P_VALUE
-    assert scorer_for(task).luck(labels, noise * 0) == 1
-    assert scorer_for(task).luck(labels, noise + labels.reshape(80, -1)) <= MAX_P_VALUE
+    assert scorer_for(task).p_value(labels, noise) > MAX_P_VALUE
+    assert scorer_for(task).p_value(labels, noise * 0) == 1
+    assert scorer_for(task).p_value(labels, noise + labels.reshape(80, -1)) <= MAX_P_VALUE
+
+
+def judge(labels, answers):
+    """Returns a classifier's metrics and the objections to it, as the Evaluator finds them."""
+    scorer, labels, scores = scorer_for("classification"), np.array(labels), np.eye(30)[answers]
+    found = scorer.metrics(labels, scores) | {P_VALUE: scorer.p_value(labels, scores)}
+    return found, " ".join(scorer.objections(found, TrainOptions(min_accuracy=0)))
+
+
+def test_always_naming_the_largest_class_is_no_better_than_guessing():
+    found, objections = judge([0] * 990 + [1] * 10, [0] * 1000)
+    assert found == {"accuracy": 0.99, "balanced_accuracy": 0.5, P_VALUE: 1}
+    assert "Blind guessing would do as well 100.0% of the time" in objections
+
+
+def test_the_p_value_is_the_chance_of_guessing_as_well():
+    assert judge([0, 0, 1, 1], [0, 0, 1, 1])[0][P_VALUE] == pytest.approx(1 / 16, abs=0.005)
+    assert judge([0, 1] * 6, [0, 1] * 6)[1] == ""
+
+
+@pytest.mark.parametrize("shares", [[1, 1], [99, 1], [1] * 30, [50, 5, 1, 1]])
+def test_guessers_are_not_blessed(shares):
+    chance = random.Random(1)
+    for _ in range(5):
+        labels, guesses = (chance.choices(range(len(shares)), shares, k=300) for _ in range(2))
+        assert "Blind guessing" in judge(labels, guesses)[1]
 
 
 @pytest.mark.parametrize(("right", "total"), [(0, 5), (7, 10), (99, 100), (40, 40)])
 def test_the_intervals_are_wilsons(right, total):
     expected = stats.binomtest(right, total).proportion_ci(method="wilson")
-    assert wilson(right, total) == pytest.approx(tuple(expected), abs=1e-4)
+    assert wilson_interval(right, total) == pytest.approx(tuple(expected), abs=1e-4)
 
 
 def test_an_equal_model_is_seldom_taken_for_a_worse_one():

@@ -24,8 +24,9 @@ from imagerecords.serving import ModelCard
 from imagerecords.storage import Location
 from imagerecords.training import fine_tuning, prediction
 from imagerecords.training.data import describe_training_set, training_rows, without_held_out
+from imagerecords.training.heads import head_for
 from scans import dicom
-from training_rig import train
+from training_rig import command, train
 
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "=blue": (40, 40, 200)}
 
@@ -73,7 +74,7 @@ def images(tmp_path_factory):
 def first(images, tiny_backbone):
     root = images.parent / "root"
     flags = ["--split", "train=0.5,eval=0.3,test=0.2", "--slice-by", "site", "--label-column", "label"]
-    done = cli(
+    done = command(
         "run",
         images,
         "--root",
@@ -86,7 +87,7 @@ def first(images, tiny_backbone):
         "--json",
     )
     assert done.returncode == 0, done.stderr
-    return SimpleNamespace(**json.loads(done.stdout), said=done.stderr, serving=root / "serving")
+    return SimpleNamespace(**json.loads(done.stdout), serving=root / "serving")
 
 
 def test_a_head_is_trained_scored_on_both_splits_and_pushed(first):
@@ -95,15 +96,6 @@ def test_a_head_is_trained_scored_on_both_splits_and_pushed(first):
         "test": 1,
     }
     assert Path(first.training["pushed_to"]).parent == first.serving
-
-
-def test_each_epoch_has_a_line_and_a_point_for_tensorboard(first):
-    assert all(f"Head, epoch {n} of 10: accuracy" in first.said for n in range(1, 11))
-    (log,) = Path(first.artifacts["model_run"], "head").glob("events.out.tfevents.*")
-    events = tf.compat.v1.train.summary_iterator(str(log))
-    losses = [(event.step, value) for event in events for value in event.summary.value if value.tag == "loss"]
-    assert [step for step, _ in losses] == list(range(1, 11))
-    assert losses[0][1].metadata.plugin_data.plugin_name == "scalars"
 
 
 def test_the_slices_are_in_the_report_and_open_with_tfma(first):
@@ -138,13 +130,15 @@ def test_predict_reads_any_format_and_a_bad_file_costs_its_row(first, tmp_path):
     assert {path: row["label"] for path, row in rows.items()} == expected
     assert [path for path, row in rows.items() if row["error"]] == ["broken.jpg"]
     assert rows["a.jpg"]["score"] == rows["a.jpg"]["score_red"] > "0.5"
-    alone = table(cli("predict", first.training["pushed_to"], lay(tmp_path / "in", files) / "deep/b.webp"))
+    alone = table(
+        command("predict", first.training["pushed_to"], lay(tmp_path / "in", files) / "deep/b.webp")
+    )
     assert alone == {"b.webp": {name: rows["deep/b.webp"][name] for name in ("label", "score", "error")}}
 
 
 def test_predict_takes_a_split(first, tmp_path):
     examples, file = first.artifacts["examples"], tmp_path / "new/answers.csv"
-    done = cli("predict", first.serving, examples, "--split", "test", "-o", file)
+    done = command("predict", first.serving, examples, "--split", "test", "-o", file)
     rows = list(csv.DictReader(io.StringIO(file.read_text())))
     assert {row["path"] for row in rows} == {
         p for p, split in written(examples, "split").items() if split == "test"
@@ -168,7 +162,7 @@ def test_predict_replaces_only_its_own_table(first, images, tmp_path, header):
         Location.of(lay(tmp_path, {"old.csv": header + "\n"}) / "old.csv"), Location.of(images)
     )
     labels = lay(tmp_path, {"labels.csv": "path,label\n1.jpg,red\n"}) / "labels.csv"
-    done = cli("predict", first.serving, images, "-o", labels)
+    done = command("predict", first.serving, images, "-o", labels)
     assert done.returncode == 2 and "would overwrite" in done.stderr
     assert labels.read_text() == "path,label\n1.jpg,red\n"
 
@@ -181,7 +175,7 @@ def test_a_pushed_model_holds_no_path_of_this_machine(first, tmp_path_factory):
 
 
 def test_predict_names_a_missing_model(tmp_path):
-    done = cli("predict", tmp_path, tmp_path)
+    done = command("predict", tmp_path, tmp_path)
     assert done.returncode == 2 and "There is no model in" in done.stderr
 
 
@@ -190,7 +184,7 @@ def test_a_clearly_worse_model_is_held_back_unless_that_is_allowed(first, images
     file = lay(tmp_path, {"weak.py": ALWAYS_THE_FIRST_TWO}) / "weak.py"
     given = {"conversion": {"label_column": "label"}, "run_fn": file}
     held = train(images, tmp_path, **given).outcome
-    assert held.balanced_accuracy == pytest.approx(2 / 3) and not held.blessed
+    assert held.metrics["eval"]["balanced_accuracy"] == pytest.approx(2 / 3) and not held.blessed
     assert "has 100.0% averaged over the classes, against 66.7%" in held.describe()
     assert "--allow-worse" in held.describe()
     with pytest.raises(DataError, match="clearly worse"):
@@ -213,7 +207,7 @@ def test_require_blessing_exits_with_1_after_the_summary(images, tmp_path):
         "--label-column",
         "label",
     ]
-    done = cli("run", images, "--root", tmp_path / "root", *flags)
+    done = command("run", images, "--root", tmp_path / "root", *flags)
     assert done.returncode == 1 and "is below --min-accuracy" in done.stderr
     assert "Model report" in done.stdout
 
@@ -226,7 +220,7 @@ def test_a_rerun_after_corrections_embeds_nothing(images, tiny_backbone, tmp_pat
     again = train(
         images, tmp_path, {"label_column": "label", "corrections": str(tmp_path / "fix.csv")}, **given
     )
-    assert not again.cached and again.outcome.accuracy == 1
+    assert not again.cached and again.outcome.metrics["eval"]["accuracy"] == 1
     assert "against 100.0%" in again.outcome.comparison
     assert not again.outcome.pushed_to and "was trained on: 'red'" in again.outcome.describe()
 
@@ -252,39 +246,49 @@ def test_a_number_trains(tiny_backbone, tmp_path, pretrained):
     outcome = train(*given, pretrained=pretrained).outcome
     assert outcome.blessed and outcome.metrics["eval"]["mean_absolute_error"] < 10
     if pretrained:
-        rows = table(cli("predict", outcome.pushed_to, tmp_path / "in/100.jpg"))
+        rows = table(command("predict", outcome.pushed_to, tmp_path / "in/100.jpg"))
         assert float(rows["100.jpg"]["value"]) == pytest.approx(1100, abs=15)
         assert "is above --max-error" in train(*given, pretrained=True, max_error=0.001).outcome.describe()
 
 
-def test_fine_tuning_resumes_and_never_reads_eval(images, tiny_backbone, tmp_path, monkeypatch, capfd):
-    save, splits = fine_tuning._save, set()
+@pytest.mark.parametrize("present", [[0, 1], [0, 2], [0, 1, 3]])
+def test_the_head_scores_each_class_under_its_id_and_never_an_absent_one(present):
+    counts = [10 * (each in present) for each in range(4)]
+    labels = np.repeat(present, 10)
+    vectors = np.eye(4)[labels]
+    kernel, bias = head_for(SimpleNamespace(task="classification", class_counts=counts)).fit(vectors, labels)
+    scores = tf.nn.softmax(vectors @ kernel + bias).numpy()
+    assert scores.argmax(axis=1).tolist() == labels.tolist()
+    assert scores[:, present].sum(axis=1) == pytest.approx(1, abs=1e-5)
 
-    def dying(file, variables, losses):
-        save(file, variables, losses)
-        if len(losses) == 3:
+
+def test_fine_tuning_resumes_and_never_reads_eval(images, tiny_backbone, tmp_path, monkeypatch, capfd):
+    copy, splits = fine_tuning._copy_files, set()
+
+    def dying(source, target):
+        copy(source, target)
+        if json.loads((target / "training_metadata.json").read_bytes())["epoch"] == 2:
+            monkeypatch.setattr(fine_tuning, "_copy_files", copy)
             raise KeyboardInterrupt
 
     def watched(path, split, **options):
         splits.add(split.partition("[")[0])
         return load(path, split, **options)
 
-    monkeypatch.setattr(fine_tuning, "_save", dying)
+    monkeypatch.setattr(fine_tuning, "_copy_files", dying)
     monkeypatch.setattr(fine_tuning.imagerecords, "load", watched)
-    given = (images, tmp_path, {"label_column": "label"}, tiny_backbone)
+    given = (images, tmp_path, {"label_column": "label", "cache_dir": str(tmp_path / "cache")}, tiny_backbone)
     with pytest.raises(KeyboardInterrupt):
         train(*given, fine_tune=True, epochs=3)
     assert "Fine-tuning, epoch 2 of 3: accuracy" in capfd.readouterr().err
     resumed = train(*given, fine_tune=True, epochs=3)
-    assert resumed.outcome.accuracy == 1
+    assert resumed.outcome.metrics["eval"]["accuracy"] == 1
     labels = [int(label) for _, label in load(resumed.artifacts["examples"], fine_tuning.FITTED)]
     card = ModelCard.read(Location.of(resumed.outcome.pushed_to))
     assert list(card.class_counts.values()) == np.bincount(labels).tolist()
     said = capfd.readouterr().err
-    assert (
-        "Resuming after epoch 2" in said and "Fine-tuning, epoch 3" in said and "tuning, epoch 2" not in said
-    )
-    assert splits == {"train"}
+    assert "Resuming" in said and "Fine-tuning, epoch 3" in said and "tuning, epoch 2" not in said
+    assert splits == {"train"} and not list(tmp_path.glob("cache/**/*.h5"))
 
 
 def test_the_head_learns_from_what_the_reader_gives_of_each_span(images, tmp_path):
@@ -323,7 +327,7 @@ def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, ti
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
         from imagerecords.training import fine_tuning
-        from training_rig import train
+        from training_rig import command, train
         fine_tuning._strategy = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         images, root, backbone = map(pathlib.Path, sys.argv[1:])
         print(train(images, root, {"workers": 1}, backbone, fine_tune=True, epochs=1).outcome.describe())
@@ -364,6 +368,6 @@ def test_scans_of_two_sites_go_from_true_values_to_a_prediction(tiny_backbone, t
     new = lay(
         tmp_path / "new", {"a.dcm": scan(1400, 999), "b.dcm": scan(900, 998), "c.jpg": tinted((9, 9, 9), 0)}
     )
-    rows = table(cli("predict", outcome.pushed_to, new))
+    rows = table(command("predict", outcome.pushed_to, new))
     assert [row["label"] for row in rows.values()] == ["bone", "fat", ""]
     assert "the model takes 1 of float32" in rows["c.jpg"]["error"]

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from helpers import cli, lay
+from training_rig import command
 
 STEPS = ["ImageExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator"]
 
@@ -66,7 +67,7 @@ def test_only_class_names_and_formats_have_a_domain(first_run):
 def test_a_problem_inside_the_executor_is_a_plain_message(tmp_path):
     lay(tmp_path / "photos", ["ants/1.jpg", "bees/1.jpg"])
     (tmp_path / "photos/bees/broken.jpg").write_bytes(b"not an image")
-    result = cli("run", tmp_path / "photos", "--root", tmp_path / "root", "--max-bad", "0")
+    result = command("run", tmp_path / "photos", "--root", tmp_path / "root", "--max-bad", "0")
     assert result.returncode == 1
     assert "bees/broken.jpg" in result.stderr
 

@@ -12,8 +12,9 @@ from PIL import Image
 
 import imagerecords
 from helpers import card, difference, encode, lay
+from imagerecords.dataset import manifest
 from imagerecords.serving import ImagePreparer
-from imagerecords.training.export import export_classifier
+from imagerecords.training.export import export_model
 
 SIZE = (6, 8)
 
@@ -26,10 +27,10 @@ def turned(orientation, endian=">"):
 
 
 def transparent():
-    picture = card().convert("RGBA")
-    picture.paste((0, 255, 0, 0), (0, 0, 30, 40))
-    picture.paste((255, 0, 0, 128), (30, 0, 60, 10))
-    return picture
+    image = card().convert("RGBA")
+    image.paste((0, 255, 0, 0), (0, 0, 30, 40))
+    image.paste((255, 0, 0, 128), (30, 0, 60, 10))
+    return image
 
 
 FILES = {
@@ -68,7 +69,7 @@ def mirror(request, tmp_path_factory):
     imagerecords.convert(home / "in", home / "out", classes=home / "c.txt", workers=1, **conversion)
     fn_args = SimpleNamespace(train_files=[f"{home}/out/Split-train/*"], serving_model_dir=f"{home}/model")
     model = keras.Sequential([keras.Input(shape), keras.layers.Flatten()])
-    export_classifier(model, fn_args, value_range=(-100, 155), **reading)
+    export_model(model, fn_args, value_range=(-100, 155), **reading)
     read = imagerecords.input_fn(fn_args.train_files, size=SIZE, value_range=(-100, 155), epochs=1, **reading)
     return SimpleNamespace(
         home=home,
@@ -110,6 +111,12 @@ def test_other_formats_and_broken_files_get_plain_errors(mirror):
         ImagePreparer(mirror.home / "model")(FILES["grey.png"][:80])
     with pytest.raises(imagerecords.UsageError, match="numbered folder"):
         ImagePreparer(mirror.home)
+
+
+def test_an_early_model_gets_the_defaults_of_its_day(tmp_path, monkeypatch):
+    monkeypatch.setitem(manifest.EARLY_DEFAULTS, "encoding", "png")
+    lay(tmp_path, {"assets.extra/imagerecords.json": '{"class_names": ["a", "b"], "options": {}}'})
+    assert ImagePreparer(tmp_path)(FILES["grey.jpg"]).startswith(b"\x89PNG")
 
 
 def test_the_client_helper_loads_no_tensorflow():

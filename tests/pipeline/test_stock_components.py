@@ -141,7 +141,9 @@ def test_interactive_context_caches_and_keeps_class_ids(tmp_path, monkeypatch):
         return example_gen.outputs["examples"].get()[0]
 
     photos(tmp_path / "photos/1", ["bees", "cats"])
-    assert run().uri == run().uri
+    with monkeypatch.context() as earlier:  # An earlier release had the class in another module.
+        earlier.setattr(ImageExampleGen, "__module__", "imagerecords.example_gen.component")
+        assert run().uri == run().uri
     photos(tmp_path / "photos/2", ["ants", "cats"])
     examples = run()
     assert examples.get_int_custom_property("span") == 2

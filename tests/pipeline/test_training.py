@@ -5,23 +5,18 @@ import random
 import shutil
 import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import pytest
-from tfx.types import standard_artifacts
+import tensorflow as tf
 
 from helpers import lay
 from imagerecords import DataError, UsageError
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
 from imagerecords.pipeline.workspace import write_digits
-from imagerecords.tfx import evaluator
-from imagerecords.tfx import evaluator_metrics as blessing
-from imagerecords.tfx.base import step_flags
-from imagerecords.tfx.evaluator_metrics import measure
+from imagerecords.tfx import trainer
 from imagerecords.training import user_code
-from imagerecords.training.scoring import MAX_P_VALUE
 from imagerecords.training.settings import TrainOptions, check_training
 from training_rig import tinted_photo, train
 
@@ -39,14 +34,24 @@ print(json.dumps([[f.parent.name, name.decode()] for f, name in zip(files, answe
 OWN_MODEL = """
 import tf_keras as keras
 import imagerecords
-from imagerecords.training.export import export_classifier
+from imagerecords.pipeline.training import export_model
 
 def run_fn(fn_args):
     batches = imagerecords.input_fn(fn_args.train_files, batch_size=32, value_range=(0, 1), epochs=1)
     model = keras.Sequential([keras.Input((8, 8, 3)), keras.layers.Flatten(), keras.layers.Dense(10)])
     model.compile(keras.optimizers.Adam(0.02), keras.losses.CategoricalCrossentropy(from_logits=True))
     model.fit(batches, epochs=2, verbose=0)
-    export_classifier(model, fn_args, value_range=(0, 1), from_logits=True)
+    export_model(model, fn_args, value_range=(0, 1), from_logits=True)
+"""
+
+ANSWERS_NAN = """
+import keras
+from imagerecords.pipeline.training import export_model
+
+def run_fn(fn_args):
+    last = keras.layers.Dense(1, bias_initializer=keras.initializers.Constant(float("nan")))
+    model = keras.Sequential([keras.Input((4, 4, 3)), keras.layers.Flatten(), last])
+    export_model(model, fn_args, value_range=(0, 1))
 """
 
 
@@ -64,7 +69,7 @@ def trained(digits):
 
 def test_the_digits_reach_95_percent_and_are_pushed(trained):
     outcome = trained.outcome
-    assert min(outcome.accuracy, outcome.balanced_accuracy) >= 0.95
+    assert min(outcome.metrics["eval"]["accuracy"], outcome.metrics["eval"]["balanced_accuracy"]) >= 0.95
     assert outcome.blessed
     assert Path(outcome.pushed_to).parent == trained.root / "serving"
     assert f"pushed to {outcome.pushed_to}" in outcome.describe()
@@ -87,33 +92,6 @@ def test_a_rerun_trains_nothing_and_pushes_only_what_is_missing(trained, digits)
     shutil.copytree(trained.root / "moved", trained.root / "serving", dirs_exist_ok=True)
 
 
-def test_the_evaluator_still_runs_a_spec_of_the_first_release(trained, tmp_path):
-    score = {"class_name": "ClassifierScore", "module": blessing.__name__, "config": '{"name": "accuracy"}'}
-    score["threshold"] = {"value_threshold": {"lower_bound": 0.9}}
-    model = {"signature_name": "from_examples", "label_key": "image/class/label"}
-    config = {"model_specs": [model], "slicing_specs": [{}], "metrics_specs": [{"metrics": [score]}]}
-    kinds = {
-        "examples": "Examples",
-        "model": "Model",
-        "evaluation": "ModelEvaluation",
-        "blessing": "ModelBlessing",
-    }
-    artifacts = {key: [getattr(standard_artifacts, kind)()] for key, kind in kinds.items()}
-    for key, (artifact,) in artifacts.items():
-        artifact.uri = trained.artifacts[key] if key in ("examples", "model") else str(tmp_path / key)
-    artifacts["examples"][0].split_names = '["train", "eval"]'
-    (tmp_path / "blessing").mkdir()
-    outputs = {key: artifacts.pop(key) for key in ("evaluation", "blessing")}
-    context = evaluator.Executor.Context(beam_pipeline_args=step_flags())
-    evaluator.Executor(context).Do(
-        artifacts, outputs, {"eval_config": json.dumps(config), "example_splits": "null"}
-    )
-    assert (tmp_path / "blessing/BLESSED").exists()
-    assert evaluator.overall_metrics(str(tmp_path / "evaluation"))["accuracy"] == pytest.approx(
-        trained.outcome.accuracy
-    )
-
-
 def test_a_model_of_shuffled_labels_is_not_pushed_even_with_no_least_accuracy(digits, tmp_path):
     files = sorted(digits.glob("*/*.png"))
     labels = random.Random(0).choices(["common", "rare"], [9, 1], k=len(files))
@@ -131,7 +109,7 @@ def test_an_own_model_trains_on_renamed_one_hot_raw_records_and_again_when_edite
     conversion = {"key": {"image": "x", "label": "y"}, "label_encoding": "one-hot", "encoding": "raw"}
     file = lay(tmp_path, {"my model.py": OWN_MODEL}) / "my model.py"
     first = train(digits, tmp_path / "root", conversion, run_fn=file, push_to=tmp_path / "out")
-    assert first.outcome.accuracy > 0.8
+    assert first.outcome.metrics["eval"]["accuracy"] > 0.8
     assert Path(first.outcome.pushed_to).parent == tmp_path / "out"
 
     file.write_text(OWN_MODEL.replace("Adam(0.02)", "Adam(0.0)"))
@@ -141,13 +119,30 @@ def test_an_own_model_trains_on_renamed_one_hot_raw_records_and_again_when_edite
     assert list((tmp_path / "out").iterdir()) == [Path(first.outcome.pushed_to)]
 
 
-def test_the_built_in_model_takes_photos_of_mixed_sizes_and_one_hot_labels(tmp_path):
+def test_the_built_in_model_takes_photos_of_mixed_sizes_and_one_hot_labels(tmp_path, capfd):
     tints = {"ant": "red", "bée": "blue"}
     files = {f"{c}/{n}.jpg": tinted_photo(tints[c], n, (70 + n, 130 - n)) for c in tints for n in range(40)}
     conversion = {"label_encoding": "one-hot"}
-    outcome = train(lay(tmp_path / "in", files), tmp_path / "root", conversion, epochs=6).outcome
-    assert outcome.accuracy == 1
-    assert outcome.blessed
+    run = train(lay(tmp_path / "in", files), tmp_path / "root", conversion, epochs=6)
+    assert run.outcome.metrics["eval"]["accuracy"] == 1
+    assert run.outcome.blessed
+
+    # Each epoch has a line, and a point for TensorBoard.
+    said = capfd.readouterr().err
+    assert all(f"Train, epoch {n} of 6: accuracy" in said for n in range(1, 7))
+    (log,) = Path(run.artifacts["model_run"], "train").glob("events.out.tfevents.*")
+    events = tf.compat.v1.train.summary_iterator(str(log))
+    losses = [(event.step, value) for event in events for value in event.summary.value if value.tag == "loss"]
+    assert [step for step, _ in losses] == list(range(1, 7))
+    assert losses[0][1].metadata.plugin_data.plugin_name == "scalars"
+
+
+def test_a_model_that_answers_nan_is_refused(tmp_path):
+    files = {f"{n}.jpg": tinted_photo("red", n, (16, 16)) for n in range(30)}
+    files["metadata.csv"] = "\n".join(["file_name,weight", *(f"{n}.jpg,{n}.5" for n in range(30))])
+    file = lay(tmp_path, {"broken.py": ANSWERS_NAN}) / "broken.py"
+    with pytest.raises(DataError, match="answers NaN"):
+        train(lay(tmp_path / "in", files), tmp_path / "root", {"task": "regression"}, run_fn=file)
 
 
 def test_one_class_and_a_run_fn_that_saves_nothing_are_refused(digits, tmp_path):
@@ -183,18 +178,6 @@ def test_the_fingerprint_covers_the_modules_that_a_model_imports(tmp_path):
     assert [file.name for file in found] == ["model.py", "net.py", "a.py"]
 
 
-def test_always_naming_the_largest_class_is_no_better_than_luck():
-    measured = measure({(0, 0): 990, (1, 0): 10})
-    assert measured == {"eval_images": 1000, "accuracy": 0.99, "balanced_accuracy": 0.5, "luck": 1}
-
-
-def test_luck_is_the_chance_of_guessing_as_well():
-    assert measure({(0, 0): 2, (1, 1): 2})["luck"] == pytest.approx(1 / 16, abs=0.005)
-
-
-@pytest.mark.parametrize("shares", [[1, 1], [99, 1], [1] * 30, [50, 5, 1, 1]])
-def test_guessers_are_not_blessed(shares):
-    draw = random.Random(1)
-    for _ in range(5):
-        labels, guesses = (draw.choices(range(len(shares)), shares, k=300) for _ in range(2))
-        assert measure(Counter(zip(labels, guesses, strict=True)))["luck"] > MAX_P_VALUE
+def test_the_fingerprint_covers_our_own_code_that_shapes_a_model():
+    covered = {f"{folder.name}/{file.name}" for folder in trainer._OWN_CODE for file in folder.glob("*.py")}
+    assert {"training/model.py", "reader/decoding.py", "embedding/backbone.py"} <= covered

@@ -1,18 +1,22 @@
-"""Runs ImageExampleGen and the three steps of training on the real LocalDagRunner."""
+"""Runs the pipeline, or ImageExampleGen and the three steps of training, on the real LocalDagRunner."""
 
 import io
 from dataclasses import replace
 from types import SimpleNamespace
 
+from absl import logging
+from click.testing import CliRunner
 from PIL import Image
 from tfx.orchestration.metadata import sqlite_metadata_connection_config
 from tfx.orchestration.pipeline import Pipeline
 
 from helpers import encode, photo
+from imagerecords.cli import main
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.options import Options
 from imagerecords.options.declaration import build
-from imagerecords.pipeline.local import run_steps
+from imagerecords.pipeline import create_pipeline
+from imagerecords.pipeline.local import Outcome, run_steps
 from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.trainer import training_components
 from imagerecords.training.outcome import TrainingOutcome
@@ -23,6 +27,20 @@ def tinted_photo(colour, number, size):
     """Returns a JPEG that is no copy of another, and whose class a model can tell by its colour."""
     scene = Image.open(io.BytesIO(photo((colour, number), size)))
     return encode(Image.blend(scene, Image.new("RGB", scene.size, colour), 0.7), "JPEG")
+
+
+def command(*args):
+    """Does what `helpers.cli` does within this process, which spares each call the import of TFX."""
+    verbosity = logging.get_verbosity()
+    done = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    logging.set_verbosity(verbosity)
+    return SimpleNamespace(returncode=done.exit_code, stdout=done.stdout, stderr=done.stderr)
+
+
+def run_pipeline(images, baseline=None, **settings):
+    """Runs the ready-made pipeline, with its root beside the images."""
+    pipeline = create_pipeline(images, root=images.parent / "root", baseline=baseline, **settings)
+    return Outcome.of(run_steps(pipeline, lambda step: None))
 
 
 def train(images, root, conversion=None, backbone=None, **settings):

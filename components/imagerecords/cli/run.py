@@ -10,7 +10,6 @@ import click
 from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import describe, print_differences, print_warnings, verdict_lines
-from imagerecords.errors import DataError
 from imagerecords.options import Options
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress, reporting_to
@@ -62,7 +61,7 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     source = "the sample digits in " if parsed.images is None else ""
     click.echo(printable(f"Starting TFX on {source}{workspace.images}"), err=True)
     with diverted_output(None if verbose else workspace.log) as terminal:
-        # Both are seen to here, after the summary.
+        # This command does both itself, after the summary.
         own = {"save_baseline": None, "require_blessing": None}
         outcome = _run_pipeline(settings | own, parsed.spans.last_spans, terminal)
 
@@ -72,8 +71,8 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     if folder := parsed.validation.save_baseline:
         kept = ", and kept your edited schema" if outcome.save_baseline(folder) else ""
         click.echo(printable(f"Saved the baseline in {folder}{kept}."), err=True)
-    if training.require_blessing and outcome.training and not outcome.training.blessed:
-        raise DataError(" ".join(["The model was not pushed.", *outcome.training.objections]))
+    if training.require_blessing and outcome.training:
+        outcome.training.require_pushed()
 
 
 def _run_pipeline(settings: dict[str, Any], last_spans: int, terminal: TextIO) -> "Outcome":

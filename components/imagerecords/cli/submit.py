@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from imagerecords import extras
 from imagerecords.cli.flags import json_flag
 from imagerecords.errors import DataError, UsageError
-from imagerecords.pipeline.kubeflow.runs import Platform, Request, Status, Submission, follow
+from imagerecords.pipeline.kubeflow.runs import Platform, Request, RunStatus, Submission, follow
 from imagerecords.pipeline.kubeflow.settings import IMAGES_PARAMETER, check_reachable
 from imagerecords.wording import printable
 
@@ -87,16 +87,16 @@ def submit(
     extras.require("kubeflow")
     target: Platform
     if is_vertex:
-        from imagerecords.pipeline.kubeflow.vertex import Vertex
+        from imagerecords.pipeline.kubeflow.vertex import VertexClient
 
         # The variables are Kubeflow's, whose host must not get Google's credentials.
         host, token = host if _is_typed("host") else None, token if _is_typed("token") else None
-        target = Vertex(file, project=project, region=region, host=host, token=token)
+        target = VertexClient(file, project=project, region=region, host=host, token=token)
     else:
-        from imagerecords.pipeline.kubeflow.client import Kubeflow, Server
+        from imagerecords.pipeline.kubeflow.client import KubeflowClient, Server
 
         server = Server(host=host, namespace=namespace, token=token, cookie=cookie)
-        target = Kubeflow(file, server, experiment or file.name)
+        target = KubeflowClient(file, server, experiment or file.name)
     sent = target.submit(
         Request(arguments=arguments, name=name or file.name, cron=cron, service_account=service_account)
     )
@@ -110,7 +110,7 @@ def submit(
 
 
 def _wait(target: Platform, run: Submission, as_json: bool) -> None:
-    def line(status: Status) -> str:
+    def line(status: RunStatus) -> str:
         return printable(f"{run.name}: {status.describe()}")
 
     try:

@@ -20,9 +20,9 @@ from imagerecords.pipeline.settings import Settings, SpanOptions, gather_setting
 from imagerecords.pipeline.workspace import prepare_workspace
 from imagerecords.storage import Location
 from imagerecords.tfx.base import step_flags
-from imagerecords.tfx.baseline_comparison import COMPARISON_KEY, BaselineComparison
-from imagerecords.tfx.baseline_schema import BaselineSchema, checked_digest
-from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, EmbeddingGen
+from imagerecords.tfx.baseline_comparison import BaselineComparison
+from imagerecords.tfx.baseline_schema import BaselineSchema, baseline_digest
+from imagerecords.tfx.embedding_gen import EmbeddingGen
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.gate import ValidationGate
 from imagerecords.tfx.last_spans import last_spans
@@ -103,7 +103,7 @@ def pipeline_steps(
     examples = example_gen.outputs["examples"]
     statistics_gen = StatisticsGen(examples).with_beam_pipeline_args(list(beam_args))
     statistics = statistics_gen.outputs["statistics"]
-    digest = checked_digest(baseline) if baseline and is_local else None
+    digest = baseline_digest(baseline) if baseline and is_local else None
     schema_gen = BaselineSchema(examples, baseline, digest) if baseline else SchemaGen(statistics=statistics)
     schema = schema_gen.outputs["schema"]
     validator = ExampleValidator(statistics=statistics, schema=schema)
@@ -114,10 +114,10 @@ def pipeline_steps(
         steps.append(
             EmbeddingGen(examples, backbone=backbone, cache_dir=run.cache_dir, beam_arg=run.beam_arg)
         )
-        embeddings = steps[-1].outputs[EMBEDDINGS_KEY]
+        embeddings = steps[-1].outputs["embeddings"]
     if baseline:
         steps.append(BaselineComparison(examples, embeddings, settings.validation, digest))
-        comparison = steps[-1].outputs[COMPARISON_KEY]
+        comparison = steps[-1].outputs["comparison"]
     if baseline or settings.findings.fail_on:
         last_check = ValidationGate(
             examples=examples,

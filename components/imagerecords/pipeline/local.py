@@ -21,17 +21,25 @@ from tfx.proto.orchestration import pipeline_pb2
 from imagerecords.checks import baseline
 from imagerecords.checks.differences import Difference
 from imagerecords.dataset import names
-from imagerecords.dataset.manifest import DatasetInfo, info
+from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
-from imagerecords.tfx.baseline_comparison import COMPARISON_KEY, read_verdict
+from imagerecords.tfx.baseline_comparison import read_verdict
 from imagerecords.tfx.baseline_schema import editable_schema
-from imagerecords.tfx.embedding_gen import EMBEDDINGS_KEY, REVIEW_FILE, read_batch, read_summary
+from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch, read_summary
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.example_gen.driver import outputs_of
-from imagerecords.tfx.gate import VERDICT_KEY, Anomaly, read_anomalies
+from imagerecords.tfx.gate import Anomaly, read_anomalies
 from imagerecords.tfx.last_spans import skipped_spans
 from imagerecords.training.outcome import REPORT_FILE, TrainingOutcome
+
+# Each page's name, artifact and file. A later report has all that an earlier one has, and replaces it.
+_PAGES = (
+    *(("report", key, names.REPORT) for key in ("examples", "embeddings", "comparison")),
+    ("review_table", "embeddings", REVIEW_FILE),
+    ("statistics_view", "statistics", PAGE_FILE),
+    ("model_report", "evaluation", REPORT_FILE),
+)
 
 
 @dataclass(frozen=True)
@@ -117,27 +125,16 @@ class Outcome:
     @classmethod
     def of(cls, steps: list[Step]) -> "Outcome":
         artifacts = {key: folder for step in steps for key, folder in step.artifacts.items()}
-        embeddings = artifacts.get(EMBEDDINGS_KEY)
-        dataset = read_summary(embeddings) if embeddings else info(artifacts["examples"])
-        # Each of these reports has all that the next one has.
-        fullest = artifacts.get(COMPARISON_KEY) or embeddings or artifacts["examples"]
-        pages = {
-            "report": Location.of(fullest) / names.REPORT,
-            **({"review_table": Location.of(embeddings) / REVIEW_FILE} if embeddings else {}),
-            "statistics_view": Location.of(artifacts["statistics"]) / PAGE_FILE,
-        }
-        if (
-            "evaluation" in artifacts
-            and (page := Location.of(artifacts["evaluation"]) / REPORT_FILE).exists()
-        ):
-            pages["model_report"] = page
-        verdict = read_verdict(artifacts[VERDICT_KEY]) if VERDICT_KEY in artifacts else None
+        folder = {key: Location.of(uri) for key, uri in artifacts.items()}
+        dataset = read_summary(folder["examples"], folder.get("embeddings"))
+        files = {name: folder[key] / file for name, key, file in _PAGES if key in folder}
+        verdict = read_verdict(folder["verdict"]) if "verdict" in folder else None
         return cls(
             steps,
             artifacts,
-            {name: str(file) for name, file in pages.items()},
+            {name: str(file) for name, file in files.items() if file.exists()},
             dataset,
-            read_anomalies(artifacts["anomalies"], dataset),
+            read_anomalies(folder["anomalies"], dataset),
             verdict.warnings if verdict else None,
             verdict.unchecked if verdict else [],
             TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
@@ -145,8 +142,9 @@ class Outcome:
 
     def save_baseline(self, folder: str) -> bool:
         """Saves the run as a baseline, and returns whether the folder had an edited schema, which is kept."""
-        schema = editable_schema(self.artifacts["schema"], self.dataset)
-        batch = read_batch(self.artifacts["examples"], self.artifacts.get(EMBEDDINGS_KEY))
+        artifacts = {key: Location.of(uri) for key, uri in self.artifacts.items()}
+        schema = editable_schema(artifacts["schema"], self.dataset)
+        batch = read_batch(artifacts["examples"], artifacts.get("embeddings"))
         return baseline.save(Location.of(folder), batch.as_baseline(), schema)
 
     def to_json(self) -> str:

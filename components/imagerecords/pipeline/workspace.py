@@ -44,9 +44,9 @@ def prepare_workspace(settings: Settings, options: Options) -> Workspace:
     if character := _PATTERN_CHARACTER.search(str(root)):
         raise UsageError(f"TFX would read the '{character[0]}' in {root} as a pattern. Give another --root.")
     digits = root / "sample-digits"
-    images = str(digits) if settings.images is None else _checked_images(settings.images)
+    images = str(digits) if settings.images is None else _images_uri(settings.images)
     check_outputs_apart(settings, options)
-    serving = _checked_serving(settings, root) if settings.training.train else None
+    serving = _serving_uri(settings, root) if settings.training.train else None
     if settings.validation.baseline:
         baseline.read_profile(Location.of(settings.validation.baseline))
     try:
@@ -77,14 +77,14 @@ def _local_root(given: str) -> Path:
     return Path(Location.of(given).path)
 
 
-def _checked_images(given: str) -> str:
+def _images_uri(given: str) -> str:
     images = Location.of(given)
     if not images.exists():
         raise UsageError(f"There is no folder {images}. Give the folder or archive that holds the images.")
     return images.uri
 
 
-def _checked_serving(settings: Settings, root: Path) -> str:
+def _serving_uri(settings: Settings, root: Path) -> str:
     # A model of the sample digits must never take the place of the user's own.
     default = root / ("sample-serving" if settings.images is None else "serving")
     folder = Location.of(settings.training.push_to or default)

@@ -1,4 +1,4 @@
-"""What the later steps' executors share: where Beam runs them, and how our code reaches its workers."""
+"""What the components share: how they declare a spec, find their artifacts, and reach Beam's workers."""
 
 import copy
 import tempfile
@@ -7,16 +7,40 @@ from pathlib import Path
 from typing import Any
 
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
-from tfx.types import Artifact
+from tfx.types import Artifact, Channel, artifact_utils
+from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
 
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.beam.shipping import build_wheel
+from imagerecords.storage import Location
 
 Artifacts = dict[str, list[Artifact]]
 
 
-def optional_uri(artifacts: Artifacts, key: str) -> str | None:
-    return str(artifacts[key][0].uri) if artifacts.get(key) else None
+class Spec(ComponentSpec, validate=False):  # type: ignore[misc, call-arg]
+    """A component's spec, which makes the channels of its own outputs."""
+
+    def __init__(self, **given: Any) -> None:
+        super().__init__(**given, **{key: Channel(type=each.type) for key, each in self.OUTPUTS.items()})
+
+
+def strings(*keys: str, optional: bool = False) -> dict[str, ExecutionParameter]:
+    """Declares parameters. They are strings, since TFX does not hand bools and lists over as they were."""
+    return {key: ExecutionParameter(type=str, optional=optional) for key in keys}
+
+
+def channels(*, optional: bool = False, **types: type[Artifact]) -> dict[str, ChannelParameter]:
+    """Declares inputs or outputs."""
+    return {key: ChannelParameter(type=kind, optional=optional) for key, kind in types.items()}
+
+
+def folders(input_dict: Artifacts, output_dict: Artifacts) -> dict[str, Location]:
+    """Returns the folder of each artifact by its key, and makes those of the outputs."""
+    given = {key: artifacts for key, artifacts in (input_dict | output_dict).items() if artifacts}
+    found = {key: Location.of(artifact_utils.get_single_uri(artifacts)) for key, artifacts in given.items()}
+    for key in output_dict:
+        found[key].make_folder()
+    return found
 
 
 def step_flags(given: Sequence[str] = ()) -> list[str]:

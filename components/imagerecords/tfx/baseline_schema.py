@@ -1,28 +1,26 @@
 """The baseline's schema: how it is made from an inferred one, and the step that brings it into a run."""
 
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.dsl.components.base.base_executor import BaseExecutor
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import Channel, artifact_utils, standard_artifacts
-from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
-from tfx.utils import io_utils
+from tfx.types import Channel
+from tfx.types.standard_artifacts import Examples, Schema
 
 from imagerecords import text
 from imagerecords.checks import baseline
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.errors import DataError
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts
+from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
 
 
-def editable_schema(schema_artifact: str, dataset: DatasetInfo) -> bytes:
+def editable_schema(artifact: Location, dataset: DatasetInfo) -> bytes:
     """Returns the run's schema, less what was true of its sample only by chance."""
-    stored = Path(schema_artifact, baseline.SCHEMA).read_bytes()
+    stored = (artifact / baseline.SCHEMA).read_bytes()
     if stored.startswith(b"#"):  # Only a baseline's has comments. Its edits are passed on as they are.
         return stored
     schema = text_format.Parse(stored, schema_pb2.Schema())
@@ -37,7 +35,7 @@ def editable_schema(schema_artifact: str, dataset: DatasetInfo) -> bytes:
     return (baseline.SCHEMA_PREFACE + str(text_format.MessageToString(schema, as_utf8=True))).encode()
 
 
-def checked_schema(folder: Location) -> str:
+def _read_schema(folder: Location) -> str:
     try:
         content = text.decode(baseline.read_schema(folder)).text
         text_format.Parse(content, schema_pb2.Schema())
@@ -48,7 +46,7 @@ def checked_schema(folder: Location) -> str:
     return content if content.startswith("#") else "#\n" + content
 
 
-def fitted_schema(content: str, dataset: DatasetInfo) -> str:
+def _resize_one_hot_label(content: str, dataset: DatasetInfo) -> str:
     """Gives a one-hot label the length that it now has. The gate's own checks judge the classes."""
     if dataset.label_encoding != "one-hot":
         return content
@@ -61,39 +59,41 @@ def fitted_schema(content: str, dataset: DatasetInfo) -> str:
     return content
 
 
-def checked_digest(folder: Location) -> str:
+def baseline_digest(folder: Location) -> str:
     """Returns the baseline's digest. It parses the schema too, so a bad edit shows before the conversion."""
-    checked_schema(folder)
+    _read_schema(folder)
     return baseline.digest(folder)
 
 
-class BaselineSchemaSpec(ComponentSpec):  # type: ignore[misc]
-    PARAMETERS: ClassVar[dict[str, Any]] = {
-        "baseline": ExecutionParameter(type=str),
-        "digest": ExecutionParameter(type=str, optional=True),
-    }
-    INPUTS: ClassVar[dict[str, Any]] = {"examples": ChannelParameter(type=standard_artifacts.Examples)}
-    OUTPUTS: ClassVar[dict[str, Any]] = {"schema": ChannelParameter(type=standard_artifacts.Schema)}
+class BaselineSchemaSpec(Spec):
+    PARAMETERS = strings("baseline") | strings("digest", optional=True)
+    INPUTS = channels(examples=Examples)
+    OUTPUTS = channels(schema=Schema)
 
 
-class Executor(BaseExecutor):  # type: ignore[misc]
+class BaselineSchemaExecutor(BaseExecutor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        target = f"{artifact_utils.get_single_uri(output_dict['schema'])}/{baseline.SCHEMA}"
-        content = checked_schema(Location.of(exec_properties["baseline"]))
-        if examples := input_dict.get("examples"):  # A spec that an earlier release compiled gives none.
-            content = fitted_schema(content, info(artifact_utils.get_single_uri(examples)))
-        io_utils.write_bytes_file(target, content.encode())
+        folder = folders(input_dict, output_dict)
+        content = _resize_one_hot_label(
+            _read_schema(Location.of(exec_properties["baseline"])), info(folder["examples"])
+        )
+        (folder["schema"] / baseline.SCHEMA).write_bytes(content.encode())
 
 
 class BaselineSchema(BaseComponent):  # type: ignore[misc]
-    """Imports a baseline's schema. TFX's ImportSchemaGen would miss an edit, and cannot read from S3."""
+    """Imports a baseline's schema. TFX's ImportSchemaGen would miss an edit, and cannot read from S3.
+
+    Without the baseline's `digest`, it must not be cached.
+
+    Inputs:
+        examples: The output of an ImageExampleGen, which gives a one-hot label its length.
+
+    Outputs:
+        schema: The baseline's schema.
+    """
 
     SPEC_CLASS = BaselineSchemaSpec
-    EXECUTOR_SPEC = ExecutorClassSpec(Executor)
+    EXECUTOR_SPEC = ExecutorClassSpec(BaselineSchemaExecutor)
 
     def __init__(self, examples: Channel, folder: Location, digest: str | None) -> None:
-        # Without the baseline's digest, the step must not be cached.
-        schema = Channel(type=standard_artifacts.Schema)
-        super().__init__(
-            spec=BaselineSchemaSpec(examples=examples, baseline=folder.uri, digest=digest, schema=schema)
-        )
+        super().__init__(BaselineSchemaSpec(examples=examples, baseline=folder.uri, digest=digest))

@@ -2,25 +2,18 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow_model_analysis as tfma
-from tfx.components.evaluator import constants, executor
+from tfx.components.evaluator import constants
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
-from tfx.types import BaseChannel, Channel, artifact_utils, standard_artifacts
-from tfx.types.component_spec import ExecutionParameter
-from tfx.types.standard_component_specs import (
-    BLESSING_KEY,
-    EVALUATION_KEY,
-    EXAMPLES_KEY,
-    MODEL_KEY,
-    EvaluatorSpec,
-)
+from tfx.types import BaseChannel
+from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 from tfx.utils import path_utils
 from tfx_bsl.public import tfxio
 
@@ -35,32 +28,29 @@ from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST, TRAIN
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, ShippingExecutor
+from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, strings
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation
-from imagerecords.training.scoring import scorer_for
+from imagerecords.training.scoring import P_VALUE, scorer_for
 from imagerecords.training.settings import TrainOptions, is_scored
 
-_SETTINGS_KEY = "settings"
 _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
 
 
-class ScoringSpec(EvaluatorSpec):  # type: ignore[misc]
-    PARAMETERS: ClassVar[dict[str, Any]] = {_SETTINGS_KEY: ExecutionParameter(type=str)}
+class EvaluatorSpec(Spec):
+    PARAMETERS = strings("settings")
+    INPUTS = channels(examples=Examples, model=Model)
+    OUTPUTS = channels(evaluation=ModelEvaluation, blessing=ModelBlessing)
 
 
-class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
+class EvaluatorExecutor(ShippingExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        if _SETTINGS_KEY not in exec_properties:  # A spec that the first release compiled has TFMA's config.
-            super().Do(input_dict, output_dict, exec_properties)
-            return
-        settings = build(TrainOptions, json.loads(exec_properties[_SETTINGS_KEY]))
-        trained = artifact_utils.get_single_instance(input_dict[MODEL_KEY])
+        settings = build(TrainOptions, json.loads(exec_properties["settings"]))
+        artifacts = folders(input_dict, output_dict)
+        (trained,), (blessing,) = input_dict["model"], output_dict["blessing"]
         model = Location.of(path_utils.serving_model_path(trained.uri))
-        batch = Batch.of_dataset(artifact_utils.get_single_uri(input_dict[EXAMPLES_KEY]))
-        folder = Location.of(artifact_utils.get_single_uri(output_dict[EVALUATION_KEY]))
-        folder.make_folder()
+        batch, folder = Batch.of_dataset(artifacts["examples"]), artifacts["evaluation"]
         if is_scored(batch.info.task):
             evaluation = self._evaluate(model, batch, settings, folder)
         else:
@@ -68,8 +58,7 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
             missing = [] if is_saved else ["Its run_fn left no SavedModel in fn_args.serving_model_dir."]
             evaluation = Evaluation(task=batch.info.task, metrics={}, objections=missing)
         evaluation.write(folder)
-        is_blessed = evaluation.is_scored and not evaluation.objections
-        _bless(artifact_utils.get_single_instance(output_dict[BLESSING_KEY]), trained, is_blessed)
+        _bless(blessing, trained, evaluation.is_scored and not evaluation.objections)
 
     def _evaluate(
         self, model: Location, batch: Batch, settings: TrainOptions, folder: Location
@@ -94,7 +83,7 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
                     "The model answers NaN or infinity, so its training has failed. Lower its rate."
                 )
             labels, slices = scorer.labels(batch.catalog, rows, scores.shape[1]), _slices(analysis, columns)
-            metrics = slices.pop(("", "")) | {"luck": scorer.luck(labels, scores)}
+            metrics = slices.pop(("", "")) | {P_VALUE: scorer.p_value(labels, scores)}
             scored.append(model_report.Scored(split, rows, labels, scores, metrics, slices))
         evaluation = Evaluation(
             task=dataset.task,
@@ -107,21 +96,25 @@ class Executor(ShippingExecutor, executor.Executor):  # type: ignore[misc]
 
 
 class Evaluator(BaseBeamComponent):  # type: ignore[misc]
-    """Takes the place of TFX's, whose config must name the metrics before the task is known."""
+    """Scores a model on eval and test. TFX's Evaluator must be told the metrics before the task is known.
 
-    SPEC_CLASS = ScoringSpec
-    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+    Inputs:
+        examples: The output of an ImageExampleGen.
+        model: The output of a Trainer.
+
+    Outputs:
+        evaluation: TFMA's results, with scores.json, model.html and the model's predictions.
+        blessing: Whether the model is good enough, as TFX's Evaluator states it.
+    """
+
+    SPEC_CLASS = EvaluatorSpec
+    EXECUTOR_SPEC = BeamExecutorSpec(EvaluatorExecutor)
 
     def __init__(self, *, examples: BaseChannel, model: BaseChannel, settings: TrainOptions) -> None:
         own = {name: value for name, value in to_mapping(settings).items() if name in _OWN_SETTINGS}
-        spec = ScoringSpec(
-            examples=examples,
-            model=model,
-            settings=json.dumps(own, sort_keys=True),
-            evaluation=Channel(type=standard_artifacts.ModelEvaluation),
-            blessing=Channel(type=standard_artifacts.ModelBlessing),
+        super().__init__(
+            EvaluatorSpec(examples=examples, model=model, settings=json.dumps(own, sort_keys=True))
         )
-        super().__init__(spec=spec)
 
 
 def _copies_of_train(table: pa.Table, split: str) -> set[str]:
@@ -150,7 +143,7 @@ def _analyse(
         pipeline
         | f"Shards[{split}]" >> beam.Create(shards)
         | f"Predict[{split}]"
-        >> beam.FlatMap(lambda shard: inference.answers_about(shard, model, dataset, slice_keys, left_out))
+        >> beam.FlatMap(lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out))
     )
     _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(
         f"{inference.answers_folder(evaluation, split)}/part"
@@ -195,16 +188,8 @@ def _as_text(value: bytes | float | int) -> str:
 
 def _bless(blessing: Any, model: Any, is_blessed: bool) -> None:
     """Marks the artifact as TFX's Evaluator does, so that any Pusher can read it."""
-    folder = Location.of(blessing.uri)
-    folder.make_folder()
     name = constants.BLESSED_FILE_NAME if is_blessed else constants.NOT_BLESSED_FILE_NAME
-    (folder / name).write_bytes(b"")
+    (Location.of(blessing.uri) / name).write_bytes(b"")
     blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_BLESSED_KEY, int(is_blessed))
     blessing.set_string_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_URI_KEY, model.uri)
     blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_ID_KEY, model.id)
-
-
-def overall_metrics(evaluation: str) -> dict[str, float]:
-    if stored := Evaluation.read(Location.of(evaluation)):
-        return stored.metrics.get(EVAL, {})
-    return _slices(Location.of(evaluation), {})["", ""]

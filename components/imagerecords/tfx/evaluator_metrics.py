@@ -1,8 +1,7 @@
-"""Our metrics, for TensorFlow Model Analysis."""
+"""Our metrics, for TensorFlow Model Analysis. Beam's workers load this module, so it imports no TFX."""
 
 import json
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -11,10 +10,8 @@ from tensorflow_model_analysis.metrics import metric_types
 from tensorflow_model_analysis.proto import config_pb2
 
 from imagerecords.training.inference import LABEL_KEY, SCORES_KEY
-from imagerecords.training.scoring import OneClass, luck_of, scorer_for
+from imagerecords.training.scoring import scorer_for
 
-# This counts the images of each pair of true and predicted class.
-Confusion = Counter[tuple[int, int]]
 _Answers = list[tuple[Any, Any]]
 
 
@@ -33,10 +30,10 @@ class TaskScores(metric_types.Metric):  # type: ignore[misc]
     """All the metrics of a task."""
 
     def __init__(self, task: str, name: str = "eval_images") -> None:
-        super().__init__(_of_task, task=task, name=name)
+        super().__init__(_computations, task=task, name=name)
 
 
-def _of_task(
+def _computations(
     task: str, name: str, model_names: list[str] | None = None
 ) -> list[metric_types.MetricComputation]:
     model = (model_names or [""])[0]
@@ -62,49 +59,9 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
         metrics: dict[str, float] = {"eval_images": len(answers)}
         if answers:
             labels, scores = map(np.array, zip(*answers, strict=True))
-            metrics |= self._scorer.metrics(self._scorer.of_lists(labels), scores)
+            if np.isfinite(scores).all():  # The Evaluator refuses other scores, with the cause.
+                metrics |= self._scorer.metrics(self._scorer.labels_from_lists(labels), scores)
         return {
             metric_types.MetricKey(name, model_name=self._model): float(each)
             for name, each in metrics.items()
         }
-
-
-def measure(confusion: Mapping[tuple[int, int], int]) -> dict[str, float]:
-    """Returns a classifier's metrics, over the classes that have eval images."""
-    if not (total := sum(confusion.values())):
-        return {"eval_images": 0, "accuracy": 0, "balanced_accuracy": 0, "luck": 1}
-    labels, named = np.repeat(list(confusion), list(confusion.values()), axis=0).T
-    scores = np.arange(named.max() + 1) == named[:, None]
-    return {"eval_images": total, **OneClass().metrics(labels, scores), "luck": luck_of(confusion)}
-
-
-class ClassifierScore(metric_types.Metric):  # type: ignore[misc]
-    """One metric of a classifier. Specs that the first release compiled name it."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__(_computations, name=name)
-
-
-def _computations(name: str, model_names: list[str] | None = None) -> list[metric_types.MetricComputation]:
-    key = metric_types.MetricKey(name, model_name=(model_names or [""])[0])
-    return [metric_types.MetricComputation(keys=[key], preprocessors=None, combiner=_Tally(key))]
-
-
-class _Tally(beam.CombineFn):  # type: ignore[misc]
-    def __init__(self, key: metric_types.MetricKey) -> None:
-        self._key = key
-
-    def create_accumulator(self) -> Confusion:
-        return Counter()
-
-    def add_input(self, confusion: Confusion, example: metric_types.StandardMetricInputs) -> Confusion:
-        label, scores = np.ravel(example.label), example.prediction
-        scores = scores["scores"] if isinstance(scores, Mapping) else scores
-        confusion[int(label[0] if label.size == 1 else label.argmax()), int(np.argmax(scores))] += 1
-        return confusion
-
-    def merge_accumulators(self, parts: Iterable[Confusion]) -> Confusion:
-        return sum(parts, Counter())
-
-    def extract_output(self, confusion: Confusion) -> dict[Any, float]:
-        return {self._key: float(measure(confusion)[self._key.name])}

@@ -26,9 +26,8 @@ class LastSpansStrategy(ResolverStrategy):  # type: ignore[misc]
         for key, artifacts in input_dict.items():
             by_id = {each.id: each for each in artifacts}
             spans = latest_of_each_span(store, [each.mlmd_artifact for each in artifacts])
-            resolved[key] = [by_id[each.id] for each in spans if not _failed_the_gate(store, each)][
-                : self._count
-            ]
+            passed = [by_id[each.id] for each in spans if not _failed_the_gate(store, each)]
+            resolved[key] = passed[: self._count]
         return resolved if all(resolved.values()) else None
 
 

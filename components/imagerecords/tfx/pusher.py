@@ -5,23 +5,16 @@ import os
 import time
 import uuid
 from collections.abc import Iterable
-from typing import Any, ClassVar
+from typing import Any
 
 from tfx import components
 from tfx.components.pusher import executor
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.proto import pusher_pb2
-from tfx.types import BaseChannel, Channel, artifact_utils, standard_artifacts
-from tfx.types.component_spec import ChannelParameter
-from tfx.types.standard_component_specs import (
-    CUSTOM_CONFIG_KEY,
-    EVALUATION_KEY,
-    EXAMPLES_KEY,
-    PUSH_DESTINATION_KEY,
-    PUSHED_MODEL_KEY,
-    PusherSpec,
-)
+from tfx.types import BaseChannel
+from tfx.types.standard_artifacts import Examples, ModelEvaluation
+from tfx.types.standard_component_specs import PUSH_DESTINATION_KEY, PusherSpec
 from tfx.utils import io_utils, proto_utils
 
 from imagerecords.checks.batch import Batch
@@ -29,61 +22,61 @@ from imagerecords.errors import DataError
 from imagerecords.serving import SAVED_MODEL, newest_version
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, files_in
-from imagerecords.tfx.base import Artifacts, optional_uri
-from imagerecords.training.comparison import contest
-from imagerecords.training.outcome import Contest, Evaluation, TrainingOutcome
+from imagerecords.tfx.base import Artifacts, Spec, channels, folders
+from imagerecords.training.comparison import compare_models
+from imagerecords.training.outcome import Evaluation, ModelComparison, TrainingOutcome
 from imagerecords.training.settings import TrainOptions
 
 # These hold TensorFlow's hash of a SavedModel's graph, and the checksums of its weights.
 _IDENTITY_FILES = ("fingerprint.pb", "variables/variables.index")
 
 
-class ContestingSpec(PusherSpec):  # type: ignore[misc]
-    INPUTS: ClassVar[dict[str, Any]] = {
-        **PusherSpec.INPUTS,
-        EXAMPLES_KEY: ChannelParameter(type=standard_artifacts.Examples),
-        EVALUATION_KEY: ChannelParameter(type=standard_artifacts.ModelEvaluation),
-    }
+class ComparingPusherSpec(Spec, PusherSpec):  # type: ignore[misc]
+    INPUTS = PusherSpec.INPUTS | channels(examples=Examples, evaluation=ModelEvaluation)
 
 
 class PusherExecutor(executor.Executor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        pushed = artifact_utils.get_single_instance(output_dict[PUSHED_MODEL_KEY])
-        config = json.loads(exec_properties.get(CUSTOM_CONFIG_KEY) or "null") or {}
+        (pushed,), artifacts = output_dict["pushed_model"], folders(input_dict, {})
+        config = json.loads(exec_properties["custom_config"])
         model = Location.of(self.GetModelPath(input_dict))
         folder = _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
-        # A spec that the first release compiled gives no evaluation.
-        uri = optional_uri(input_dict, EVALUATION_KEY)
-        evaluation, result = Evaluation.read(Location.of(uri)) if uri else None, Contest()
-        is_fit = not evaluation.objections if evaluation else self.CheckBlessing(input_dict)
-        champion = newest_version(Location.of(folder)) if folder else None
-        if is_fit and evaluation and not (champion and _is_copy(champion, model)):
-            batch = Batch.of_dataset(artifact_utils.get_single_uri(input_dict[EXAMPLES_KEY]))
-            result = contest(model, champion, batch, evaluation, Location.of(str(uri)))
+        evaluation, comparison = Evaluation.read(artifacts["evaluation"]), ModelComparison()
+        served = newest_version(Location.of(folder)) if folder else None
+        if not evaluation.objections and not (served and _is_copy(served, model)):
+            batch = Batch.of_dataset(artifacts["examples"])
+            comparison = compare_models(model, served, batch, artifacts["evaluation"])
         destination = None
-        if is_fit and (config.get("allow_worse") or not result.doubts):
+        if not evaluation.objections and (config["allow_worse"] or not comparison.doubts):
             io_utils.copy_dir(model.uri, pushed.uri)
             version = push(model, Location.of(folder)) if folder else None
             destination = version.uri if version else pushed.uri
             self._MarkPushed(pushed, destination, version.name if version else None)
         else:
             self._MarkNotPushed(pushed)
-        result.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
-        outcome = TrainingOutcome.combine(evaluation, result, destination) if evaluation else None
-        if outcome:
-            print(outcome.describe())  # A cluster has only the task's log to tell it in.
-        if config.get("require_blessing") and not destination:
-            raise DataError(" ".join(["The model was not pushed.", *(outcome.objections if outcome else ())]))
+        comparison.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
+        outcome = TrainingOutcome.combine(evaluation, comparison, destination)
+        print(outcome.describe())  # A cluster has only the task's log to tell it in.
+        if config["require_blessing"]:
+            outcome.require_pushed()
 
 
 class Pusher(components.Pusher):  # type: ignore[misc]
-    """Pushes to `folder`. Without one, the PushedModel artifact is the only copy.
+    """Pushes a blessed model to `folder`, unless it is worse than the newest one there.
 
     TFX's cache cannot see that the folder was emptied, or got another model since. `defeat_cache` is
     for the runners that cannot switch it off for one step.
+
+    Inputs:
+        model: The output of a Trainer.
+        model_blessing, evaluation: The outputs of our Evaluator.
+        examples: Those that the Evaluator scored, on which the two models are compared.
+
+    Outputs:
+        pushed_model: A copy of the model if it was pushed, which without a `folder` is the only one.
     """
 
-    SPEC_CLASS = ContestingSpec
+    SPEC_CLASS = ComparingPusherSpec
     EXECUTOR_SPEC = ExecutorClassSpec(PusherExecutor)
 
     def __init__(
@@ -94,10 +87,9 @@ class Pusher(components.Pusher):  # type: ignore[misc]
             "require_blessing": settings.require_blessing,
         }
         config |= {"never_cached": uuid.uuid4().hex} if defeat_cache else {}
-        spec = ContestingSpec(
+        spec = ComparingPusherSpec(
             push_destination=folder and pusher_pb2.PushDestination(filesystem={"base_directory": folder.uri}),
             custom_config=json.dumps(config),
-            pushed_model=Channel(type=standard_artifacts.PushedModel),
             **inputs,
         )
         BaseComponent.__init__(self, spec=spec)  # TFX's own constructor would make a spec without our inputs.

@@ -63,6 +63,13 @@ def _give_defaults(schema: Any, in_every_split: set[str]) -> None:
 
 
 class SchemaGen(components.SchemaGen):  # type: ignore[misc]
-    """TFX's SchemaGen, except that no integer is taken for a boolean, and a split may lack its labels."""
+    """TFX's SchemaGen, except that no integer is taken for a boolean, and a split may lack its labels.
+
+    Inputs:
+        statistics: The output of a StatisticsGen.
+
+    Outputs:
+        schema: The schema that fits them.
+    """
 
     EXECUTOR_SPEC = ExecutorClassSpec(SchemaExecutor)

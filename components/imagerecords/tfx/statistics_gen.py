@@ -4,7 +4,7 @@ The stock executor reads through a Flatten, at which Beam's local runner keeps e
 """
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
@@ -15,7 +15,6 @@ from tfx.components.statistics_gen.executor import DEFAULT_FILE_NAME
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.types import Channel, artifact_utils, standard_artifacts
-from tfx.types.component_spec import ChannelParameter
 from tfx.types.standard_component_specs import EXAMPLES_KEY, STATISTICS_KEY, StatisticsGenSpec
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
@@ -25,14 +24,13 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.report.statistics import PAGE_FILE, render
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, ShippingExecutor
+from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels
 
-PICTURE_STATISTICS_KEY = "picture_statistics"
 _BATCH_RECORDS = 1000
 _BATCH_BYTES = 8 << 20
 
 
-class Executor(ShippingExecutor):
+class StatisticsGenExecutor(ShippingExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         examples = artifact_utils.get_single_instance(input_dict[EXAMPLES_KEY])
         statistics = artifact_utils.get_single_instance(output_dict[STATISTICS_KEY])
@@ -53,24 +51,23 @@ class Executor(ShippingExecutor):
                     | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(targets[name])
                 )
         by_split = {name: tfdv.load_stats_binary(file) for name, file in targets.items()}
-        # A spec that an earlier release compiled has no such output.
-        for artifact in output_dict.get(PICTURE_STATISTICS_KEY, ()):
-            artifact.split_names, artifact.span = statistics.split_names, statistics.span
-            for name, measured in _picture_statistics(root, Location.of(artifact.uri)):
-                by_split[name].datasets.extend(measured.datasets)
+        (of_images,) = output_dict["picture_statistics"]
+        of_images.split_names, of_images.span = statistics.split_names, statistics.span
+        for name, measured in _write_image_statistics(root, Location.of(of_images.uri)):
+            by_split[name].datasets.extend(measured.datasets)
         page = render(by_split)
         (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
 
 
-class PictureStatisticsGenSpec(StatisticsGenSpec):  # type: ignore[misc]
-    OUTPUTS: ClassVar[dict[str, Any]] = {
-        **StatisticsGenSpec.OUTPUTS,
-        PICTURE_STATISTICS_KEY: ChannelParameter(type=standard_artifacts.ExampleStatistics),
-    }
+class ImageStatisticsGenSpec(Spec, StatisticsGenSpec):  # type: ignore[misc]
+    OUTPUTS = StatisticsGenSpec.OUTPUTS | channels(picture_statistics=standard_artifacts.ExampleStatistics)
 
 
 class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
-    """Writes TFX's statistics, and a page to view them. It reads only the Examples of ImageExampleGen.
+    """Writes TFX's statistics, and a page to view them.
+
+    Inputs:
+        examples: The output of an ImageExampleGen, and of no other ExampleGen.
 
     Outputs:
         statistics: Those of the records' features, as the stock component's.
@@ -78,17 +75,15 @@ class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
             are apart, so that a schema inferred from the first has only what the records hold.
     """
 
-    SPEC_CLASS = PictureStatisticsGenSpec
-    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
+    SPEC_CLASS = ImageStatisticsGenSpec
+    EXECUTOR_SPEC = BeamExecutorSpec(StatisticsGenExecutor)
 
     def __init__(self, examples: Channel) -> None:
-        outputs = {key: Channel(type=standard_artifacts.ExampleStatistics) for key in self.SPEC_CLASS.OUTPUTS}
         # The stock constructor would build the stock spec.
-        spec = PictureStatisticsGenSpec(examples=examples, exclude_splits="[]", **outputs)
-        BaseBeamComponent.__init__(self, spec=spec)
+        BaseBeamComponent.__init__(self, ImageStatisticsGenSpec(examples=examples, exclude_splits="[]"))
 
 
-def _picture_statistics(examples: Location, artifact: Location) -> Iterator[tuple[str, Any]]:
+def _write_image_statistics(examples: Location, artifact: Location) -> Iterator[tuple[str, Any]]:
     """Writes and yields the statistics of each split's images."""
     batch = Batch.of_dataset(examples)
     for split in batch.info.splits:

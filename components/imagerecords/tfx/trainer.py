@@ -1,4 +1,4 @@
-"""The three steps that follow the data's validation."""
+"""Builds the Trainer, Evaluator and Pusher of the ready-made pipeline."""
 
 import os
 from collections.abc import Sequence
@@ -17,9 +17,8 @@ from imagerecords.training import user_code
 from imagerecords.training.settings import TrainOptions, check_training
 
 _BUILT_IN, _PRETRAINED = (f"imagerecords.training.{name}.run_fn" for name in ("model", "pretrained"))
-_HERE = Path(__file__).parent
 # This code of ours shapes a trained model, whoever's run_fn it is.
-_OWN_CODE = (_HERE, _HERE.parents[1] / "reader", _HERE.parents[1] / "embedding")
+_OWN_CODE = [Path(__file__).parents[1] / name for name in ("training", "reader", "embedding")]
 
 
 def training_components(

@@ -55,18 +55,12 @@ def decode_images(
         alpha=channels == 4 and not window,
         bands=list(numbered_bands(channels)) if window or (dtype != "uint8" and not is_raw) else None,
     )
-
-    def decoded(record: Sequence[tf.Tensor]) -> tf.Tensor:
-        if is_raw:
-            pixels = decoding.resize(
-                decoding.decode_raw(record[0], record[1], record[2], image), image, options
-            )
-        else:
-            pixels = decoding.decode(record[0], image, options, ours=True)
-        return decoding.rescale(pixels, image, options)
-
-    keys = [key, *(STANDARD[side].key for side in ("height", "width") if is_raw)]
+    keys = {"image": key} | {side: STANDARD[side].key for side in ("height", "width") if is_raw}
     # Under a schema without shapes, a feature comes as a sparse tensor.
-    columns = [tf.reshape(getattr(inputs[each], "values", inputs[each]), [-1]) for each in keys]
-    spec = tf.TensorSpec((*size, channels), tf.float32)
-    return tf.map_fn(tf.autograph.experimental.do_not_convert(decoded), columns, fn_output_signature=spec)
+    columns = {
+        role: tf.reshape(getattr(inputs[each], "values", inputs[each]), [-1]) for role, each in keys.items()
+    }
+    decode = tf.autograph.experimental.do_not_convert(
+        lambda record: decoding.decode_record(record, image, options)
+    )
+    return tf.map_fn(decode, columns, fn_output_signature=tf.TensorSpec((*size, channels), tf.float32))

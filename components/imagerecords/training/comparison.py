@@ -1,4 +1,4 @@
-"""Holds a model against the newest pushed one: by its task, its classes, and today's eval images."""
+"""Compares a model with the newest pushed one: by its task, its classes, and today's eval images."""
 
 import msgspec
 import numpy as np
@@ -11,23 +11,26 @@ from imagerecords.errors import ImageRecordsError
 from imagerecords.options.split_names import EVAL
 from imagerecords.storage import Location
 from imagerecords.training import inference
-from imagerecords.training.outcome import Contest, Evaluation
+from imagerecords.training.outcome import Evaluation, ModelComparison
 from imagerecords.training.scoring import Values, scorer_for
 from imagerecords.wording import count, some
 
 
-def contest(
-    model: Location, champion: Location | None, batch: Batch, evaluation: Evaluation, answers: Location
-) -> Contest:
+def compare_models(
+    model: Location, pushed: Location | None, batch: Batch, answers: Location
+) -> ModelComparison:
     """Finds every reason to think `model` worse than the pushed one. `answers` is the Evaluator's folder."""
+    evaluation = Evaluation.read(answers)
     doubts = [] if evaluation.is_scored else [evaluation.why_unscored]
-    if champion is None:
-        return Contest(None, doubts)
-    served, ours = f"the newest pushed model, {champion.name},", serving.ModelCard.read(model)
+    if pushed is None:
+        return ModelComparison(doubts=doubts)
+    served, ours = f"the newest pushed model, {pushed.name},", serving.ModelCard.read(model)
     try:
-        theirs = serving.ModelCard.read(champion)
+        theirs = serving.ModelCard.read(pushed)
         if theirs.task != ours.task:
-            return Contest(None, [*doubts, f"It is for {ours.task}, and {served} is for {theirs.task}."])
+            return ModelComparison(
+                doubts=[*doubts, f"It is for {ours.task}, and {served} is for {theirs.task}."]
+            )
         # A class whose count is unknown is taken to have been learnt.
         learnt = [name for name, images in theirs.class_counts.items() if images != 0]
         if lost := [name for name in learnt if not ours.class_counts.get(name)]:
@@ -36,20 +39,26 @@ def contest(
                 f"{'was trained on' if theirs.class_counts[lost[0]] else 'lists'}: {some(lost)}. "
                 "Check that the data is complete."
             )
-        scores = _compare_scores(champion, served, batch, answers) if evaluation.is_scored else Contest()
+        scores = (
+            _compare_scores(pushed, served, batch, answers) if evaluation.is_scored else ModelComparison()
+        )
     except (ImageRecordsError, msgspec.DecodeError, tf.errors.OpError, KeyError, TypeError):
-        logging.exception("Cannot compare with %s.", champion)
-        scores = Contest(None, [f"It was not compared with {served} which cannot be loaded or called."])
-    return Contest(scores.summary, doubts + scores.doubts)
+        logging.exception("Cannot compare with %s.", pushed)
+        scores = ModelComparison(
+            doubts=[f"It was not compared with {served} which cannot be loaded or called."]
+        )
+    return ModelComparison(scores.summary, doubts + scores.doubts)
 
 
-def _compare_scores(champion: Location, served: str, batch: Batch, answers: Location) -> Contest:
+def _compare_scores(pushed: Location, served: str, batch: Batch, answers: Location) -> ModelComparison:
     """Compares the answers that the Evaluator kept with those of the pushed model."""
-    facts, scorer = serving.read_facts(champion), scorer_for(batch.info.task)
+    facts, scorer = serving.read_facts(pushed), scorer_for(batch.info.task)
     if not facts.takes_records_of(batch.info):
-        return Contest(None, [f"It was not compared with {served} which takes other values or bands."])
+        return ModelComparison(
+            doubts=[f"It was not compared with {served} which takes other values or bands."]
+        )
     rows, scores = inference.read_answers(answers, EVAL, batch.catalog)
-    model = inference.LoadedModel(champion)
+    model = inference.LoadedModel(pushed)
     theirs = np.concatenate([model.on_files(files) for files in inference.in_batches(batch.files(rows))])
     labels = scorer.labels(batch.catalog, rows, scores.shape[1])
     theirs = _by_name(theirs, facts.class_names, batch.info.class_names, scores.shape[1])
@@ -61,7 +70,7 @@ def _compare_scores(champion: Location, served: str, batch: Batch, answers: Loca
     )
     is_worse = scorer.is_clearly_worse(labels, scores, theirs)
     doubts = ["It is clearly worse than the newest pushed model."] if is_worse else []
-    return Contest(f"On the same images, {served} has {figures}.", doubts)
+    return ModelComparison(f"On the same images, {served} has {figures}.", doubts)
 
 
 def _by_name(scores: Values, their_classes: list[str], classes: list[str], columns: int) -> Values:

@@ -1,13 +1,11 @@
 """What the Trainer calls: the chosen run_fn, between a check of its data and a check of its model."""
 
-import os
 from typing import Any
 
-import tensorflow as tf
 from tensorflow.core.protobuf import saved_model_pb2
 
 from imagerecords.errors import UsageError
-from imagerecords.serving import ModelCard
+from imagerecords.serving import SAVED_MODEL, ModelCard
 from imagerecords.storage import Location
 from imagerecords.training import user_code
 from imagerecords.training.data import describe_training_set, without_held_out
@@ -16,23 +14,18 @@ from imagerecords.training.settings import EXAMPLES_SIGNATURE, is_scored
 
 def run_fn(fn_args: Any) -> None:
     data = describe_training_set(fn_args.train_files)
-    name = fn_args.custom_config["run_fn"]
+    name, model = fn_args.custom_config["run_fn"], Location.of(fn_args.serving_model_dir)
     user_code.load(name)(fn_args)
-    if is_scored(data.task) and EXAMPLES_SIGNATURE not in _saved_signatures(fn_args.serving_model_dir):
+    if is_scored(data.task) and EXAMPLES_SIGNATURE not in _signatures(model / SAVED_MODEL):
         raise UsageError(
             f"{name} saved no model with the signature {EXAMPLES_SIGNATURE!r}, which the Evaluator calls. "
             "End it with export_model(model, fn_args, value_range=...), from imagerecords.pipeline.training."
         )
     if fn_args.custom_config.get("fine_tune"):
         data = without_held_out(data) or data
-    card = ModelCard(data.task, dict(zip(data.class_names, data.class_counts, strict=True)))
-    card.write(Location.of(fn_args.serving_model_dir))
+    ModelCard(data.task, dict(zip(data.class_names, data.class_counts, strict=True))).write(model)
 
 
-def _saved_signatures(folder: str) -> list[str]:
-    path = os.path.join(folder, "saved_model.pb")
-    if not tf.io.gfile.exists(path):
-        return []
-    with tf.io.gfile.GFile(path, "rb") as file:
-        saved = saved_model_pb2.SavedModel.FromString(file.read())
+def _signatures(file: Location) -> list[str]:
+    saved = saved_model_pb2.SavedModel.FromString(file.read_bytes() if file.exists() else b"")
     return [name for graph in saved.meta_graphs for name in graph.signature_def]

@@ -1,4 +1,4 @@
-"""Tells of each epoch, in a line and in a log for TensorBoard."""
+"""Reports each epoch, in a line and in a log for TensorBoard."""
 
 import os
 from typing import Any
@@ -25,8 +25,6 @@ class _EpochLog(keras.callbacks.Callback):  # type: ignore[misc]
     def __init__(self, folder: str, title: str) -> None:
         super().__init__()
         self._writer, self._title = tf.summary.create_file_writer(folder), title
-        self.epochs: int | None = None
-        """How many there are, where one `fit` makes only some of them."""
 
     def on_epoch_end(self, epoch: int, logs: dict[str, float] | None = None) -> None:
         figures = {name: float(value) for name, value in sorted((logs or {}).items())}
@@ -37,5 +35,9 @@ class _EpochLog(keras.callbacks.Callback):  # type: ignore[misc]
         said = ", ".join(
             f"{name.replace('val_', 'held-out ')} {value:.4g}" for name, value in figures.items()
         )
-        line = f"  {self._title}, epoch {epoch + 1} of {self.epochs or self.params['epochs']}: {said}"
-        (current_progress.get() or TerminalProgress()).say(line)
+        say(f"{self._title}, epoch {epoch + 1} of {self.params['epochs']}: {said}")
+
+
+def say(line: str) -> None:
+    """Prints a line about the training, past TFX's own logs."""
+    (current_progress.get() or TerminalProgress()).say(f"  {line}")

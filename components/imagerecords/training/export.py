@@ -1,6 +1,5 @@
 """Saves a Keras model with the signatures that clients and the Evaluator call."""
 
-import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -10,12 +9,10 @@ from imagerecords import serving
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader.options import ReadOptions, resolve_options
+from imagerecords.storage import Location
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
-from imagerecords.training.scoring import PRESENT
-from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, check_task
-
-__all__ = ["export_classifier", "export_model"]
+from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PRESENT, check_task
 
 Scores = dict[str, tf.Tensor]
 
@@ -66,7 +63,9 @@ def export_model(
         if not kind.has_classes:
             return {"value": scores[:, 0]}
         activation = tf.nn.sigmoid if kind.takes_several else tf.nn.softmax
-        return _named(activation(scores) if from_logits else scores, data.class_names, kind.takes_several)
+        return _class_outputs(
+            activation(scores) if from_logits else scores, data.class_names, kind.takes_several
+        )
 
     # These parameters' names are those of the signatures' inputs.
     def from_files(images: tf.Tensor) -> Scores:
@@ -76,13 +75,9 @@ def export_model(
         return classify(examples, preparation.from_record)
 
     _save({FILES_SIGNATURE: from_files, EXAMPLES_SIGNATURE: from_examples}, fn_args.serving_model_dir)
-    path = os.path.join(fn_args.serving_model_dir, serving.OPTIONS_FILE)
-    tf.io.gfile.makedirs(os.path.dirname(path))
-    with tf.io.gfile.GFile(path, "w") as file:
-        file.write(serving.options_file(data.options, data.class_names, data.task, data.image))
-
-
-export_classifier = export_model  # This is the name that the first release had for it.
+    file = Location.of(fn_args.serving_model_dir) / serving.OPTIONS_FILE
+    file.parent.make_folder()
+    file.write_bytes(serving.options_file(data.options, data.class_names, data.task, data.image).encode())
 
 
 def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
@@ -105,7 +100,7 @@ def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
     return shape
 
 
-def _named(scores: tf.Tensor, class_names: list[str], takes_several: bool) -> Scores:
+def _class_outputs(scores: tf.Tensor, class_names: list[str], takes_several: bool) -> Scores:
     names = tf.constant(class_names)
     classes = tf.broadcast_to(names, tf.shape(scores))
     if takes_several:

@@ -1,22 +1,20 @@
 """`--fine-tune`: trains the backbone too, for as long as that helps on a held-out part of train."""
 
-import hashlib
-import io
 import math
+import tempfile
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import imagerecords
 from imagerecords.dataset import names
 from imagerecords.embedding.weights import Weights
-from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.storage import Location, local_cache
+from imagerecords.storage.folders import copy_file, files_in
 from imagerecords.training.data import FITTED, HELD_OUT, TrainingSet
-from imagerecords.training.epochs import epoch_log
+from imagerecords.training.epochs import epoch_log, say
 from imagerecords.training.heads import Head
 
 _EPOCHS, _PATIENCE = 10, 3
@@ -25,11 +23,12 @@ _BATCH_A_DEVICE = 16
 _RATE_FOR_CONVOLUTIONS, _RATE_FOR_ATTENTION = 2e-4, 1e-5
 _WARM_UP = 0.1
 _AUGMENT = {"crop": 0.5, "flip": True, "colour": True}
+_BEST_FILE = "best.weights.h5"
 
 
 def fine_tune(
     model: keras.Model,
-    twin_of_it: Callable[[], keras.Model],
+    build: Callable[[], keras.Model],
     head: Head,
     data: TrainingSet,
     fn_args: Any,
@@ -37,7 +36,7 @@ def fine_tune(
     weights: Weights,
 ) -> None:
     """Leaves `model` with the weights that did best on the held-out part, which may be those that it had."""
-    config, say = fn_args.custom_config, (current_progress.get() or TerminalProgress()).say
+    config = fn_args.custom_config
     epochs, strategy = config["epochs"] or _EPOCHS, _strategy()
     roots = [folder.parent.uri for folder in data.selection.folders]
     reading = {
@@ -47,36 +46,40 @@ def fine_tune(
         "label_encoding": "index" if data.class_names else None,
     }
     held_out = imagerecords.load(roots, HELD_OUT, shuffle=False, **reading)
+    batches = imagerecords.load(roots, FITTED, augment=_AUGMENT, **reading)
     with strategy.scope():
-        twin = twin_of_it()
-        twin.set_weights(model.get_weights())
-        head.compile(twin, _optimizer(twin, epochs * len(imagerecords.load(roots, FITTED, **reading))))
-        twin.optimizer.build(twin.trainable_variables)
-    # `model` holds the best weights so far, and the twin the latest.
-    variables = [*model.weights, *twin.weights, *twin.optimizer.variables]
-    checkpoint = _checkpoint(data, config, weights, epochs)
-    if checkpoint.exists():
-        losses = _restore(checkpoint, variables)
-        say(f"  Resuming after epoch {len(losses) - 1}")
-    else:
-        losses = [twin.evaluate(held_out, verbose=0)[0]]
-    log = epoch_log(fn_args, "fine_tuning")
-    log.epochs = epochs
-    while (done := len(losses) - 1) < epochs and done - np.nanargmin(losses) < _PATIENCE:
-        batches = imagerecords.load(roots, FITTED, augment=_AUGMENT, seed=done, **reading)
-        one_epoch = {"initial_epoch": done, "epochs": done + 1, "shuffle": False, "verbose": 0}
-        fitted = twin.fit(batches, validation_data=held_out, callbacks=[log], **one_epoch)
-        losses.append(fitted.history["val_loss"][-1])
-        if np.nanargmin(losses) == done + 1:
-            model.set_weights(twin.get_weights())
-        _save(checkpoint, variables, losses)
-    best = np.nanargmin(losses)
-    say(
-        f"  Kept epoch {best}, the best on the held-out part."
-        if best
-        else "  Kept the frozen backbone, which did best."
-    )
-    checkpoint.remove()
+        mirrored = build()  # Its variables are on each GPU, which those of an exported model must not be.
+        head.compile(mirrored, _optimizer(mirrored, epochs * len(batches)))
+        mirrored.optimizer.build(mirrored.trainable_variables)
+    backup = _backup_folder(data, config, weights, epochs)
+    # Keras writes only to a disk, and not atomically, so its files are copied to the backup after each epoch.
+    with tempfile.TemporaryDirectory(prefix="imagerecords-") as scratch:
+        local = Location.of(scratch)
+        best = local / _BEST_FILE
+        if backup.exists():
+            say("Resuming after the last whole epoch.")
+            _copy_files(backup, local)
+        if best.exists():
+            mirrored.load_weights(best.path)
+        loss = mirrored.evaluate(held_out, verbose=0)[0]
+        callbacks = [
+            epoch_log(fn_args, "fine_tuning"),
+            keras.callbacks.EarlyStopping(patience=_PATIENCE, baseline=loss),
+            keras.callbacks.ModelCheckpoint(
+                best.path, save_best_only=True, save_weights_only=True, initial_value_threshold=loss
+            ),
+            keras.callbacks.BackupAndRestore(scratch, delete_checkpoint=False),
+            keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: _copy_files(local, backup)),
+        ]
+        mirrored.fit(
+            batches, validation_data=held_out, epochs=epochs, callbacks=callbacks, shuffle=False, verbose=0
+        )
+        if best.exists():
+            mirrored.load_weights(best.path)
+            model.set_weights(mirrored.get_weights())
+        kept = "best epoch" if best.exists() else "frozen backbone"
+        say(f"Kept the {kept}, by the loss on the held-out part.")
+    backup.remove()
 
 
 def _strategy() -> tf.distribute.Strategy:
@@ -101,24 +104,18 @@ def _layers(layer: keras.Layer) -> list[keras.Layer]:
     return [each for inner in getattr(layer, "layers", ()) for each in (inner, *_layers(inner))]
 
 
-def _checkpoint(data: TrainingSet, config: Mapping[str, Any], weights: Weights, epochs: int) -> Location:
-    """Returns the file for this training. It lies outside the step's outputs, which a failure deletes."""
-    key = ([shard.checksum for shard in data.selection.shards], weights.digest, epochs, config["code_sha256"])
+def _backup_folder(data: TrainingSet, config: Mapping[str, Any], weights: Weights, epochs: int) -> Location:
+    """Returns the folder for this training. It lies outside the step's outputs, which a failure deletes."""
+    key = local_cache.cache_key(
+        [shard.checksum for shard in data.selection.shards], weights.digest, epochs, config["code_sha256"]
+    )
     parent = (
         Location.of(config["cache_dir"]) if config["cache_dir"] else local_cache.local_folder("checkpoints")
     )
-    folder = parent / names.cache_folder(hashlib.sha256(b"checkpoints").hexdigest())
-    folder.make_folder()
-    return folder / f"{hashlib.sha256(repr(key).encode()).hexdigest()[:24]}.npz"
+    return parent / names.cache_folder(local_cache.cache_key("checkpoints")) / key[:24]
 
 
-def _save(file: Location, variables: list[Any], losses: list[float]) -> None:
-    np.savez(content := io.BytesIO(), *(variable.numpy() for variable in variables), losses=losses)
-    file.write_bytes(content.getvalue())
-
-
-def _restore(file: Location, variables: list[Any]) -> list[float]:
-    saved = np.load(io.BytesIO(file.read_bytes()))
-    for place, variable in enumerate(variables):
-        variable.assign(saved[f"arr_{place}"])
-    return list(saved["losses"])
+def _copy_files(source: Location, target: Location) -> None:
+    # By name, the weights come before the count of epochs. A stop between the two only repeats an epoch.
+    for name in sorted(files_in(source)):
+        copy_file(source / name, target / name)

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from imagerecords.dataset import names
 from imagerecords.dataset.catalog import Rows
@@ -20,7 +21,6 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
-from imagerecords.training.scoring import Values
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"
@@ -41,11 +41,11 @@ class LoadedModel:
                     f"The model in {folder} is damaged ({problem!s:.200}). Push it again."
                 ) from None
 
-    def on_files(self, images: Sequence[bytes]) -> Values:
+    def on_files(self, images: Sequence[bytes]) -> NDArray[np.float32]:
         """Returns the scores, or the number, for each JPEG or PNG."""
         return _scores(self._model.signatures[FILES_SIGNATURE](images=tf.constant(images)))
 
-    def on_records(self, records: Sequence[bytes]) -> Values:
+    def on_records(self, records: Sequence[bytes]) -> NDArray[np.float32]:
         signature = self._model.signatures[EXAMPLES_SIGNATURE]
         (name,) = signature.structured_input_signature[1]
         return _scores(signature(**{name: tf.constant(records)}))
@@ -56,14 +56,14 @@ def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
     return iter(lambda: list(islice(stream, _BATCH_SIZE)), [])
 
 
-def answers_about(
+def predict_shard(
     shard: RecordFile, model: Location, dataset: DatasetInfo, keys: Sequence[str], left_out: Container[str]
 ) -> Iterator[bytes]:
     """Yields for each record one with its path, its label, the model's scores, and the features in `keys`.
 
     It passes over the records whose paths are in `left_out`.
     """
-    kind, loaded = LABEL_TYPES[dataset.task], _loaded(model, (model / SAVED_MODEL).stat().mtime_ns)
+    kind, loaded = LABEL_TYPES[dataset.task], _load_cached(model, (model / SAVED_MODEL).stat().mtime_ns)
     for records in in_batches(shard.records()):
         for record, scores in zip(records, loaded.on_records(records), strict=True):
             stored, answer = tf.train.Example.FromString(record).features.feature, tf.train.Example()
@@ -83,7 +83,7 @@ def answers_about(
 class Answers(NamedTuple):
     rows: Rows
     """Those of the dataset's catalog."""
-    scores: Values
+    scores: NDArray[np.float32]
 
 
 def answers_folder(evaluation: Location, split: str) -> Location:
@@ -106,7 +106,7 @@ def read_answers(evaluation: Location, split: str, table: pa.Table) -> Answers:
 
 
 @functools.lru_cache(maxsize=1)
-def _loaded(folder: Location, version: int | None) -> LoadedModel:
+def _load_cached(folder: Location, version: int | None) -> LoadedModel:
     return LoadedModel(folder)
 
 
@@ -115,7 +115,7 @@ def _values(stored: Mapping[str, Any], dataset: DatasetInfo, role: str) -> list[
     return list(getattr(stored[feature.key], f"{feature.type}_list").value)
 
 
-def _scores(outputs: Mapping[str, tf.Tensor]) -> Values:
+def _scores(outputs: Mapping[str, tf.Tensor]) -> NDArray[np.float32]:
     """Takes the scores from the outputs. A model that was saved by other means may have only those."""
     name = next((each for each in (SCORES_KEY, "value") if each in outputs), next(iter(outputs)))
     values = np.asarray(outputs[name], np.float32)

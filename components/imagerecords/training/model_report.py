@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.metrics import average_precision_score
 
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset.catalog import Rows
@@ -12,7 +13,8 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
-from imagerecords.training.scoring import PRESENT, Values, average_precision, wilson
+from imagerecords.training.scoring import Values, wilson_interval
+from imagerecords.training.settings import PRESENT
 
 _MISTAKES, _SIDE = 24, 192
 _CLASSES_IN_THE_MATRIX = 15
@@ -42,7 +44,7 @@ class Scored:
     """By column and value."""
 
 
-class Share(NamedTuple):
+class Proportion(NamedTuple):
     """A share with its 95% interval. One of nothing has no value."""
 
     value: float | None
@@ -50,17 +52,17 @@ class Share(NamedTuple):
     high: float
 
     @classmethod
-    def of(cls, right: float, total: float) -> "Share":
-        return cls(right / total if total else None, *wilson(right, total))
+    def of(cls, right: float, total: float) -> "Proportion":
+        return cls(right / total if total else None, *wilson_interval(right, total))
 
 
 class Line(NamedTuple):
     name: str
     images: int
-    cells: Sequence[Share | str]
+    cells: Sequence[Proportion | str]
 
 
-class Table(NamedTuple):
+class MetricTable(NamedTuple):
     title: str
     note: str
     header: Sequence[str]
@@ -85,7 +87,13 @@ def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> 
     # The model may know classes of earlier spans, which this one lacks.
     known, columns = survey.info.class_names, splits[0].scores.shape[1] if splits else 0
     names = [*known, *map(str, range(len(known), columns))]
-    view = _of_a_number if not kind.has_classes else _of_several if kind.takes_several else _of_one
+    view = (
+        _regression_view
+        if not kind.has_classes
+        else _multi_label_view
+        if kind.takes_several
+        else _single_label_view
+    )
     sections = [{"split": each.split, "facts": _facts(each), **view(each, names)} for each in splits]
     for section, scored in zip(sections, splits, strict=True):
         section["tables"] += _slice_tables(scored)
@@ -117,8 +125,8 @@ def _figure(metric: str, value: float) -> str:
     return f"{value:.1%}" if "accuracy" in metric else f"{value:.4g}" if "error" in metric else f"{value:.2f}"
 
 
-def _of_one(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
-    labels, named, sureness = scored.labels, scored.scores.argmax(axis=1), scored.scores.max(axis=1)
+def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    labels, named, confidence = scored.labels, scored.scores.argmax(axis=1), scored.scores.max(axis=1)
     right, images, answers = (
         np.bincount(each, minlength=len(names)) for each in (labels[labels == named], labels, named)
     )
@@ -126,41 +134,34 @@ def _of_one(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     pairs, times = np.unique(np.column_stack([labels[wrong], named[wrong]]), axis=0, return_counts=True)
     pairs, times = pairs[order := np.argsort(-times, kind="stable")], times[order]
     confusions = [
-        Line(f"{names[label]} → {names[other]}", int(number), [Share.of(number, images[label])])
+        Line(f"{names[label]} → {names[other]}", int(number), [Proportion.of(number, images[label])])
         for (label, other), number in zip(pairs[:_PAIRS], times, strict=False)
     ]
     tables = [_class_table(names, right, images, answers)]
     if len(names) > _CLASSES_IN_THE_MATRIX and confusions:
         tables.append(
-            Table("Commonest confusions", "The label, and the answer.", ["Of its class"], confusions)
+            MetricTable("Commonest confusions", "The label, and the answer.", ["Of its class"], confusions)
         )
     return {
         "matrix": _matrix(labels, named, pairs, names),
         "tables": tables,
-        "calibration": _calibration(sureness, labels == named),
+        "calibration": _calibration(confidence, labels == named),
         "mistakes": [
-            Mistake(int(scored.rows[at]), f"{names[named[at]]}, {sureness[at]:.0%}")
-            for at in _worst(wrong, sureness[wrong])
+            Mistake(int(scored.rows[at]), f"{names[named[at]]}, {confidence[at]:.0%}")
+            for at in _worst(wrong, confidence[wrong])
         ],
     }
 
 
-def _of_several(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     has, scores = scored.labels > 0, scored.scores
     named, misses = scores >= PRESENT, np.abs(scores - has)
     table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
-    ids = {name: place for place, name in enumerate(names)}
-    lines = [
-        line._replace(
-            cells=[
-                *line.cells,
-                f"{average_precision(has[:, ids[line.name]], scores[:, ids[line.name]]):.2f}"
-                if line.images
-                else "",
-            ]
-        )
-        for line in table.lines
-    ]
+    precisions = {
+        names[at]: f"{average_precision_score(has[:, at], scores[:, at]):.2f}"
+        for at in np.flatnonzero(has.any(axis=0))
+    }
+    lines = [line._replace(cells=[*line.cells, precisions.get(line.name, "")]) for line in table.lines]
     wrong, worst = np.flatnonzero((has != named).any(axis=1)), misses.argmax(axis=1)
     return {
         "tables": [table._replace(header=[*table.header, "Average precision"], lines=lines)],
@@ -172,7 +173,7 @@ def _of_several(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _of_a_number(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     labels, values = scored.labels, scored.scores[:, 0]
     errors, lines = values - labels, []
     edges = np.unique(np.quantile(labels, np.linspace(0, 1, 6)))
@@ -186,7 +187,7 @@ def _of_a_number(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     points = np.column_stack([labels, values])[:: 1 + len(labels) // _DOTS]
     note = "The mean error has its 95% interval. A bias above 0 means answers that are too high."
     return {
-        "tables": [Table("By label", note, ["Mean error", "Bias"], lines)],
+        "tables": [MetricTable("By label", note, ["Mean error", "Bias"], lines)],
         "scatter": {
             "low": f"{low:.4g}",
             "high": f"{high:.4g}",
@@ -203,18 +204,22 @@ def _worst(places: Rows, badness: Values) -> list[int]:
     return list(places[np.argsort(-badness, kind="stable")[:_MISTAKES]].tolist())
 
 
-def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> Table:
+def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> MetricTable:
     seen = np.flatnonzero(images + answers)
     worst_first = seen[np.argsort(np.where(images, right / np.maximum(images, 1), 2)[seen], kind="stable")]
     lines = [
-        Line(names[at], int(images[at]), [Share.of(right[at], images[at]), Share.of(right[at], answers[at])])
+        Line(
+            names[at],
+            int(images[at]),
+            [Proportion.of(right[at], images[at]), Proportion.of(right[at], answers[at])],
+        )
         for at in worst_first[:_MOST_CLASSES]
     ]
     note = (
         "The worst come first. Recall is the share of a class's images that were found, and precision the "
         "share of such answers that were right. Bars are 95% intervals."
     )
-    return Table("Classes", note, ["Recall", "Precision"], lines, len(seen) - len(lines))
+    return MetricTable("Classes", note, ["Recall", "Precision"], lines, len(seen) - len(lines))
 
 
 def _matrix(labels: Values, named: Values, confused: Values, names: Sequence[str]) -> Matrix:
@@ -237,7 +242,7 @@ def _calibration(scores: Values, is_true: Values) -> dict[str, Any]:
     bins = np.clip((scores * _BINS).astype(int), 0, _BINS - 1)
     sizes, said, true = (np.bincount(bins, weights, _BINS) for weights in (None, scores, is_true))
     marks = [
-        (f"{100 * said[at] / sizes[at]:.1f}", Share.of(true[at], sizes[at]), int(sizes[at]))
+        (f"{100 * said[at] / sizes[at]:.1f}", Proportion.of(true[at], sizes[at]), int(sizes[at]))
         for at in np.flatnonzero(sizes)
     ]
     return {"marks": marks, "gap": f"{100 * np.abs(said - true).sum() / sizes.sum():.1f}"}
@@ -247,7 +252,7 @@ def _dots(shares: Values) -> list[tuple[str, str]]:
     return [(f"{100 * x:.1f}", f"{100 - 100 * y:.1f}") for x, y in shares]
 
 
-def _slice_tables(scored: Scored) -> list[Table]:
+def _slice_tables(scored: Scored) -> list[MetricTable]:
     shown = [name for name in _TITLES if name in scored.metrics]
     sign = -1 if "error" in shown[0] else 1
     tables = []
@@ -259,7 +264,7 @@ def _slice_tables(scored: Scored) -> list[Table]:
                 value,
                 size := int(metrics["eval_images"]),
                 [
-                    Share.of(metrics[name] * size, size)
+                    Proportion.of(metrics[name] * size, size)
                     if name == "accuracy"
                     else _figure(name, metrics[name])
                     for name in shown
@@ -268,5 +273,7 @@ def _slice_tables(scored: Scored) -> list[Table]:
             for value, metrics in slices[:_MOST_SLICES]
         ]
         header = [_title(name, scored.metrics) for name in shown]
-        tables.append(Table(f"By {column}", "The worst come first.", header, lines, len(slices) - len(lines)))
+        tables.append(
+            MetricTable(f"By {column}", "The worst come first.", header, lines, len(slices) - len(lines))
+        )
     return tables

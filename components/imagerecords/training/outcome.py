@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from imagerecords.errors import DataError
 from imagerecords.options.split_names import EVAL
 from imagerecords.storage import Location
 from imagerecords.wording import count
@@ -12,7 +13,7 @@ from imagerecords.wording import count
 REPORT_FILE = "model.html"
 WAY_OUT = "If that is intended, --allow-worse pushes it all the same."
 
-_EVALUATION_FILE, _CONTEST_FILE = "scores.json", "comparison.json"
+_EVALUATION_FILE, _COMPARISON_FILE = "scores.json", "comparison.json"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,14 +40,13 @@ class Evaluation:
         (artifact / _EVALUATION_FILE).write_bytes(msgspec.json.encode(self))
 
     @classmethod
-    def read(cls, artifact: Location) -> "Evaluation | None":
-        file = artifact / _EVALUATION_FILE
-        return msgspec.json.decode(file.read_bytes(), type=cls) if file.exists() else None
+    def read(cls, artifact: Location) -> "Evaluation":
+        return msgspec.json.decode((artifact / _EVALUATION_FILE).read_bytes(), type=cls)
 
 
 @dataclass(frozen=True)
-class Contest:
-    """How a model fared against the newest pushed one. It travels with the model, so it holds no path."""
+class ModelComparison:
+    """How a model compares with the newest pushed one. It travels with the model, so it holds no path."""
 
     summary: str | None = None
     doubts: list[str] = field(default_factory=list)
@@ -54,18 +54,13 @@ class Contest:
 
     def write(self, artifact: Location) -> None:
         artifact.make_folder()
-        (artifact / _CONTEST_FILE).write_bytes(msgspec.json.encode(self))
+        (artifact / _COMPARISON_FILE).write_bytes(msgspec.json.encode(self))
 
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingOutcome:
     task: str
     metrics: dict[str, dict[str, float]]
-    eval_images: int
-    accuracy: float | None
-    """This and the next two repeat metrics of the eval split, where the task has them."""
-    balanced_accuracy: float | None
-    luck: float | None
     blessed: bool
     objections: list[str]
     """Why the model was not pushed, in words."""
@@ -79,30 +74,32 @@ class TrainingOutcome:
     def of(cls, artifacts: Mapping[str, str], pushed_to: str | None) -> "TrainingOutcome":
         """Reads the outcome from the steps' output folders, given by output key."""
         evaluation = Evaluation.read(Location.of(artifacts["evaluation"]))
-        assert evaluation is not None
-        file = Location.of(artifacts["pushed_model"]) / _CONTEST_FILE
-        return cls.combine(evaluation, msgspec.json.decode(file.read_bytes(), type=Contest), pushed_to)
+        file = Location.of(artifacts["pushed_model"]) / _COMPARISON_FILE
+        return cls.combine(
+            evaluation, msgspec.json.decode(file.read_bytes(), type=ModelComparison), pushed_to
+        )
 
     @classmethod
-    def combine(cls, evaluation: Evaluation, contest: Contest, pushed_to: str | None) -> "TrainingOutcome":
-        metrics = evaluation.metrics.get(EVAL, {})
+    def combine(
+        cls, evaluation: Evaluation, comparison: ModelComparison, pushed_to: str | None
+    ) -> "TrainingOutcome":
         return cls(
             task=evaluation.task,
             metrics=evaluation.metrics,
-            eval_images=int(metrics.get("eval_images", 0)),
-            accuracy=metrics.get("accuracy"),
-            balanced_accuracy=metrics.get("balanced_accuracy"),
-            luck=metrics.get("luck"),
             blessed=pushed_to is not None,
-            objections=[] if pushed_to else evaluation.objections or [*contest.doubts, WAY_OUT],
-            comparison=contest.summary,
+            objections=[] if pushed_to else evaluation.objections or [*comparison.doubts, WAY_OUT],
+            comparison=comparison.summary,
             pushed_to=pushed_to,
-            overruled=contest.doubts if pushed_to else [],
+            overruled=comparison.doubts if pushed_to else [],
             left_out=evaluation.left_out,
         )
 
+    def require_pushed(self) -> None:
+        if self.pushed_to is None:
+            raise DataError(" ".join(["The model was not pushed.", *self.objections]))
+
     def describe(self) -> str:
-        lines = [in_words(split, metrics) for split, metrics in self.metrics.items()]
+        lines = [_describe_metrics(split, metrics) for split, metrics in self.metrics.items()]
         lines += [*describe_left_out(self.left_out), *filter(None, [self.comparison])]
         if self.pushed_to is None:
             return "\n".join(
@@ -120,7 +117,7 @@ def describe_left_out(left_out: Mapping[str, int]) -> list[str]:
     ]
 
 
-def in_words(split: str, metrics: Mapping[str, float]) -> str:
+def _describe_metrics(split: str, metrics: Mapping[str, float]) -> str:
     images = count(int(metrics["eval_images"]), f"{split} image")
     if "r_squared" in metrics:
         error, explained = metrics["mean_absolute_error"], metrics["r_squared"]

@@ -14,6 +14,7 @@ from typing import NamedTuple, TextIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from imagerecords import serving
 from imagerecords.api import conversion
@@ -35,7 +36,7 @@ from imagerecords.stages.scan import scan
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
-from imagerecords.training.scoring import PRESENT, Values
+from imagerecords.training.settings import PRESENT
 
 _FILES_AT_ONCE = 256
 _HEADER = re.compile(rb'path,(value|label,score)(,score_[^,\n]*|,("score_[^"]*")("[^"]*")*)*,error\n')
@@ -67,10 +68,10 @@ def predict(
             f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it."
         )
     facts = serving.read_facts(version)
-    with _opened(images, split, facts, progress) as found:
+    with _open_images(images, split, facts, progress) as found:
         rows = found.rows[np.asarray(pc.sort_indices(found.catalog["path"].take(found.rows)))]
         is_sound = found.catalog["reason"].take(rows).is_null().to_numpy()
-        answers = _answers(version, found, rows[is_sound], progress)
+        answers = _predict_rows(version, found, rows[is_sound], progress)
         columns = ["label", "score"] if facts.class_names else ["value"]
         columns += [f"score_{name}" for name in facts.class_names if all_scores]
         table.write(_line(["path", *columns, "error"]))
@@ -101,7 +102,7 @@ def _line(cells: Sequence[str]) -> str:
 
 
 @contextmanager
-def _opened(
+def _open_images(
     images: str, split: str | None, facts: serving.ModelFacts, progress: Progress
 ) -> Iterator[_Images]:
     root = manifest.dataset_root(images)
@@ -121,12 +122,12 @@ def _opened(
         raise UsageError(
             f"--split is for a converted dataset. For images, give the split's own folder in {root}."
         )
-    with _as_folder(root) as folder, _inspected(folder, facts, progress) as found:
+    with _as_folder(root) as folder, _inspect_files(folder, facts, progress) as found:
         yield found
 
 
 @contextmanager
-def _inspected(images: str, facts: serving.ModelFacts, progress: Progress) -> Iterator[_Images]:
+def _inspect_files(images: str, facts: serving.ModelFacts, progress: Progress) -> Iterator[_Images]:
     """Decodes each file by itself. The later stages judge a set as a whole, and would drop or refuse some."""
     options = replace(Options.from_mapping({"task": NoLabel.task, "max_bad": "100%"}), image=facts.options)
     with tempfile.TemporaryDirectory(prefix="imagerecords-") as scratch:
@@ -152,7 +153,7 @@ def _inspected(images: str, facts: serving.ModelFacts, progress: Progress) -> It
 
 @contextmanager
 def _as_folder(images: Location) -> Iterator[str]:
-    """Lends a folder for a single image. Anything else is left as it is."""
+    """Yields a temporary folder with a copy of a single image, or any other path as it is."""
     if images.name.rpartition(".")[2].lower() not in SUFFIXES or not images.stat().is_file:
         yield images.uri
         return
@@ -161,14 +162,16 @@ def _as_folder(images: Location) -> Iterator[str]:
         yield folder
 
 
-def _answers(version: Location, found: _Images, rows: catalog.Rows, progress: Progress) -> Iterator[Values]:
+def _predict_rows(
+    version: Location, found: _Images, rows: catalog.Rows, progress: Progress
+) -> Iterator[NDArray[np.float32]]:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         from imagerecords.training import inference
 
         model = inference.LoadedModel(version)
     progress.start("Predicting", len(rows))
 
-    def answered() -> Iterator[Values]:
+    def answered() -> Iterator[NDArray[np.float32]]:
         for start in range(0, len(rows), _FILES_AT_ONCE):
             for files in inference.in_batches(found.files(rows[start : start + _FILES_AT_ONCE])):
                 yield from model.on_files(files)
@@ -177,7 +180,7 @@ def _answers(version: Location, found: _Images, rows: catalog.Rows, progress: Pr
     return answered()
 
 
-def _cells(scores: Values, facts: serving.ModelFacts, all_scores: bool) -> Sequence[str]:
+def _cells(scores: NDArray[np.float32], facts: serving.ModelFacts, all_scores: bool) -> Sequence[str]:
     if not facts.class_names:
         return [f"{scores[0]:.7g}"]
     chosen = np.flatnonzero(scores >= PRESENT) if LABEL_TYPES[facts.task].takes_several else [scores.argmax()]

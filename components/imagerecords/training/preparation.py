@@ -22,24 +22,20 @@ _RECORD_START = b"\n"  # This is the tag of an Example's features.
 
 def from_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     image = replace(data.image, height=None, width=None)
-
-    def feature(role: str, dtype: tf.DType) -> tf.Tensor:
-        key = data.features[role].key
-        return tf.io.parse_single_example(record, {key: tf.io.FixedLenFeature([], dtype)})[key]
-
-    stored = feature("image", tf.string)
-    if image.encoding == "raw":
-        raw = decoding.decode_raw(stored, feature("height", tf.int64), feature("width", tf.int64), image)
-        pixels = decoding.resize(raw, image, reading)
-    else:
-        pixels = decoding.decode(stored, image, reading)
-    return decoding.rescale(pixels, image, reading)
+    types = {"image": tf.string} | dict.fromkeys(
+        ("height", "width") if image.encoding == "raw" else (), tf.int64
+    )
+    wanted = {data.features[role].key: tf.io.FixedLenFeature([], dtype) for role, dtype in types.items()}
+    parsed = tf.io.parse_single_example(record, wanted)
+    return decoding.decode_record(
+        {role: parsed[data.features[role].key] for role in types}, image, reading, ours=False
+    )
 
 
 def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     """Applies the conversion's steps to a JPEG or PNG, and then the reader's."""
     if not data.options.takes_values:
-        return _from_picture(file, data, reading)
+        return _from_viewed_image(file, data, reading)
     return tf.cond(
         tf.equal(tf.strings.substr(file, 0, 1), _RECORD_START),
         lambda: from_record(file, replace(data, features=STANDARD), reading),
@@ -53,10 +49,10 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
 
     def jpeg() -> tuple[tf.Tensor, tf.Tensor]:
         values = tf.cast(tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE"), tf.float32)
-        return upright(values, headers.jpeg_orientation(file)), tf.constant(False)
+        return _turn_upright(values, headers.jpeg_orientation(file)), tf.constant(False)
 
     def png() -> tuple[tf.Tensor, tf.Tensor]:
-        with tf.control_dependencies([_is_png(file)]):
+        with tf.control_dependencies([_assert_png(file)]):
             header = headers.png_header(file)
             is_deep = tf.equal(header.bits, 16)
             values = tf.cond(
@@ -64,7 +60,7 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
                 lambda: tf.cast(tf.io.decode_png(file, dtype=tf.uint16), tf.float32),
                 lambda: tf.cast(tf.io.decode_png(file), tf.float32),
             )
-        return upright(values, header.orientation), is_deep
+        return _turn_upright(values, header.orientation), is_deep
 
     values, is_deep = tf.cond(tf.io.is_jpeg(file), jpeg, png)
     values = tf.gather(values, [number - 1 for number in options.bands], axis=2) if options.bands else values
@@ -76,7 +72,7 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
         colour = tf.clip_by_value((colour - black) / (white - black), 0, 1) * 255
         alpha = tf.where(bands % 2 == 0, values[..., -1:] / tf.where(is_deep, 257.0, 1.0), 255.0)
         shown = tf.cast(tf.round(tf.concat([colour, alpha], axis=2)), tf.uint8)
-        shown = shown if image.channels == 4 else _flattened(shown, options.fill)
+        shown = shown if image.channels == 4 else _flatten_alpha(shown, options.fill)
         return decoding.rescale(
             decoding.resize(_as_stored(shown, image, options), image, reading), image, reading
         )
@@ -101,7 +97,7 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
     return decoding.rescale(decoding.resize(values, image, reading), image, reading)
 
 
-def _is_png(file: tf.Tensor) -> tf.Operation:
+def _assert_png(file: tf.Tensor) -> tf.Operation:
     return tf.debugging.Assert(
         tf.equal(tf.strings.substr(file, 0, len(_PNG_SIGNATURE)), _PNG_SIGNATURE),
         ["This model takes JPEG and PNG. imagerecords.serving.ImagePreparer converts other formats."],
@@ -116,7 +112,7 @@ def _deep_window(values: tf.Tensor, options: ImageOptions) -> tuple[float, float
     return 0.0, tf.reduce_min(tf.where(whites >= tf.reduce_max(values), whites, 65535.0))
 
 
-def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     image, options = replace(data.image, height=None, width=None), data.options
     keeps_jpeg = image.encoding in ("original", "jpeg") and image.channels != 4
 
@@ -134,7 +130,7 @@ def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
         orientation = headers.jpeg_orientation(file)
 
         def converted() -> tf.Tensor:
-            pixels = upright(tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE"), orientation)
+            pixels = _turn_upright(tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE"), orientation)
             opaque = tf.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
             return as_read(opaque if image.channels == 4 else pixels, keeps_jpeg)
 
@@ -146,9 +142,9 @@ def _from_picture(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> t
         return tf.cond(unchanged, lambda: decoding.decode(file, image, reading), converted)
 
     def png() -> tf.Tensor:
-        with tf.control_dependencies([_is_png(file)]):
+        with tf.control_dependencies([_assert_png(file)]):
             pixels = _png_as_viewed(file, options)
-        shown = pixels if image.channels == 4 else _flattened(pixels, options.fill)
+        shown = pixels if image.channels == 4 else _flatten_alpha(pixels, options.fill)
         return as_read(shown, image.encoding == "jpeg")
 
     return decoding.rescale(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
@@ -172,10 +168,10 @@ def _png_as_viewed(file: tf.Tensor, options: ImageOptions) -> tf.Tensor:
     colour, alpha = tf.cond(tf.equal(header.bits, 16), deep, shallow)
     power = SRGB_GAMMA / tf.cast(header.gamma, tf.float32)
     shown = tf.cond(abs(power - 1) > GAMMA_TOLERANCE, lambda: (colour / 255) ** power * 255, lambda: colour)
-    return upright(tf.cast(tf.round(tf.concat([shown, alpha], axis=2)), tf.uint8), header.orientation)
+    return _turn_upright(tf.cast(tf.round(tf.concat([shown, alpha], axis=2)), tf.uint8), header.orientation)
 
 
-def _flattened(pixels: tf.Tensor, background: tuple[int, int, int]) -> tf.Tensor:
+def _flatten_alpha(pixels: tf.Tensor, background: tuple[int, int, int]) -> tf.Tensor:
     colour, alpha = tf.split(tf.cast(pixels, tf.float32), [3, 1], axis=2)
     flat = (colour * alpha + tf.constant(background, tf.float32) * (255 - alpha)) / 255
     return tf.saturate_cast(tf.round(flat), tf.uint8)
@@ -199,7 +195,7 @@ def _as_stored(pixels: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf
     return tf.cast(levels * (options.white / 255), tf.as_dtype(image.dtype))
 
 
-def upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+def _turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
     def among(*orientations: int) -> tf.Tensor:
         return tf.reduce_any(tf.equal(orientation, orientations))
 

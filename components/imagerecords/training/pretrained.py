@@ -1,14 +1,15 @@
 """`--pretrained`: a linear head on a frozen backbone, trained on the images' cached vectors."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import keras
 import numpy as np
 from numpy.typing import NDArray
 
+from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.embedding.backbone import Backbone
+from imagerecords.embedding.linear import centre_and_spread, sample_by_class
 from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
@@ -16,27 +17,19 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.training import fine_tuning
-from imagerecords.training.data import (
-    TrainingSet,
-    describe_training_set,
-    training_rows,
-    without_held_out,
-)
-from imagerecords.training.epochs import epoch_log
+from imagerecords.training.data import TrainingSet, describe_training_set, training_rows, without_held_out
+from imagerecords.training.epochs import say
 from imagerecords.training.export import export_model
-from imagerecords.training.heads import Head, head_for
+from imagerecords.training.heads import head_for
 from imagerecords.training.scoring import scorer_for
+from imagerecords.wording import count
 
 # The reader does with these what `embed` does to an image.
 READING: dict[str, Any] = {"value_range": (0, 255), "filter": "bicubic"}
 
-_EPOCHS = 10
 _FEWEST_TO_FINE_TUNE = 20
-# A small set is gone through several times an epoch, to make this many steps.
-_LEAST_STEPS = 50
-_BATCH_SIZE = 128
-# This is the C of a logistic regression. The penalty that it gives falls as the set grows.
-_FREEDOM = 4
+# scikit-learn holds a few numbers for each image and class, or each image and dimension: 1 GiB of each kind.
+_MOST_CELLS = 1 << 27
 _SPREAD_SAMPLE = 10_000
 
 
@@ -55,47 +48,34 @@ def run_fn(fn_args: Any) -> None:
     head, weights = head_for(fitted or data), Weights.of(config["backbone"])
     keras.utils.set_random_seed(0)
     vectors, labels = _vectors_and_labels(fitted or data, weights, config["cache_dir"])
-    sample = vectors[:: math.ceil(len(vectors) / _SPREAD_SAMPLE)].astype(np.float32)
-    spread = max(float(np.sqrt(sample.var(axis=0).sum())), 1e-3)
-    recipe = _Recipe(data, head, weights, sample.mean(axis=0), spread, 1 / (2 * _FREEDOM * len(vectors)))
-    top = recipe.top()
-    epochs = _EPOCHS if fitted else config["epochs"] or _EPOCHS
-    _fit(top, head, vectors, labels, epochs, epoch_log(fn_args, "head"))
-    model = recipe.whole(top)
+    centre, spread = centre_and_spread(vectors[:: math.ceil(len(vectors) / _SPREAD_SAMPLE)])
+    strata = labels if labels.dtype.kind == "i" else np.zeros(len(labels), np.int64)
+    rows = sample_by_class(strata, _MOST_CELLS // max(head.units, len(centre)))
+    kernel_and_bias = head.fit((vectors[rows].astype(np.float32) - centre) / spread, labels[rows])
+    say(f"Fitted the head to {count(len(rows), 'image')}.")
+
+    def build() -> keras.Model:
+        standardise, layers = keras.layers.Normalization(mean=centre, variance=spread**2), head.layers()
+        top = keras.Sequential([keras.Input(centre.shape), standardise, *layers])
+        layers[0].set_weights(kernel_and_bias)
+        return _add_backbone(top, weights, data.image)
+
+    model = build()
     if fitted:
-        fine_tuning.fine_tune(
-            model, lambda: recipe.whole(recipe.top()), head, data, fn_args, READING, weights
-        )
+        fine_tuning.fine_tune(model, build, head, data, fn_args, READING, weights)
     elif config["fine_tune"]:
-        say = (current_progress.get() or TerminalProgress()).say
-        say("  Kept the frozen backbone, as train has too few groups to hold a part out.")
+        say("Kept the frozen backbone, as train has too few groups to hold a part out.")
     export_model(model, fn_args, **READING)
 
 
-@dataclass(frozen=True)
-class _Recipe:
-    """Builds the model. Fine-tuning needs a second one, whose variables are on each GPU."""
-
-    data: TrainingSet
-    head: Head
-    weights: Weights
-    centre: NDArray[np.float32]
-    spread: float
-    decay: float
-
-    def top(self) -> keras.Model:
-        standardise = keras.layers.Normalization(mean=self.centre, variance=self.spread**2)
-        return keras.Sequential([keras.Input(self.centre.shape), standardise, *self.head.layers(self.decay)])
-
-    def whole(self, top: keras.Model) -> keras.Model:
-        backbone = Backbone(self.weights.folder(), self.weights.name)
-        pictures = keras.Input((backbone.side, backbone.side, self.data.image.channels))
-        # The backbone sees what the report shows: the first three bands, or the first, laid over white.
-        image = self.data.image
-        colour = pictures[..., :3] if image.channels >= 3 else keras.ops.repeat(pictures[..., :1], 3, axis=-1)
-        if image.alpha:
-            colour = (colour - 255) * (pictures[..., -1:] / 255) + 255
-        return keras.Model(pictures, top(backbone.model(colour)))
+def _add_backbone(top: keras.Model, weights: Weights, image: ImageInfo) -> keras.Model:
+    backbone = Backbone(weights.folder(), weights.name)
+    images = keras.Input((backbone.side, backbone.side, image.channels))
+    # The backbone sees what the report shows: the first three bands, or the first, laid over white.
+    colour = images[..., :3] if image.channels >= 3 else keras.ops.repeat(images[..., :1], 3, axis=-1)
+    if image.alpha:
+        colour = (colour - 255) * (images[..., -1:] / 255) + 255
+    return keras.Model(images, top(backbone.model(colour)))
 
 
 def _vectors_and_labels(
@@ -104,30 +84,12 @@ def _vectors_and_labels(
     store, progress = VectorStore.of(weights, cache_dir), current_progress.get() or TerminalProgress()
     scorer, vectors, labels = scorer_for(data.task), [], []
     for span, rows in training_rows(data):
-        seen = embed(span.catalog, rows, span.images, weights, store, Driver(), progress)
-        if (seen.places[rows] < 0).any():
+        embedded = embed(span.catalog, rows, span.images, weights, store, Driver(), progress)
+        if (embedded.places[rows] < 0).any():
             raise DataError(
                 f"The shards in {span.images.blobs.dataset} are damaged. Convert the images again."
             )
-        vectors.append(seen.vectors[seen.places[rows]])
+        vectors.append(embedded.vectors[embedded.places[rows]])
         labels.append(scorer.labels(span.catalog, rows, len(data.class_names)))
     progress.finish()
     return np.concatenate(vectors), np.concatenate(labels)
-
-
-def _fit(
-    top: keras.Model, head: Head, vectors: NDArray[np.float16], labels: NDArray[Any], epochs: int, log: Any
-) -> None:
-    batch_size = min(_BATCH_SIZE, len(vectors))
-    steps = max(_LEAST_STEPS, len(vectors) // batch_size)
-    random = np.random.default_rng(0)
-
-    def batches() -> Any:
-        while True:
-            order = random.permutation(len(vectors))
-            for start in range(0, len(order) - batch_size + 1, batch_size):
-                picked = order[start : start + batch_size]
-                yield vectors[picked].astype(np.float32), labels[picked]
-
-    head.compile(top, keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(0.05, epochs * steps)))
-    top.fit(batches(), epochs=epochs, steps_per_epoch=steps, verbose=0, callbacks=[log])

@@ -5,7 +5,6 @@ few images. So a model needs both a good score, and one that guessing would hard
 """
 
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar
 
@@ -13,17 +12,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
 from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
-from imagerecords.training.settings import TrainOptions
+from imagerecords.training.settings import PRESENT, TrainOptions
 
 Values = NDArray[Any]
 """A row for each image. Labels are ids, multi-hot or numbers; scores have a column a class, or just one."""
 
 MAX_P_VALUE = 0.001
-PRESENT = 0.5
-"""Where an image may have several classes, it has those whose score is at least this."""
+P_VALUE = "luck"
+"""The p-value's key among the metrics."""
 Z_95 = 1.96
 
 _GUESSERS = 50_000
@@ -38,24 +38,24 @@ class Scorer(ABC):
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         """Returns the labels of these rows of a catalog."""
 
-    def of_lists(self, lists: Values) -> Values:
+    def labels_from_lists(self, lists: Values) -> Values:
         """Returns the labels that records hold as a list of floats each."""
         return lists
 
     @abstractmethod
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
-        """Returns the metrics, but for `eval_images` and `luck`."""
+        """Returns the metrics, but for `eval_images` and the p-value."""
 
     @abstractmethod
-    def merits(self, labels: Values, scores: Values) -> Values:
+    def per_image_scores(self, labels: Values, scores: Values) -> Values:
         """Returns each image's part in the headline, whose sum is higher for a better model."""
 
     @abstractmethod
-    def noticeable(self, headline: float) -> float:
+    def tolerance(self, headline: float) -> float:
         """Returns by how much the headline must fall for a model to count as worse."""
 
-    def luck(self, labels: Values, scores: Values) -> float:
-        """Returns how often the same answers, dealt out at random, would fit the labels as well."""
+    def p_value(self, labels: Values, scores: Values) -> float:
+        """Returns how often the same answers, shuffled, would fit the labels as well: a permutation test."""
         truth, answers = (
             each[:_MOST_SHUFFLED].reshape(min(len(each), _MOST_SHUFFLED), -1) for each in (labels, scores)
         )
@@ -65,76 +65,69 @@ class Scorer(ABC):
         return float(np.mean(~(by_chance < np.trace(fits) - 1e-9)))
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
-        if not metrics["luck"] <= MAX_P_VALUE:
+        if not metrics[P_VALUE] <= MAX_P_VALUE:
             yield (
-                f"Blind guessing would do as well {metrics['luck']:.1%} of the time, and at most "
+                f"Blind guessing would do as well {metrics[P_VALUE]:.1%} of the time, and at most "
                 f"{MAX_P_VALUE:.1%} is allowed. Check the labels, or add eval images."
             )
 
     def is_clearly_worse(self, labels: Values, scores: Values, other: Values) -> bool:
         """Compares image by image, which needs far fewer of them than comparing two intervals would."""
-        merits = self.merits(labels, other)
-        losses = merits - self.merits(labels, scores)
+        theirs = self.per_image_scores(labels, other)
+        losses = theirs - self.per_image_scores(labels, scores)
         by_chance = Z_95 * losses.std() * np.sqrt(len(losses))
-        return bool(losses.sum() > max(by_chance, self.noticeable(abs(merits.sum()))))
+        return bool(losses.sum() > max(by_chance, self.tolerance(abs(theirs.sum()))))
 
 
-class _OfClasses(Scorer):
+class _ClassScorer(Scorer):
     headline = "balanced_accuracy"
 
-    def noticeable(self, headline: float) -> float:
+    def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
+        return {self.headline: round(float(self.per_image_scores(labels, scores).sum()), 12)}
+
+    def tolerance(self, headline: float) -> float:
         return 0.01
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
         if not metrics[self.headline] >= settings.min_accuracy:
             yield (
                 f"Its accuracy averaged over the classes, {metrics[self.headline]:.1%}, is below "
-                f"--min-accuracy, {settings.min_accuracy:.1%}. Try more images, more --epochs, or a model of "
+                f"--min-accuracy, {settings.min_accuracy:.1%}. Try more images, --fine-tune, or a model of "
                 "your own with --run-fn."
             )
         yield from super().objections(metrics, settings)
 
 
-class OneClass(_OfClasses):
+class SingleLabelScorer(_ClassScorer):
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         return np.asarray(pc.list_flatten(table["label_ids"].take(rows)), np.int64)
 
-    def of_lists(self, lists: Values) -> Values:
+    def labels_from_lists(self, lists: Values) -> Values:
         return lists[:, 0].astype(np.int64)
 
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
-        right = scores.argmax(axis=1) == labels
         return {
-            "accuracy": float(right.mean()),
-            self.headline: round(float(self.merits(labels, scores).sum()), 12),
+            "accuracy": sk.accuracy_score(labels, scores.argmax(axis=1)),
+            **super().metrics(labels, scores),
         }
 
-    def merits(self, labels: Values, scores: Values) -> Values:
+    def per_image_scores(self, labels: Values, scores: Values) -> Values:
         sizes = np.bincount(labels)
         return np.asarray((scores.argmax(axis=1) == labels) / (sizes[labels] * np.count_nonzero(sizes)))
 
-    def luck(self, labels: Values, scores: Values) -> float:
-        return luck_of(Counter(zip(labels.tolist(), scores.argmax(axis=1).tolist(), strict=True)))
+    def p_value(self, labels: Values, scores: Values) -> float:
+        """Returns the share of blind guessers, who name each class as often as the model, that do as well.
+
+        They are simulated, because a normal approximation fails for rare classes.
+        """
+        sizes = np.bincount(labels)
+        shares = np.bincount(scores.argmax(axis=1), minlength=len(sizes)) / len(labels)
+        random, present = np.random.default_rng(0), np.flatnonzero(sizes)
+        recalls = sum(random.binomial(sizes[each], shares[each], _GUESSERS) / sizes[each] for each in present)
+        return float(np.mean(recalls / len(present) >= self.per_image_scores(labels, scores).sum() - 1e-9))
 
 
-def luck_of(confusion: Mapping[tuple[int, int], int]) -> float:
-    """Returns the share of blind guessers, who name each class as often as the model, that do as well.
-
-    They are simulated, because a normal approximation fails for rare classes.
-    """
-    actual: Counter[int] = Counter()
-    named: Counter[int] = Counter()
-    for (label, prediction), images in confusion.items():
-        actual[label] += images
-        named[prediction] += images
-    recalls = sum(confusion.get((label, label), 0) / images for label, images in actual.items())
-    random, guessed = np.random.default_rng(0), np.zeros(_GUESSERS)
-    for label in sorted(actual):
-        guessed += random.binomial(actual[label], named[label] / actual.total(), _GUESSERS) / actual[label]
-    return float(np.mean(guessed >= recalls - 1e-9))
-
-
-class SeveralClasses(_OfClasses):
+class MultiLabelScorer(_ClassScorer):
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         ids, hot = table["label_ids"].take(rows).combine_chunks(), np.zeros((len(rows), classes), np.float32)
         hot[np.asarray(pc.list_parent_indices(ids)), np.asarray(ids.flatten())] = 1
@@ -143,16 +136,20 @@ class SeveralClasses(_OfClasses):
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
         has, named = labels > 0, scores >= PRESENT
         present = np.flatnonzero(has.any(axis=0))
-        f1 = 2 * (has & named).sum(axis=0)[present] / (has.sum(axis=0) + named.sum(axis=0))[present]
-        precisions = [average_precision(has[:, each], scores[:, each]) for each in present]
+
+        def mean_of(metric: Any, answers: Values) -> float:
+            return float(
+                sum(metric(has[:, each], answers[:, each]) for each in present) / max(1, len(present))
+            )
+
         return {
-            "accuracy": float((has == named).all(axis=1).mean()),
-            self.headline: round(float(self.merits(labels, scores).sum()), 12),
-            "f1": float(f1.sum() / max(1, len(present))),
-            "mean_average_precision": sum(precisions) / max(1, len(present)),
+            "accuracy": sk.accuracy_score(has, named),
+            **super().metrics(labels, scores),
+            "f1": mean_of(sk.f1_score, named),
+            "mean_average_precision": mean_of(sk.average_precision_score, scores),
         }
 
-    def merits(self, labels: Values, scores: Values) -> Values:
+    def per_image_scores(self, labels: Values, scores: Values) -> Values:
         """Takes the images with a class and those without it for two classes, of the same weight."""
         has = labels > 0
         is_judged = has.any(axis=0) & ~has.all(axis=0)
@@ -163,34 +160,27 @@ class SeveralClasses(_OfClasses):
         return np.asarray(((has == named) / (alike * sides)).mean(axis=1))
 
 
-def average_precision(has: Values, scores: Values) -> float:
-    """Returns the mean precision at each image that has the class. Equal scores count together."""
-    at_least = [len(each) - np.searchsorted(np.sort(each), scores[has]) for each in (scores[has], scores)]
-    return float(np.mean(at_least[0] / at_least[1]))
-
-
-class Number(Scorer):
+class RegressionScorer(Scorer):
     headline = "mean_absolute_error"
 
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         return np.asarray(table["target"].take(rows), np.float32)
 
-    def of_lists(self, lists: Values) -> Values:
+    def labels_from_lists(self, lists: Values) -> Values:
         return lists[:, 0]
 
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
-        errors = scores[:, 0].astype(np.float64) - labels
-        squares, variance = float(np.mean(errors**2)), float(np.var(labels, dtype=np.float64))
+        labels, values = labels.astype(np.float64), scores[:, 0].astype(np.float64)
         return {
-            self.headline: float(np.abs(errors).mean()),
-            "root_mean_squared_error": squares**0.5,
-            "r_squared": 1 - squares / variance if variance else 0,
+            self.headline: float(sk.mean_absolute_error(labels, values)),
+            "root_mean_squared_error": float(sk.mean_squared_error(labels, values)) ** 0.5,
+            "r_squared": float(sk.r2_score(labels, values)) if np.ptp(labels) else 0,
         }
 
-    def merits(self, labels: Values, scores: Values) -> Values:
+    def per_image_scores(self, labels: Values, scores: Values) -> Values:
         return np.asarray(-np.abs(scores[:, 0].astype(np.float64) - labels) / len(labels))
 
-    def noticeable(self, headline: float) -> float:
+    def tolerance(self, headline: float) -> float:
         return 0.02 * headline
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
@@ -198,14 +188,14 @@ class Number(Scorer):
         if settings.max_error is not None and not error <= settings.max_error:
             yield f"Its mean error, {error:.4g}, is above --max-error, {settings.max_error:g}."
         if not metrics["r_squared"] > 0:
-            yield "It does no better than always answering the mean. Try more images, or more --epochs."
+            yield "It does no better than always answering the mean. Try more images, or --fine-tune."
         yield from super().objections(metrics, settings)
 
 
 SCORERS: dict[type[LabelType], Scorer] = {
-    SingleClass: OneClass(),
-    MultiClass: SeveralClasses(),
-    Target: Number(),
+    SingleClass: SingleLabelScorer(),
+    MultiClass: MultiLabelScorer(),
+    Target: RegressionScorer(),
 }
 
 
@@ -213,7 +203,7 @@ def scorer_for(task: str) -> Scorer:
     return SCORERS[type(LABEL_TYPES[task])]
 
 
-def wilson(right: float, total: float) -> tuple[float, float]:
+def wilson_interval(right: float, total: float) -> tuple[float, float]:
     """Returns the 95% interval of a share. Unlike the normal one, it holds for few images and near 100%."""
     if not total:
         return 0, 1

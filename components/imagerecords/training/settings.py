@@ -13,6 +13,8 @@ from imagerecords.training.user_code import source_files
 # An exported model has these two signatures.
 FILES_SIGNATURE = "serving_default"
 EXAMPLES_SIGNATURE = "from_examples"
+# Where an image may have several classes, it has those whose score is at least this.
+PRESENT = 0.5
 
 
 def _error(value: Any) -> float:

@@ -16,7 +16,7 @@ from google.protobuf import json_format
 from kfp_server_api import ApiException  # type: ignore[import-untyped, unused-ignore]
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.pipeline.kubeflow.runs import Request, Status, Submission
+from imagerecords.pipeline.kubeflow.runs import Request, RunStatus, Submission
 from imagerecords.pipeline.kubeflow.spec_file import SpecFile
 
 _SIGNING_IN = "Give --token or --cookie, and on a cluster with several users, your --namespace."
@@ -31,7 +31,7 @@ class Server:
     cookie: str | None
 
 
-class Kubeflow:
+class KubeflowClient:
     def __init__(self, spec: SpecFile, server: Server, experiment: str) -> None:
         self._spec, self._server, self._experiment = spec, server, experiment
 
@@ -64,7 +64,7 @@ class Kubeflow:
         url = server.host and f"{server.host.rstrip('/')}/#/{page}/details/{id}"
         return Submission(id=id, name=request.name, cron=cron, url=url)
 
-    def status(self, id: str) -> Status:
+    def status(self, id: str) -> RunStatus:
         with self._client() as client:
             run = client.get_run(id)
         if not run.run_id:
@@ -72,13 +72,13 @@ class Kubeflow:
         details = (run.run_details and run.run_details.task_details) or ()
         tasks = {each.display_name or "": _word(each.state) for each in details}
         error = (run.error and run.error.message) or ""
-        return Status(state=_word(run.state), tasks=self._spec.own_tasks(tasks), error=error)
+        return RunStatus(state=_word(run.state), tasks=self._spec.own_tasks(tasks), error=error)
 
     @contextlib.contextmanager
     def _client(self) -> Iterator["_Client"]:
         """Connects anew each time, since the credentials that kfp finds may end before a long run does."""
         server = self._server
-        with _quietly(), _plain_errors(self._spec, server):
+        with _silence_kfp(), _plain_errors(self._spec, server):
             yield _Client(host=server.host, existing_token=server.token, cookies=server.cookie)
 
 
@@ -111,7 +111,7 @@ class _Client(kfp.Client):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def _quietly() -> Iterator[None]:
+def _silence_kfp() -> Iterator[None]:
     """Silences kfp, which prints links, warns of its own version, and logs a traceback for each retry."""
     logging.disable(logging.ERROR)
     try:

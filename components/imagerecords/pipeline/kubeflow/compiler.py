@@ -13,6 +13,7 @@ from google.protobuf import json_format
 from tfx.components import Pusher
 from tfx.components.schema_gen.import_schema_gen.component import ImportSchemaGen
 from tfx.dsl.components.base.base_node import BaseNode
+from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.dsl.components.common.importer import SOURCE_URI_KEY, Importer
 from tfx.dsl.components.common.resolver import Resolver
 from tfx.orchestration.data_types import RuntimeParameter
@@ -25,8 +26,7 @@ from tfx.orchestration.pipeline import Pipeline
 from imagerecords.errors import UsageError
 from imagerecords.options.declaration import declared, refuse_unknown
 from imagerecords.pipeline.definition import pipeline_steps
-from imagerecords.pipeline.kubeflow import entry, importer, pods, views
-from imagerecords.pipeline.kubeflow.pods import added_arguments
+from imagerecords.pipeline.kubeflow import entry, importer, views
 from imagerecords.pipeline.kubeflow.resources import check_tasks, resource_spec
 from imagerecords.pipeline.kubeflow.settings import (
     IMAGES_PARAMETER,
@@ -37,19 +37,22 @@ from imagerecords.pipeline.kubeflow.settings import (
     require_image,
 )
 from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
+from imagerecords.pipeline.kubeflow.views import Json
 from imagerecords.pipeline.settings import gather_settings
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
 from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.baseline_comparison import BaselineComparison
 from imagerecords.tfx.baseline_schema import BaselineSchema
+from imagerecords.tfx.embedding_gen import EmbeddingGen
 from imagerecords.tfx.example_gen.arguments import check_ids_pinned
 from imagerecords.tfx.example_gen.component import ImageExampleGen
+from imagerecords.tfx.example_gen.options import decode_options
+from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
 from imagerecords.tfx.gate import ValidationGate
 from imagerecords.tfx.pusher import push_folders
 
-Json = dict[str, Any]
-
+_SECRETS_FOLDER = "/var/secrets"
 _COMMAND = ["python", "-m", entry.__name__]
 # These read or write outside their artifacts, and the cache sees only the folder's name.
 _NEVER_CACHED = (ImageExampleGen, BaselineSchema, BaselineComparison, ValidationGate, ImportSchemaGen, Pusher)
@@ -90,7 +93,8 @@ def compile_pipeline(
     if cluster.warning:
         warnings.warn(cluster.warning, stacklevel=2)
 
-    spec, file_for_tfx = _stock_spec(pipeline, require_image(cluster))
+    image = require_image(cluster)
+    spec, file_for_tfx = _stock_spec(pipeline, image)
     spec["pipelineInfo"]["description"] = DESCRIPTIONS[cluster.platform]
     if root:
         spec["defaultPipelineRoot"] = root
@@ -100,9 +104,7 @@ def compile_pipeline(
         label = spec["components"][task["componentRef"]["name"]]["executorLabel"]
         executor = spec["deploymentSpec"]["executors"][label]
         if _is_copying_importer(nodes.get(name), cluster):
-            executor["container"] = importer.copying_container(
-                executor.pop("importer"), require_image(cluster)
-            )
+            executor["container"] = importer.copying_container(executor.pop("importer"), image)
             task["cachingOptions"] = {"enableCache": False}
         if container := executor.get("container"):
             _fit_container(container, nodes[name], where, cluster)
@@ -115,7 +117,7 @@ def compile_pipeline(
             task["cachingOptions"] = {"enableCache": False}
     if not cluster.is_vertex:
         _rename_tasks_for_argo(spec["root"]["dag"])
-    documents = [spec, platform] if (platform := pods.platform_spec(containers, cluster)) else [spec]
+    documents = [spec, platform] if (platform := _platform_spec(containers, cluster)) else [spec]
     Location.of(output).parent.make_folder()
     Location.of(output).write_bytes(yaml.safe_dump_all(documents, sort_keys=True).encode())
     if file_for_tfx:
@@ -173,7 +175,7 @@ def _fit_container(container: Json, node: BaseNode, root: str, cluster: Kubeflow
         # On Vertex this hook would run TFX's stock driver, which cannot read our arguments.
         container.pop("lifecycle", None)
     if container.get("command") == _COMMAND:
-        container["args"] += added_arguments(node, root, cluster.is_vertex)
+        container["args"] += _placement_arguments(node, root, cluster.is_vertex)
     # TFX drops the platform_config of an ExampleGen.
     config = getattr(node, "platform_config", None)
     own = json_format.MessageToDict(config) if config else {}
@@ -182,8 +184,64 @@ def _fit_container(container: Json, node: BaseNode, root: str, cluster: Kubeflow
         container["resources"] = resources
     if cluster.gpu_image and "accelerator" in resources and container.get("command") == _COMMAND:
         container["image"] = cluster.gpu_image
-    if variables := pods.variables(cluster):
+    if variables := _variables(cluster):
         container["env"] = variables
+
+
+def _variables(cluster: KubeflowOptions) -> list[dict[str, str]]:
+    files = {} if cluster.is_vertex else cluster.secret_file or {}
+    paths = {variable: f"{_SECRETS_FOLDER}/{source}" for variable, source in files.items()}
+    return [
+        {"name": name, "value": value} for name, value in sorted({**(cluster.env or {}), **paths}.items())
+    ]
+
+
+def _platform_spec(executors: Iterable[str], cluster: KubeflowOptions) -> Json | None:
+    """Returns the spec file's second document, if it needs one. Vertex reads files of one document only."""
+    if cluster.is_vertex or not (cluster.secret or cluster.secret_file or cluster.volume):
+        return None
+    configs = {label: _executor_config(cluster) for label in executors}
+    return {"platforms": {"kubernetes": {"deploymentSpec": {"executors": configs}}}}
+
+
+def _executor_config(cluster: KubeflowOptions) -> Json:
+    """Returns a KubernetesExecutorConfig, in the fields that old and new releases of Kubeflow both read."""
+    keys_by_secret: dict[str, list[dict[str, str]]] = {}
+    for variable, source in sorted((cluster.secret or {}).items()):
+        secret, key = source.split("/")
+        keys_by_secret.setdefault(secret, []).append({"secretKey": key, "envVar": variable})
+    mounted = sorted({source.split("/")[0] for source in (cluster.secret_file or {}).values()})
+    volumes = sorted((cluster.volume or {}).items())
+    config: dict[str, list[Any]] = {
+        "secretAsEnv": [{"secretName": name, "keyToEnv": keys} for name, keys in keys_by_secret.items()],
+        "secretAsVolume": [
+            {"secretName": name, "mountPath": f"{_SECRETS_FOLDER}/{name}"} for name in mounted
+        ],
+        "pvcMount": [{"constant": claim, "mountPath": folder} for claim, folder in volumes],
+    }
+    return {field: items for field, items in config.items() if items}
+
+
+def _placement_arguments(node: BaseNode, root: str, vertex: bool) -> list[str]:
+    """Returns the task's further arguments, which say whether it works on local copies or in the bucket."""
+    is_ours = isinstance(node, ImageExampleGen | EmbeddingGen)
+    given = tuple(map(str, getattr(node.executor_spec, "beam_pipeline_args", ())))
+    flags = Flags(given + (decode_options(node.exec_properties[OPTIONS_KEY]).run.beam_arg if is_ours else ()))
+    reachable = ("s3://", "gs://") if is_ours else ("gs://",)
+    if not flags.is_local and not root.startswith(reachable):
+        raise UsageError(
+            f"{node.id} runs on {flags.runner}, whose workers cannot see the pod's copies of the artifacts, "
+            f"nor reach {root}. Give a root on {' or '.join(reachable)}, or drop that runner."
+        )
+    added = []
+    # Naming a runner would move those two from their own pool to Beam.
+    if flags.is_local and isinstance(node.executor_spec, BeamExecutorSpec) and not is_ours:
+        added += [each for each in step_flags(given) if each not in given]
+    if vertex:  # Vertex makes no copies.
+        added.append(entry.IN_PLACE_FLAG)
+    elif not flags.is_local:
+        added += [entry.IN_PLACE_FLAG, entry.STAGED_FLAG]
+    return added
 
 
 def _add_views(component: Json, container: Json) -> None:

@@ -5,18 +5,15 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 import yaml
 
 from imagerecords.errors import ImageRecordsError, UsageError
 from imagerecords.pipeline.kubeflow.placement import LocalCopies, Placement, Staging
-from imagerecords.pipeline.kubeflow.views import Views
+from imagerecords.pipeline.kubeflow.views import Json, Views
 from imagerecords.storage import Location, permissions
 from imagerecords.version import __version__
 from imagerecords.wording import printable
-
-Json = dict[str, Any]
 
 IN_PLACE_FLAG = "--artifacts_in_place"
 STAGED_FLAG = "--outputs_staged"

@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from imagerecords.errors import UsageError
-from imagerecords.pipeline.kubeflow.entry import Json, exit_status
+from imagerecords.pipeline.kubeflow.entry import exit_status
 from imagerecords.pipeline.kubeflow.placement import LocalCopies
+from imagerecords.pipeline.kubeflow.views import Json
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
 

@@ -24,10 +24,10 @@ class Placement:
         self.paths = paths
 
     def with_paths(self, artifacts: Any) -> Any:
-        return _replaced(artifacts, self.paths)
+        return _replace_paths(artifacts, self.paths)
 
     def with_uris(self, artifacts: Any) -> Any:
-        return _replaced(artifacts, {path: uri for uri, path in self.paths.items()})
+        return _replace_paths(artifacts, {path: uri for uri, path in self.paths.items()})
 
     def finish(self) -> None:
         """Does whatever the launcher will not do to bring the outputs to their URIs."""
@@ -63,12 +63,12 @@ class Staging(Placement):
             move_files(Location.of(path), Location.of(uri))
 
 
-def _replaced(value: Any, folders: Mapping[str, str]) -> Any:
+def _replace_paths(value: Any, folders: Mapping[str, str]) -> Any:
     """Returns parsed JSON in which each path that is in one of the folders has been moved."""
     if isinstance(value, dict):
-        return {key: _replaced(item, folders) for key, item in value.items()}
+        return {key: _replace_paths(item, folders) for key, item in value.items()}
     if isinstance(value, list):
-        return [_replaced(item, folders) for item in value]
+        return [_replace_paths(item, folders) for item in value]
     if isinstance(value, str):
         for old, new in folders.items():
             if value == old or value.startswith(old.rstrip("/") + "/"):

@@ -30,7 +30,7 @@ class Submission:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Status:
+class RunStatus:
     state: str
     """The platform's word in small letters, such as running, succeeded, failed or cancelled."""
     tasks: Mapping[str, str]
@@ -51,10 +51,10 @@ class Status:
 class Platform(Protocol):
     def submit(self, request: Request) -> Submission: ...
 
-    def status(self, id: str) -> Status: ...
+    def status(self, id: str) -> RunStatus: ...
 
 
-def follow(platform: Platform, run: Submission, on_change: Callable[[Status], None]) -> Status:
+def follow(platform: Platform, run: Submission, on_change: Callable[[RunStatus], None]) -> RunStatus:
     """Returns the run's last status. Until then, `on_change` hears of each new one."""
     told = None
     for status in _statuses(platform, run):
@@ -66,7 +66,7 @@ def follow(platform: Platform, run: Submission, on_change: Callable[[Status], No
     return status
 
 
-def _statuses(platform: Platform, run: Submission) -> Iterator[Status]:
+def _statuses(platform: Platform, run: Submission) -> Iterator[RunStatus]:
     failures = 0
     while True:
         try:

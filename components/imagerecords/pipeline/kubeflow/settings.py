@@ -204,8 +204,10 @@ def check_name_and_root(name: str, root: object, cluster: KubeflowOptions) -> No
         raise UsageError(
             f"Kubeflow refuses the pipeline's name, {name!r}. Use small letters, digits and '-'."
         )
-    if cluster.is_vertex:
-        check_vertex_name(name)
+    if cluster.is_vertex and not name[0].isalpha():
+        raise UsageError(
+            f"Vertex refuses the pipeline's name, {name!r}. Give a --pipeline-name that starts with a letter."
+        )
     if not root:
         if cluster.is_vertex:
             raise UsageError(
@@ -220,13 +222,6 @@ def check_name_and_root(name: str, root: object, cluster: KubeflowOptions) -> No
         )
     if character := re.search(r"[*\[\\]", root):
         raise UsageError(f"TFX would read the '{character[0]}' in {root} as a pattern. Give another root.")
-
-
-def check_vertex_name(name: str) -> None:
-    if not name[:1].isalpha():
-        raise UsageError(
-            f"Vertex refuses the pipeline's name, {name!r}. Give a --pipeline-name that starts with a letter."
-        )
 
 
 def check_reachable(name: str, path: str) -> None:

@@ -85,13 +85,13 @@ class SpecFile:
 
     def arguments(self, given: Mapping[str, str]) -> dict[str, Any]:
         """Returns the values in their parameters' types. It refuses an unknown or a missing parameter."""
-        parsed = {name: self._parsed(name, text) for name, text in given.items()}
+        parsed = {name: self._parse_argument(name, text) for name, text in given.items()}
         for name, parameter in self.parameters.items():
             if name not in given and "defaultValue" not in parameter and not parameter.get("isOptional"):
                 raise UsageError(f"The run parameter {name!r} has no default. Give --param {name}=VALUE.")
         return parsed
 
-    def _parsed(self, name: str, text: str) -> Any:
+    def _parse_argument(self, name: str, text: str) -> Any:
         if name not in self.parameters:
             hint = suggestion(name, self.parameters) or f" It has: {', '.join(self.parameters) or 'none'}."
             raise UsageError(f"{self.path} has no run parameter {name!r}.{hint}")

@@ -13,7 +13,7 @@ from typing import Any
 from google.protobuf import json_format
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.pipeline.kubeflow.runs import Request, Status, Submission
+from imagerecords.pipeline.kubeflow.runs import Request, RunStatus, Submission
 from imagerecords.pipeline.kubeflow.spec_file import SpecFile
 
 with warnings.catch_warnings():
@@ -35,7 +35,7 @@ _ADVICE = {
 }
 
 
-class Vertex:
+class VertexClient:
     def __init__(
         self, spec: SpecFile, *, project: str | None, region: str | None, host: str | None, token: str | None
     ) -> None:
@@ -83,11 +83,11 @@ class Vertex:
         )
         return Submission(id=id, name=request.name, cron=request.cron, url=url)
 
-    def status(self, id: str) -> Status:
+    def status(self, id: str) -> RunStatus:
         with self._plain_errors():
             job = self._jobs.get_pipeline_job(name=id, timeout=_TIMEOUT_SECONDS)
         tasks = {each.task_name: _word(each.state) for each in job.job_detail.task_details}
-        return Status(state=_word(job.state), tasks=self._spec.own_tasks(tasks), error=job.error.message)
+        return RunStatus(state=_word(job.state), tasks=self._spec.own_tasks(tasks), error=job.error.message)
 
     def _schedule(self, creation: aiplatform_v1.CreatePipelineJobRequest, name: str, cron: str) -> str:
         if len(re.sub(r"^(CRON_)?TZ=\S+", "", cron).split()) != 5:

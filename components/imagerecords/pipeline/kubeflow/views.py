@@ -11,9 +11,10 @@ from typing import Any
 
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import info
+from imagerecords.options.split_names import EVAL
 from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
-from imagerecords.training.outcome import REPORT_FILE
+from imagerecords.training.outcome import REPORT_FILE, Evaluation
 
 Json = dict[str, Any]
 
@@ -40,21 +41,21 @@ def _counts(folder: str) -> dict[str, float]:
 
 
 def _scores(folder: str) -> dict[str, float]:
-    from imagerecords.tfx.evaluator import overall_metrics  # Evaluator is slow to import.
-
-    return overall_metrics(folder)
+    return Evaluation.read(Location.of(folder)).metrics.get(EVAL, {})
 
 
 # The launcher downloads by prefix, so no name here may start with that of its task's other outputs.
 _VIEWS = {
-    "imagerecords.tfx.example_gen.executor.Executor": {
+    "imagerecords.tfx.example_gen.executor.ExampleGenExecutor": {
         "report": _View("examples", page=names.REPORT),
         "counts": _View("examples", metrics=_counts),
     },
-    "imagerecords.tfx.embedding_gen.Executor": {"report": _View("embeddings", page=names.REPORT)},
-    "imagerecords.tfx.baseline_comparison.Executor": {"report": _View("comparison", page=names.REPORT)},
-    "imagerecords.tfx.statistics_gen.Executor": {"charts": _View("statistics", page=PAGE_FILE)},
-    "imagerecords.tfx.evaluator.Executor": {
+    "imagerecords.tfx.embedding_gen.EmbeddingGenExecutor": {"report": _View("embeddings", page=names.REPORT)},
+    "imagerecords.tfx.baseline_comparison.BaselineComparisonExecutor": {
+        "report": _View("comparison", page=names.REPORT)
+    },
+    "imagerecords.tfx.statistics_gen.StatisticsGenExecutor": {"charts": _View("statistics", page=PAGE_FILE)},
+    "imagerecords.tfx.evaluator.EvaluatorExecutor": {
         "scores": _View("evaluation", metrics=_scores),
         "report": _View("evaluation", page=REPORT_FILE),
     },

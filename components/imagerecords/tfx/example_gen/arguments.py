@@ -135,7 +135,7 @@ def _with_output(options: Options, config: example_gen_pb2.SplitConfig, inputs: 
     added: dict[str, Any] = {}
     if config.splits:
         if len(inputs) > 1:
-            raise UsageError("input_config gives the splits, so output_config cannot draw them. Drop one.")
+            raise UsageError("input_config gives the splits, so output_config cannot assign them. Drop one.")
         added["split"] = {split.name: split.hash_buckets for split in config.splits}
         if len(added["split"]) < len(config.splits):
             raise UsageError("output_config names a split twice. Give each split once.")
@@ -144,7 +144,7 @@ def _with_output(options: Options, config: example_gen_pb2.SplitConfig, inputs: 
     if feature := config.partition_feature_name:
         if not feature.startswith(META_KEY_PREFIX):
             raise UsageError(
-                f"partition_feature_name cannot be {feature!r}: splits are drawn before there are records. "
+                f"partition_feature_name cannot be {feature!r}: splits are assigned before records exist. "
                 f"Give group_by= a column of the labels, or name that column as {META_KEY_PREFIX}COLUMN."
             )
         added["group_by"] = feature.removeprefix(META_KEY_PREFIX)

@@ -9,11 +9,10 @@ from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.proto import example_gen_pb2, range_config_pb2
-from tfx.types import Channel, standard_artifacts
 
 from imagerecords.tfx.example_gen.arguments import check_arguments
-from imagerecords.tfx.example_gen.driver import Driver
-from imagerecords.tfx.example_gen.executor import Executor
+from imagerecords.tfx.example_gen.driver import ExampleGenDriver
+from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 from imagerecords.tfx.example_gen.options import component_options, encode_options
 from imagerecords.tfx.example_gen.spec import ImageExampleGenSpec
 
@@ -30,7 +29,7 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
     Args:
         input_base: The folder or archive of images, or the folder where `input_config` starts.
         input_config: One pattern, or one per split, with `{SPAN}`, `{VERSION}` or `{YYYY}{MM}{DD}`.
-        output_config: The splits to draw and their hash buckets; another way to give `split`.
+        output_config: The splits to assign and their hash buckets; another way to give `split`.
         range_config: The span to take, if not the newest.
         ready_file: Passes over a span until its folder holds a file of this name.
         baseline: A folder from `imagerecords run --save-baseline`, which pins the task and class ids.
@@ -44,8 +43,8 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
     """
 
     SPEC_CLASS = ImageExampleGenSpec
-    EXECUTOR_SPEC = BeamExecutorSpec(Executor)
-    DRIVER_CLASS = Driver
+    EXECUTOR_SPEC = BeamExecutorSpec(ExampleGenExecutor)
+    DRIVER_CLASS = ExampleGenDriver
 
     def __init__(
         self,
@@ -68,7 +67,6 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
             baseline=_plain(baseline),
             options=encode_options(replace(parsed, run=replace(parsed.run, workers=None))),
             workers=parsed.run.workers,
-            examples=Channel(type=standard_artifacts.Examples),
         )
         check_arguments(spec.exec_properties)
         # FileBasedExampleGen's own constructor would build the stock spec.

@@ -61,7 +61,7 @@ def earlier_classes(spans: Iterable[Artifact], span: int, options: Options) -> s
     return None
 
 
-class Driver(FileBasedDriver):  # type: ignore[misc]
+class ExampleGenDriver(FileBasedDriver):  # type: ignore[misc]
     """Puts the span, and a fingerprint of every file's path, size and stamp, into the cache key.
 
     The stock fingerprint is a count, a total size and a newest time, so it misses a moved file
@@ -69,7 +69,7 @@ class Driver(FileBasedDriver):  # type: ignore[misc]
     """
 
     def run(self, execution_info: ExecutionInfo) -> DriverOutput:
-        """Decides for LocalDagRunner and BeamDagRunner."""
+        """Resolves the properties for LocalDagRunner and BeamDagRunner."""
         contexts = execution_info.pipeline_node.contexts.contexts
         name = next(
             c.name.field_value.string_value for c in contexts if c.type.name == NODE_CONTEXT_TYPE_NAME
@@ -77,7 +77,7 @@ class Driver(FileBasedDriver):  # type: ignore[misc]
         with self._metadata_handle as metadata:
             node = metadata.store.get_context_by_type_and_name(NODE_CONTEXT_TYPE_NAME, name)
             runs = [each.id for each in metadata.store.get_executions_by_context(node.id)]
-            decided = _decide(execution_info.exec_properties, metadata.store, runs)
+            decided = _resolve_properties(execution_info.exec_properties, metadata.store, runs)
         output = DriverOutput()
         # The cache key is made of what the driver leaves, and the workers change no byte.
         for key, value in (decided | {WORKERS_KEY: 0}).items():
@@ -94,18 +94,21 @@ class Driver(FileBasedDriver):  # type: ignore[misc]
         pipeline_info: PipelineInfo,
         component_info: ComponentInfo,
     ) -> dict[str, Any]:
-        """Decides for InteractiveContext and Airflow."""
+        """Resolves the properties for InteractiveContext and Airflow."""
         mlmd = self._metadata_handle.store
+        # An execution's type is its component's class path, which differs between releases.
         runs = [
             each.id
-            for each in mlmd.get_executions_by_type(component_info.component_type)
+            for each in mlmd.get_executions()
             if each.properties["pipeline_name"].string_value == pipeline_info.pipeline_name
             and each.properties["component_id"].string_value == component_info.component_id
         ]
-        return exec_properties | _decide(exec_properties, mlmd, runs)
+        return exec_properties | _resolve_properties(exec_properties, mlmd, runs)
 
 
-def _decide(properties: Mapping[str, Any], mlmd: MetadataStore, runs: list[int]) -> dict[str, Any]:
+def _resolve_properties(
+    properties: Mapping[str, Any], mlmd: MetadataStore, runs: list[int]
+) -> dict[str, Any]:
     """Returns the properties that the driver sets. `runs` are the ids of this node's executions."""
     resolved = resolve_arguments(properties)
     earlier = None

@@ -9,7 +9,7 @@ from tfx.components.example_gen import utils
 from tfx.components.util import examples_utils
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.proto import example_gen_pb2
-from tfx.types import Artifact, artifact_utils
+from tfx.types import artifact_utils
 from tfx.types.standard_component_specs import EXAMPLES_KEY
 
 from imagerecords.api import conversion
@@ -20,6 +20,7 @@ from imagerecords.options import Options
 from imagerecords.reasons import Status
 from imagerecords.runners.progress import current_progress
 from imagerecords.storage import Location
+from imagerecords.tfx.base import Artifacts
 from imagerecords.tfx.example_gen.arguments import ResolvedArguments, resolve_arguments
 from imagerecords.tfx.example_gen.spec import WORKERS_KEY
 
@@ -42,15 +43,10 @@ class OwnWorkersExecutor(BaseBeamExecutor):  # type: ignore[misc]
         return replace(options, run=replace(options.run, beam_arg=self._beam_flags + options.run.beam_arg))
 
 
-class Executor(OwnWorkersExecutor):
+class ExampleGenExecutor(OwnWorkersExecutor):
     """Converts one span. Without a driver, it chooses the span and describes the artifact by itself."""
 
-    def Do(
-        self,
-        input_dict: dict[str, list[Artifact]],
-        output_dict: dict[str, list[Artifact]],
-        exec_properties: dict[str, Any],
-    ) -> None:
+    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
         examples = artifact_utils.get_single_instance(output_dict[EXAMPLES_KEY])
         resolved = resolve_arguments(exec_properties)
@@ -79,7 +75,7 @@ class Executor(OwnWorkersExecutor):
 
 
 def _check_input_splits(resolved: ResolvedArguments, dataset: DatasetInfo, root: Location) -> None:
-    """Refuses an input split without images, which would otherwise vanish or be drawn from train."""
+    """Refuses an input split without images, which would otherwise vanish or be taken from train."""
     if not resolved.split_folders:
         return
     if {folder[:-1] for folder in resolved.split_folders} <= set(dataset.class_names):
