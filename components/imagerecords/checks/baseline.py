@@ -51,6 +51,8 @@ class BackboneInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Profile:
+    """What baseline.json holds: a dataset's classes, and the distributions of its labels and images."""
+
     task: str
     class_names: list[str]
     image: ImageInfo
@@ -58,13 +60,13 @@ class Profile:
     counts: list[_Count]
     """The images of each class over all splits, or of each range of targets."""
     target_edges: list[float]
-    """Where those ranges meet."""
+    """The boundaries between those ranges."""
     schema_sha256: str = ""
     """The hash of the schema as it was saved, which tells whether it has been edited since."""
     sample_sha256: str = ""
-    """The hash of the sample, which shows damage, and files of two savings. Early baselines have none."""
+    """It detects a sample that is damaged, or from another save. Early baselines have none."""
     pictures: dict[str, Distribution] = field(default_factory=dict)
-    """By measure. The first release saved none of these, nor the next two."""
+    """By measure. Baselines of the first release lack this, `formats` and `backbone`."""
     formats: dict[str, _Count] = field(default_factory=dict)
     backbone: BackboneInfo | None = None
 
@@ -84,6 +86,7 @@ class Baseline:
 
 
 def read(folder: Location) -> Baseline:
+    """Opens a baseline that any release saved, and refuses a damaged one."""
     with locked_folder(folder):
         profile = read_profile(folder)
         if not (profile.backbone or (folder / SAMPLE).exists()):

@@ -22,7 +22,8 @@ _RARE = 5  # A rare class has this many times fewer images than the largest.
 
 
 def find_scarce_classes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
-    names, (counts, totals) = info.class_names, labelled_counts(info)
+    """Finds classes with too few images: those that a split lacks, and rare ones."""
+    names, (counts, totals) = info.class_names, _labelled_counts(info)
     if not totals:
         return
     rarest_first = sorted(range(len(names)), key=totals.__getitem__)
@@ -33,23 +34,23 @@ def find_scarce_classes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetF
     }
     if missing := list(dict.fromkeys(c for lacked in lacks.values() for c in lacked)):
         clauses = [f"{split} lacks {some([names[c] for c in ids], 3)}" for split, ids in lacks.items() if ids]
-        yield class_finding(
+        yield _class_finding(
             "missing_classes", [[c] for c in missing], "Not in every split", "; ".join(clauses[:3])
         )
     largest = rarest_first[-1]
     if rare := [c for c in rarest_first if totals[c] * _RARE < totals[largest]]:
         sizes = f"{names[rare[0]]!r} has {totals[rare[0]]:,}, and {names[largest]!r} {totals[largest]:,}"
         what = f"With under a fifth of the largest's {LABEL_TYPES[info.task].unit}s"
-        yield class_finding("imbalance", [[c] for c in rare], what, sizes)
+        yield _class_finding("imbalance", [[c] for c in rare], what, sizes)
 
 
-def labelled_counts(info: DatasetInfo) -> tuple[dict[str, list[int]], list[int]]:
+def _labelled_counts(info: DatasetInfo) -> tuple[dict[str, list[int]], list[int]]:
     """Returns the images of each class in each labelled split, and in all of those together."""
     counts = {name: s.class_counts for name, s in info.splits.items() if s.labelled and s.num_examples}
     return counts, [sum(in_splits) for in_splits in zip(*counts.values(), strict=True)]
 
 
-def class_finding(kind: str, cases: Sequence[Sequence[int]], what: str, examples: str) -> DatasetFinding:
+def _class_finding(kind: str, cases: Sequence[Sequence[int]], what: str, examples: str) -> DatasetFinding:
     classes = len({class_id for case in cases for class_id in case})
     message = f"{what}: {count(classes, 'class', 'classes')} ({examples})."
     return DatasetFinding(kind, message, classes, pa.array(cases, pa.list_(pa.int64())))
@@ -61,10 +62,11 @@ _SHORTEST, _LONGEST = 3, 64
 
 
 def find_similar_names(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
-    names, (_, totals) = info.class_names, labelled_counts(info)
+    """Finds classes whose names differ only by case, accents, separators or a typo."""
+    names, (_, totals) = info.class_names, _labelled_counts(info)
     if totals and (pairs := named_alike(names, totals)):
         shown = ", ".join(" and ".join(repr(names[c]) for c in pair[:2]) for pair in pairs[:3])
-        yield class_finding("similar_names", pairs, "Named alike but for case or a slip", shown)
+        yield _class_finding("similar_names", pairs, "Named alike but for case or a slip", shown)
 
 
 def named_alike(names: Sequence[str], sizes: Sequence[int]) -> list[list[int]]:
@@ -121,30 +123,31 @@ _FLAT_CONTRAST = 2
 
 
 def find_unfit_images(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    """Finds bad images. To be flagged, one must be past a fixed limit, and unlike most of its set."""
     if len(rejected := catalog.rejected_rows(table)):
-        yield of_single_images("rejected", rejected, f"Unfit, and left out: {count(len(rejected), 'file')}.")
+        yield _image_finding("rejected", rejected, f"Unfit, and left out: {count(len(rejected), 'file')}.")
     rows = catalog.live_rows(table)
     height, width, *measures = (
         table[name].take(rows).cast(pa.float32()).to_numpy()
         for name in ("source_height", "source_width", "shadows", "highlights", "contrast", "sharpness")
     )
     side, aspect = np.sqrt(height * width), np.minimum(height, width) / np.maximum(height, width)
-    verdicts = [
+    tests = [
         *_exposure_and_focus(*measures),
         ("tiny", side, _low(side, 128, 1 / 4), "Far smaller than most"),
         ("odd_shape", aspect, _low(aspect, 0.35, 0.6), "Far longer or taller than most"),
     ]
-    for kind, scores, is_flagged, what in verdicts:
+    for kind, scores, is_flagged, what in tests:
         if len(flagged := np.flatnonzero(is_flagged)):
             flagged = flagged[np.argsort(scores[flagged], kind="stable")]
             message = f"{what}: {count(len(flagged), 'image')}."
-            yield of_single_images(kind, rows[flagged], message, scores[flagged].tolist())
+            yield _image_finding(kind, rows[flagged], message, scores[flagged].tolist())
 
 
 def _exposure_and_focus(
     shadows: Scores, highlights: Scores, contrast: Scores, sharpness: Scores
 ) -> Iterator[tuple[str, Scores, NDArray[np.bool_], str]]:
-    """Yields the verdicts on exposure and focus. A flagged image is left out of the later ones."""
+    """Yields the tests of exposure and focus. An image that fails one is left out of the later ones."""
     is_flagged = (contrast <= _FLAT_CONTRAST) | _low(contrast, 24, 1 / 4) & (highlights - shadows <= 5)
     yield "blank", contrast, is_flagged, "Of one shade throughout"
     # A small object on white leaves the shadows white too, but has contrast.
@@ -164,7 +167,7 @@ def _low(scores: Scores, limit: float, share_of_median: float) -> NDArray[np.boo
     return scores < min(limit, share_of_median * float(np.median(known)) if len(known) else 0)
 
 
-def of_single_images(
+def _image_finding(
     kind: str, rows: Rows, message: str, scores: Sequence[float] | None = None
 ) -> DatasetFinding:
     one_each = pa.ListArray.from_arrays(pa.array(np.arange(len(rows) + 1, dtype=np.int32)), pa.array(rows))
@@ -178,16 +181,17 @@ _SCORES = {
 
 
 def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    """Reports the wrong labels and the outliers that `--embed` scored."""
     for kind, (column, what) in _SCORES.items():
         if column not in table.column_names:
             continue
         rows = catalog.where(pc.and_(table["reason"].is_null(), table[column].is_valid()))
-        # A reviewer has looked at these, and has the last word on their class.
+        # A label that a reviewer has corrected is not doubted again.
         if len(rows := np.setdiff1d(rows, catalog.corrected_rows(table, catalog.RELABEL))):
             scores = table[column].take(rows).to_numpy()
             order = np.argsort(-scores, kind="stable")
             message = f"{what}: {count(len(rows), 'image')}."
-            yield of_single_images(kind, rows[order], message, scores[order].tolist())
+            yield _image_finding(kind, rows[order], message, scores[order].tolist())
 
 
 _MESSAGES = {
@@ -202,6 +206,7 @@ _MESSAGES = {
 
 
 def find_annotation_flaws(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    """Reports the flaws that were noted while boxes and masks were fitted to the stored images."""
     if "flaws" not in table.column_names:
         return
     written = catalog.live_rows(table)

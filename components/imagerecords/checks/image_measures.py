@@ -1,4 +1,4 @@
-"""What images look like, in numbers that need no model. docs/drift.md defines each."""
+"""Measures the exposure, focus, colour and size of images, with no model. docs/drift.md defines each."""
 
 import numpy as np
 import pyarrow as pa
@@ -27,7 +27,7 @@ def shuffled(table: pa.Table, rows: catalog.Rows, seed: int) -> catalog.Rows:
 
 
 def measure(table: pa.Table, rows: catalog.Rows, images: StoredImages) -> pa.Table:
-    """Returns a line for each of these shuffled rows. Past the first few, focus and colour are null."""
+    """Measures these shuffled rows. Focus and colour take decoding, so past a sample they are null."""
     known = table.select(["brightness", "shadows", "highlights", "source_height", "source_width"]).take(rows)
     brightness, shadows, highlights, height, width = (each.cast(pa.float32()) for each in known.columns)
     sampled = np.full((len(rows), len(_SAMPLED)), np.nan, np.float32)

@@ -36,7 +36,7 @@ class Kind:
         return count(number, self.counts, "classes" if self.counts == "class" else "")
 
 
-_LOOK = "Look at them. --drop leaves them all out, and --corrections those that you pick."
+_REVIEW = "Look at them. --drop leaves them all out, and --corrections those that you pick."
 
 KINDS = {
     kind.name: kind
@@ -45,7 +45,7 @@ KINDS = {
             "leaks",
             "Leaks between splits",
             "image",
-            "Scores on them measure memory. --drop leaks takes them out of train, and --resplit draws "
+            "Scores on them measure memory. --drop leaks takes them out of train, and --resplit assigns "
             "splits that keep them together.",
             serious=True,
             contrast="split",
@@ -62,7 +62,7 @@ KINDS = {
             "missing_classes",
             "Classes missing from a split",
             "class",
-            "Add images, or draw the splits with --stratify.",
+            "Add images, or assign the splits with --stratify.",
             serious=True,
         ),
         Kind(
@@ -72,16 +72,16 @@ KINDS = {
             "Some will be right, and only hard. --review lists them with the suggested labels, and "
             "--corrections applies what you decide.",
         ),
-        Kind("outliers", "Outliers", "image", _LOOK),
+        Kind("outliers", "Outliers", "image", _REVIEW),
         Kind("similar_names", "Classes named alike", "class", "If they are one class, give them one name."),
         Kind("imbalance", "Rare classes", "class", "Add images, or train with info(...).class_weights()."),
         Kind("rejected", "Rejected files", "file", "Mend them, or their rows in the table."),
         Kind("exact_duplicates", "Exact duplicates", "image", "--dedupe exact keeps one of each."),
         Kind("near_duplicates", "Near duplicates", "image", "--dedupe near keeps one of each."),
-        Kind("blank", "Blank images", "image", _LOOK),
-        Kind("dark", "Dark images", "image", _LOOK),
-        Kind("washed_out", "Washed-out images", "image", _LOOK),
-        Kind("blurry", "Blurry images", "image", _LOOK),
+        Kind("blank", "Blank images", "image", _REVIEW),
+        Kind("dark", "Dark images", "image", _REVIEW),
+        Kind("washed_out", "Washed-out images", "image", _REVIEW),
+        Kind("blurry", "Blurry images", "image", _REVIEW),
         Kind("tiny", "Tiny images", "image", "They may be thumbnails or icons. Look for the originals."),
         Kind("odd_shape", "Oddly shaped images", "image", "--resize pad keeps their proportions."),
         Kind(

@@ -33,7 +33,7 @@ class _Measure(NamedTuple):
     higher: str
     levels: float = 0
     factor: float = 1
-    """An image has moved if it is further off than this and `levels`, which the eye would just notice."""
+    """A value has changed noticeably if it exceeds another times `factor`, plus `levels`."""
 
 
 MEASURES = {
@@ -71,7 +71,7 @@ def describe_shifts(before: Mapping[str, Distribution], after: Mapping[str, Dist
         name: words
         for name, measure in MEASURES.items()
         if name in before and name in after
-        for words in _shifts(measure, before[name], after[name])
+        for words in _describe_shift(measure, before[name], after[name])
     }
     # Whatever takes the light or the colour out of an image also takes its cast.
     explained = ("warmth", "tint") if found.keys() & {"brightness", "colourfulness"} else ()
@@ -93,7 +93,7 @@ def by_chance(one: int, other: int) -> float:
     return math.sqrt(-math.log(_RISK / 2) / 2 * (1 / one + 1 / other))
 
 
-def _shifts(measure: _Measure, before: Distribution, after: Distribution) -> Iterator[str]:
+def _describe_shift(measure: _Measure, before: Distribution, after: Distribution) -> Iterator[str]:
     was, now = np.sort(before.quantiles), np.sort(after.quantiles)
     for word, low, high in ((measure.lower, now, was), (measure.higher, was, now)):
         noticeably = low * measure.factor + measure.levels
@@ -118,6 +118,7 @@ def _figure(value: float, measure: _Measure) -> str:
 
 
 SAMPLE = 1000
+"""This many vectors of each side are compared."""
 FEWEST_IMAGES = 20
 USUAL = 0.05
 """This share of the baseline's own images counts as unfamiliar."""
@@ -126,7 +127,7 @@ _NEIGHBOUR = 5
 
 
 def find_unfamiliar(baseline: Vectors, batch: Vectors) -> NDArray[np.int64]:
-    """Returns the places of the batch's images that are unlike all the baseline's, strangest first."""
+    """Returns the places of the batch's images that are unlike all the baseline's, the worst first."""
     known = baseline.astype(np.float32)
     among_themselves = known @ known.T
     np.fill_diagonal(among_themselves, -1)
@@ -140,4 +141,5 @@ def has_content_changed(unfamiliar: int, baseline_size: int, batch_size: int) ->
 
 
 def _familiarity(cosines: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Returns each image's cosine to its fifth nearest neighbour."""
     return np.asarray(np.sort(cosines, axis=1)[:, -_NEIGHBOUR])

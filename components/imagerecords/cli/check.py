@@ -14,6 +14,11 @@ from imagerecords.options import Options
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.wording import count, printable, some
 
+if TYPE_CHECKING:
+    from imagerecords.api.check import Checked
+
+_NAMED = 2  # How many examples a line of the table has.
+
 
 @click.command(
     cls=SectionedCommand, short_help="Finds duplicates, leaks and bad images, and writes no records."
@@ -63,12 +68,6 @@ def check(
     checked.raise_if_failed()
     if folder := settings.get("save_baseline"):
         click.echo(printable(f"Saved the baseline in {folder}."), err=True)
-
-
-if TYPE_CHECKING:
-    from imagerecords.api.check import Checked
-
-_NAMED = 2
 
 
 def findings_table(checked: "Checked") -> str:

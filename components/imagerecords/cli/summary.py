@@ -1,4 +1,4 @@
-"""The closing summary of a conversion."""
+"""The closing summary of a conversion, and the lines that `check` and `run` share with it."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ Rows = list[tuple[str, str]]
 def describe(dataset: "DatasetInfo") -> str:
     """Says how the input was read, what was written, and what was left out."""
     from imagerecords.labels.types import LABEL_TYPES, NoLabel, SingleClass  # Arrow would slow `--help`.
-    from imagerecords.report.accounts import meaning_of
+    from imagerecords.report.page import meaning_of
 
     summary, image = dataset.summary, dataset.image
     rows = [("Read as", summary.reading)]

@@ -1,1 +1,1 @@
-"""What a pretrained backbone sees in the images. It needs the extra `pretrained`."""
+"""Embeddings from a pretrained backbone, and what they reveal. It needs the extra `pretrained`."""

@@ -1,4 +1,4 @@
-"""Lays one image over another, to tell an altered copy from another image of the same subject."""
+"""Aligns two images, to tell an altered copy from another image of the same subject."""
 
 from collections.abc import Iterator
 from contextlib import suppress

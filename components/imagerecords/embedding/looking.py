@@ -1,4 +1,4 @@
-"""`--embed`: looks at a catalog's images, and writes what it sees into the catalog."""
+"""`--embed`: embeds a catalog's images, and records altered copies, outliers and wrong labels in it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,7 +29,7 @@ _NEIGHBOURS_SHOWN = 3
 @dataclass(frozen=True)
 class Seen:
     catalog: pa.Table
-    """It has wider sets of duplicates, and the columns about suspects."""
+    """Its sets of duplicates include altered copies, and it has the scores of outliers and wrong labels."""
     embeddings: Embeddings
     warnings: list[str]
 
@@ -43,15 +43,15 @@ def look(
     driver: Driver,
     progress: Progress,
 ) -> Seen:
-    """Looks at the live rows of a catalog that has the sets of duplicates which hashes find."""
+    """Embeds and scores the live rows. The catalog must have the sets of duplicates that hashes find."""
     weights = Weights.of(options.embedding.backbone)
     store = VectorStore.of(weights, options.run.cache_dir)
     embeddings = embed(table, catalog.live_rows(table), images, weights, store, driver, progress)
-    seen = judge(table, embeddings, label_type, class_names, images, driver, progress)
+    result = judge(table, embeddings, label_type, class_names, images, driver, progress)
     if lost := int((embeddings.places[catalog.live_rows(table)] < 0).sum()):
-        warning = f"Did not look at {count(lost, 'image')} that could not be read again."
-        return replace(seen, warnings=[*seen.warnings, warning])
-    return seen
+        warning = f"Did not embed {count(lost, 'image')} that could not be read again."
+        return replace(result, warnings=[*result.warnings, warning])
+    return result
 
 
 def judge(
@@ -73,7 +73,7 @@ def judge(
     pairs = first_rows[copies.candidates(neighbours, _sets(table, first_rows))]
     table = with_more_duplicates(table, *copies.confirmed(pairs, table, images, driver, progress).T)
     predictor = wrong_labels.Predictor(embeddings.vectors, neighbours, _sets(table, first_rows))
-    # What a correction drops is judged no more, and has no say in the labels of the others.
+    # An image that a correction drops is not scored, and does not vote on the labels of the others.
     rows = np.setdiff1d(np.flatnonzero(embeddings.places >= 0), catalog.corrected_rows(table, catalog.DROP))
     places = embeddings.places[rows]
     has_classes = label_type.has_classes and not label_type.is_drawn
@@ -88,14 +88,14 @@ def judge(
     if has_classes:
         progress.start("Judging the labels", None)
         # An outlier belongs to no class, so no other label would be right.
-        judged = np.flatnonzero(np.asarray(label_ids.is_valid()) & ~is_outlier)
+        scored = np.flatnonzero(np.asarray(label_ids.is_valid()) & ~is_outlier)
         find = (
             wrong_labels.find_in_multi_label
             if label_type.takes_several
             else wrong_labels.find_in_single_label
         )
-        issues = find(predictor, places[judged], label_ids.take(judged), len(class_names))
-        doubted = rows[judged[list(issues.scores)]]
+        issues = find(predictor, places[scored], label_ids.take(scored), len(class_names))
+        doubted = rows[scored[list(issues.scores)]]
         cells = {
             "label_doubt": list(issues.scores.values()),
             "suggested_ids": list(issues.suggested.values()),
@@ -104,14 +104,17 @@ def judge(
         suspects, warnings = np.concatenate([suspects, doubted]), warnings + issues.warnings(class_names)
     elif label_type.is_labelled:
         warnings.append(f"Wrong labels are looked for only among classes, and the task is {label_type.task}.")
-    beside = [_beside(place, neighbours, predictor.sets, first_rows) for place in embeddings.places[suspects]]
+    beside = [
+        _distinct_neighbours(place, neighbours, predictor.sets, first_rows)
+        for place in embeddings.places[suspects]
+    ]
     return Seen(
         catalog.update(table, suspects, catalog.partial({"neighbours": beside})), embeddings, warnings
     )
 
 
 def _sets(table: pa.Table, first_rows: Rows) -> Rows:
-    """Numbers the vectors' sets of copies, each by its first vector, which no name or label decides."""
+    """Numbers each set of copies by its first vector, so that the number depends on no name or label."""
     roots = table["copy_set"].take(first_rows).fill_null(-1).to_numpy()
     return catalog.first_alike(pa.chunked_array([np.where(roots < 0, first_rows, roots)]))
 
@@ -126,7 +129,7 @@ def _class_sizes(label_ids: pa.Array, places: Rows, vectors: int, classes: int) 
     return sizes
 
 
-def _beside(place: int, neighbours: Neighbours, sets: Rows, first_rows: Rows) -> list[int]:
+def _distinct_neighbours(place: int, neighbours: Neighbours, sets: Rows, first_rows: Rows) -> list[int]:
     """Returns the rows of a vector's nearest neighbours, without its copies or theirs."""
     one_of_each = {sets[place]: place}
     for other in neighbours.places[place]:

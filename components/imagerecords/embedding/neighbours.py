@@ -22,12 +22,12 @@ _AT_ONCE = 16_384
 
 
 class Neighbours(NamedTuple):
-    """A line for each vector, nearest first, and without itself."""
+    """A row for each vector, nearest first, and without itself."""
 
     places: NDArray[np.int32]
     """Where too few were found, the rest are the vector's own place."""
     cosines: NDArray[np.float32]
-    """For those, NaN."""
+    """NaN where too few were found."""
 
 
 def nearest(vectors: Vectors, progress: Progress) -> Neighbours:
@@ -69,28 +69,28 @@ def _index(vectors: Vectors) -> faiss.Index:
 
 
 FEWEST_IMAGES = 20
-# Strays often come in a batch, and are like each other. So the neighbour that counts is a far one.
-_CROWD = 30
-_SMALLEST_CROWD = 2
+# Outliers often come in a batch, and are like each other, so the distance to a far neighbour counts.
+_NEIGHBOUR_RANK = 30
+_LOWEST_RANK = 2
 # In a small set, even images that belong have few others near them.
 _SET_SIZES, _SHARES_OF_COSINE = (50, 250), (0.45, 0.6)
-# Scans of one kind have cosines of nearly 1, where a stranger shows by its distance instead.
+# Scans of one kind have cosines of nearly 1, where an outlier shows by its distance instead.
 _TIMES_THE_DISTANCE = 5
-# An image at the edge of a crowd is no stray if it is this much more like one of them than is usual.
+# An image at the edge of a cluster is no outlier if it is this much more like one of them than is usual.
 _CLOSE = 1.2
 
 
 def outlier_score(neighbours: Neighbours, class_sizes: Rows) -> NDArray[np.float32]:
     """Returns a score for each vector, from 0 to 1 for an outlier, and else NaN.
 
-    `class_sizes` counts the images of each one's class, since a small class is a small crowd.
+    `class_sizes` counts the images of each one's class, since a small class is a small cluster.
     """
     size, known = neighbours.cosines.shape
     scores = np.full(size, np.nan, np.float32)
     if size < FEWEST_IMAGES:
         return scores
-    crowds = np.minimum(class_sizes // 2, min(_CROWD, known, size // 10))
-    cosines = np.where(crowds < _SMALLEST_CROWD, np.nan, neighbours.cosines[np.arange(size), crowds - 1])
+    ranks = np.minimum(class_sizes // 2, min(_NEIGHBOUR_RANK, known, size // 10))
+    cosines = np.where(ranks < _LOWEST_RANK, np.nan, neighbours.cosines[np.arange(size), ranks - 1])
     if np.isnan(cosines).all() or (usual := float(np.nanmedian(cosines))) <= 0:
         return scores
     share = float(np.interp(size, _SET_SIZES, _SHARES_OF_COSINE))

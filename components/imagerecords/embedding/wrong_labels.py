@@ -21,7 +21,7 @@ from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.wording import count, some
 
 Probabilities = NDArray[np.float32]
-"""A line for each image, and a column for each class."""
+"""A row for each image, and a column for each class."""
 
 _FOLDS = 5
 _VOTERS = 15
@@ -101,7 +101,7 @@ _OTHER_SIDE = 0.15
 
 @dataclass
 class LabelIssues:
-    """The images, by their place among those that were judged, with the labels that would fit better."""
+    """The images, by their place among those that were scored, with the labels that would fit better."""
 
     scores: dict[int, float] = field(default_factory=dict)
     suggested: dict[int, list[int]] = field(default_factory=dict)
@@ -124,7 +124,7 @@ class LabelIssues:
 def find_in_single_label(
     predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int
 ) -> LabelIssues:
-    """Judges images that have one class each. `places` says which vector each has."""
+    """Finds wrong labels where images have one class each. `places` says which vector each has."""
     given = np.asarray(label_ids.flatten(), np.int64)
     sizes = _count_distinct(predictor.sets[places], given, classes)
     is_large = sizes >= _FEWEST_IMAGES
@@ -174,7 +174,7 @@ def _confusions(given: Rows, predicted: Rows, classes: int) -> tuple[NDArray[np.
 
 
 def find_in_multi_label(predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int) -> LabelIssues:
-    """Judges images that have any number of classes, one class at a time."""
+    """Finds wrong labels where images have any number of classes, one class at a time."""
     owners, ids = (
         np.asarray(each, np.int64) for each in (pc.list_parent_indices(label_ids), label_ids.flatten())
     )

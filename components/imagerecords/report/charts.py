@@ -84,7 +84,7 @@ class Chart(NamedTuple):
     note: str
     bars: list[Bar]
     gap_before: int | None = None
-    """The bar before which some were left out."""
+    """The index of the first bar after those that were left out."""
 
     @property
     def height(self) -> int:

@@ -1,4 +1,4 @@
-"""Chooses what the page shows: the images that stand for the dataset, and the cases of each finding."""
+"""Chooses what the data report shows: a sample of the images, and the cases of each finding."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -140,7 +140,7 @@ def sections(survey: Survey) -> list[Section]:
 
 
 def fair_shares(budget: int, needs: Sequence[int]) -> list[int]:
-    """Gives each an equal share, and passes on to the others what one does not need."""
+    """Divides a budget equally among needs, and passes what one leaves over to the others."""
     shares = [0] * len(needs)
     for done, at in enumerate(np.argsort(needs, kind="stable")):
         shares[at] = min(needs[at], (budget - sum(shares)) // (len(needs) - done))
