@@ -21,9 +21,10 @@ from imagerecords import DataError, UsageError
 from imagerecords.checks.baseline import read_profile
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.foreign.layout import layout_of
+from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.layout import infer_layout
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.images.prepare import prepare
 from imagerecords.images.types import Note
 from imagerecords.labels.cells import to_cell, written_list
@@ -167,7 +168,7 @@ def test_raw_pixels_with_a_senseless_description(tmp_path, changes, error, messa
     sound = {"image": [b"\xff\0"], "height": [1], "width": [2], "depth": [1], "dtype": [b"uint8"]}
     file = record_file(tmp_path, tfrecord.frame(serialized(sound | changes)))
     with pytest.raises(error, match=message):
-        layout_of(Sample.of([file]), Hints())
+        infer_layout(Sample.of([file]), Hints()).require(as_keyword)
 
 
 def train(**changes):

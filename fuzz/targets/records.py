@@ -15,9 +15,10 @@ from fuzz import reference_example
 from fuzz.reference_example import serialized
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.foreign.layout import layout_of
+from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.layout import infer_layout
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
 from imagerecords.storage import Location
 
@@ -72,7 +73,7 @@ def run(data: bytes) -> bool:
             if file is None:
                 return False
             assert file.count() == len(list(file.records()))
-            image = layout_of(Sample.of([file]), hints).image
+            image = infer_layout(Sample.of([file]), hints).require(as_keyword).image
         except (DataError, UsageError):
             return False
     assert image.channels > 0

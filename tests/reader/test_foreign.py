@@ -157,7 +157,7 @@ def test_a_label_is_never_dropped_or_made_up(tmp_path):
         labels_in(write(tmp_path / "b", [*photos([1]), {"image": photo(0)}]))
 
 
-def test_a_missing_feature_is_an_error_unless_a_value_stands_in(tmp_path):
+def test_a_missing_feature_is_an_error_unless_it_has_a_default(tmp_path):
     path = write(tmp_path / "a", [{**photos([0])[0], "age": 4}, *photos([1])])
     with pytest.raises(tf.errors.InvalidArgumentError, match="age"):
         one_batch(path, size=(8, 8), features=["age"])
@@ -218,8 +218,8 @@ def test_examples_parse_as_protobuf_wrote_them():
 def test_the_layout_is_worked_out_without_tensorflow(tmp_path):
     code = """if True:
         import sys
-        from imagerecords.dataset.foreign import files, layout, sample
-        found = layout.layout_of(sample.Sample.of(files.find(sys.argv[1])), sample.Hints())
+        from imagerecords.dataset.foreign import files, hints, layout, sample
+        found = layout.infer_layout(sample.Sample.of(files.find(sys.argv[1])), hints.Hints()).layout
         assert found.task == "classification" and "tensorflow" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code, write(tmp_path / "a", photos([1]), "GZIP")], check=True)

@@ -109,10 +109,12 @@ def test_a_tfds_folder_with_two_labels_and_a_mask():
     more = {"coarse_label": 9, "id": b"train_1", "segmentation_mask": encode(card(400, 400), "PNG")}
     write("set/pets-train.tfrecord-00000-of-00001", [row | more for row in photos([0, 1])])
     lay("set", {"dataset_info.json": "{}", "label.labels.txt": "cat\ndog\n"})
-    notes = assert_both_read(["set"], PAIRS[:2])["notes"]
-    assert "--key image=segmentation_mask" in notes[0]
-    assert "--key label=coarse_label" in notes[1]
-    assert_both_read(["set", "--key", "label=coarse_label"], [(pixels, 9) for pixels, _ in PAIRS[:2]])
+    found = shown("set")
+    assert "'image', 'segmentation_mask' could each hold the image. Name it with --key" in found["notes"][0]
+    assert found["load"] is None
+    assert_both_read(["set", "--key", "image=image,label=label"], PAIRS[:2])
+    coarse = [(pixels, 9) for pixels, _ in PAIRS[:2]]
+    assert_both_read(["set", "--key", "image=image,label=coarse_label"], coarse)
 
 
 def test_detection_records_whose_first_have_one_box_each():
@@ -184,13 +186,17 @@ def test_keys_and_paths_stay_text(text):
         write(
             Path(text, f"{text}{n}.tfrecord"), [{text: photo(n), f"{text}/label": n, "note": text.encode()}]
         )
-    assert_both_read([text], PAIRS[:4])
+    image = ["--key", f"image={text}"]  # A note that is not printable could be the image too.
+    assert_both_read([text, *image], PAIRS[:4])
     files = sorted(Path(text).iterdir())
     extras = [{"image": each, f"{text}/label": n, "note": text.encode()} for each, n in PAIRS[:4]]
-    assert_both_read([*files, "--key", "label=none"], extras)
+    assert_both_read([*files, *image, "--key", "label=none"], extras)
 
     files[0].write_bytes(files[0].read_bytes()[:-1])
-    for printed in (show(text, "--grid", f"{text}.png", status=1), show(text, "--json", status=1)):
+    for printed in (
+        show(text, *image, "--grid", f"{text}.png", status=1),
+        show(text, *image, "--json", status=1),
+    ):
         assert all(line.isprintable() and not line.startswith("import os") for line in printed.split("\n"))
 
 

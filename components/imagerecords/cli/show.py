@@ -33,14 +33,14 @@ _MOST_DAMAGE = 10
 )
 @json_flag
 def show(
-    paths: tuple[str, ...], split: str | None, grid: str | None, read_all: bool, as_json: bool, **told: Any
+    paths: tuple[str, ...], split: str | None, grid: str | None, read_all: bool, as_json: bool, **hints: Any
 ) -> None:
     """Prints the counts, keys and some records of TFRecords, and the code that reads them.
 
     PATH is a dataset, one of its splits or shards, or anyone's TFRecords: files, folders or globs. A damaged
     file is shown as far as it can be read, and the exit status is 1. TensorFlow is not needed.
     """
-    from imagerecords.dataset.foreign.sample import hints_from_flags
+    from imagerecords.dataset.foreign.hints import hints_from_flags
     from imagerecords.show import printing
     from imagerecords.show.descriptions import one_line
     from imagerecords.show.overview import overview
@@ -51,7 +51,7 @@ def show(
     # Otherwise `--grid *.tfrecord` would overwrite the first file.
     if grid is not None and not grid.lower().endswith(".png"):
         raise UsageError(f"--grid {grid!r} will not do: give a file name that ends in .png.")
-    found = overview(paths, split, hints_from_flags(told), read_all=read_all)
+    found = overview(paths, split, hints_from_flags(hints), read_all=read_all)
     if grid:
         refuse_within_dataset(Location.of(grid), "--grid", filter(None, [found.inputs.root]))
     if shown := printing.as_json(found) if as_json else printing.as_text(found):

@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
-from imagerecords.dataset.foreign.layout import Layout, box_fault, is_text, layout_of
+from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag, hints_from_options
+from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
-from imagerecords.dataset.foreign.sample import Hints, Sample, examples_in, first_of, hints_from_flags
+from imagerecords.dataset.foreign.sample import Sample, examples_in, first_of
 from imagerecords.dataset.opening import not_intact
 from imagerecords.dataset.verify import check_listed, checked_records
 from imagerecords.errors import UsageError
@@ -28,17 +29,9 @@ from imagerecords.options.splits import names_people
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
 from imagerecords.storage import Location
-from imagerecords.wording import count, some, suggestion
+from imagerecords.wording import count, some
 
-_Rows = Iterator[tuple[Row, bytes, Sequence[bytes]]]
-
-# The layout asks its questions in the words of `load`.
-_AS_FLAGS = {
-    r"key=\{'image': \.\.\.\}": "--image-column",
-    r"key=\{'label': \.\.\.\}": "--label-column",
-    r"key=\{'label': None\}": "--task unlabelled",
-    r"(Give|Check) (shape|dtype)=.*": "Give --raw-pixels, such as 64x64x3,uint8 or _x_x3,uint8.",
-}
+_Unpacked = tuple[Row, bytes, Sequence[bytes]]
 
 
 class DatasetPack(Pack):
@@ -60,7 +53,7 @@ class DatasetPack(Pack):
                 raise UsageError(f"{root} keeps no column {name!r}. Give a table that has it with --labels.")
         if (folds := self._info.options.get("folds")) and not options.splits.folds:
             self.warnings.append(
-                f"The folds of {root.name} do not carry over. Give --folds {folds} to deal anew."
+                f"The folds of {root.name} do not carry over. Give --folds {folds} to assign them anew."
             )
         if options.splits.split and not options.splits.resplit and len(self._info.splits) > 1:
             self.warnings.append(
@@ -80,7 +73,7 @@ class DatasetPack(Pack):
     def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
         check_listed(root, self._info)
 
-    def rows(self) -> _Rows:
+    def rows(self) -> Iterator[_Unpacked]:
         info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}
         groups = catalog.column(self._catalog, "group")
         kept = {name: self._catalog[META_PREFIX + name].to_pylist() for name in self.kept}
@@ -88,17 +81,17 @@ class DatasetPack(Pack):
             layout = Layout.of_split(info, split)
             for shard in described.shards:
                 for record in checked_records(self._root, shard, info.compression):
-                    values = _Values(parse_example(record), layout)
-                    if (at := places.get(name := values.of("filename")[0].decode())) is None:
+                    example = parse_example(record)
+                    if (at := places.get(name := layout.values(example, "filename")[0].decode())) is None:
                         raise not_intact(self._root, {shard.path: "it holds images that the catalog lacks"})
                     cells = {column: cells[at] for column, cells in kept.items()}
-                    row = Row(name, name, split, self._label(values, layout), groups[at], cells)
-                    yield values.with_annotations(row, dict(enumerate(info.class_names, 1)))
+                    row = Row(name, name, split, self._label(example, layout), groups[at], cells)
+                    yield _unpack(example, layout, row, dict(enumerate(info.class_names, 1)))
 
-    def _label(self, values: "_Values", layout: Layout) -> tuple[str, ...] | None:
+    def _label(self, example: Example, layout: Layout) -> tuple[str, ...] | None:
         if not layout.labelled or layout.task in ANNOTATION_TASKS:
             return None
-        return tuple(map(_as_text, values.of("text") or values.of("target")))
+        return tuple(map(_as_text, layout.values(example, "text") or layout.values(example, "target")))
 
 
 class RecordsPack(Pack):
@@ -111,11 +104,10 @@ class RecordsPack(Pack):
             self._by_split[record_files.split_of(file.location)][path] = file
         self.check_splits({path: split for split, own in self._by_split.items() for path in own})
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
-        with _in_flags():
-            hints = _hints(options)
-            for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
-                if sample := _sample_of(list(self._by_split[split].values())):
-                    self._layouts[split] = self._layout(sample, hints, options)
+        hints = hints_from_options(options)
+        for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
+            if sample := _sample_of(list(self._by_split[split].values())):
+                self._layouts[split] = self._layout(sample, hints, options)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
         self.task = next((each.task for each in labelled if each.task in ANNOTATION_TASKS), None)
         self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
@@ -128,17 +120,17 @@ class RecordsPack(Pack):
         if self._layouts:
             label = next(iter(self._layouts.values()))[0].label
             if not label or label.key not in sample.features:
-                hints = replace(hints, key={**hints.key, "label": None})
+                hints = hints.with_key("label", None)
         path_column = None if options.labels.labels else options.labels.path_column
         self._people += [key for key in sample.features if names_people(key) and key not in self._people]
-        for key in filter(None, (*self._cells, path_column)):
-            if key not in sample.features:
-                raise sample.question(
-                    f"The records have no key {key!r}.{suggestion(key, sample.features)}", "Give one of them."
-                )
-        return layout_of(sample, hints), path_column or _name_key(sample)
+        try:
+            for key in filter(None, (*self._cells, path_column)):
+                sample.check_key(key, "Give one of them.")
+        except Question as question:
+            raise question.error(as_convert_flag) from None
+        return infer_layout(sample, hints).require(as_convert_flag), path_column or _name_key(sample)
 
-    def rows(self) -> _Rows:
+    def rows(self) -> Iterator[_Unpacked]:
         ids: dict[str, int] = {}
         for split, files in self._by_split.items():
             for path, file in files.items():
@@ -155,31 +147,37 @@ class RecordsPack(Pack):
                 self.report_loss(f"The split {split!r} has no records in {some(files, 3)}.")
         self.class_names = sorted(ids, key=lambda name: (ids[name], name))
 
-    def _row(self, record: bytes, row: Row, ids: dict[str, int]) -> tuple[Row, bytes, Sequence[bytes]]:
+    def _row(self, record: bytes, row: Row, ids: dict[str, int]) -> _Unpacked:
         layout, name_key = self._layouts[row.split]
         try:
-            values = _Values(parse_example(record), layout)
-            name = values.at(name_key) if name_key else []
+            example = parse_example(record)
+            name = values_at(example, name_key) if name_key else []
             row = row._replace(
                 name=_as_text(name[0]) if name else None,
-                cells={key: _cell(values.at(key)) for key in (*self._cells, *self._people)},
+                cells={key: _cell(values_at(example, key)) for key in (*self._cells, *self._people)},
             )
             if layout.task in ANNOTATION_TASKS:
-                labels, texts = values.of("label"), list(map(_as_text, values.of("text")))
+                labels, texts = (
+                    layout.values(example, "label"),
+                    list(map(_as_text, layout.values(example, "text"))),
+                )
                 texts = texts if len(texts) == len(labels) else list(map(str, labels))
                 ids |= zip(texts, labels, strict=True)
-                return values.with_annotations(row, dict(zip(labels, texts, strict=True)))
+                return _unpack(example, layout, row, dict(zip(labels, texts, strict=True)))
             if self.has_names and layout.labelled:
-                labels, texts = values.of("label"), list(map(_as_text, values.at(STANDARD["text"].key)))
+                labels, texts = (
+                    layout.values(example, "label"),
+                    list(map(_as_text, values_at(example, STANDARD["text"].key))),
+                )
                 labels = np.flatnonzero(labels).tolist() if layout.label_encoding == "one-hot" else labels
                 ids |= zip(texts, labels, strict=False)
                 row = row._replace(label=tuple(texts) if texts or not labels else None)
-            elif layout.label and layout.label.key in values.example:
-                label = _cell(values.of("label"))
+            elif layout.label and layout.label.key in example:
+                label = _cell(layout.values(example, "label"))
                 row = row._replace(
                     label=[label] if layout.label.length != 1 and not isinstance(label, list) else label
                 )
-            return values.with_annotations(row, {})
+            return _unpack(example, layout, row, {})
         except (ValueError, IndexError, TypeError) as problem:
             return (
                 row._replace(
@@ -190,78 +188,39 @@ class RecordsPack(Pack):
             )
 
 
-class _Values:
-    """One record's values, by role or by key."""
-
-    def __init__(self, example: Example, layout: Layout) -> None:
-        self.example, self._layout = example, layout
-
-    def at(self, key: str) -> list[Any]:
-        return self.example[key].values if key in self.example else []
-
-    def of(self, role: str) -> list[Any]:
-        return self.at(self._layout.features[role].key) if role in self._layout.features else []
-
-    def with_annotations(self, row: Row, names: Mapping[int, str]) -> tuple[Row, bytes, Sequence[bytes]]:
-        """Returns the row with any objects, its image as a file, and its masks."""
-        layout = self._layout
-        if layout.labelled and layout.task in ANNOTATION_TASKS:
-            roles = {role: self.of(role) for role in (*EDGES, "label", "mask") if role in layout.features}
-            if "label" in roles and (fault := box_fault(roles)):
-                return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, fault)), b"", ()
-            row = row._replace(
-                objects=[self._object(at, names[each]) for at, each in enumerate(self.of("label"))]
-            )
-        return row, self._picture(), self.of("mask")
-
-    def _object(self, at: int, name: str) -> PackedObject:
-        left, top, right, bottom = (self.of(edge)[at] for edge in EDGES)
-        area, is_crowd, difficult = (
-            self.of(role)[at : at + 1] or [0] for role in ("area", "is_crowd", "difficult")
+def _unpack(example: Example, layout: Layout, row: Row, names: Mapping[int, str]) -> _Unpacked:
+    """Returns the row with any objects, its image as a file, and its masks. `names` are the classes by id."""
+    values = partial(layout.values, example)
+    if layout.labelled and layout.task in ANNOTATION_TASKS:
+        roles = {role: values(role) for role in (*EDGES, "label", "mask") if role in layout.features}
+        if "label" in roles and (fault := box_fault(roles)):
+            return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, fault)), b"", ()
+        row = row._replace(
+            objects=[_object(values, at, names[each]) for at, each in enumerate(values("label"))]
         )
-        return PackedObject(
-            name, (left, top, right, bottom), area[0] or None, bool(is_crowd[0]), bool(difficult[0])
-        )
-
-    def _picture(self) -> bytes:
-        layout, image, data = self._layout, self._layout.image, bytes(self.of("image")[0])
-        if not image.holds_values:
-            return data
-        height, width = (getattr(image, side) or next(iter(self.of(side)), 0) for side in ("height", "width"))
-        if layout.shape:
-            height, width, _ = layout.shape.sides(self.at(layout.shape.feature.key))
-        values = encoding.values_in(data, image.dtype, is_png=image.encoding == "png")
-        values = values.reshape(image.channels, -1).T if layout.channels_first else values
-        is_picture = image.value_range and (image.alpha or image.channels in (1, 3))
-        names = image.bands or (COLOUR_BANDS[image.channels] if is_picture else ())
-        names = tuple(names) if len(set(names)) == image.channels else numbered_bands(image.channels)
-        return with_named_bands(values.reshape(height, width, image.channels), names)
+    return row, _image_file(example, layout), values("mask")
 
 
-@contextmanager
-def _in_flags() -> Iterator[None]:
-    try:
-        yield
-    except UsageError as problem:
-        message = str(problem)
-        for keyword, flag in _AS_FLAGS.items():
-            message = re.sub(keyword, flag, message)
-        raise UsageError(message) from None
-
-
-def _hints(options: Options) -> Hints:
-    labels = options.labels
-    if labels.label_column[1:] and not labels.labels:
-        raise UsageError("TFRecords take one --label-column. Carry others with --keep-column.")
-    shape, _, dtype = (options.inputs.raw_pixels or "").rpartition(",")
-    keys: dict[str, str | None] = (
-        {"image": options.inputs.image_column} if options.inputs.image_column else {}
+def _object(values: Callable[[str], list[Any]], at: int, name: str) -> PackedObject:
+    left, top, right, bottom = (values(edge)[at] for edge in EDGES)
+    area, is_crowd, difficult = (
+        values(role)[at : at + 1] or [0] for role in ("area", "is_crowd", "difficult")
     )
-    if not labels.wants_own_labels:
-        keys["label"] = None
-    elif labels.label_column:
-        keys["label"] = labels.label_column[0]
-    return replace(hints_from_flags({"shape": shape or None, "dtype": dtype or None}), key=keys)
+    return PackedObject(
+        name, (left, top, right, bottom), area[0] or None, bool(is_crowd[0]), bool(difficult[0])
+    )
+
+
+def _image_file(example: Example, layout: Layout) -> bytes:
+    image, data = layout.image, bytes(layout.values(example, "image")[0])
+    if not image.holds_values:
+        return data
+    values = encoding.values_in(data, image.dtype, is_png=image.encoding == "png")
+    values = values.reshape(image.channels, -1).T if layout.channels_first else values
+    is_colour = image.value_range and (image.alpha or image.channels in (1, 3))
+    names = image.bands or (COLOUR_BANDS[image.channels] if is_colour else ())
+    names = tuple(names) if len(set(names)) == image.channels else numbered_bands(image.channels)
+    return with_named_bands(values.reshape(*layout.size(example), image.channels), names)
 
 
 def _sample_of(files: Sequence[RecordFile]) -> Sample | None:

@@ -1,15 +1,16 @@
 """The reader's two entry points."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from inspect import Parameter, signature
+from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from imagerecords import extras
-from imagerecords.dataset.foreign.sample import Hints
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.manifest import is_dataset
 from imagerecords.dataset.names import split_folder
 from imagerecords.errors import DataError, UsageError
-from imagerecords.options.declaration import build, declared
+from imagerecords.options.declaration import build, declared, refuse_unknown
 from imagerecords.reader.files import select_files
 from imagerecords.reader.options import ReadOptions, check, resolve_options
 from imagerecords.reader.selection import (
@@ -26,34 +27,59 @@ from imagerecords.storage import PathLike
 
 if TYPE_CHECKING:
     import tensorflow as tf
+    from typing_extensions import Unpack
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+class ReadKeywords(TypedDict, total=False):
+    """The keywords that `load` and `input_fn` share."""
+
+    batch_size: int | None
+    drop_remainder: bool
+    size: tuple[int, int] | None
+    resize: str
+    filter: str
+    background: str | Sequence[int]
+    value_range: tuple[float, float] | None
+    normalize: bool | tuple[Sequence[float], Sequence[float]]
+    augment: bool | Sequence[str] | Mapping[str, float]
+    balance: bool
+    label_encoding: str | None
+    box_format: str
+    features: Sequence[str] | Mapping[str, Any] | None
+    shuffle: bool | None
+    seed: int
+    input_context: "tf.distribute.InputContext | None"
+    key: Mapping[str, str | None] | None
+    shape: tuple[int | None, int | None, int] | None
+
+
+def _list_keywords(function: _Function) -> _Function:
+    """Puts each of the ReadKeywords into the signature, with its type and default, for `help` to show."""
+    defaults = {name: each.default for name, each in (declared(ReadOptions) | declared(Hints)).items()}
+    defaults |= {"background": "white", "augment": False}  # As they are typed, and not as they are parsed.
+    own = signature(function)
+    shared = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation)
+        for name, annotation in ReadKeywords.__annotations__.items()
+    ]
+    vars(function)["__signature__"] = own.replace(parameters=[*own.parameters.values()][:-1] + shared)
+    del function.__annotations__["keywords"]
+    function.__annotations__ |= ReadKeywords.__annotations__
+    return function
+
+
+@_list_keywords
 def load(
     path: PathLike | Iterable[PathLike],
     split: str | Sequence[str] | None = None,
     *,
     fold: int | None = None,
-    batch_size: int | None = None,
-    drop_remainder: bool = False,
-    size: tuple[int, int] | None = None,
-    resize: str = "stretch",
-    filter: str = "bilinear",
-    background: str | Sequence[int] = "white",
-    value_range: tuple[float, float] | None = None,
-    normalize: bool | tuple[Sequence[float], Sequence[float]] = False,
-    augment: bool | Sequence[str] | Mapping[str, float] = False,
-    balance: bool = False,
-    label_encoding: str | None = None,
-    box_format: str = "xyxy",
-    features: Sequence[str] | Mapping[str, Any] | None = None,
     epochs: int | None = 1,
-    shuffle: bool | None = None,
-    seed: int = 0,
-    input_context: "tf.distribute.InputContext | None" = None,
-    key: Mapping[str, str | None] | None = None,
-    shape: tuple[int | None, int | None, int] | None = None,
     dtype: Any = None,
     num_classes: int | None = None,
+    **keywords: "Unpack[ReadKeywords]",
 ) -> "tf.data.Dataset":
     """Returns one pass over a split, as a `tf.data.Dataset` of (image, label) with a known cardinality.
 
@@ -97,9 +123,7 @@ def load(
         UsageError: An argument is wrong or missing, or names no split.
         DataError: The dataset is unfinished, or a shard is missing or has the wrong length.
     """
-    options = _options(locals())
-    given = {"key": key, "shape": shape, "dtype": dtype, "num_classes": num_classes}
-    hints = build(Hints, given, as_keywords=True)
+    options, hints = _parse(keywords, epochs=epochs, dtype=dtype, num_classes=num_classes)
     if not isinstance(path, str | os.PathLike) or not is_dataset(path):
         if fold is not None:
             raise UsageError("fold= is for the folder of one dataset that was converted with --folds.")
@@ -114,38 +138,22 @@ def load(
     )
 
 
+@_list_keywords
 def input_fn(
     files: PathLike | Iterable[PathLike],
     *,
-    batch_size: int | None = None,
-    drop_remainder: bool = False,
-    size: tuple[int, int] | None = None,
-    resize: str = "stretch",
-    filter: str = "bilinear",
-    background: str | Sequence[int] = "white",
-    value_range: tuple[float, float] | None = None,
-    normalize: bool | tuple[Sequence[float], Sequence[float]] = False,
-    augment: bool | Sequence[str] | Mapping[str, float] = False,
-    balance: bool = False,
-    label_encoding: str | None = None,
-    box_format: str = "xyxy",
-    features: Sequence[str] | Mapping[str, Any] | None = None,
     epochs: int | None = None,
-    shuffle: bool | None = None,
-    seed: int = 0,
-    input_context: "tf.distribute.InputContext | None" = None,
-    key: Mapping[str, str | None] | None = None,
-    shape: tuple[int | None, int | None, int] | None = None,
+    **keywords: "Unpack[ReadKeywords]",
 ) -> "tf.data.Dataset":
     """Reads a TFX Trainer's files as `load` does, but without end, as step counts expect, or for `epochs`.
 
     `files` is `fn_args.train_files` or `fn_args.eval_files`: one `<uri>/Split-<name>/*` for each
     artifact. Artifacts are read as one dataset. Their classes are joined by name.
 
-    It reads Transform's output too, for which `key` and `shape` settle what is in doubt, as in `load`.
+    It reads Transform's output too, for which `key` and `shape` decide what is in doubt, as in `load`.
     """
-    options = _options(locals())
-    hints, splits = build(Hints, {"key": key, "shape": shape}, as_keywords=True), trainer_splits(files)
+    options, hints = _parse(keywords, epochs=epochs)
+    splits = trainer_splits(files)
     if all(
         root.is_folder() and not is_dataset(root) and any((root / split_folder(s)).children())
         for root, s in splits
@@ -159,8 +167,11 @@ def input_fn(
     return _read(selection, options)
 
 
-def _options(arguments: Mapping[str, Any]) -> ReadOptions:
-    return ReadOptions.checked(**{name: arguments[name] for name in declared(ReadOptions)})
+def _parse(shared: Mapping[str, Any], **own: Any) -> tuple[ReadOptions, Hints]:
+    refuse_unknown(shared, [*ReadKeywords.__annotations__, *own])
+    given = {**shared, **own}
+    hints = {name: given.pop(name, None) for name in declared(Hints)}
+    return ReadOptions.checked(**given), build(Hints, hints, as_keywords=True)
 
 
 def _read(selection: SelectedShards, options: ReadOptions) -> "tf.data.Dataset":

@@ -38,7 +38,7 @@ class Census:
     labels: "array[int]" = field(default_factory=_numbers)
     """Equal for records with the same label."""
     class_names: dict[int, set[bytes]] = field(default_factory=dict)
-    """The names that stand beside each class id."""
+    """The names that are stored with each class id."""
     traits: dict[Hashable, int] = field(default_factory=dict)
     """Each way in which records here meet or miss the layout, with the number of the first that does."""
     has_seams: bool = False
@@ -94,7 +94,7 @@ class _Features:
 
 
 def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Iterator[Hashable]:
-    """Yields all that the layout rests on. Two records with the same traits lead to the same layout."""
+    """Yields the record's feature types and lengths. Records with the same traits have the same layout."""
     for name in extras:
         known = layout.features.get(name)
         key = known.key if known else name

@@ -1,4 +1,4 @@
-"""Selects what a list, a glob or a file stands for: several of our own datasets, or foreign records."""
+"""Selects what a list, a glob or a file names: several of our own datasets, or foreign records."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -7,9 +7,10 @@ from dataclasses import replace
 from imagerecords import extras
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.foreign import files
-from imagerecords.dataset.foreign.layout import layout_of
+from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.layout import infer_layout
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.reader.options import ReadOptions
@@ -46,11 +47,11 @@ def select_files(paths: files.Paths, splits: Splits, hints: Hints, options: Read
         )
 
     sample = Sample.of(found)
-    layout_of(sample, hints)  # Any question is asked before the files are read through.
+    layout = infer_layout(sample, hints).require(as_keyword)  # It asks before the files are read through.
     extras.require("tensorflow")
     from imagerecords.reader.foreign import select_foreign
 
-    return select_foreign(found, sample, hints, options, shuffle_by_default=is_train)
+    return select_foreign(found, layout, sample, hints, options, shuffle_by_default=is_train)
 
 
 def _lies_like_a_shard(file: RecordFile) -> bool:

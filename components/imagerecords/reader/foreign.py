@@ -1,9 +1,8 @@
-"""Selects records without a manifest: settles their layout, and how TensorFlow can best read them."""
+"""Selects records without a manifest: checks them all, and finds how TensorFlow can best read them."""
 
 import uuid
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -13,9 +12,10 @@ import xxhash
 
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.foreign.layout import Layout, layout_of
+from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.layout import Layout, infer_layout
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import copies
@@ -34,6 +34,7 @@ _FRAME_BYTES = tfrecord.HEADER_BYTES + tfrecord.FOOTER_BYTES
 
 def select_foreign(
     found: Sequence[RecordFile],
+    layout: Layout,
     sample: Sample,
     hints: Hints,
     options: ReadOptions,
@@ -42,23 +43,24 @@ def select_foreign(
 ) -> SelectedShards:
     places = fetch_copies([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
     local = [replace(file, location=place) for file, place in zip(found, places, strict=True)]
-    layout = layout_of(sample, hints)
 
     def census_of(file: RecordFile, copy: RecordFile) -> Census:
-        with _named(file, copy):
+        try:
             return Census.of(copy, layout, options.features)
+        except DataError as problem:  # It must name the user's file, and not its local copy.
+            raise type(problem)(str(problem).replace(str(copy.location), str(file.location))) from None
 
     with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
         censuses = list(threads.map(census_of, found, local))
     _refuse_mixed_ids(found, censuses)
-    settled = _settled(layout, sample, hints, list(zip(found, local, censuses, strict=True)))
+    layout = _refine_layout(layout, sample, hints, list(zip(found, local, censuses, strict=True)))
     selection = SelectedShards(
         folders=tuple(file.location for file in found),
         shards=tuple(map(_shard, local, censuses)),
-        class_names=_names_of_objects(settled, censuses),
+        class_names=_names_of_objects(layout, censuses),
         shuffle_by_default=shuffle_by_default,
         fingerprints=np.sort(np.concatenate([census.fingerprints for census in censuses])),
-        **vars(settled),
+        **vars(layout),
     )
     check(selection, options)  # No copy is made for a call that is refused.
     scatter = selection.shuffles(options.shuffle) and _is_poorly_mixed(selection, censuses, options)
@@ -69,15 +71,6 @@ def select_foreign(
         if (scatter and file.compression != "none") or census.has_seams
     }
     return replace(selection, shards=_with_plain_copies(selection, censuses, inflate), scatter=scatter)
-
-
-@contextmanager
-def _named(file: RecordFile, copy: RecordFile) -> Iterator[None]:
-    """Makes errors name the user's file, and not its local copy."""
-    try:
-        yield
-    except DataError as problem:
-        raise type(problem)(str(problem).replace(str(copy.location), str(file.location))) from None
 
 
 def _shard(file: RecordFile, census: Census) -> Shard:
@@ -92,7 +85,7 @@ def _shard(file: RecordFile, census: Census) -> Shard:
     )
 
 
-def _settled(
+def _refine_layout(
     layout: Layout, sample: Sample, hints: Hints, files: Sequence[tuple[RecordFile, RecordFile, Census]]
 ) -> Layout:
     """Returns the layout of the sample together with one record of every trait in the files."""
@@ -111,7 +104,7 @@ def _settled(
             place = f"Record {number:,} of {file.location}"
             try:
                 sample = replace(sample, examples=[*sample.examples, parse_example(record)])
-                layout = layout_of(sample, hints)
+                layout = infer_layout(sample, hints).require(as_keyword)
             except (DataError, UsageError, ValueError) as problem:
                 kind = UsageError if isinstance(problem, UsageError) else DataError
                 raise kind(f"{place} is unlike the first ones. {problem}") from None
@@ -126,7 +119,7 @@ def _settled(
 
 
 def _names_of_objects(layout: Layout, censuses: Sequence[Census]) -> list[str]:
-    """Returns the class names that stand beside the ids of boxes. An id that no box has is its own name."""
+    """Returns the class names stored with the ids of boxes. An id that no box has is its own name."""
     pairs = {(at, name) for census in censuses for at, names in census.class_names.items() for name in names}
     names = {class_id: name.decode(errors="replace") for class_id, name in pairs}
     if (

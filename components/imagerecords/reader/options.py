@@ -182,7 +182,9 @@ def extra_features(selection: SelectedShards, options: ReadOptions) -> dict[str,
         kinds = {"bytes": (str, bytes), "int64": (int,), "float": (float, int)}[known[name].type]
         if default is not None and (known[name].length != 1 or not isinstance(default, kinds)):
             holds = f"one {kinds[0].__name__}" if known[name].length == 1 else "a list, so give None"
-            raise UsageError(f"{default!r} cannot stand in for the feature {name!r}, which holds {holds}.")
+            raise UsageError(
+                f"{default!r} cannot be the default of the feature {name!r}, which holds {holds}."
+            )
     return {name: known[name] for name in options.features}
 
 

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from imagerecords.dataset import names
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign import files
-from imagerecords.dataset.foreign.layout import image_candidates, label_candidates
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
+from imagerecords.dataset.foreign.layout import features_by_role, image_candidates, label_key
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.options import split_names
 from imagerecords.options.labels import CLASSIFICATION, REGRESSION, UNLABELLED
@@ -36,22 +37,26 @@ def select_transformed(
     is_undecoded = "image" not in hints.key and image_candidates(sample)
     if image is None or is_undecoded:
         return select_files(paths, split, hints, options)
-    label = _label(sample, hints, image)
-    height, width, channels = _shape(sample, image, hints, splits[0][0])
+    keys = {"image": key}
+    try:
+        keys |= {"label": named} if (named := label_key(sample, keys, hints)) else {}
+        height, width, channels = _shape(sample, image, hints, splits[0][0])
+    except Question as question:
+        raise question.error(as_keyword) from None
+    label = sample.features[named] if named else None
     shards = []
     for file in found:
         records = file.count()
         size = records * height * width * channels * _BYTES_A_VALUE
         stored = {"location": file.location, "num_bytes": file.num_bytes, "compression": file.compression}
         shards.append(Shard(**stored, num_examples=records, plain_bytes=size))  # type: ignore[arg-type]
-    others = {key: each for key, each in sample.features.items() if each not in (image, label)}
     is_id = label is not None and (label.type, label.length) == ("int64", 1)
     return SelectedShards(
         folders=tuple(folders),
         shards=tuple(shards),
         class_names=[],
         shuffle_by_default=split == split_names.TRAIN,
-        features=others | {"image": image} | ({"label": label} if label else {}),
+        features=features_by_role(sample, keys),
         image=ImageInfo(
             encoding="raw",
             height=height,
@@ -63,20 +68,6 @@ def select_transformed(
         ),
         task=CLASSIFICATION if is_id else REGRESSION if label else UNLABELLED,
         labelled=label is not None,
-    )
-
-
-def _label(sample: Sample, hints: Hints, image: Feature) -> Feature | None:
-    candidates = label_candidates(sample)
-    if "label" in hints.key:
-        if (key := hints.key["label"]) is None:
-            return None
-        candidates = [key] if key in sample.features else []
-    if len(candidates) == 1 or (len(sample.features) == 1 and "label" not in hints.key):
-        return sample.features[candidates[0]] if candidates else None
-    raise sample.question(
-        f"Beside {image.key!r}, no one key is clearly the label.",
-        "Name it with key={'label': ...}, or give key={'label': None} for images alone.",
     )
 
 

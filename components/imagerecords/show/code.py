@@ -168,7 +168,9 @@ def _image_parser(
         values = f"tf.bitcast({values}, tf.{image.dtype})" if image.dtype in _SIGNED else values
         body = [f"pixels = {values}", *_reshaping(layout, value)]
     else:
-        body = _decoding(data, layout, [meaning.first(record.example, "image") for record in records])
+        body = _decoding(
+            data, layout, [data for each in records for data in layout.values(each.example, "image")]
+        )
     if label := meaning.label:
         return used, [*body, *LABEL_CODE[type(LABEL_TYPES[layout.task])](value, label, layout)]
     if meaning.extras:
@@ -194,9 +196,9 @@ def _reshaping(layout: Layout, value: Callable[[Feature], str]) -> list[str]:
     return [f"image = tf.reshape(pixels, [{sides[0]}, {sides[1]}, {image.channels}])"]
 
 
-def _decoding(data: str, layout: Layout, images: Sequence[object]) -> list[str]:
+def _decoding(data: str, layout: Layout, images: Sequence[bytes]) -> list[str]:
     image = layout.image
-    formats = {sniff(each) for each in images if isinstance(each, bytes)}
+    formats = {sniff(each) for each in images}
     # TensorFlow refuses a fourth channel for JPEG and GIF, and a single one for GIF and BMP.
     refusing = {1: {"gif", "bmp"}, 4: {"jpeg", "gif"}}.get(image.channels, set())
     channels = 3 if formats & refusing else image.channels

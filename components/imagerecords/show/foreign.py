@@ -1,41 +1,27 @@
-"""Reads foreign records as far as they allow. Where `load` would stop and ask, this goes on, with a note."""
+"""Interprets foreign records for `show`. Where `load` would stop and ask, this goes on, with a note."""
 
 import math
-import re
-import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from imagerecords import wording
+from imagerecords.dataset.foreign.hints import Hints, Question, as_show_flag
 from imagerecords.dataset.foreign.layout import (
     SIDES,
-    find_keys,
-    has_boxes,
-    image_candidates,
-    is_encoded,
-    label_candidates,
-    layout_of,
+    Inference,
+    Layout,
+    infer_layout,
     other_keys,
-    raw_shape,
     stated_dtype,
     stated_sides,
 )
-from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES, Hints, Sample
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
-from imagerecords.images.formats import sniff
 from imagerecords.images.thumbnails import Raw
 from imagerecords.images.types import Pixels
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.show.records import Interpretation, Record
-
-# Quoted text is the user's, and stays as it is.
-_KEYWORD = re.compile(
-    r"""key=\{'(?P<role>\w+)': (?P<value>\.\.\.|None)\}|(?<!\w)(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
-    r"|\b(?P<name>shape|dtype|num_classes)(?:=(?P<shape>\([^)]*\))?|(?= out| and shape))"
-)
-
 
 _DTYPES = ("uint8", "float32", "float64", "uint16", "int32", "int64")
 _MOST = 3
@@ -58,39 +44,37 @@ def read_foreign(records: Sequence[Record], hints: Hints) -> Interpretation:
     origin = wording.some(dict.fromkeys(record.file.name for record in records), most=1)
     try:
         return _read(Sample(origin, [record.example for record in records]), hints)
-    except (DataError, UsageError) as problem:
-        if isinstance(problem, UsageError) and hints != Hints():
-            raise UsageError(_with_flags(str(problem))) from None
-        return Interpretation(notes=[_with_flags(str(problem))])
+    except DataError as problem:
+        return Interpretation(notes=[str(problem)])
 
 
 def _read(sample: Sample, hints: Hints) -> Interpretation:
+    found = infer_layout(sample, hints)
     notes: list[str] = []
-    if "image" not in hints.key and len(found := image_candidates(sample)) != 1:
-        if not found and hints == Hints():
-            return Interpretation(
-                notes=["No key holds one image's bytes in every record, so there are no images."]
-            )
-        if found:
-            image = max(found, key=lambda key: _image_rank(sample, key))
-            notes.append(_choice("image", image, found))
-            hints = _with_key(hints, "image", image)
-    roles = find_keys(sample, _with_key(hints, "label", None))
-    if (shape := raw_shape(sample, roles["image"], hints)) and shape.channels_first:
-        sides = "x".join(map(str, sample.rows(shape.feature.key)[0]))
-        notes.append(f"{shape.feature.key!r} is {sides}, with the channels first. They are moved last.")
-    if unclear := _unclear_pixels(sample, roles, hints):
-        return replace(unclear, notes=[*notes, *unclear.notes])
-    others = other_keys(sample, roles)
-    if "label" not in hints.key and others and not has_boxes(sample, hints):
-        hints = _settle_label(sample, hints, others, notes)
-    layout = layout_of(sample, hints)
-    if LABEL_TYPES[layout.task].takes_several and layout.num_classes is None:
-        notes.append(f"{layout.features['label'].key!r} is a list of ids. --num-classes makes it multi-hot.")
-        hints = _with_key(hints, "label", None)
-        layout = layout_of(sample, hints)
+    fitting: list[Raw] = []
+    if found.shape and found.shape.channels_first:
+        key = found.shape.feature.key
+        sides = "x".join(map(str, sample.rows(key)[0]))
+        notes.append(f"{key!r} is {sides}, with the channels first. They are moved last.")
+    for question in sorted(found.questions, key=lambda each: each.topic == "label"):
+        if not question.topic and question.kind is UsageError and hints != Hints():
+            raise question.error(as_show_flag)
+        if question.topic == "pixels":
+            lines, fitting = _offer_guesses(sample, found, hints, question)
+            notes += lines
+        else:
+            is_open = f"The {question.topic} is left open. " if question.topic else ""
+            notes.append(f"{is_open}{question.problem} {question.advice(as_show_flag)}")
+    if (layout := found.layout) is None:
+        return Interpretation(notes=notes, guesses=fitting)
+    if (refusal := _why_load_refuses_labels(layout, sample)) or found.questions:
+        notes += filter(None, [refusal, "The code reads no label, and gives the other features instead."])
+        hints = hints.with_key("label", None)
+        layout = infer_layout(sample, hints).require(as_show_flag)
     lacks_label = hints.key.get("label", "") is None
-    extras = [sample.features[key] for key in others if lacks_label and key != "image"]
+    extras = [
+        sample.features[key] for key in other_keys(sample, found.keys) if lacks_label and key != "image"
+    ]
     # A list may be absent, but a record that lacks a feature of fixed length could not be parsed.
     extras = [
         each for each in extras if not each.length or len(sample.rows(each.key)) == len(sample.examples)
@@ -98,80 +82,38 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
     return Interpretation(layout=layout, hints=hints, extras=extras, notes=notes)
 
 
-def _image_rank(sample: Sample, key: str) -> tuple[bool, bool, int]:
-    data = sample.rows(key)[0][0]
-    return is_encoded(data), key in sample.named(("image", "encoded", "img")) and "seg" not in key, len(data)
-
-
-def _settle_label(sample: Sample, hints: Hints, others: Sequence[str], notes: list[str]) -> Hints:
-    named = [key for key in label_candidates(sample) if key in others]
-    whole = [key for key in named if len(sample.rows(key)) == len(sample.examples)]
-    # Of 'label' and 'coarse_label', or 'image/class/label' and 'image/bbox/label', the first is meant.
-    usable = [key for key in whole if sample.features[key].length or sample.features[key].type == "int64"]
-    label = min(usable, key=lambda key: (not sample.features[key].length, len(key)), default=None)
-    if label and len(named) == 1:
-        return hints
-    if label:
-        notes.append(_choice("label", label, named))
-    elif any(key.startswith(DETECTION_PREFIXES) for key in others):
-        notes.append("The labels belong to boxes, so they are read as features beside the image.")
-    else:
-        notes.append("No key is clearly a label that every record has. --key label=KEY names one.")
-    return _with_key(hints, "label", label)
-
-
-def _unclear_pixels(sample: Sample, roles: dict[str, str], hints: Hints) -> Interpretation | None:
-    key = roles["image"]
-    images = [data for [data] in sample.rows(key)]
-    if any(map(is_encoded, images)):
+def _why_load_refuses_labels(layout: Layout, sample: Sample) -> str | None:
+    if not (label := layout.label):
         return None
-    if (format := sniff(images[0])) and all(map(sniff, images)):
-        return Interpretation(notes=[f"{key!r} holds {format.upper()} files, which `load` does not decode."])
-    stated_in_each = stated_sides(sample, roles, hints)
-    stated = [stated_in_each[side][0] if side in stated_in_each else None for side in SIDES]
-    known = [given or own for given, own in zip(hints.shape or [None] * 3, stated, strict=True)]
-    dtype = hints.dtype or stated_dtype(sample)
-    missing = [name for name, is_known in (("shape", all(known)), ("dtype", dtype)) if not is_known]
-    if not missing:
-        return None
-    note = f"{key!r} may hold raw pixels, but the records do not state their {' or '.join(missing)}."
+    if LABEL_TYPES[layout.task].takes_several and layout.num_classes is None:
+        return f"{label.key!r} is a list of ids. --num-classes makes it multi-hot."
+    if label.length and len(sample.rows(label.key)) < len(sample.examples):
+        return f"Some records lack the label {label.key!r}. --key label=KEY names another."
+    return None
+
+
+def _offer_guesses(
+    sample: Sample, found: Inference, hints: Hints, question: Question
+) -> tuple[list[str], list[Raw]]:
+    """Returns the notes on raw pixels whose shape or type is open, and the guesses that those list."""
+    images = [data for [data] in sample.rows(found.keys["image"])]
+    stated = stated_sides(sample, found, hints)
+    given = zip(SIDES, hints.shape or [None] * 3, strict=True)
+    known = [side or stated.get(name, [None])[0] for name, side in given]
     if len({len(data) for data in images}) > 1 and not (known[0] and known[1]):
-        return Interpretation(
-            notes=[f"{note} Their lengths differ: --key height=KEY,width=KEY names the sizes."]
-        )
-    fitting = guesses(images[0], known, dtype)
-    vary = any(len(set(stated_in_each.get(side, ()))) > 1 for side in SIDES[:2])
-    lines = [note, f"Give {' and '.join(f'--{name}' for name in missing)} for images and a load call."]
+        return [f"{question.problem} Their lengths differ: --key height=KEY,width=KEY names the sizes."], []
+    fitting = guesses(images[0], known, hints.dtype or stated_dtype(sample))
+    vary = any(len(set(stated.get(side, ()))) > 1 for side in SIDES[:2])
+    lines = [
+        question.problem,
+        f"{question.advice(as_show_flag)} Until then there are no images or load call.",
+    ]
     lines += [f"Guesses that fit {len(images[0]):,} bytes, the likeliest first:"] if fitting else []
     for raw in fitting:
         sides = ("_", "_", raw.shape[2]) if vary else raw.shape
         flags = {"shape": "x".join(map(str, sides)), "dtype": raw.dtype}
-        lines.append("  " + " ".join(f"--{name} {flags[name]}" for name in missing))
-    return Interpretation(notes=lines, guesses=fitting)
-
-
-def _with_key(hints: Hints, role: str, key: str | None) -> Hints:
-    return replace(hints, key={**hints.key, role: key})
-
-
-def _choice(role: str, chosen: str, candidates: Sequence[str]) -> str:
-    other = next(key for key in candidates if key != chosen)
-    flag = f"--key {shlex.quote(f'{role}={other}')}"
-    return f"{wording.some(candidates)} could each be the {role}. This takes {chosen!r}; or give {flag}."
-
-
-def _with_flags(message: str) -> str:
-    """Rewrites one of `load`'s messages with the command's flags for its keywords."""
-
-    def flag(match: re.Match[str]) -> str:
-        if match["role"]:
-            return f"--key {match['role']}={'KEY' if match['value'] == '...' else 'none'}"
-        if not match["name"]:
-            return match[0]
-        sides = (match["shape"] or "").strip("()").replace(", ", "x").replace("None", "_")
-        return f"--{match['name'].replace('_', '-')} {sides}".rstrip()
-
-    return _KEYWORD.sub(flag, message)
+        lines.append("  " + " ".join(f"--{name} {flags[name]}" for name, _ in question.answers))
+    return lines, fitting
 
 
 def guesses(data: bytes, known: Sequence[int | None], dtype: str | None) -> list[Raw]:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from imagerecords.dataset.foreign.files import split_of
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.layout import Layout
 from imagerecords.dataset.foreign.record_file import Damage
-from imagerecords.dataset.foreign.sample import Hints
 from imagerecords.errors import UsageError
 from imagerecords.show.code import load_call, parser
 from imagerecords.show.foreign import read_foreign

@@ -3,7 +3,8 @@
 import io
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -34,11 +35,11 @@ class Captioned(NamedTuple):
 
 def captioned(record: Record, meaning: Interpretation, side: int) -> Captioned:
     """Returns a record's thumbnail and captions. Small images grow unsmoothed, so that their pixels show."""
-    example, data = record.example, meaning.first(record.example, "image")
+    example, layout = record.example, meaning.layout
     picture, overlay = None, _overlay(example, meaning)
-    if meaning.layout and isinstance(data, bytes):
+    if layout and isinstance(data := next(iter(layout.values(example, "image")), None), bytes):
         # A JPEG's thumbnail may come at half the size that was asked for.
-        picture = thumbnail(data, 2 * side, meaning.raw(example, meaning.layout.features["image"].key))
+        picture = thumbnail(data, 2 * side, meaning.raw(example, layout.features["image"].key))
     if picture:
         picture.thumbnail((side, side))
         picture = overlays.drawn(picture, overlay, side) if overlay else enlarged(picture, side)
@@ -50,11 +51,7 @@ def _overlay(example: Example, meaning: Interpretation) -> Overlay | None:
     layout = meaning.layout
     if not (layout and layout.labelled and LABEL_TYPES[layout.task].is_drawn):
         return None
-
-    def values(role: str) -> list[Any]:
-        feature = layout.features.get(role)
-        return example[feature.key].values if feature and feature.key in example else []
-
+    values = partial(layout.values, example)
     if not LABEL_TYPES[layout.task].has_boxes:
         return Overlay(class_mask=next(iter(values("mask")), None))
     ids = [class_id - layout.first_object_id for class_id in values("label")]

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field
 
 from imagerecords.dataset.example import Example, feature_lists, parse_example
 from imagerecords.dataset.features import Feature, FeatureType
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.layout import Layout
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
-from imagerecords.dataset.foreign.sample import Hints, first_of
+from imagerecords.dataset.foreign.sample import first_of
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images.thumbnails import Raw
 from imagerecords.storage import Location
@@ -102,9 +103,7 @@ class Interpretation:
         if layout is None or not layout.image.holds_values or key != layout.features["image"].key:
             return None
         image = layout.image
-        height, width = (getattr(image, side) or self.first(example, side) for side in ("height", "width"))
-        if layout.shape:
-            height, width, _ = layout.shape.sides(example[layout.shape.feature.key].values)
+        height, width = layout.size(example)
         if not isinstance(height, int) or not isinstance(width, int):
             return None
         return Raw(
@@ -115,9 +114,3 @@ class Interpretation:
             layout.channels_first,
             image.encoding == "png",
         )
-
-    def first(self, example: Example, role: str) -> object:
-        """Returns the first value of the feature with this role, or None."""
-        feature = self.layout.features.get(role) if self.layout else None
-        found = example.get(feature.key) if feature else None
-        return found.values[0] if found and found.values else None

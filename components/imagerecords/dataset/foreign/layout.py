@@ -1,17 +1,20 @@
 """What a manifest would say of foreign records: their features, images and labels."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from imagerecords import wording
+from imagerecords.dataset.example import Example
 from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS, Feature
-from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES, Hints, Sample, dtype_name
+from imagerecords.dataset.foreign.hints import NO_LABEL, Answer, Hints, Question, Spelling, dtype_name
+from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES, Sample
 from imagerecords.dataset.foreign.shapes import ShapeFeature, shape_feature, shape_keys
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
-from imagerecords.errors import DataError, UsageError
+from imagerecords.errors import DataError
+from imagerecords.images.formats import sniff
 from imagerecords.options.labels import (
     CLASSIFICATION,
     DETECTION,
@@ -34,7 +37,7 @@ class Layout:
     """The features by role. One without a role is there under its key."""
     image: ImageInfo
     task: str
-    """Regression stands for any labels that are not class ids, and are passed on as stored."""
+    """Regression covers any labels that are not class ids, and are passed on as stored."""
     labelled: bool
     label_encoding: str = "index"
     num_classes: int | None = None
@@ -64,25 +67,86 @@ class Layout:
         roles = (role for role in ("label", "target", "mask") if role in self.features)
         return self.features[next(roles)] if self.labelled else None
 
+    def values(self, example: Example, role: str) -> list[Any]:
+        """Returns a record's values for a role, which are none if it or the layout lacks that."""
+        return values_at(example, self.features[role].key) if role in self.features else []
 
-def layout_of(sample: Sample, hints: Hints) -> Layout:
-    """Returns the layout, or raises a UsageError that asks for what neither records nor hints tell."""
-    keys = find_keys(sample, hints)
-    features = {key: each for key, each in sample.features.items() if key not in keys.values()}
-    features |= {role: sample.features[key] for role, key in keys.items()}
-    shape = raw_shape(sample, keys["image"], hints)
-    image = _image(sample, keys, hints)
-    layout = Layout(features=features, image=image, task=UNLABELLED, labelled="label" in keys, shape=shape)
-    if keys.get("label") == OF_OBJECTS["label"].key and has_boxes(sample, hints):
-        return _with_boxes(layout, sample)
-    return _with_labels(layout, sample, hints.num_classes) if layout.labelled else layout
+    def size(self, example: Example) -> tuple[Any, Any]:
+        """Returns the height and width of a record's bare pixels. A side that it does not state is None."""
+        if self.shape:
+            return self.shape.sides(values_at(example, self.shape.feature.key))[:2]
+        height, width = (next(iter(self.values(example, side)), None) for side in ("height", "width"))
+        return self.image.height or height, self.image.width or width
 
 
-def has_boxes(sample: Sample, hints: Hints) -> bool:
+def values_at(example: Example, key: str) -> list[Any]:
+    return example[key].values if key in example else []
+
+
+@dataclass
+class Inference:
+    """What the records and the hints tell, and what they leave open."""
+
+    questions: list[Question] = field(default_factory=list)
+    layout: Layout | None = None
+    """None while the images are in question, and without labels while only those are."""
+    keys: dict[str, str] = field(default_factory=dict)
+    """The keys of the image and its sides, by role."""
+    shape: ShapeFeature | None = None
+
+    def require(self, spell: Spelling) -> Layout:
+        """Returns the layout, or raises the first question in a front end's words."""
+        if self.questions:
+            raise self.questions[0].error(spell)
+        assert self.layout is not None
+        return self.layout
+
+
+def infer_layout(sample: Sample, hints: Hints) -> Inference:
+    """Works out the layout for `load`, `show` and `convert`. It raises a DataError if no hint would help."""
+    found, label = Inference(), None
+    try:
+        found.keys = keys = _image_keys(sample, hints)
+        try:
+            label = OF_OBJECTS["label"].key if _has_boxes(sample, hints) else label_key(sample, keys, hints)
+        except Question as question:
+            found.questions.append(question)
+        if not all(is_encoded(data) for [data] in sample.rows(keys["image"])):
+            found.shape = shape_feature(sample, keys["image"], hints)
+        found.layout = layout = Layout(
+            features=features_by_role(sample, keys),
+            image=_image(sample, found, hints),
+            task=UNLABELLED,
+            labelled=False,
+            shape=found.shape,
+        )
+        if label:
+            layout = replace(
+                layout, features=features_by_role(sample, keys | {"label": label}), labelled=True
+            )
+            found.layout = (
+                _with_boxes(layout, sample)
+                if _has_boxes(sample, hints)
+                else _with_labels(layout, sample, hints)
+            )
+    except Question as question:
+        found.questions.append(question)
+    except DataError:
+        if not found.questions:
+            raise
+    return found
+
+
+def features_by_role(sample: Sample, keys: dict[str, str]) -> dict[str, Feature]:
+    others = {key: each for key, each in sample.features.items() if key not in keys.values()}
+    return others | {role: sample.features[key] for role, key in keys.items()}
+
+
+def _has_boxes(sample: Sample, hints: Hints) -> bool:
     """Tells whether boxes are the labels. A class for the whole image, or a key that is named, wins."""
     needed = [OF_OBJECTS[role] for role in (*EDGES, "label")]
     is_whole = all(sample.features.get(each.key) == each for each in needed)
-    return is_whole and not label_candidates(sample) and "label" not in hints.key
+    return is_whole and not _label_candidates(sample) and "label" not in hints.key
 
 
 def _with_boxes(layout: Layout, sample: Sample) -> Layout:
@@ -90,13 +154,13 @@ def _with_boxes(layout: Layout, sample: Sample) -> Layout:
     has_masks = sample.features.get(OBJECT_MASKS.key) == OBJECT_MASKS and any(sample.rows(OBJECT_MASKS.key))
     roles |= {"mask": OBJECT_MASKS} if has_masks else {}
     for example in sample.examples:
-        values = {
-            role: example[each.key].values if each.key in example else [] for role, each in roles.items()
-        }
-        if fault := box_fault(values):
-            raise DataError(
-                f"In a record of {sample.origin}, {fault}. For the lists as they are, give "
-                f"key={{'label': None}} and features=."
+        if fault := box_fault({role: values_at(example, each.key) for role, each in roles.items()}):
+            raise Question(
+                f"In a record of {sample.origin}, {fault}.",
+                "Give {} for images alone.",
+                [NO_LABEL],
+                for_load="features= then gives the lists as they are.",
+                kind=DataError,
             )
     others = {key: each for key, each in layout.features.items() if each not in roles.values()}
     ids = {class_id for row in sample.rows(roles["label"].key) for class_id in row}
@@ -123,16 +187,11 @@ def is_encoded(data: bytes) -> bool:
     return data.startswith(_MAGIC) or is_bitmap
 
 
-def raw_shape(sample: Sample, image_key: str, hints: Hints) -> ShapeFeature | None:
-    if all(is_encoded(data) for [data] in sample.rows(image_key)):
-        return None
-    return shape_feature(sample, image_key, hints)
-
-
-def stated_sides(sample: Sample, keys: dict[str, str], hints: Hints) -> dict[str, list[int]]:
+def stated_sides(sample: Sample, found: Inference, hints: Hints) -> dict[str, list[int]]:
     """Returns each record's height, width and channels, as far as raw records state them."""
+    keys = found.keys
     stated = {side: [value for [value] in sample.rows(keys[side])] for side in SIDES if side in keys}
-    if shape := raw_shape(sample, keys["image"], hints):
+    if shape := found.shape:
         columns = zip(*map(shape.sides, sample.rows(shape.feature.key)), strict=True)
         stated |= {side: list(column) for side, column in zip(SIDES, columns, strict=True) if column[0]}
         grey_bytes = stated["height"][0] * stated["width"][0] * np.dtype(hints.dtype or "uint8").itemsize
@@ -141,8 +200,8 @@ def stated_sides(sample: Sample, keys: dict[str, str], hints: Hints) -> dict[str
     return stated
 
 
-def _image(sample: Sample, keys: dict[str, str], hints: Hints) -> ImageInfo:
-    key = keys["image"]
+def _image(sample: Sample, found: Inference, hints: Hints) -> ImageInfo:
+    key = found.keys["image"]
     encoded = [is_encoded(data) for [data] in sample.rows(key)]
     if not all(encoded):
         if any(encoded) and not hints.dtype:
@@ -150,12 +209,14 @@ def _image(sample: Sample, keys: dict[str, str], hints: Hints) -> ImageInfo:
                 f"Only some values of {key!r} in {sample.origin} are JPEG, PNG, GIF or BMP files. "
                 "Convert the images again, with `imagerecords convert`."
             )
-        return _raw_image(sample, keys, hints)
+        return _raw_image(sample, found, hints)
     height, width, channels = hints.shape or (None, None, 3)
     if hints.dtype not in (None, "uint8") or channels not in (1, 3, 4):
-        raise UsageError(
-            f"{key!r} holds image files, which decode to uint8 with 1, 3 or 4 channels. Leave dtype and "
-            "shape out; value_range= gives floats."
+        raise Question(
+            f"{key!r} holds image files, which decode to uint8 with 1, 3 or 4 channels.",
+            "Leave {all} out.",
+            [Answer("dtype"), Answer("shape")],
+            for_load="value_range= gives floats.",
         )
     return ImageInfo(
         encoding="original",
@@ -167,41 +228,53 @@ def _image(sample: Sample, keys: dict[str, str], hints: Hints) -> ImageInfo:
     )
 
 
-def _raw_image(sample: Sample, keys: dict[str, str], hints: Hints) -> ImageInfo:
+def _raw_image(sample: Sample, found: Inference, hints: Hints) -> ImageInfo:
     given = dict(zip(SIDES, hints.shape or (None, None, None), strict=True))
-    stated = stated_sides(sample, keys, hints)
-    lengths = [len(data) for [data] in sample.rows(keys["image"])]
-    holds = f"{keys['image']!r} in {sample.origin} holds {lengths[0]:,} bytes of raw pixels"
+    stated, key = stated_sides(sample, found, hints), found.keys["image"]
+    images = [data for [data] in sample.rows(key)]
     for side, values in stated.items():
         if given[side] and (other := next((value for value in values if value != given[side]), None)):
-            raise UsageError(
-                f"shape={hints.shape} does not fit: a record's {keys.get(side, side)!r} is {other}."
-            )
+            problem = f"The shape does not fit: a record's {found.keys.get(side, side)!r} is {other}."
+            raise Question(problem, "Check {}.", [Answer("shape", hints.shape)])
 
     dtype = hints.dtype or stated_dtype(sample)
-    wanted = [] if dtype else ["dtype=, such as 'uint8' or 'float32'"]
+    wanted = [] if dtype else [Answer("dtype")]
     if not all(given[side] or side in stated for side in SIDES):
-        sized = "height" in stated and "width" in stated
-        wanted.insert(0, f"shape=({'None, None' if sized else 'height, width'}, channels)")
+        is_sized = "height" in stated and "width" in stated
+        wanted.insert(0, Answer("shape", (None, None, "channels") if is_sized else SIDES))
+    if wanted and (format := sniff(images[0])) and all(map(sniff, images)):
+        problem = (
+            f"{key!r} in {sample.origin} holds {format.upper()} files, which TensorFlow does not decode."
+        )
+        raise Question(problem, "Write them as JPEG or PNG, or give {all} for raw pixels.", wanted, "image")
     if wanted or not dtype:
-        raise UsageError(
-            f"{holds}, and the records do not say how to read them. Give {' and '.join(wanted)}."
+        raise Question(
+            f"{key!r} in {sample.origin} holds {len(images[0]):,} bytes of raw pixels, and the records do "
+            "not say how to read them.",
+            "Give {all}.",
+            wanted,
+            "pixels",
+            for_load="" if dtype else "The dtype is a name such as 'uint8' or 'float32'.",
         )
 
-    sides = [stated.get(side) or [given[side] or 0] * len(lengths) for side in SIDES]
-    for length, height, width, channels in zip(lengths, *sides, strict=True):
+    sides = [stated.get(side) or [given[side] or 0] * len(images) for side in SIDES]
+    for length, height, width, channels in zip(map(len, images), *sides, strict=True):
         if min(height, width, channels) < 1:
-            raise DataError(
-                f"A record in {sample.origin} gives its image a size of {height}×{width}×{channels}. "
-                "Write the records again, or name other keys for the size with key=."
+            raise Question(
+                f"A record in {sample.origin} gives its image a size of {height}×{width}×{channels}.",
+                "Write the records again, or give the size with {all}.",
+                [Answer("height"), Answer("width")],
+                kind=DataError,
             )
         needed = height * width * channels * np.dtype(dtype).itemsize
         if length != needed:
             each, rest = divmod(length, max(1, height * width * channels))
             hint = f" Its length fits a type of {8 * each} bits." if each in (1, 2, 4, 8) and not rest else ""
-            raise UsageError(
+            raise Question(
                 f"{height}×{width}×{channels} {dtype} values take {needed:,} bytes, but a record's "
-                f"{keys['image']!r} in {sample.origin} has {length:,}.{hint} Check shape= and dtype=."
+                f"{key!r} in {sample.origin} has {length:,}.{hint}",
+                "Check {all}.",
+                [Answer("shape"), Answer("dtype")],
             )
     if len(set(sides[2])) > 1:
         raise DataError(f"The raw images in {sample.origin} differ in their channels. Read them apart.")
@@ -225,8 +298,8 @@ def stated_dtype(sample: Sample) -> str | None:
         return None
 
 
-def _with_labels(layout: Layout, sample: Sample, num_classes: int | None) -> Layout:
-    label = layout.features["label"]
+def _with_labels(layout: Layout, sample: Sample, hints: Hints) -> Layout:
+    label, num_classes = layout.features["label"], hints.num_classes
     rows = sample.rows(label.key)
     if label.type == "int64" and label.length == 1:
         return replace(layout, task=CLASSIFICATION, num_classes=num_classes)
@@ -238,23 +311,24 @@ def _with_labels(layout: Layout, sample: Sample, num_classes: int | None) -> Lay
         features = layout.features | {"label": replace(label, length=None)}
         return replace(layout, features=features, task=MULTILABEL, num_classes=num_classes)
     if num_classes:
-        raise UsageError(f"{label.key!r} holds no ids of {num_classes} classes. Leave num_classes out.")
+        problem = f"{label.key!r} holds no ids of {num_classes} classes."
+        raise Question(problem, "Leave {} out.", [Answer("num_classes")])
     if label.length is None:
         raise sample.question(
             f"{label.key!r} is a list of varying length, and not of class ids.",
-            f"Give key={{'label': None}} and features=[{label.key!r}] to have it as it is.",
+            "Give {} for images alone.",
+            NO_LABEL,
+            topic=None if "label" in hints.key else "label",
+            for_load=f"features=[{label.key!r}] then gives it as it is.",
         )
     return replace(layout, task=REGRESSION)
 
 
-def find_keys(sample: Sample, hints: Hints) -> dict[str, str]:
-    """Returns the keys by role, and asks for any that is in doubt. Only the image is sure to be there."""
+def _image_keys(sample: Sample, hints: Hints) -> dict[str, str]:
+    """Returns the key of the image, and those of any sides that the records state, by role."""
     for role, key in hints.key.items():
-        if key is not None and key not in sample.features:
-            raise sample.question(
-                f"The records have no key {key!r}.{wording.suggestion(key, sample.features)}",
-                f"Give one of them as key={{{role!r}: ...}}.",
-            )
+        if key is not None:
+            sample.check_key(key, "Give one of them as {}.", Answer(role))
     keys = {"image": hints.key.get("image") or _image_key(sample)}
     for role, words in _SIZE_WORDS.items():
         found = [key for key in sample.named(words) if _is_single(sample, key, "int64")]
@@ -264,12 +338,9 @@ def find_keys(sample: Sample, hints: Hints) -> dict[str, str]:
         if not _is_single(sample, key, kind := "bytes" if role == "image" else "int64"):
             raise sample.question(
                 f"The {role} must be one {kind} value in every record, and {key!r} is not.",
-                f"Give another as key={{{role!r}: ...}}.",
+                "Give another as {}.",
+                Answer(role),
             )
-    if has_boxes(sample, hints):
-        keys["label"] = OF_OBJECTS["label"].key
-    elif label := hints.key["label"] if "label" in hints.key else _label_key(sample, keys):
-        keys["label"] = label
     return keys
 
 
@@ -295,7 +366,7 @@ def image_candidates(sample: Sample) -> list[str]:
     ]
 
 
-def label_candidates(sample: Sample) -> list[str]:
+def _label_candidates(sample: Sample) -> list[str]:
     return [key for key in sample.named(_LABEL_WORDS) if not key.startswith(DETECTION_PREFIXES)]
 
 
@@ -311,16 +382,26 @@ def _image_key(sample: Sample) -> str:
         return binary[0]
     raise sample.question(
         f"{wording.some(binary)} could each hold the image." if binary else "No key holds an image's bytes.",
-        "Name it with key={'image': ...}.",
+        "Name it with {}.",
+        Answer("image"),
+        topic="image",
     )
 
 
-def _label_key(sample: Sample, keys: dict[str, str]) -> str | None:
+def label_key(sample: Sample, keys: dict[str, str], hints: Hints) -> str | None:
+    """Returns the label's key, among those that have no role yet. Raises a Question if in doubt."""
+    if "label" in hints.key:
+        if key := hints.key["label"]:
+            sample.check_key(key, "Give one of them as {}.", Answer("label"))
+        return key
     others = other_keys(sample, keys)
-    named = [key for key in label_candidates(sample) if key in others]
+    named = [key for key in _label_candidates(sample) if key in others]
     if len(named) == 1 or not others:
         return named[0] if named else None
     raise sample.question(
         f"{wording.some(named)} could each be the label." if named else "No key is clearly the label.",
-        "Name it with key={'label': ...}, or give key={'label': None} for images alone.",
+        "Name it with {}, or give {} for images alone.",
+        Answer("label"),
+        NO_LABEL,
+        topic="label",
     )

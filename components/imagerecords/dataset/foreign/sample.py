@@ -1,83 +1,18 @@
-"""What is known of foreign records: their first few, and what the caller says of them."""
+"""The first few of some foreign records, from which their layout is inferred."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
-import numpy as np
-
 from imagerecords import wording
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import Feature, FeatureType
+from imagerecords.dataset.foreign.hints import Answer, Question
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.errors import DataError, UsageError
-from imagerecords.options import values
-from imagerecords.options.declaration import build, option
-
-ROLES = ("image", "label", "height", "width", "channels")
-
-
-def dtype_name(value: Any) -> str:
-    # NumPy takes text with commas, brackets or counts for a structure, and evaluates parts of it.
-    is_structure = isinstance(value, str) and not re.fullmatch(r"[<>=|]?[A-Za-z?]\w*", value)
-    try:
-        dtype = np.dtype(object if is_structure else getattr(value, "as_numpy_dtype", value))
-    except TypeError:
-        dtype = np.dtype(object)
-    if dtype.kind not in "biufc" or dtype.byteorder == ">" or dtype.name in ("float128", "complex256"):
-        raise ValueError("give a little-endian NumPy type, such as 'uint8' or 'float32'")
-    return dtype.name
-
-
-def _key(value: Any) -> dict[str, str | None]:
-    if not isinstance(value, Mapping) or not set(value) <= set(ROLES):
-        raise ValueError(
-            f"give keys by role, such as {{'image': 'img_raw'}}; the roles are {', '.join(ROLES)}"
-        )
-    return {role: None if (role, key) == ("label", None) else values.text(key) for role, key in value.items()}
-
-
-def _shape(value: Any) -> tuple[int | None, ...]:
-    if not isinstance(value, list | tuple) or len(value) != 3 or value[2] is None:
-        raise ValueError("give (height, width, channels), such as (64, 64, 3), or (None, None, 3)")
-    return tuple(None if side is None else values.integer(1)(side) for side in value)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Hints:
-    key: Mapping[str, str | None] = field(default_factory=dict, metadata=option(None, parse=_key).metadata)
-    """The keys by role. A label of None reads no labels."""
-    shape: tuple[int | None, int | None, int] | None = option(None, parse=_shape)
-    dtype: str | None = option(None, parse=dtype_name)
-    num_classes: int | None = option(None, parse=values.integer(1))
-
-
-def _key_flag(given: tuple[str, ...]) -> dict[str, str | None]:
-    pairs = values.pairs(given, "image=img_raw")
-    if not set(pairs) <= set(ROLES):
-        raise ValueError(f"the roles are {', '.join(ROLES)}")
-    return _key({role: None if (role, key) == ("label", "none") else key for role, key in pairs.items()})
-
-
-def _shape_flag(text: str) -> tuple[int | None, ...]:
-    sides = [side.strip() for side in re.split("[xX×,]", text.strip("()[]"))]
-    if not re.fullmatch(r"([1-9]\d* [1-9]\d*|_ _) [1-9]\d*", " ".join(sides)):
-        raise ValueError("give height, width and channels, such as 64x64x3 or 28x28x1")
-    return tuple(None if side == "_" else int(side) for side in sides)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _HintFlags(Hints):
-    key: Mapping[str, str | None] = option(None, parse=_key_flag)
-    shape: tuple[int | None, int | None, int] | None = option(None, parse=_shape_flag)
-
-
-def hints_from_flags(given: Mapping[str, Any]) -> Hints:
-    return Hints(**vars(build(_HintFlags, given)))
-
+from imagerecords.errors import DataError
 
 _FILES = 8
 _RECORDS = 64
@@ -123,9 +58,17 @@ class Sample:
         """Returns the keys that end in one of the words, as image/class/label ends in label."""
         return [key for key in self.features if re.split(r"[/_.\- ]", key.lower())[-1] in last_words]
 
-    def question(self, problem: str, way_out: str) -> UsageError:
-        listing = ", ".join(f"{key!r} ({_describe(each)})" for key, each in self.features.items())
-        return UsageError(f"{problem} The keys in {self.origin} are {listing}. {way_out}")
+    def question(
+        self, problem: str, way_out: str, *answers: Answer, topic: str | None = None, for_load: str = ""
+    ) -> Question:
+        """Returns a question that lists the keys to choose from."""
+        keys = ", ".join(f"{key!r} ({_describe(each)})" for key, each in self.features.items())
+        return Question(problem, way_out, answers, topic, f"The keys in {self.origin} are {keys}.", for_load)
+
+    def check_key(self, key: str, way_out: str, *answers: Answer) -> None:
+        if key not in self.features:
+            problem = f"The records have no key {key!r}.{wording.suggestion(key, self.features)}"
+            raise self.question(problem, way_out, *answers)
 
 
 def _describe(feature: Feature) -> str:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from imagerecords.dataset.features import Feature
-from imagerecords.dataset.foreign.sample import Hints, Sample
+from imagerecords.dataset.foreign.hints import Answer, Hints
+from imagerecords.dataset.foreign.sample import Sample
 
 _MOST_COLOUR_CHANNELS = 4
 
@@ -62,7 +63,9 @@ def shape_feature(sample: Sample, image_key: str, hints: Hints) -> ShapeFeature 
         return last
     raise sample.question(
         f"{feature.key!r} is {one}x{rows[0][1]}x{three}, and the channels could come first or last.",
-        f"Give shape=(None, None, {one}) if they come first, or else shape=(None, None, {three}).",
+        "Give {} if they come first, or else {}.",
+        *(Answer("shape", (None, None, channels)) for channels in (one, three)),
+        topic="image",
     )
 
 

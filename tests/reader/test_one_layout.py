@@ -1,0 +1,70 @@
+"""`show`, `load` and `convert` find the same layout in foreign records, and ask the same questions."""
+
+import numpy as np
+import pytest
+
+import imagerecords
+from helpers import photo
+from imagerecords import UsageError
+from showing import run, shown, viewed, write
+
+PIXELS = [viewed(photo(n)) for n in range(4)]
+LABELS = [0, 1, 1, 0]
+ROWS = [{"image": photo(n), "label": label} for n, label in enumerate(LABELS)]
+
+# Each case has the records, the question, and how `show`, `load` and `convert` ask for and take its answer.
+CASES = {
+    "two labels": (
+        [row | {"coarse_label": 1 - row["label"]} for row in ROWS],
+        "'coarse_label', 'label' could each be the label.",
+        ("--key label=KEY", ["--key", "label=label"]),
+        ("key={'label': ...}", {"key": {"label": "label"}}),
+        ("--label-column", {"label_column": "label"}),
+    ),
+    "no clear label": (
+        [{"image": row["image"], "shape=breed": row["label"]} for row in ROWS],
+        "No key is clearly the label.",
+        ("--key label=none", ["--key", "label=shape=breed"]),
+        ("key={'label': None}", {"key": {"label": "shape=breed"}}),
+        ("--task unlabelled", {"label_column": "shape=breed"}),
+    ),
+    "two images": (
+        [row | {"mask": photo(9)} for row in ROWS],
+        "'image', 'mask' could each hold the image.",
+        ("--key image=KEY", ["--key", "image=image"]),
+        ("key={'image': ...}", {"key": {"image": "image"}}),
+        ("--image-column", {"image_column": "image"}),
+    ),
+    "raw pixels": (
+        [row | {"image": pixels.tobytes()} for row, pixels in zip(ROWS, PIXELS, strict=True)],
+        "3,840 bytes of raw pixels, and the records do not say how to read them.",
+        ("--shape and --dtype", ["--shape", "32x40x3", "--dtype", "uint8"]),
+        ("shape=(height, width, channels) and dtype=", {"shape": (32, 40, 3), "dtype": "uint8"}),
+        ("--raw-pixels", {"raw_pixels": "32x40x3,uint8"}),
+    ),
+}
+
+
+def pairs(elements):
+    return sorted((np.asarray(pixels).tobytes(), int(label)) for pixels, label in elements)
+
+
+@pytest.mark.parametrize(("rows", "question", "show", "load", "convert"), CASES.values(), ids=CASES)
+def test_all_three_ask_one_question_and_then_give_one_answer(tmp_path, rows, question, show, load, convert):
+    path, out = write(tmp_path / "a.tfrecord", rows), tmp_path / "out"
+    found = shown(path)
+    with pytest.raises(UsageError) as from_load:
+        imagerecords.load(path)
+    with pytest.raises(UsageError) as from_convert:
+        imagerecords.convert(path, out, workers=1)
+    messages = (" ".join(found["notes"]), str(from_load.value), str(from_convert.value))
+    for message, (way_out, _) in zip(messages, (show, load, convert), strict=True):
+        assert question in message and way_out in message
+    assert "key=" not in messages[0] + messages[2]
+    assert found["load"] is None or not isinstance(run(found["load"])[0], tuple), "show picked a label"
+
+    imagerecords.convert(path, out, workers=1, split="train=1", dedupe="none", **convert[1])
+    expected = pairs(zip(PIXELS, LABELS, strict=True))
+    assert pairs(run(shown(path, *show[1])["load"])) == expected
+    assert pairs(imagerecords.load(path, **load[1])) == expected
+    assert pairs(imagerecords.load(out, "train")) == expected
