@@ -10,6 +10,7 @@ import pytest
 
 import imagerecords
 from helpers import lay, photo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.reader.remote import fetch_copies
 from imagerecords.reader.selection import select_split
 from showing import write
@@ -57,7 +58,7 @@ def test_foreign_records_by_glob(s3, dataset):
 
 
 def test_a_damaged_shard_is_refused_and_not_kept(s3, dataset, tmp_path):
-    shard = select_split(upload(s3, dataset), "eval").shards[0]
+    shard = select_split(Dataset.open(upload(s3, dataset)), "eval").shards[0]
     s3.put("out/Split-eval", {shard.location.name: bytes(shard.num_bytes)})
     with pytest.raises(imagerecords.DataError, match=f"{shard.location} is damaged"):
         fetch_copies([shard])
@@ -65,10 +66,10 @@ def test_a_damaged_shard_is_refused_and_not_kept(s3, dataset, tmp_path):
 
 
 def test_readers_that_start_together_share_one_download(s3, dataset):
-    shards = select_split(upload(s3, dataset), "train").shards
+    shards = select_split(Dataset.open(upload(s3, dataset)), "train").shards
     s3.proxy.delay = 0.05
     with ThreadPoolExecutor() as threads:
-        first, *others = threads.map(readable, [shards] * 3)
+        first, *others = threads.map(fetch_copies, [shards] * 3)
     assert others == [first, first]
     assert len(s3.downloads("Split-")) == len(shards)
 
@@ -79,7 +80,7 @@ def test_shards_are_fetched_to_a_file_system_without_locks(s3, dataset, monkeypa
     def refuse(*_):
         raise OSError(code, "no locks")
 
-    shard = select_split(upload(s3, dataset), "eval").shards[0]
+    shard = select_split(Dataset.open(upload(s3, dataset)), "eval").shards[0]
     monkeypatch.setattr("fcntl.flock", refuse)
     [copy] = fetch_copies([shard])
     assert not copy.is_remote

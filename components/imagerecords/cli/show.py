@@ -52,19 +52,20 @@ def show(
     if grid is not None and not grid.lower().endswith(".png"):
         raise UsageError(f"--grid {grid!r} will not do: give a file name that ends in .png.")
     found = overview(paths, split, hints_from_flags(hints), read_all=read_all)
+    dataset = found.inputs.dataset
     if grid:
-        refuse_within_dataset(Location.of(grid), "--grid", filter(None, [found.inputs.root]))
+        refuse_within_dataset(Location.of(grid), "--grid", [dataset.root] if dataset else [])
     if shown := printing.as_json(found) if as_json else printing.as_text(found):
         click.echo(shown)
     problems = [one_line(str(damage)) for damage in found.damage[:_MOST_DAMAGE]]
     if more := found.damage[_MOST_DAMAGE:]:
         problems.append(f"--json lists {count(len(more), 'more damaged file')}.")
-    if not problems and not found.records and not found.inputs.dataset:
+    if not problems and not found.records and not dataset:
         problems.append("The files hold no records. Their writer may not have been closed.")
     if grid and (found.meaning.layout or not problems):
-        picture, target = grid_png(found), Location.of(grid)
+        png, target = grid_png(found), Location.of(grid)
         target.parent.make_folder()
-        target.write_bytes(picture)
+        target.write_bytes(png)
         click.echo(f"The images are in {one_line(grid)}.", err=True)
     if problems:
         raise DataError("\n".join(problems))

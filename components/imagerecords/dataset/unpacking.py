@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset import catalog
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
@@ -17,11 +17,11 @@ from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag,
 from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.dataset.foreign.sample import Sample, examples_in, first_of
-from imagerecords.dataset.opening import not_intact
-from imagerecords.dataset.verify import check_listed, checked_records
+from imagerecords.dataset.opening import Dataset, not_intact
+from imagerecords.dataset.verify import check_listed
 from imagerecords.errors import UsageError
-from imagerecords.images import encoding
 from imagerecords.images.decoders.npy import with_named_bands
+from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
 from imagerecords.options.labels import ANNOTATION_TASKS, UNLABELLED
@@ -39,10 +39,11 @@ class DatasetPack(Pack):
 
     def __init__(self, root: Location, files: Sequence[str], options: Options) -> None:
         super().__init__(options)
-        self._root, self._info, self.files = root, manifest.info(root), frozenset(files)
+        self._dataset, self.files = Dataset.open(root), frozenset(files)
+        self._info = self._dataset.info
         self.task, self.class_names, self.description = self._info.task, self._info.class_names, "a dataset"
         kept = [role for role in self._info.features if role.startswith(META_PREFIX)]
-        self._catalog = catalog.read_catalog(root, ["path", "group", *kept])
+        self._catalog = self._dataset.catalog(["path", "group", *kept])
         self.kept = {role.removeprefix(META_PREFIX): self._catalog[role].type for role in kept}
         if options.labels.label_column and not options.labels.labels:
             raise UsageError(f"{root} is a dataset, which has one label. Leave --label-column out.")
@@ -67,7 +68,7 @@ class DatasetPack(Pack):
             self.stands_in_for = (column,)
             if earlier is None:
                 self.warnings.append(
-                    f"{self._root.name} keeps no column {column!r}, so its own groups were taken."
+                    f"{self._dataset.root.name} keeps no column {column!r}, so its own groups were taken."
                 )
 
     def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
@@ -80,10 +81,12 @@ class DatasetPack(Pack):
         for split, described in info.splits.items():
             layout = Layout.of_split(info, split)
             for shard in described.shards:
-                for record in checked_records(self._root, shard, info.compression):
+                for record in self._dataset.records(shard):
                     example = parse_example(record)
                     if (at := places.get(name := layout.values(example, "filename")[0].decode())) is None:
-                        raise not_intact(self._root, {shard.path: "it holds images that the catalog lacks"})
+                        raise not_intact(
+                            self._dataset.root, {shard.path: "it holds images that the catalog lacks"}
+                        )
                     cells = {column: cells[at] for column, cells in kept.items()}
                     row = Row(name, name, split, self._label(example, layout), groups[at], cells)
                     yield _unpack(example, layout, row, dict(enumerate(info.class_names, 1)))
@@ -215,12 +218,10 @@ def _image_file(example: Example, layout: Layout) -> bytes:
     image, data = layout.image, bytes(layout.values(example, "image")[0])
     if not image.holds_values:
         return data
-    values = encoding.values_in(data, image.dtype, is_png=image.encoding == "png")
-    values = values.reshape(image.channels, -1).T if layout.channels_first else values
     is_colour = image.value_range and (image.alpha or image.channels in (1, 3))
     names = image.bands or (COLOUR_BANDS[image.channels] if is_colour else ())
     names = tuple(names) if len(set(names)) == image.channels else numbered_bands(image.channels)
-    return with_named_bands(values.reshape(*layout.size(example), image.channels), names)
+    return with_named_bands(raw_values(data, layout.raw(example)), names)
 
 
 def _sample_of(files: Sequence[RecordFile]) -> Sample | None:

@@ -1,6 +1,6 @@
 """Checks a dataset's files against its manifest."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -8,7 +8,6 @@ import xxhash
 
 from imagerecords.dataset import catalog, names
 from imagerecords.dataset.catalog import read_catalog
-from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo, dataset_root, info
 from imagerecords.dataset.opening import OTHER_CHECKSUM, not_intact
 from imagerecords.errors import DataError, StoreError
@@ -49,20 +48,6 @@ def check_shards(root: Location, shards: list[ShardInfo]) -> None:
     """Reads the shards, and refuses those that differ from the manifest."""
     if problems := _shard_problems(root, shards, shard_problem):
         raise not_intact(root, problems)
-
-
-def checked_records(root: Location, shard: ShardInfo, compression: str) -> Iterator[bytes]:
-    """Yields a shard's records, and then raises if the bytes that were read are not the manifest's."""
-    checksum, found = xxhash.xxh3_128(), 0
-    for record in RecordFile(root / shard.path, compression, shard.num_bytes).records(
-        on_read=checksum.update
-    ):
-        found += 1
-        yield record
-    if checksum.hexdigest() != shard.checksum:
-        raise not_intact(root, {shard.path: OTHER_CHECKSUM})
-    if found != shard.num_examples:
-        raise not_intact(root, {shard.path: f"it has {found:,} records, not {shard.num_examples:,}"})
 
 
 def verify_dataset(path: PathLike) -> Verification:

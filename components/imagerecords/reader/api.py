@@ -9,6 +9,7 @@ from imagerecords import extras
 from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.manifest import is_dataset
 from imagerecords.dataset.names import split_folder
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, declared, refuse_unknown
 from imagerecords.reader.files import select_files
@@ -161,7 +162,7 @@ def input_fn(
         return _read(select_transformed(splits, hints, options), options)
     if hints != Hints():
         raise UsageError("key and shape are for Transform's output, and these Examples describe themselves.")
-    selection = join(select_split(*each) for each in splits)
+    selection = join(select_split(Dataset.open(root), split) for root, split in splits)
     if not selection.num_examples:
         raise DataError(f"There are no examples in {selection}. Add images, or give it a larger share.")
     return _read(selection, options)

@@ -1,4 +1,4 @@
-"""The folder of local copies, which processes share: its limit, and which copies make way for new ones.
+"""The folder of local copies, which processes share: its limit, and which copies are evicted.
 
 TensorFlow opens a copy by its name whenever a pass reaches it, and an iterator outlives its dataset. So a
 process lists the copies that it was given in a lease, and they stay for as long as it lives.
@@ -14,6 +14,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from filelock import FileLock, Timeout
 
@@ -68,6 +69,18 @@ def locked(file: Path) -> Iterator[bool]:
         with suppress(OSError, NotImplementedError):
             held.enter_context(lock)
         yield lock.is_locked
+
+
+@contextmanager
+def writing(copy: Path) -> Iterator[BinaryIO]:
+    """Opens a new file, which takes the copy's name only if the block ends without an error."""
+    part = Path(f"{copy}.{uuid.uuid4().hex}.part")
+    try:
+        with part.open("wb") as target:
+            yield target
+        part.replace(copy)
+    finally:
+        part.unlink(missing_ok=True)
 
 
 def _limit(room: int) -> int:

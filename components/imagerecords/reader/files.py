@@ -1,7 +1,7 @@
 """Selects what a list, a glob or a file names: several of our own datasets, or foreign records."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from imagerecords import extras
@@ -11,16 +11,16 @@ from imagerecords.dataset.foreign.hints import Hints, as_keyword
 from imagerecords.dataset.foreign.layout import infer_layout
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Sample
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.selection import SelectedShards, disagreement, join, select_parts, select_split
 from imagerecords.reader.slices import Splits, parts_of
-from imagerecords.storage import Location
 
 
 def select_files(paths: files.Paths, splits: Splits, hints: Hints, options: ReadOptions) -> SelectedShards:
-    listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+    listed = files.as_list(paths)
     describe_themselves = hints == Hints()
     are_datasets = all(isinstance(each, str | os.PathLike) and manifest.is_dataset(each) for each in listed)
     parts = parts_of(splits)
@@ -36,10 +36,10 @@ def select_files(paths: files.Paths, splits: Splits, hints: Hints, options: Read
     found = files.find(listed, split)
     is_train = split_names.well_known(str(split)) == split_names.TRAIN
     roots = dict.fromkeys(file.location.parent.parent for file in found if _lies_like_a_shard(file))
-    datasets = {root: manifest.info(root) for root in roots if len(roots) > 1 and manifest.is_signed(root)}
+    datasets = [dataset for root in roots if len(roots) > 1 and (dataset := Dataset.find(root))]
     if describe_themselves and (joined := _our_shards(found, datasets)):
         return replace(joined, shuffle_by_default=is_train)
-    problem = disagreement({root: dataset.class_names for root, dataset in datasets.items()})
+    problem = disagreement({dataset.root: dataset.info.class_names for dataset in datasets})
     if problem and hints.key.get("label", "") is not None:
         raise DataError(
             f"{problem} To join them by name, give no other records, and leave out key, shape, dtype and "
@@ -58,18 +58,17 @@ def _lies_like_a_shard(file: RecordFile) -> bool:
     return names.is_shard(file.location.name) and file.location.parent.name.startswith(names.SPLIT_PREFIX)
 
 
-def _our_shards(
-    found: Sequence[RecordFile], datasets: dict[Location, manifest.DatasetInfo]
-) -> SelectedShards | None:
+def _our_shards(found: Sequence[RecordFile], datasets: Sequence[Dataset]) -> SelectedShards | None:
     """Selects just these files, if each is a shard of one of the datasets."""
     splits = {
-        root / shard.path: (root, name)
-        for root, dataset in datasets.items()
-        for name, split in dataset.splits.items()
-        for shard in split.shards
+        dataset.root / shard.path: (at, name)
+        for at, dataset in enumerate(datasets)
+        for name in dataset.info.splits
+        for shard in dataset.shards(name)
     }
     if not all(file.location in splits for file in found):
         return None
-    joined = join(select_split(*each) for each in dict.fromkeys(splits[file.location] for file in found))
+    used = dict.fromkeys(splits[file.location] for file in found)
+    joined = join(select_split(datasets[at], name) for at, name in used)
     shards = {shard.location: shard for shard in joined.shards}
     return replace(joined, shards=tuple(shards[file.location] for file in found))

@@ -1,11 +1,9 @@
 """Selects records without a manifest: checks them all, and finds how TensorFlow can best read them."""
 
-import uuid
 from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 import xxhash
@@ -179,17 +177,8 @@ def _with_plain_copies(
     for number, path in paths.items():
         shard, copy = shards[number], Location.of(path)
         if copy.stat().size != shard.plain_bytes:
-            _decompress(shard, path)
+            with copies.writing(path) as target:
+                for record in RecordFile(shard.location, shard.compression, shard.num_bytes).records():
+                    target.writelines(tfrecord.framed(record))
         shards[number] = replace(shard, location=copy, compression="none", num_bytes=shard.plain_bytes)
     return tuple(shards)
-
-
-def _decompress(shard: Shard, copy: Path) -> None:
-    part = Path(f"{copy}.{uuid.uuid4().hex}.part")
-    try:
-        with part.open("wb") as target:
-            for record in RecordFile(shard.location, shard.compression, shard.num_bytes).records():
-                target.writelines(tfrecord.framed(record))
-        part.replace(copy)
-    finally:
-        part.unlink(missing_ok=True)

@@ -4,9 +4,7 @@ TensorFlow knows no s3://, and a copy spares each later epoch the network.
 """
 
 import errno
-import hashlib
 import os
-import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +16,7 @@ from imagerecords.errors import DataError
 from imagerecords.reader import copies
 from imagerecords.storage import Location
 from imagerecords.storage.connections import endpoint_of
+from imagerecords.storage.local_cache import cache_key
 
 _SHARDS_AT_ONCE = 8
 
@@ -54,7 +53,7 @@ def _name(file: ShardFile) -> str:
     """Names a copy by its content, so that replacing a dataset cannot disturb a process that reads it."""
     location = file.location
     content = file.checksum or (location.uri, endpoint_of(location.scheme), location.stat().mtime_ns)
-    return hashlib.sha256(repr((content, file.num_bytes)).encode()).hexdigest()[:32]
+    return cache_key(content, file.num_bytes)[:32]
 
 
 def _is_there(file: ShardFile, copy: Path) -> bool:
@@ -70,17 +69,12 @@ def _fetch(file: ShardFile, copy: Path) -> None:
             return
         for abandoned in copy.parent.glob(f"{copy.name}.*.part"):
             abandoned.unlink(missing_ok=True)
-        part = Path(f"{copy}.{uuid.uuid4().hex}.part")
-        try:
-            _download(file, part)
-            part.replace(copy)
-        finally:
-            part.unlink(missing_ok=True)
+        _download(file, copy)
 
 
-def _download(file: ShardFile, part: Path) -> None:
+def _download(file: ShardFile, copy: Path) -> None:
     checksum = xxhash.xxh3_128()
-    with part.open("wb") as target:
+    with copies.writing(copy) as target:
         for block in file.location.blocks():
             checksum.update(block)
             target.write(block)

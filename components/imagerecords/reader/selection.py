@@ -14,17 +14,20 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords import wording
-from imagerecords.dataset import manifest, names
-from imagerecords.dataset.catalog import TEXT, read_catalog
+from imagerecords.dataset import names
+from imagerecords.dataset.catalog import TEXT
 from imagerecords.dataset.features import META_PREFIX, Feature
+from imagerecords.dataset.foreign.files import as_list
 from imagerecords.dataset.foreign.layout import Layout
+from imagerecords.dataset.manifest import ImageInfo, ShardInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.splits import NONE
 from imagerecords.reader.remote import ShardFile
 from imagerecords.reader.slices import SplitPart
 from imagerecords.stages import splits
-from imagerecords.storage import Location, PathLike, prefetch
+from imagerecords.storage import Location, PathLike
 
 # The writer has mixed the classes already, so the buffer only has to make epochs differ. It holds encoded
 # records and is capped in bytes, whatever the size of the images.
@@ -101,26 +104,30 @@ class SelectedShards(Layout):
         return wording.some([str(folder) for folder in self.folders], most=2)
 
 
-def select_split(path: PathLike | Location, split: str | None) -> SelectedShards:
+def select_split(dataset: Dataset, split: str | None) -> SelectedShards:
     """Selects a split's shards, and checks that each has the length that the manifest gives."""
-    root = manifest.dataset_root(path)
-    listing = manifest.read(root)
-    info = manifest.parse(listing, root / names.MANIFEST)
-    name = info.split_name(split)
-    shards = prefetch.each(
-        lambda shard: _find(root, shard, info.compression, listing),
-        info.splits[name].shards,
-        remote=root.is_remote,
+    info, name = dataset.info, dataset.info.split_name(split)
+    listed = dataset.shards(name)
+    dataset.check_sizes(listed)
+    shards = tuple(
+        Shard(
+            location=dataset.root / shard.path,
+            num_bytes=shard.num_bytes,
+            checksum=shard.checksum,
+            compression=info.compression,
+            num_examples=shard.num_examples,
+            plain_bytes=size,
+            manifest=dataset.manifest_bytes,
+        )
+        for shard, size in zip(listed, _plain_sizes(dataset, listed), strict=True)
     )
     reference = info.splits.get(split_names.TRAIN) or next(iter(info.splits.values()))
     means, stds = reference.channel_means, reference.channel_stds
     return SelectedShards(
         class_counts=dict(zip(info.class_names, info.splits[name].class_counts, strict=True)),
         channel_statistics=(means, stds) if means and stds else None,
-        folders=(root / names.split_folder(name),),
-        shards=tuple(
-            _with_plain_sizes(list(shards), root, info.image) if info.image.encoding == "raw" else shards
-        ),
+        folders=(dataset.root / names.split_folder(name),),
+        shards=shards,
         class_names=info.class_names,
         shuffle_by_default=name == split_names.TRAIN,
         **vars(Layout.of_split(info, name)),
@@ -129,21 +136,20 @@ def select_split(path: PathLike | Location, split: str | None) -> SelectedShards
 
 def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart]) -> SelectedShards:
     """Selects these splits or slices of each dataset."""
-    return join(_select_part(root, part) for root in roots for part in parts)
+    return join(_select_part(dataset, part) for dataset in map(Dataset.open, roots) for part in parts)
 
 
-def _select_part(root: PathLike | Location, part: SplitPart) -> SelectedShards:
-    whole = select_split(root, part.name)
-    return _slice(whole, _records_of(root, part)) if part.bounds else whole
+def _select_part(dataset: Dataset, part: SplitPart) -> SelectedShards:
+    whole = select_split(dataset, part.name)
+    return _slice(whole, _records_of(dataset, part)) if part.bounds else whole
 
 
-def _records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]:
-    """Returns the places of a slice among its split's records. It parts no group, and no set of copies."""
-    root, info = manifest.dataset_root(path), manifest.info(path)
-    split = info.splits[info.split_name(part.name)]
-    if info.options.get("group_by") == NONE or not (root / names.CATALOG).exists():
+def _records_of(dataset: Dataset, part: SplitPart) -> NDArray[np.int64]:
+    """Returns the places of a slice among its split's records. It keeps groups and copies together."""
+    split = dataset.info.splits[dataset.info.split_name(part.name)]
+    if dataset.info.options.get("group_by") == NONE or not dataset.has_catalog:
         return np.array(part.records(split.num_examples), np.int64)
-    table = read_catalog(root, [*splits.LINK_COLUMNS, "store", "record_offset"])
+    table = dataset.catalog([*splits.LINK_COLUMNS, "store", "record_offset"])
     shards = pc.index_in(table["store"], value_set=pa.array([each.path for each in split.shards], TEXT))
     table, shards = table.filter(shards.is_valid()), shards.drop_null()
     places = np.argsort(np.lexsort((table["record_offset"].to_numpy(), shards.to_numpy())))
@@ -154,7 +160,8 @@ def _records_of(path: PathLike | Location, part: SplitPart) -> NDArray[np.int64]
 
 def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
     """Selects one fold for "eval", or all the others for "train". Both splits have a part in each."""
-    info = manifest.info(path)
+    dataset = Dataset.open(path)
+    info = dataset.info
     assigned = {name: split.folds for name, split in info.splits.items() if split.folds}
     if not assigned:
         raise UsageError(
@@ -170,7 +177,7 @@ def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
         ends = [0, *accumulate(each.num_examples for each in folds)]
         first, after = ends[int(fold)], ends[int(fold) + 1]
         runs = [(0, first), (after, ends[-1])] if is_train else [(first, after)]
-        whole = select_split(path, name)
+        whole = select_split(dataset, name)
         parts += [_slice(whole, np.arange(start, stop)) for start, stop in runs if start < stop]
         counts += sum(
             np.array(each.class_counts) for at, each in enumerate(folds) if (at != fold) == is_train
@@ -197,15 +204,12 @@ def _slice(whole: SelectedShards, wanted: NDArray[np.int64]) -> SelectedShards:
 
 
 def select_patterns(patterns: PathLike | Iterable[PathLike]) -> SelectedShards:
-    return join(select_split(root, split) for root, split in trainer_splits(patterns))
+    return join(select_split(Dataset.open(root), split) for root, split in trainer_splits(patterns))
 
 
 def trainer_splits(patterns: PathLike | Iterable[PathLike]) -> list[tuple[Location, str]]:
-    """Parts a Trainer's `<uri>/Split-<name>/*`. The end is cut off as text: the URI is no pattern."""
-    listed = (
-        list(patterns) if isinstance(patterns, Iterable) and not isinstance(patterns, str) else [patterns]
-    )
-    if not listed:
+    """Splits a Trainer's `<uri>/Split-<name>/*`. The end is cut off as text: the URI is no pattern."""
+    if not (listed := as_list(patterns)):
         raise UsageError("input_fn was given no files. Give it fn_args.train_files or fn_args.eval_files.")
     return list(map(_trainer_split, listed))
 
@@ -220,34 +224,18 @@ def _trainer_split(pattern: object) -> tuple[Location, str]:
     return Location.of(match["root"] or "."), match["split"]
 
 
-def _find(root: Location, shard: manifest.ShardInfo, compression: str, listing: bytes) -> Shard:
-    location = root / shard.path
-    found = location.stat().size
-    if found != shard.num_bytes:
-        fault = "is missing" if found is None else f"has {found:,} bytes instead of {shard.num_bytes:,}"
-        raise DataError(f"The shard {location} {fault}. Restore it, or convert the images again.")
-    return Shard(
-        location=location,
-        num_bytes=found,
-        checksum=shard.checksum,
-        compression=compression,
-        num_examples=shard.num_examples,
-        plain_bytes=found,
-        manifest=listing,
-    )
-
-
-def _with_plain_sizes(shards: list[Shard], root: Location, image: manifest.ImageInfo) -> list[Shard]:
-    """Gives shards of raw records, which alone are really compressed, their size in memory."""
-    if image.height and image.width:
+def _plain_sizes(dataset: Dataset, shards: Sequence[ShardInfo]) -> list[int]:
+    """Returns what each shard's records take in memory. Only raw records are really compressed."""
+    image = dataset.info.image
+    if image.encoding == "raw" and image.height and image.width:
         each = image.height * image.width * image.channels * np.dtype(image.dtype).itemsize
-        return [replace(shard, plain_bytes=each * shard.num_examples) for shard in shards]
-    if all(shard.compression == "none" for shard in shards) or not (root / names.CATALOG).exists():
-        return shards
-    sums = read_catalog(root, ["store", "record_length"]).group_by("store")
-    rows = sums.aggregate([("record_length", "sum")]).to_pylist()
-    sizes = {root / row["store"]: row["record_length_sum"] for row in rows if row["store"]}
-    return [replace(shard, plain_bytes=sizes.get(shard.location, shard.num_bytes)) for shard in shards]
+        return [each * shard.num_examples for shard in shards]
+    sizes = {}
+    if image.encoding == "raw" and dataset.info.compression != "none" and dataset.has_catalog:
+        stores = dataset.catalog(["store", "record_length"]).group_by("store")
+        rows = stores.aggregate([("record_length", "sum")]).to_pylist()
+        sizes = {row["store"]: row["record_length_sum"] for row in rows}
+    return [sizes.get(shard.path, shard.num_bytes) for shard in shards]
 
 
 def join(selections: Iterable[SelectedShards]) -> SelectedShards:
@@ -302,7 +290,7 @@ def _join(first: SelectedShards, second: SelectedShards) -> SelectedShards:
 
 
 def disagreement(classes: Mapping[Location, Sequence[str]]) -> str | None:
-    """Says which id stands for two classes in these datasets, if one does."""
+    """Says which id means two classes in these datasets, if one does."""
     longest = max(classes, key=lambda root: len(classes[root]), default=None)
     for root, own in classes.items():
         for place, (name, other) in enumerate(zip(classes[longest or root], own, strict=False)):
@@ -323,7 +311,7 @@ def _common_features(first: dict[str, Feature], second: dict[str, Feature]) -> d
     }
 
 
-def _common_image(image: manifest.ImageInfo, other: manifest.ImageInfo) -> manifest.ImageInfo:
+def _common_image(image: ImageInfo, other: ImageInfo) -> ImageInfo:
     if (image.height, image.width) != (other.height, other.width):
         image = replace(image, height=None, width=None)
     if image.holds_values or other.holds_values:

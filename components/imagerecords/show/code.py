@@ -86,8 +86,8 @@ def load_call(inputs: Inputs, split: str | None, meaning: Interpretation) -> str
 
 
 def _place(inputs: Inputs, split: str | None) -> list[str]:
-    if inputs.root:
-        return [literal(path_of(inputs.root, inputs.paths)), literal(split)]
+    if inputs.dataset:
+        return [literal(path_of(inputs.dataset.root, inputs.paths)), literal(split)]
     files = [file.location for file in inputs.files_of(split)]
     if len(inputs.paths) == 1:
         needs_split = split is not None and [file.name for file in files] != [inputs.paths[0].split("/")[-1]]

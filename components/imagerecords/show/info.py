@@ -8,7 +8,7 @@ from imagerecords.dataset import manifest
 from imagerecords.storage import Location, PathLike
 
 
-class DatasetInfo(manifest.DatasetInfo):
+class DisplayableInfo(manifest.DatasetInfo):
     """A manifest that knows its folder. That is no field, so it compares, prints and pickles as any other."""
 
     __slots__ = ("_root",)
@@ -16,6 +16,9 @@ class DatasetInfo(manifest.DatasetInfo):
 
     def __eq__(self, other: object) -> bool:
         return vars(self) == vars(other) if isinstance(other, manifest.DatasetInfo) else NotImplemented
+
+    def __repr__(self) -> str:
+        return repr(manifest.DatasetInfo(**vars(self)))
 
     def __reduce__(self) -> tuple[Callable[[], manifest.DatasetInfo], tuple[Any, ...]]:
         return partial(manifest.DatasetInfo, **vars(self)), ()
@@ -32,11 +35,11 @@ def info(path: PathLike) -> manifest.DatasetInfo:
 
     A notebook displays the result as a summary with images, which are read only then.
     """
-    root = manifest.dataset_root(path)
+    root = manifest.dataset_root(path)  # A `Dataset` would import the image decoders.
     return displayable(manifest.info(root), root)
 
 
 def displayable(dataset: manifest.DatasetInfo, root: "PathLike | Location") -> manifest.DatasetInfo:
-    shown = DatasetInfo(**vars(dataset))
+    shown = DisplayableInfo(**vars(dataset))
     object.__setattr__(shown, "_root", Location.of(root))
     return shown

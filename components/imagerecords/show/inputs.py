@@ -1,4 +1,4 @@
-"""Finds the shards or foreign files that the paths given to `show` stand for, and counts their records."""
+"""Finds the shards or foreign files that the paths given to `show` name, and counts their records."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,8 @@ from tqdm import tqdm
 from imagerecords.dataset import manifest, names, tfrecord
 from imagerecords.dataset.foreign import files
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
-from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
+from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import UsageError
 from imagerecords.storage import Location, prefetch
 from imagerecords.streams import is_watched
@@ -27,11 +28,10 @@ class Inputs:
     paths: Sequence[str]
     opened: list[InputFile]
     splits: list[str | None]
-    """None stands for the files whose names speak of no split."""
+    """None is for the files whose names speak of no split."""
     damage: list[Damage]
     """What is wrong with the files that could not be opened."""
-    root: Location | None = None
-    dataset: DatasetInfo | None = None
+    dataset: Dataset | None = None
 
     def files_of(self, split: str | None) -> list[RecordFile]:
         return [item.file for item in self.opened if item.split == split]
@@ -42,14 +42,14 @@ def find_inputs(paths: Sequence[str], split: str | None) -> Inputs:
     if datasets := [location for location in locations if manifest.is_dataset(location)]:
         if len(paths) > 1:
             raise UsageError(f"{datasets[0]} is a dataset, with classes of its own. Show it by itself.")
-        return _of_dataset(paths, manifest.dataset_root(datasets[0]), None, split)
-    if root := _dataset_above(locations):
-        return _of_dataset(paths, root, set(locations), split)
+        return _of_dataset(paths, Dataset.open(datasets[0]), None, split)
+    if dataset := _dataset_above(locations):
+        return _of_dataset(paths, dataset, set(locations), split)
     damage: list[Damage] = []
     found = files.find_all(paths, damage.append)
     matched = [file.location for file in found] + [each.file for each in damage if each.file]
-    if root := _dataset_above(matched):
-        return _of_dataset(paths, root, set(matched), split)
+    if dataset := _dataset_above(matched):
+        return _of_dataset(paths, dataset, set(matched), split)
     if split is not None and found:
         found = files.of_split(found, split, paths[0] if len(paths) == 1 else "the list of files")
         own = (None, files.split_of(found[0].location))
@@ -59,7 +59,7 @@ def find_inputs(paths: Sequence[str], split: str | None) -> Inputs:
     return Inputs(paths=paths, opened=opened, splits=[*files.splits_of(found), *unnamed], damage=damage)
 
 
-def _dataset_above(locations: Sequence[Location]) -> Location | None:
+def _dataset_above(locations: Sequence[Location]) -> Dataset | None:
     """Returns the dataset of which they all are shards or split folders, if there is one."""
     folders = {each.parent if names.is_shard(each.name) else each for each in locations}
     roots = {folder.parent for folder in folders}
@@ -68,26 +68,26 @@ def _dataset_above(locations: Sequence[Location]) -> Location | None:
     root = roots.pop()
     if not (root / names.MANIFEST).exists():
         return None
-    splits = manifest.info(root).splits
-    known = {root / names.split_folder(name) for name in splits}
-    known |= {root / shard.path for split in splits.values() for shard in split.shards}
-    return root if known.issuperset(locations) else None
+    dataset = Dataset.open(root)
+    known = {root / names.split_folder(name) for name in dataset.info.splits}
+    known |= {root / shard.path for shard in dataset.shards()}
+    return dataset if known.issuperset(locations) else None
 
 
 def _of_dataset(
-    paths: Sequence[str], root: Location, only: Collection[Location] | None, split: str | None
+    paths: Sequence[str], dataset: Dataset, only: Collection[Location] | None, split: str | None
 ) -> Inputs:
-    dataset = manifest.info(root)
+    root, info = dataset.root, dataset.info
 
     def is_meant(path: str) -> bool:
         return only is None or root / path in only or (root / path).parent in only
 
-    named = list(dataset.splits) if split is None else [dataset.split_name(split)]
-    shards = [(name, each) for name in named for each in dataset.splits[name].shards if is_meant(each.path)]
+    named = list(info.splits) if split is None else [info.split_name(split)]
+    shards = [(name, each) for name in named for each in dataset.shards(name) if is_meant(each.path)]
     splits = [name for name in named if is_meant(names.split_folder(name)) or name in dict(shards)]
     if not splits:
         raise UsageError(f"{paths[0]} is not of the split {split!r}. Leave --split out.")
-    sizes = prefetch.each(lambda each: (root / each[1].path).stat().size, shards, remote=root.is_remote)
+    sizes = dataset.sizes([shard for _, shard in shards])
     opened, damage = [], []
     for (name, shard), size in zip(shards, sizes, strict=True):
         location = root / shard.path
@@ -96,11 +96,11 @@ def _of_dataset(
                 Damage(f"{location} is missing. Restore it, or convert the images again.", location)
             )
         else:
-            opened.append(InputFile(RecordFile(location, dataset.compression, size), name, shard))
-    return Inputs(paths=paths, opened=opened, splits=[*splits], damage=damage, root=root, dataset=dataset)
+            opened.append(InputFile(RecordFile(location, info.compression, size), name, shard))
+    return Inputs(paths=paths, opened=opened, splits=[*splits], damage=damage, dataset=dataset)
 
 
-# These take some seconds to read. A look at a set should not wait for all of ImageNet.
+# These take some seconds to read. An overview should not wait for all of ImageNet.
 DISK_BYTES = 1 << 30
 STORE_BYTES = 128 << 20
 

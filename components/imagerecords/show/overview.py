@@ -1,4 +1,4 @@
-"""All that `show` finds out."""
+"""Gathers what `show` prints: counts, damage, the first records, and the code that reads them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,16 +50,16 @@ def overview(paths: Sequence[str], split: str | None, hints: Hints, *, read_all:
     inputs = find_inputs(paths, split)
     if inputs.dataset and hints != Hints():
         raise UsageError(
-            f"--key, --shape, --dtype and --num-classes describe foreign records, and {inputs.root} "
+            f"--key, --shape, --dtype and --num-classes describe foreign records, and {inputs.dataset.root} "
             "describes itself. Leave them out."
         )
     early: list[Damage] = []
     sampled = ((name, first_records(inputs.files_of(name), early.append)) for name in inputs.splits)
     split, records = next((each for each in sampled if each[1]), (None, []))
     meaning, code_files = Interpretation(), inputs.files_of(split)
-    if inputs.dataset and inputs.root and split:
-        meaning = Interpretation(layout=Layout.of_split(inputs.dataset, split))
-        code_files = shard_files(inputs.root, inputs.dataset, split)
+    if (dataset := inputs.dataset) and split:
+        meaning = Interpretation(layout=Layout.of_split(dataset.info, split))
+        code_files = shard_files(dataset.root, dataset.info, split)
     elif records:
         meaning = read_foreign(records, hints)
     checked = read_all or is_small(inputs.opened)

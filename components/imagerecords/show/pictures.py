@@ -27,7 +27,7 @@ _FILE_NAMES = ("filename", "file_name", "path")
 
 
 class Captioned(NamedTuple):
-    picture: Image.Image | None
+    image: Image.Image | None
     """None if the record's bytes make none."""
     label: str
     origin: str
@@ -36,15 +36,15 @@ class Captioned(NamedTuple):
 def captioned(record: Record, meaning: Interpretation, side: int) -> Captioned:
     """Returns a record's thumbnail and captions. Small images grow unsmoothed, so that their pixels show."""
     example, layout = record.example, meaning.layout
-    picture, overlay = None, _overlay(example, meaning)
+    image, overlay = None, _overlay(example, meaning)
     if layout and isinstance(data := next(iter(layout.values(example, "image")), None), bytes):
         # A JPEG's thumbnail may come at half the size that was asked for.
-        picture = thumbnail(data, 2 * side, meaning.raw(example, layout.features["image"].key))
-    if picture:
-        picture.thumbnail((side, side))
-        picture = overlays.drawn(picture, overlay, side) if overlay else enlarged(picture, side)
+        image = thumbnail(data, 2 * side, meaning.raw(example, layout.features["image"].key))
+    if image:
+        image.thumbnail((side, side))
+        image = overlays.drawn(image, overlay, side) if overlay else enlarged(image, side)
     origin = _names(example, meaning, "filename", _FILE_NAMES) or f"record {record.number:,}"
-    return Captioned(picture, _label(example, meaning, overlay), origin)
+    return Captioned(image, _label(example, meaning, overlay), origin)
 
 
 def _overlay(example: Example, meaning: Interpretation) -> Overlay | None:
@@ -84,7 +84,7 @@ def _names(example: Example, meaning: Interpretation, role: str, endings: Sequen
 
 Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
-_PICTURES, _COLUMNS = 24, 6
+_IMAGES, _COLUMNS = 24, 6
 _SIDE, _GAP, _CAPTION = 196, 12, 42
 _PAPER, _MOUNT, _INK, _FAINT_INK = "#ffffff", "#eceef1", "#1b1f24", "#5c6570"
 # Pillow's own font has little more than ASCII.
@@ -95,17 +95,17 @@ def grid_png(overview: Overview) -> bytes:
     if overview.meaning.layout is None:
         why = " ".join(one_line(note.strip()) for note in overview.meaning.notes) or "There are no records."
         raise UsageError(f"--grid has no images to draw. {why}")
-    records = spread(overview.records, _PICTURES)
+    records = spread(overview.records, _IMAGES)
     columns, rows = min(_COLUMNS, len(records)), math.ceil(len(records) / _COLUMNS)
     across, down = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
     sheet = Image.new("RGB", (_GAP + columns * across, _GAP + rows * down), _PAPER)
     pen, large, small = ImageDraw.Draw(sheet), _font(14), _font(11)
     for place, record in enumerate(records):
         left, top = _GAP + place % columns * across, _GAP + place // columns * down
-        picture, label, origin = captioned(record, overview.meaning, _SIDE)
+        image, label, origin = captioned(record, overview.meaning, _SIDE)
         pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), _MOUNT)
-        if picture:
-            sheet.paste(picture, (left + (_SIDE - picture.width) // 2, top + (_SIDE - picture.height) // 2))
+        if image:
+            sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
         else:
             pen.text((left + _GAP, top + _SIDE // 2 - 8), "cannot be decoded", _FAINT_INK, large)
         pen.text((left, top + _SIDE + 5), _fitted(label, large, keep_end=False), _INK, large)

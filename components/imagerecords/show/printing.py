@@ -16,7 +16,7 @@ _MOST_KEYS = 100
 
 def as_text(overview: Overview) -> str:
     inputs, records = overview.inputs, overview.records
-    sections = [_about(inputs.dataset)] if inputs.dataset else []
+    sections = [_about(inputs.dataset.info)] if inputs.dataset else []
     if overview.splits:
         sections.append(_counts(overview.splits))
     of_split = f" of {one_line(overview.split)}" if overview.split and len(overview.splits) > 1 else ""
@@ -98,8 +98,8 @@ def as_json(overview: Overview) -> str:
             {"file": str(each.file), "record": each.record, "byte": each.byte, "message": str(each)}
             for each in overview.damage
         ],
-        "class_names": dataset.class_names if dataset else None,
-        "findings": dataset.summary.findings if dataset else None,
+        "class_names": dataset.info.class_names if dataset else None,
+        "findings": dataset.info.summary.findings if dataset else None,
         "split": overview.split,
         "sampled": len(overview.records),
         "keys": [asdict(key) for key in keys_of(overview.records)],

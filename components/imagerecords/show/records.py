@@ -102,15 +102,7 @@ class Interpretation:
         layout = self.layout
         if layout is None or not layout.image.holds_values or key != layout.features["image"].key:
             return None
-        image = layout.image
-        height, width = layout.size(example)
-        if not isinstance(height, int) or not isinstance(width, int):
+        try:
+            return layout.raw(example)
+        except ValueError:
             return None
-        return Raw(
-            (height, width, image.channels),
-            image.dtype,
-            image.value_range,
-            bool(image.alpha),
-            layout.channels_first,
-            image.encoding == "png",
-        )

@@ -1,4 +1,4 @@
-"""Finds the TFRecord files that a file, a folder, a glob or a list of them stands for."""
+"""Finds the TFRecord files that a file, a folder, a glob or a list of them names."""
 
 import fnmatch
 import re
@@ -22,17 +22,20 @@ _RECORD_SUFFIX = re.compile(r"\.(tfrec|tfrecord|record)s?(-\d+-of-\d+)?(\.(gz|z|
 
 def find(paths: Paths, split: str | None = None) -> list[RecordFile]:
     """Lists the files in the order given, then by name. `split` keeps those whose name or folder names it."""
-    return _gathered(paths, lambda location: _files_of_split(location, split))
+    return _gather(paths, lambda location: _files_of_split(location, split))
 
 
 def find_all(paths: Paths, on_damage: OnDamage) -> list[RecordFile]:
     """Lists the files of every split, and goes on past those that are missing or whose start is damaged."""
-    return _gathered(paths, lambda location: _files_at(location, on_damage))
+    return _gather(paths, lambda location: _files_at(location, on_damage))
 
 
-def _gathered(paths: Paths, files_at: Callable[[Location], list[RecordFile]]) -> list[RecordFile]:
-    listed = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    if not listed:
+def as_list(paths: Paths) -> list[PathLike]:
+    return list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
+
+
+def _gather(paths: Paths, files_at: Callable[[Location], list[RecordFile]]) -> list[RecordFile]:
+    if not (listed := as_list(paths)):
         raise UsageError("The list of files is empty. Give a file, a folder, a glob or a list of them.")
     found = [file for path in listed for file in files_at(Location.of(path))]
     for folder in {file.location.parent.parent for file in found}:

@@ -15,6 +15,7 @@ from imagerecords.dataset.foreign.shapes import ShapeFeature, shape_feature, sha
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.errors import DataError
 from imagerecords.images.formats import sniff
+from imagerecords.images.thumbnails import Raw
 from imagerecords.options.labels import (
     CLASSIFICATION,
     DETECTION,
@@ -71,12 +72,17 @@ class Layout:
         """Returns a record's values for a role, which are none if it or the layout lacks that."""
         return values_at(example, self.features[role].key) if role in self.features else []
 
-    def size(self, example: Example) -> tuple[Any, Any]:
-        """Returns the height and width of a record's bare pixels. A side that it does not state is None."""
-        if self.shape:
-            return self.shape.sides(values_at(example, self.shape.feature.key))[:2]
+    def raw(self, example: Example) -> Raw:
+        """Returns how to read a record's bare pixels. Raises a ValueError if it lacks their size."""
+        image = self.image
         height, width = (next(iter(self.values(example, side)), None) for side in ("height", "width"))
-        return self.image.height or height, self.image.width or width
+        height, width = image.height or height, image.width or width
+        if self.shape:
+            height, width, _ = self.shape.sides(values_at(example, self.shape.feature.key))
+        if not isinstance(height, int) or not isinstance(width, int):
+            raise ValueError("it states no height and width")
+        shape, is_png = (height, width, image.channels), image.encoding == "png"
+        return Raw(shape, image.dtype, image.value_range, bool(image.alpha), self.channels_first, is_png)
 
 
 def values_at(example: Example, key: str) -> list[Any]:
@@ -131,9 +137,6 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
             )
     except Question as question:
         found.questions.append(question)
-    except DataError:
-        if not found.questions:
-            raise
     return found
 
 
