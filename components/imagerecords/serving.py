@@ -36,12 +36,12 @@ class _OptionsFile:
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """What a pushed model says about itself."""
+    """A pushed model's task, classes and image options, as its OPTIONS_FILE states them."""
 
     task: str
     class_names: list[str]
     options: ImageOptions
-    """Those that make of any file the JPEG or PNG that the model takes."""
+    """The options that turn any image file into the JPEG or PNG that the model takes."""
     kind: tuple[int, str] | None
     """The bands and the type of its values, if it was trained on those as they were stored."""
 
@@ -114,10 +114,9 @@ class ImagePreparer:
 
 def newest_version(folder: Location) -> Location | None:
     """Returns the highest numbered folder that holds a whole model."""
-    versions = sorted(
-        (each for each in folder.children() if each.name.isdecimal()), key=lambda each: -int(each.name)
-    )
-    return next((each for each in versions if (each / SAVED_MODEL).exists()), None)
+    numbered = (each for each in folder.children() if each.name.isdecimal())
+    newest_first = sorted(numbered, key=lambda each: -int(each.name))
+    return next((each for each in newest_first if (each / SAVED_MODEL).exists()), None)
 
 
 def read_facts(model: Location) -> ModelFacts:

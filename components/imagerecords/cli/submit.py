@@ -93,10 +93,12 @@ def submit(
         host, token = host if _is_typed("host") else None, token if _is_typed("token") else None
         target = VertexClient(file, project=project, region=region, host=host, token=token)
     else:
-        from imagerecords.pipeline.kubeflow.client import KubeflowClient, Server
+        from imagerecords.pipeline.kubeflow.client import KubeflowClient
 
-        server = Server(host=host, namespace=namespace, token=token, cookie=cookie)
-        target = KubeflowClient(file, server, experiment or file.name)
+        experiment = experiment or file.name
+        target = KubeflowClient(
+            spec=file, experiment=experiment, host=host, namespace=namespace, token=token, cookie=cookie
+        )
     sent = target.submit(
         Request(arguments=arguments, name=name or file.name, cron=cron, service_account=service_account)
     )

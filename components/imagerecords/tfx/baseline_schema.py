@@ -19,7 +19,7 @@ from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
 
 
 def editable_schema(artifact: Location, dataset: DatasetInfo) -> bytes:
-    """Returns the run's schema, less what was true of its sample only by chance."""
+    """Returns the run's schema for a baseline, without the value lists and shapes that may vary."""
     stored = (artifact / baseline.SCHEMA).read_bytes()
     if stored.startswith(b"#"):  # Only a baseline's has comments. Its edits are passed on as they are.
         return stored

@@ -19,7 +19,7 @@ from imagerecords.reader.selection import SelectedShards, disagreement, select_p
 from imagerecords.reader.slices import parts_of
 from imagerecords.serving import image_options
 
-# Fine-tuning learns from the first, and stops by the second. The reader cuts them between groups.
+# Fine-tuning trains on the first, and validates on the second. The reader cuts them between groups.
 FITTED, HELD_OUT = "train[:85%]", "train[85%:]"
 
 

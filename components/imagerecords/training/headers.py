@@ -1,4 +1,4 @@
-"""Reads, in the graph, what a JPEG or PNG says of itself and TensorFlow's decoders pass over."""
+"""Reads, in the graph, the orientation, depth and gamma of a JPEG or PNG, which TensorFlow ignores."""
 
 from typing import Any, NamedTuple
 
@@ -95,7 +95,7 @@ def png_header(file: tf.Tensor) -> PngHeader:
 
 
 def _orientation(exif: _Bytes) -> tf.Tensor:
-    """The twin of `images.geometry.exif_orientation`."""
+    """Returns the orientation, as `images.geometry.exif_orientation` does outside the graph."""
     big_endian = exif.holds(0, b"MM")
     directory = exif.number(4, 4, big_endian)
     entries = directory + 2 + _ENTRY_BYTES * tf.range(exif.number(directory, 2, big_endian))

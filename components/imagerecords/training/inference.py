@@ -82,7 +82,7 @@ def predict_shard(
 
 class Answers(NamedTuple):
     rows: Rows
-    """Those of the dataset's catalog."""
+    """The images' rows in the dataset's catalog."""
     scores: NDArray[np.float32]
 
 

@@ -23,36 +23,30 @@ _SIGNING_IN = "Give --token or --cookie, and on a cluster with several users, yo
 
 
 @dataclass(frozen=True, kw_only=True)
-class Server:
+class KubeflowClient:
+    spec: SpecFile
+    experiment: str
     host: str | None
     """The API's URL. With None, kfp takes the cluster that this runs in, or that of the kube config."""
     namespace: str | None
     token: str | None
     cookie: str | None
 
-
-class KubeflowClient:
-    def __init__(self, spec: SpecFile, server: Server, experiment: str) -> None:
-        self._spec, self._server, self._experiment = spec, server, experiment
-
     def submit(self, request: Request) -> Submission:
         """Starts a run, or schedules runs, in the experiment, which is made if it is new."""
-        spec, server = self._spec, self._server
         cron = None if request.cron is None else _with_seconds(request.cron)
         with self._client() as client:
-            experiment_id = client.create_experiment(
-                self._experiment, namespace=server.namespace
-            ).experiment_id
-            if not experiment_id:
-                raise _not_the_api(server)
+            experiment = client.create_experiment(self.experiment, namespace=self.namespace)
+            if not experiment.experiment_id:
+                raise _not_the_api(self.host)
             # `enable_caching` is left out: any value of it would overrule each task's own.
             run = {
-                "experiment_id": experiment_id,
+                "experiment_id": experiment.experiment_id,
                 "job_name": request.name,
-                "pipeline_package_path": spec.path,
+                "pipeline_package_path": self.spec.path,
                 "params": dict(request.arguments),
                 # Kubeflow's driver looks for the root in the run, and not in the spec.
-                "pipeline_root": spec.root,
+                "pipeline_root": self.spec.root,
                 "service_account": request.service_account,
             }
             if cron is None:
@@ -61,33 +55,32 @@ class KubeflowClient:
                 # Runs that were missed would all convert the same, newest data.
                 created = client.create_recurring_run(**run, cron_expression=cron, no_catchup=True)
                 page, id = "recurringrun", created.recurring_run_id
-        url = server.host and f"{server.host.rstrip('/')}/#/{page}/details/{id}"
+        url = self.host and f"{self.host.rstrip('/')}/#/{page}/details/{id}"
         return Submission(id=id, name=request.name, cron=cron, url=url)
 
     def status(self, id: str) -> RunStatus:
         with self._client() as client:
             run = client.get_run(id)
         if not run.run_id:
-            raise _not_the_api(self._server)
+            raise _not_the_api(self.host)
         details = (run.run_details and run.run_details.task_details) or ()
-        tasks = {each.display_name or "": _word(each.state) for each in details}
+        tasks = {each.display_name or "": _state_name(each.state) for each in details}
         error = (run.error and run.error.message) or ""
-        return RunStatus(state=_word(run.state), tasks=self._spec.own_tasks(tasks), error=error)
+        return RunStatus(state=_state_name(run.state), tasks=self.spec.own_tasks(tasks), error=error)
 
     @contextlib.contextmanager
     def _client(self) -> Iterator["_Client"]:
         """Connects anew each time, since the credentials that kfp finds may end before a long run does."""
-        server = self._server
-        with _silence_kfp(), _plain_errors(self._spec, server):
-            yield _Client(host=server.host, existing_token=server.token, cookies=server.cookie)
+        with _silence_kfp(), _plain_errors(self.spec, self.host):
+            yield _Client(host=self.host, existing_token=self.token, cookies=self.cookie)
 
 
-def _not_the_api(server: Server) -> UsageError:
+def _not_the_api(host: str | None) -> UsageError:
     """Returns the error for an empty answer, which is what kfp makes of any page, such as a sign-in form."""
-    return UsageError(f"{server.host} did not answer as Kubeflow's API does. Check --host. {_SIGNING_IN}")
+    return UsageError(f"{host} did not answer as Kubeflow's API does. Check --host. {_SIGNING_IN}")
 
 
-def _word(state: str | None) -> str:
+def _state_name(state: str | None) -> str:
     return (state or "pending").lower().replace("cancel", "cancell")
 
 
@@ -123,8 +116,8 @@ def _silence_kfp() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _plain_errors(spec: SpecFile, server: Server) -> Iterator[None]:
-    where = server.host or "the cluster of your kube config"
+def _plain_errors(spec: SpecFile, host: str | None) -> Iterator[None]:
+    where = host or "the cluster of your kube config"
     try:
         yield
     except ApiException as problem:

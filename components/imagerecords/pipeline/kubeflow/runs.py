@@ -55,7 +55,7 @@ class Platform(Protocol):
 
 
 def follow(platform: Platform, run: Submission, on_change: Callable[[RunStatus], None]) -> RunStatus:
-    """Returns the run's last status. Until then, `on_change` hears of each new one."""
+    """Returns the run's last status. Until then, it calls `on_change` with each new one."""
     told = None
     for status in _statuses(platform, run):
         if status.has_ended:

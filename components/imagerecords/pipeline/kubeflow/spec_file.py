@@ -1,4 +1,4 @@
-"""What a compiled spec asks of a run."""
+"""Reads a compiled spec's name, root and run parameters."""
 
 import json
 import os

@@ -86,8 +86,10 @@ class VertexClient:
     def status(self, id: str) -> RunStatus:
         with self._plain_errors():
             job = self._jobs.get_pipeline_job(name=id, timeout=_TIMEOUT_SECONDS)
-        tasks = {each.task_name: _word(each.state) for each in job.job_detail.task_details}
-        return RunStatus(state=_word(job.state), tasks=self._spec.own_tasks(tasks), error=job.error.message)
+        tasks = {each.task_name: _state_name(each.state) for each in job.job_detail.task_details}
+        return RunStatus(
+            state=_state_name(job.state), tasks=self._spec.own_tasks(tasks), error=job.error.message
+        )
 
     def _schedule(self, creation: aiplatform_v1.CreatePipelineJobRequest, name: str, cron: str) -> str:
         if len(re.sub(r"^(CRON_)?TZ=\S+", "", cron).split()) != 5:
@@ -129,6 +131,6 @@ def _credentials(token: str | None) -> tuple[Any, str | None]:
     return google.auth.default([_SCOPE])  # type: ignore[no-untyped-call, no-any-return, unused-ignore]
 
 
-def _word(state: Any) -> str:
+def _state_name(state: Any) -> str:
     """Returns a state's name. One that is newer than the client comes as a number."""
     return str(getattr(state, "name", state)).removeprefix("PIPELINE_STATE_").lower()
