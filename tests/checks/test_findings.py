@@ -32,6 +32,7 @@ def originals(request):
 @pytest.mark.parametrize(
     ("options", "missed_of_396"), [({}, 0), ({"size": (224, 224)}, 1), ({"size": (14, 14)}, 0)]
 )
+@pytest.mark.slow
 def test_planted_copies_are_found_with_no_false_pair(originals, tmp_path, options, missed_of_396):
     files = {f"a/{number}.original.jpg": data for number, data in enumerate(originals)}
     planted = {
@@ -46,6 +47,7 @@ def test_planted_copies_are_found_with_no_false_pair(originals, tmp_path, option
 
 
 @pytest.mark.parametrize("options", [{}, {"size": (224, 224), "resize": "pad"}, {"size": (32, 32)}])
+@pytest.mark.slow
 def test_planted_faults_are_found_and_few_others(originals, tmp_path, options):
     files = {f"a/{number}.jpg": data for number, data in enumerate(originals)}
     planted = {

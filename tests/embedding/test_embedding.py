@@ -17,6 +17,8 @@ from helpers import catalog, cli, lay, photo, shard_bytes, written
 from imagerecords.embedding import vectors
 from planting import ALTERATIONS, HUES, jpeg, scene, tinted
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def images(tmp_path):
@@ -25,7 +27,7 @@ def images(tmp_path):
 
 
 @pytest.fixture
-def looking(tmp_path, tiny_backbone):
+def embedding(tmp_path, tiny_backbone):
     return {"embed": True, "backbone": tiny_backbone, "cache_dir": tmp_path / "cache"}
 
 
@@ -39,75 +41,75 @@ def embedded(monkeypatch):
     return sizes
 
 
-def test_each_image_is_embedded_once_whatever_becomes_of_it(images, looking, embedded, tmp_path):
+def test_each_image_is_embedded_once_whatever_becomes_of_it(images, embedding, embedded, tmp_path):
     shutil.copy(images / "red/1.jpg", images / "red/twin.jpg")
-    found = imagerecords.check(images, review=tmp_path / "review.csv", **looking).findings["wrong_labels"]
+    found = imagerecords.check(images, review=tmp_path / "review.csv", **embedding).findings["wrong_labels"]
     assert (found.cases, found.suggested_labels, sum(embedded)) == ([["red/misplaced.jpg"]], ["blue"], 76)
     assert "red/misplaced.jpg,wrong_labels,red,blue,blue/" in (tmp_path / "review.csv").read_text()
 
     (images / "red/misplaced.jpg").rename(images / "blue/home.jpg")
     lay(images, {"green/new.jpg": jpeg(tinted("green", 99))})
-    info = imagerecords.convert(images, tmp_path / "out", split="train=1,eval=1", split_seed=4, **looking)
-    imagerecords.check(tmp_path / "out", **looking)
+    info = imagerecords.convert(images, tmp_path / "out", split="train=1,eval=1", split_seed=4, **embedding)
+    imagerecords.check(tmp_path / "out", **embedding)
     assert (sum(embedded), "wrong_labels" in info.summary.findings) == (77, False)
 
 
-def test_a_dataset_keeps_its_findings_and_drop_acts_on_them(images, looking, tmp_path):
+def test_a_dataset_keeps_its_findings_and_drop_acts_on_them(images, embedding, tmp_path):
     imagerecords.convert(images, tmp_path / "plain")
-    imagerecords.convert(images, tmp_path / "seen", **looking)
-    imagerecords.convert(images, tmp_path / "clean", drop="wrong_labels", **looking)
+    imagerecords.convert(images, tmp_path / "seen", **embedding)
+    imagerecords.convert(images, tmp_path / "clean", drop="wrong_labels", **embedding)
 
     assert shard_bytes(tmp_path / "seen") == shard_bytes(tmp_path / "plain")
     with pytest.raises(imagerecords.DataError, match="wrong_labels: 1 image"):
         imagerecords.check(tmp_path / "seen", fail_on="wrong_labels")
     assert catalog(tmp_path / "clean")["red/misplaced.jpg"]["reason"] == "flagged"
     lay(tmp_path, {"confirmed.csv": "path,new_label\nred/misplaced.jpg,red"})
-    imagerecords.check(images, corrections=tmp_path / "confirmed.csv", fail_on="wrong_labels", **looking)
+    imagerecords.check(images, corrections=tmp_path / "confirmed.csv", fail_on="wrong_labels", **embedding)
     assert written(tmp_path / "clean", "split").items() < written(tmp_path / "plain", "split").items()
 
 
 @pytest.mark.parametrize("options", [{"encoding": "raw", "compression": "gzip"}, {"channels": 4}], ids=str)
-def test_any_finished_dataset_can_be_looked_at(images, looking, tmp_path, options):
+def test_any_finished_dataset_can_be_looked_at(images, embedding, tmp_path, options):
     imagerecords.convert(images, tmp_path / "out", **options)
-    assert imagerecords.check(tmp_path / "out", **looking).findings["wrong_labels"].cases == [
+    assert imagerecords.check(tmp_path / "out", **embedding).findings["wrong_labels"].cases == [
         ["red/misplaced.jpg"]
     ]
 
 
 @pytest.mark.parametrize("size", [1, 2, 7])
-def test_a_handful_of_images_says_what_was_not_looked_for(looking, tmp_path, size):
+def test_a_handful_of_images_says_what_was_not_looked_for(embedding, tmp_path, size):
     images = lay(tmp_path / "in", [f"a/{number}.jpg" for number in range(size)])
-    warnings = imagerecords.check(images, layout="classes", **looking).dataset.summary.warnings
+    warnings = imagerecords.check(images, layout="classes", **embedding).dataset.summary.warnings
     assert "Outliers were not looked for, among under 20 images." in warnings
 
 
-def test_arrays_and_targets_are_looked_at_too(looking, tmp_path):
+def test_arrays_and_targets_are_looked_at_too(embedding, tmp_path):
     arrays = np.random.default_rng(0).normal(size=(25, 8, 8, 5))
-    options = {"embed": True, "backbone": looking["backbone"], "task": "regression"}
+    options = {"embed": True, "backbone": embedding["backbone"], "task": "regression"}
     info = imagerecords.write_arrays(arrays, np.arange(25.0), tmp_path / "out", **options)
     assert info.summary.warnings == [
         "Wrong labels are looked for only among classes, and the task is regression."
     ]
 
 
-def test_content_fails_on_other_subjects_and_knows_other_weights(images, looking, tmp_path):
-    imagerecords.check(images, exclude="green", save_baseline=tmp_path / "baseline", **looking)
+def test_content_fails_on_other_subjects_and_knows_other_weights(images, embedding, tmp_path):
+    imagerecords.check(images, exclude="green", save_baseline=tmp_path / "baseline", **embedding)
     against = {"baseline": tmp_path / "baseline", "task": "unlabelled", "check": "pictures=off"}
     for hue in ("red", "green"):
         lay(tmp_path / hue, {f"{seed}.jpg": jpeg(tinted(hue, seed)) for seed in range(100, 140)})
 
-    assert "content" not in str(imagerecords.check(tmp_path / "red", **against, **looking).baseline)
+    assert "content" not in str(imagerecords.check(tmp_path / "red", **against, **embedding).baseline)
     with pytest.raises(
         imagerecords.DataError, match="content: The images show other things: 100% are unlike"
     ):
-        imagerecords.check(tmp_path / "green", report=tmp_path / "report.html", **against, **looking)
+        imagerecords.check(tmp_path / "green", report=tmp_path / "report.html", **against, **embedding)
     assert "The least familiar" in (tmp_path / "report.html").read_text()
 
     with pytest.raises(imagerecords.UsageError, match=r"has vectors\. Add --embed"):
         imagerecords.check(images, save_baseline=tmp_path / "baseline")
-    other = shutil.copytree(looking["backbone"], tmp_path / "other")
+    other = shutil.copytree(embedding["backbone"], tmp_path / "other")
     lay(other, {"config.json": (other / "config.json").read_text() + " "})
-    verdict = imagerecords.check(tmp_path / "green", **against, **looking | {"backbone": other}).baseline
+    verdict = imagerecords.check(tmp_path / "green", **against, **embedding | {"backbone": other}).baseline
     assert "vectors are from other weights" in str(verdict.unchecked)
 
 
@@ -128,14 +130,14 @@ def test_a_killed_run_resumes_and_tensorflow_stays_quiet(images, tiny_backbone, 
     assert not [line for line in lines if "tensorflow" in line.lower() or "cuda" in line.lower()]
 
 
-def test_beam_finds_the_same(images, looking, tmp_path):
+def test_beam_finds_the_same(images, embedding, tmp_path):
     from beam_runners import jobs
 
     jobs.clear()
     lay(images, {"red/mirror.jpg": jpeg(ALTERATIONS["mirrored"](tinted("red", 1)))})
-    on_beam = imagerecords.check(images, beam_arg="--runner=beam_runners.Recording", **looking)
+    on_beam = imagerecords.check(images, beam_arg="--runner=beam_runners.Recording", **embedding)
     assert {"pictures_embedded": 77} in [job.counters for job in jobs]
-    assert on_beam.findings == imagerecords.check(images, **looking | {"cache_dir": None}).findings
+    assert on_beam.findings == imagerecords.check(images, **embedding | {"cache_dir": None}).findings
     assert on_beam.findings["near_duplicates"].cases == [["red/1.jpg", "red/mirror.jpg"]]
 
 
@@ -182,10 +184,10 @@ def test_the_default_backbone_finds_altered_copies_and_a_conversion_uses_them(tm
     assert sorted(cases) == [[f"a/{seed}.jpg", f"a/{name}.jpg"] for seed, name in enumerate(names)]
 
     cached = snapshot_download("facebook/dinov2-small", allow_patterns=["*.json", "*.safetensors"])
-    looking = {"embed": True, "backbone": shutil.copytree(cached, tmp_path / "model")}
-    assert imagerecords.convert(images, tmp_path / "out", dedupe="near", **looking).summary.written == 16
+    embedding = {"embed": True, "backbone": shutil.copytree(cached, tmp_path / "model")}
+    assert imagerecords.convert(images, tmp_path / "out", dedupe="near", **embedding).summary.written == 16
     for seed in range(4):
         grouped = {"group_by": "near-duplicates", "split": "train=1,eval=1", "split_seed": seed}
-        imagerecords.convert(images, tmp_path / "out", **grouped, **looking)
+        imagerecords.convert(images, tmp_path / "out", **grouped, **embedding)
         splits = written(tmp_path / "out", "split")
         assert all(splits[one] == splits[other] for one, other in cases)

@@ -23,7 +23,7 @@ from imagerecords.report.page import render
 from surveys import finding, survey, words
 
 
-def pictures(page):
+def images(page):
     found = re.findall(r'src="data:image/\w+;base64,([^"]+)"', page)
     return [Image.open(io.BytesIO(base64.b64decode(data))) for data in found]
 
@@ -109,7 +109,7 @@ def test_images_without_labels_are_shown_by_split():
     assert "test (unlabelled) 2" in words(page, "splits")
     assert words(page, "images").endswith("test 2 images photo2.jpg photo3.jpg")
 
-    assert len(pictures(render(survey(6, (), task="unlabelled")))) == 6
+    assert len(images(render(survey(6, (), task="unlabelled")))) == 6
 
 
 def test_a_set_with_nothing_written_still_has_a_page():
@@ -121,14 +121,14 @@ def test_a_set_with_nothing_written_still_has_a_page():
 def test_each_grid_shows_the_records_of_its_own_class():
     colours = [(200, 0, 0), (0, 0, 200)]
     page = render(survey(stored=lambda row: encode(Image.new("RGB", (8, 8), colours[row % 2]), "PNG")))
-    assert [picture.getpixel((0, 0)) for picture in pictures(page)] == [colours[0]] * 24 + [colours[1]] * 24
+    assert [image.getpixel((0, 0)) for image in images(page)] == [colours[0]] * 24 + [colours[1]] * 24
 
 
 def test_raw_records_are_shown_without_loss():
     values = np.linspace(0, 1, 64, dtype="<f4").reshape(8, 8)
     shape = {"height": 8, "width": 8, "channels": 1, "dtype": "float32"}
-    (picture,) = pictures(render(survey(1, format="raw", stored=lambda row: values.tobytes(), **shape)))
-    assert np.abs(np.asarray(picture)[..., 0] - 255 * values).max() <= 0.51
+    (image,) = images(render(survey(1, format="raw", stored=lambda row: values.tobytes(), **shape)))
+    assert np.abs(np.asarray(image)[..., 0] - 255 * values).max() <= 0.51
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_a_copy_that_was_left_out_borrows_the_image_of_its_twin():
     assert "left out dog photo1.jpg 40 × 32 train cat photo0.jpg 40 × 32 Not stored" in words(
         page, "findings"
     )
-    assert (len(pictures(page)), calls) == (3, [[0]])
+    assert (len(images(page)), calls) == (3, [[0]])
 
 
 @pytest.mark.parametrize("data", [None, b"no image"])
@@ -199,7 +199,7 @@ def test_the_same_images_give_the_same_page_wherever_they_are(tmp_path):
 
     assert pages[0] == pages[1]
     assert str(tmp_path) not in pages[0]
-    assert len(pictures(pages[0])) >= 6
+    assert len(images(pages[0])) >= 6
 
 
 def test_a_million_rows_make_a_small_page_that_says_what_it_leaves_out():

@@ -1,0 +1,46 @@
+"""What `--fail-on` and `--check` make of findings and of differences from a baseline."""
+
+from dataclasses import replace
+
+import pytest
+
+from imagerecords.checks.model import Finding
+from imagerecords.checks.policy import Comparison, Policy
+from imagerecords.options.declaration import build
+from surveys import survey
+
+COMPARISON = Comparison([Finding("drift", "It drifted.")], [Finding("content", "It needs --embed.")])
+
+
+def apply(anomalies=(), **settings):
+    info = survey().info
+    info = replace(info, summary=replace(info.summary, findings={"dark": 3}))
+    return build(Policy, {"baseline": "baseline", **settings}).apply(info, COMPARISON, anomalies)
+
+
+def checks(findings):
+    return [each.check for each in findings]
+
+
+@pytest.mark.parametrize(
+    ("fail_on", "level", "fails"),
+    [("dark=3", "warn", False), ("dark=2", "warn", True), ("dark=5%", "fail", True), (None, "off", False)],
+)
+def test_either_flag_can_fail_the_data(fail_on, level, fails):
+    result = apply(fail_on=fail_on, check={"drift": level})
+    assert result.has_failed == fails
+    assert list(result.failures) == ["dark"] * (fail_on == "dark=2")
+    assert checks(result.baseline.warnings) == ["drift"] * (level == "warn")
+
+
+def test_the_schema_is_judged_like_any_check_where_tfx_has_checked_it():
+    assert checks(apply(["No height."]).baseline.failures) == ["drift", "schema"]
+    assert apply(["No height."], check="schema=warn").baseline.warnings == [Finding("schema", "No height.")]
+    assert checks(apply([]).baseline.unchecked) == ["content"]
+    assert checks(apply(None).baseline.unchecked) == ["content", "schema"]
+    assert checks(apply(None, check="schema=off").baseline.unchecked) == ["content"]
+
+
+def test_a_check_that_cannot_be_made_fails_only_where_it_is_demanded():
+    assert not apply(check="drift=off").has_failed
+    assert checks(apply(check={"drift": "off", "content": "fail"}).baseline.failures) == ["content"]
