@@ -152,7 +152,7 @@ def test_a_shift_must_be_both_large_and_beyond_chance():
 
     def moved(size, levels, spread=30, share=1):
         after = rng.normal(120, spread, size) - levels * (np.arange(size) < share * size)
-        return shifts.shifts(distribution(rng.normal(120, spread, size)), distribution(after))
+        return shifts.describe_shifts(distribution(rng.normal(120, spread, size)), distribution(after))
 
     assert not any(moved(size, 0) for size in (5, 30, 200, 10_000) for _ in range(100))
     assert [bool(each) for each in (moved(5, 40), moved(500, 40), moved(100_000, 8, spread=1))] == [

@@ -3,7 +3,6 @@
 An image is predicted from the other images: never from its own label, nor from its copies'.
 """
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.vectors import Vectors
+from imagerecords.embedding.linear import centre_and_spread, fit_logistic, sample_by_class
 from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.wording import count, some
 
@@ -30,6 +29,16 @@ _MOST_TO_TRAIN_ON, _MOST_CLASSES = 50_000, 1000
 # This is low, so that the head does not learn the very errors that it is to find.
 _INVERSE_L2 = 2.0
 _CELLS_AT_ONCE = 1 << 22
+_FEWEST_IMAGES = 10
+# A label is doubted if its probability is under this share of the likeliest class's.
+_ODDS = 0.3
+# Of two classes, guessing would give each image its own half of the time.
+_LEAST_SEPARATION = 0.7
+_LEAST_RECALL = 0.4
+# With several labels, a class's mean probability must be this much higher where it is given than elsewhere.
+_LEAST_GAP = 0.35
+# Such a label is doubted within this share of the gap from the mean of the other side.
+_OTHER_SIDE = 0.15
 
 
 @dataclass(frozen=True)
@@ -58,15 +67,9 @@ class Predictor:
     def _head(self, places: Rows, labels: Rows, classes: int) -> LogisticRegression | None:
         if classes > _MOST_CLASSES or len(np.unique(labels[places])) < 2:
             return None
-        if len(places) > _MOST_TO_TRAIN_ON:
-            # Vectors are in the order of their checksums, so each class's first are a fair sample.
-            places = places[np.argsort(labels[places], kind="stable")]
-            starts = np.searchsorted(labels[places], labels[places])
-            shares = np.bincount(labels[places]) * _MOST_TO_TRAIN_ON / len(places)
-            places = places[np.arange(len(places)) - starts < np.maximum(shares, 50)[labels[places]]]
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ConvergenceWarning)
-            return LogisticRegression(C=_INVERSE_L2).fit(self._features(places), labels[places])
+        # Vectors are in the order of their checksums, so each class's first are a fair sample.
+        places = places[sample_by_class(labels[places], _MOST_TO_TRAIN_ON)]
+        return fit_logistic(self._features(places), labels[places], _INVERSE_L2)
 
     def _votes(self, places: Rows, labels: Rows, classes: int) -> Probabilities:
         others = self.neighbours.places[places]
@@ -82,21 +85,7 @@ class Predictor:
 
     @cached_property
     def _centre_and_spread(self) -> tuple[NDArray[np.float32], float]:
-        """Returns the vectors' centre and spread. Those of scans lie much closer together than photos'."""
-        some = self.vectors[:_MOST_TO_TRAIN_ON].astype(np.float32)
-        return some.mean(axis=0), max(float(np.sqrt(some.var(axis=0).sum())), 1e-3)
-
-
-_FEWEST_IMAGES = 10
-# A label is doubted if its probability is under this share of the likeliest class's.
-_ODDS = 0.3
-# Of two classes, guessing would give each image its own half of the time.
-_LEAST_SEPARATION = 0.7
-_LEAST_RECALL = 0.4
-# With several labels, a class's mean probability must be this much higher where it is given than elsewhere.
-_LEAST_GAP = 0.35
-# Such a label is doubted within this share of the gap from the mean of the other side.
-_OTHER_SIDE = 0.15
+        return centre_and_spread(self.vectors[:_MOST_TO_TRAIN_ON])
 
 
 @dataclass
