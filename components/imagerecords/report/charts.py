@@ -24,6 +24,10 @@ _LARGEST_CLASSES, _SMALLEST_CLASSES = 14, 6
 _SPLITS = 12
 _BINS = 10
 _EXACT_SIZES = 6
+# COCO calls an object small below 32, and large from 96.
+_SIDES = (0, 4, 8, 16, 32, 96, 256)
+_CROWDS = (0, 1, 2, 3, 5, 10, 20, 50, 100)
+_CELLS = 16
 
 
 class WrittenImages:
@@ -160,7 +164,7 @@ def size_chart(written: WrittenImages) -> Chart | None:
         labels = [f"{low:,} to {high - 1:,}" for low, high in pairwise(edges)]
         note = f"The shorter side in pixels, from {sides.min():,} to {sides.max():,}."
         bins = np.searchsorted(edges, sides, side="right") - 1
-    return Chart("sizes", "Source sizes", note, tally(labels, bins, known, written))
+    return Chart("sizes", "Source sizes", note, _tally(labels, bins, known, written))
 
 
 def _side_edges(least: int, most: int) -> list[int]:
@@ -185,7 +189,7 @@ def target_chart(written: WrittenImages) -> Chart | None:
         labels = [f"{low:,.12g} to {high:,.12g}" for low, high in pairwise(edges)]
         bins = np.searchsorted(edges[1:-1], targets, side="right")
     note = f"Images by target, from {distinct[0]:,.7g} to {distinct[-1]:,.7g}."
-    return Chart("targets", "Targets", note, tally(labels, bins, known, written))
+    return Chart("targets", "Targets", note, _tally(labels, bins, known, written))
 
 
 def _round_edges(least: float, most: float) -> list[float]:
@@ -197,18 +201,12 @@ def _round_edges(least: float, most: float) -> list[float]:
     return [float(f"{at * step:.12g}") for at in range(first, max(math.ceil(most / step), first + 1) + 1)]
 
 
-def tally(
+def _tally(
     labels: Sequence[str], bins: NDArray[Any], known: NDArray[Any], written: WrittenImages
 ) -> list[Bar]:
     width = len(written.series_names)
     counts = np.bincount(bins * width + written.series[known], minlength=len(labels) * width)
     return bars(labels, counts.reshape(len(labels), width))
-
-
-# COCO calls an object small below 32, and large from 96.
-_SIDES = (0, 4, 8, 16, 32, 96, 256)
-_CROWDS = (0, 1, 2, 3, 5, 10, 20, 50, 100)
-_CELLS = 16
 
 
 class PositionMap(NamedTuple):
@@ -222,30 +220,15 @@ def object_charts(written: WrittenImages) -> list[Chart | None]:
     sides = np.sqrt(
         (right - left) * (bottom - top) * (written.numbers("width") * written.numbers("height"))[owners]
     )
-    labelled = np.isin(
-        written.splits, [at for at, split in enumerate(written.info.splits.values()) if split.labelled]
-    )
+    labelled = np.array([split.labelled for split in written.info.splits.values()], bool)[written.splits]
     crowds = np.bincount(owners, minlength=len(written.rows))[labelled]
+    by_size = _histogram(sides, _SIDES, owners, written)
+    by_number = _histogram(crowds, _CROWDS, labelled, written)
+    note = "The side of a square of the box's area, in stored pixels."
     return [
         class_chart(written),
-        _histogram(
-            "object-sizes",
-            "Object sizes",
-            "The side of a square of the box's area, in stored pixels.",
-            sides,
-            _SIDES,
-            owners,
-            written,
-        ),
-        _histogram(
-            "crowds",
-            "Objects in an image",
-            "Images by their number of objects.",
-            crowds,
-            _CROWDS,
-            labelled,
-            written,
-        ),
+        Chart("object-sizes", "Object sizes", note, by_size),
+        Chart("crowds", "Objects in an image", "Images by their number of objects.", by_number),
     ]
 
 
@@ -267,9 +250,7 @@ def mask_charts(written: WrittenImages) -> list[Chart | None]:
 
 def position_map(written: WrittenImages) -> PositionMap:
     _, left, top, right, bottom = _boxes(written)
-    counts = np.histogram2d((left + right) / 2, (top + bottom) / 2, _CELLS, [(0, 1), (0, 1)])[0].astype(
-        np.int64
-    )
+    counts = np.histogram2d((left + right) / 2, (top + bottom) / 2, _CELLS, [(0, 1), (0, 1)])[0]
     cells = [
         (x, y, int(counts[x, y]), f"{counts[x, y] / counts.max():.2f}")
         for x, y in np.argwhere(counts).tolist()
@@ -284,20 +265,14 @@ def _boxes(written: WrittenImages) -> list[NDArray[Any]]:
 
 
 def _histogram(
-    id: str,
-    title: str,
-    note: str,
-    values: NDArray[Any],
-    starts: tuple[int, ...],
-    owners: NDArray[Any],
-    written: WrittenImages,
-) -> Chart | None:
+    values: NDArray[Any], starts: Sequence[int], owners: NDArray[Any], written: WrittenImages
+) -> list[Bar]:
+    """Counts values in the ranges that begin at `starts`, without the empty ones at either end."""
     if not len(values):
-        return None
+        return []
     labels = [str(low) if high == low + 1 else f"{low} to {high - 1}" for low, high in pairwise(starts)]
     bins = np.searchsorted(starts, values, side="right") - 1
-    shown = tally([*labels, f"{starts[-1]} and more"], bins, owners, written)[bins.min() : bins.max() + 1]
-    return Chart(id, title, note, shown)
+    return _tally([*labels, f"{starts[-1]} and more"], bins, owners, written)[bins.min() : bins.max() + 1]
 
 
 class View(NamedTuple):

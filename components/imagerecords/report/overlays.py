@@ -45,15 +45,12 @@ def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
     pixels = np.array(image)
     with suppress(Rejection):  # Foreign records may hold anything.
         for class_id, mask in zip(overlay.ids, overlay.object_masks, strict=False):
-            _tint(pixels, _fitted(mask, image) > 0, colour_of(class_id))
+            _tint(pixels, _resize_mask(mask, image) > 0, colour_of(class_id))
         if overlay.class_mask:
-            ids = _fitted(overlay.class_mask, image)
+            ids = _resize_mask(overlay.class_mask, image)
             for class_id in filter(None, np.unique(ids).tolist()):
-                _tint(
-                    pixels,
-                    ids == class_id,
-                    IGNORED_COLOUR if class_id == masks.IGNORE else colour_of(class_id),
-                )
+                colour = IGNORED_COLOUR if class_id == masks.IGNORE else colour_of(class_id)
+                _tint(pixels, ids == class_id, colour)
     image = Image.fromarray(pixels)
     pen, (width, height) = ImageDraw.Draw(image), image.size
     names = overlay.names if len(overlay.boxes) <= _MOST_NAMED else ()
@@ -74,7 +71,7 @@ def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
     return image
 
 
-def _fitted(mask: bytes, image: Image.Image) -> Pixels:
+def _resize_mask(mask: bytes, image: Image.Image) -> Pixels:
     return np.asarray(Image.fromarray(masks.decode(mask)).resize(image.size, Image.Resampling.NEAREST))
 
 

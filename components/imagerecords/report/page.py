@@ -93,7 +93,7 @@ def render(
         not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not survey.has_seen_pixels],
         facts=_headline_figures(survey),
         legend=written.series_names,
-        charts=[chart for chart in all_charts if chart],
+        charts=[chart for chart in all_charts if chart and chart.bars],
         positions=view.positions(written),
         gallery=gallery,
         sections=sections,
