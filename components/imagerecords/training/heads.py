@@ -59,10 +59,11 @@ def _single_label_head(data: TrainingSet) -> Head:
         return keras.losses.sparse_categorical_crossentropy(ids, scores) * ops.take(weights, ids)
 
     def fit(vectors: Array, labels: Array) -> tuple[Array, Array]:
-        model = fit_logistic(vectors, labels, _INVERSE_L2, "balanced")
+        # For two classes scikit-learn fits the logits' difference, whose penalty is twice that of its halves.
+        is_binary = len(np.unique(labels)) == 2
+        model = fit_logistic(vectors, labels, _INVERSE_L2 * (2 if is_binary else 1), "balanced")
         kernel, bias = np.zeros((vectors.shape[1], len(weights))), np.full(len(weights), -_CERTAIN)
-        # Of two classes, scikit-learn gives only the second one's logit, less the first one's.
-        sides = np.array([-0.5, 0.5]) if len(model.classes_) == 2 else 1
+        sides = np.array([-0.5, 0.5]) if is_binary else 1
         kernel[:, model.classes_], bias[model.classes_] = model.coef_.T * sides, model.intercept_ * sides
         return kernel, bias
 

@@ -1,4 +1,4 @@
-"""Decides before each run, from ML Metadata, which span to convert and whether TFX's cache still matches it."""
+"""Decides before each run, from ML Metadata, which span to convert and whether TFX's cache has it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
