@@ -12,8 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from imagerecords.checks.policy import FindingOptions
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.policy import FindingOptions, ValidationOptions
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import OPTION_GROUPS
 from imagerecords.options.config import read_config

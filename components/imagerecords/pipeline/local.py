@@ -19,17 +19,16 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.proto.orchestration import pipeline_pb2
 
 from imagerecords.checks import baseline
-from imagerecords.checks.differences import Difference
+from imagerecords.checks.model import Finding
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
-from imagerecords.tfx.baseline_comparison import read_verdict
 from imagerecords.tfx.baseline_schema import editable_schema
 from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch, read_summary
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.example_gen.driver import outputs_of
-from imagerecords.tfx.gate import Anomaly, read_anomalies
+from imagerecords.tfx.gate import Anomaly, read_anomalies, read_verdict
 from imagerecords.tfx.last_spans import skipped_spans
 from imagerecords.training.outcome import REPORT_FILE, TrainingOutcome
 
@@ -114,9 +113,9 @@ class Outcome:
     """The files among the artifacts that are for people to open."""
     dataset: DatasetInfo
     anomalies: list[Anomaly]
-    gate_warnings: list[Difference] | None
+    gate_warnings: list[Finding] | None
     """The differences that the gate let pass, or None without a gate."""
-    gate_unchecked: list[Difference]
+    gate_unchecked: list[Finding]
     """The checks that it could not make, each with the reason."""
     training: TrainingOutcome | None
     skipped_spans: Sequence[int] = ()

@@ -7,8 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from imagerecords.checks.policy import FindingOptions
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.policy import FindingOptions, ValidationOptions
 from imagerecords.errors import UsageError
 from imagerecords.options import OPTION_NAMES, Options, values
 from imagerecords.options.declaration import build, build_part, declared, option, refuse_unknown

@@ -1,7 +1,7 @@
 """Compares Examples with a baseline. The gate acts on the result, as a step that fails leaves no report."""
 
 import json
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
 import msgspec
@@ -14,8 +14,8 @@ from tfx.types.standard_artifacts import Examples
 
 from imagerecords.api.check import survey_of
 from imagerecords.checks import baseline
-from imagerecords.checks.comparison import Verdict, hold_to
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.comparison import compare_with_baseline
+from imagerecords.checks.policy import Comparison, Policy, ValidationOptions
 from imagerecords.dataset import names
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.report.page import render
@@ -23,7 +23,7 @@ from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
 from imagerecords.tfx.embedding_gen import read_batch
 
-_VERDICT_FILE = "verdict.json"
+_COMPARISON_FILE = "comparison.json"
 
 
 class BaselineComparisonSpec(Spec):
@@ -34,12 +34,15 @@ class BaselineComparisonSpec(Spec):
 
 class BaselineComparisonExecutor(BaseExecutor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        settings = build_part(ValidationOptions, json.loads(exec_properties["settings"]))
+        policy = build_part(Policy, json.loads(exec_properties["settings"]))
         folder = folders(input_dict, output_dict)
         batch = read_batch(folder["examples"], folder.get("embeddings"))
-        comparison = hold_to(baseline.read(Location.of(str(settings.baseline))), batch, settings)
-        write_verdict(comparison.verdict, folder["comparison"])
-        (folder["comparison"] / names.REPORT).write_bytes(render(survey_of(batch), comparison).encode())
+        saved = baseline.read(Location.of(str(policy.baseline)))
+        comparison = compare_with_baseline(saved, batch, policy.max_drift)
+        for_gate = msgspec.json.encode(replace(comparison, galleries={}))
+        (folder["comparison"] / _COMPARISON_FILE).write_bytes(for_gate)
+        page = render(survey_of(batch), comparison, policy.apply(batch.info, comparison, []).baseline)
+        (folder["comparison"] / names.REPORT).write_bytes(page.encode())
 
 
 class BaselineComparison(BaseComponent):  # type: ignore[misc]
@@ -50,7 +53,7 @@ class BaselineComparison(BaseComponent):  # type: ignore[misc]
         embeddings: The output of an EmbeddingGen, if there is one.
 
     Outputs:
-        comparison: A folder with verdict.json, and report.html with images from both sides.
+        comparison: A folder with comparison.json, and report.html with images from both sides.
     """
 
     SPEC_CLASS = BaselineComparisonSpec
@@ -70,9 +73,5 @@ def step_settings(settings: ValidationOptions) -> dict[str, Any]:
     return to_mapping(settings) | {"baseline": folder, "save_baseline": None}
 
 
-def write_verdict(verdict: Verdict, artifact: Location) -> None:
-    (artifact / _VERDICT_FILE).write_bytes(json.dumps(asdict(verdict)).encode())
-
-
-def read_verdict(artifact: Location) -> Verdict:
-    return msgspec.json.decode((artifact / _VERDICT_FILE).read_bytes(), type=Verdict)
+def read_comparison(artifact: Location) -> Comparison:
+    return msgspec.json.decode((artifact / _COMPARISON_FILE).read_bytes(), type=Comparison)

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from tensorflow_metadata.proto.v0 import anomalies_pb2
 from tfx.components.example_validator.executor import DEFAULT_FILE_NAME
 from tfx.dsl.components.base.base_component import BaseComponent
@@ -13,10 +14,7 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import ExampleAnomalies, Examples
 
-from imagerecords.checks.comparison import Verdict
-from imagerecords.checks.differences import Difference
-from imagerecords.checks.policy import FindingOptions
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.policy import BaselineResult, FindingOptions, Policy, ValidationOptions
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError
@@ -24,8 +22,10 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
-from imagerecords.tfx.baseline_comparison import read_verdict, step_settings, write_verdict
+from imagerecords.tfx.baseline_comparison import read_comparison, step_settings
 from imagerecords.tfx.embedding_gen import read_summary
+
+_VERDICT_FILE = "verdict.json"
 
 
 class ValidationGateSpec(Spec):
@@ -37,27 +37,23 @@ class ValidationGateSpec(Spec):
 
 class ValidationGateExecutor(BaseExecutor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        given = json.loads(exec_properties["settings"])
-        settings = build_part(ValidationOptions, given)
+        policy = build_part(Policy, json.loads(exec_properties["settings"]))
         folder = folders(input_dict, output_dict)
         examples, embeddings = folder["examples"], folder.get("embeddings")
         dataset = read_summary(examples, embeddings)
-        problems = _describe_failures(dataset, embeddings or examples, build_part(FindingOptions, given))
-        verdict = Verdict(failures=[], warnings=[], unchecked=[])
-        if settings.baseline:
-            breaches = [
-                Difference("schema", str(each)) for each in read_anomalies(folder["anomalies"], dataset)
-            ]
-            verdict = read_verdict(folder["comparison"]).adding(breaches, settings)
+        comparison = read_comparison(folder["comparison"]) if policy.baseline else None
+        result = policy.apply(dataset, comparison, read_anomalies(folder["anomalies"], dataset))
+        problems = _describe_failures(result.failures, dataset, embeddings or examples)
+        verdict = result.baseline or BaselineResult(failures=[], warnings=[], unchecked=[])
         if verdict.failures:
-            problems.append(
-                f"The data differs from the baseline in {settings.baseline}, so nothing was trained."
-            )
-            problems.append(verdict.explained())
-            problems.append(f"{folder['comparison'] / names.REPORT} shows images from both sides.")
+            problems += [
+                f"The data differs from the baseline in {policy.baseline}, so nothing was trained.",
+                verdict.explain(),
+                f"{folder['comparison'] / names.REPORT} shows images from both sides.",
+            ]
         if problems:
             raise DataError("\n".join(problems))
-        write_verdict(verdict, folder["verdict"])
+        (folder["verdict"] / _VERDICT_FILE).write_bytes(msgspec.json.encode(verdict))
 
 
 class ValidationGate(BaseComponent):  # type: ignore[misc]
@@ -89,8 +85,12 @@ class ValidationGate(BaseComponent):  # type: ignore[misc]
         super().__init__(ValidationGateSpec(settings=settings, digest=digest, **inputs))
 
 
-def _describe_failures(dataset: DatasetInfo, with_report: Location, findings: FindingOptions) -> list[str]:
-    if not (failures := findings.failures(dataset)):
+def read_verdict(artifact: Location) -> BaselineResult:
+    return msgspec.json.decode((artifact / _VERDICT_FILE).read_bytes(), type=BaselineResult)
+
+
+def _describe_failures(failures: dict[str, str], dataset: DatasetInfo, with_report: Location) -> list[str]:
+    if not failures:
         return []
     first = next(iter(failures))
     return [
