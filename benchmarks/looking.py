@@ -17,7 +17,7 @@ import imagerecords
 from benchmarks import tables
 from benchmarks.bench import Bench, program
 from benchmarks.measure import measure
-from imagerecords.api.check import looked_at
+from imagerecords.api.analysis import embed_dataset
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import hold_to
 from imagerecords.checks.settings import ValidationOptions
@@ -239,7 +239,9 @@ def _embedded(bench: Bench, images: Path) -> Batch:
     bench.empty_out()
     imagerecords.convert(images, bench.out)
     options = Options.from_mapping({"embed": True, "cache_dir": bench.folder / "vectors"})
-    return looked_at(Batch.of_dataset(bench.out), options, Location.of(bench.folder / "scratch"), Progress())
+    return embed_dataset(
+        Batch.of_dataset(bench.out), options, Location.of(bench.folder / "scratch"), Progress()
+    )
 
 
 SUITES = {"findings": findings, "drift": drift, "embedding": embedding, "vectors": vectors}

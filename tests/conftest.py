@@ -6,7 +6,7 @@ import tempfile
 
 import pytest
 
-from imagerecords.api import conversion
+from imagerecords.runners import opening
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.pool import LocalPool
 from scripts.stores.servers import HOST, client_environment
@@ -63,13 +63,13 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["IMAGERECORDS_LOCAL_DIR"] = _local_folder.name
 
 # Starting workers is most of a small conversion, so only the tests that are about them do.
-conversion.LocalPool = lambda workers: Driver()
+opening.LocalPool = lambda workers: Driver()
 
 
 @pytest.fixture(autouse=True)
 def _real_pool_where_asked(request, monkeypatch):
     if request.node.get_closest_marker("pool"):
-        monkeypatch.setattr(conversion, "LocalPool", LocalPool)
+        monkeypatch.setattr(opening, "LocalPool", LocalPool)
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -17,14 +17,17 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from imagerecords.api import conversion
+from imagerecords.api import analysis, conversion
 from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import ShardInfo
 from imagerecords.options import Options
+from imagerecords.runners import opening
 from imagerecords.runners.driver import Driver
 from imagerecords.sources.base import Entry, Source
+from imagerecords.stages import run
 from imagerecords.stages.cache import Cache
+from imagerecords.stages.inputs import output_at
 from imagerecords.stages.inspect import Inspected, InspectTask
 from imagerecords.stages.job import Job
 from imagerecords.stages.write import WriteTask, WrittenShard
@@ -34,13 +37,13 @@ CLASSES = 1000
 ONE_IN = 20
 _SCATTER = 0x9E3779B97F4A7C15
 _STEPS = {
-    "Listing and labels": [(conversion, "scan")],
+    "Listing and labels": [(run, "scan")],
     "Cache": [(Cache, "recall")],
-    "Tasks and results": [(conversion, "inspect"), (conversion, "write")],
-    "Duplicates": [(conversion, "with_duplicate_sets")],
-    "Plan": [(conversion, "plan")],
-    "Findings and report": [(Survey, "of"), (conversion, "standing_report"), (conversion, "render")],
-    "Manifest and catalog": [(conversion, "describe"), (conversion, "commit")],
+    "Tasks and results": [(run, "inspect"), (run, "write")],
+    "Duplicates": [(run, "with_duplicate_sets")],
+    "Plan": [(run, "plan")],
+    "Findings and report": [(Survey, "of"), (run, "standing_report"), (analysis, "render")],
+    "Manifest and catalog": [(run, "describe"), (run, "commit")],
 }
 
 
@@ -104,7 +107,7 @@ def _inspected(task: InspectTask) -> Inspected:
 
 
 def _written(task: WriteTask) -> WrittenShard:
-    path, rows, lengths = task.shard.path, task.shard.rows, task.records["length"].to_numpy()
+    path, rows, lengths = task.path, task.rows, task.records["length"].to_numpy()
     staged = task.writer.scratch / path.replace("/", "-")
     staged.write_bytes(b"")
     starts = lengths.cumsum() - lengths
@@ -132,11 +135,11 @@ def main(files: int, out: str) -> None:
     for step, functions in _STEPS.items():
         for owner, name in functions:
             _time(owner, name, step, seconds)
-    setattr(conversion, "LocalPool", lambda workers: Workers())  # noqa: B010
+    setattr(opening, "LocalPool", lambda workers: Workers())  # noqa: B010
     options = Options.from_mapping({})
-    job = Job(source=Listing(files), output=conversion.output_at(out, options), options=options)
+    job = Job(source=Listing(files), output=output_at(out, options), options=options)
     with job.output.claim():
-        conversion.run_stages(job)
+        conversion.run_job(job)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(json.dumps({"seconds": seconds, "peak_bytes": peak}))
 

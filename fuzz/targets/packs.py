@@ -8,13 +8,13 @@ from tempfile import TemporaryDirectory
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from imagerecords.api import conversion
 from imagerecords.dataset import catalog, tfrecord
 from imagerecords.dataset.example import encode_example, encode_feature
 from imagerecords.dataset.features import EDGES, OF_OBJECTS, STANDARD, Feature
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
+from imagerecords.stages.inputs import open_job, output_at
 from imagerecords.stages.scan import scan
 from imagerecords.storage import Location
 
@@ -51,9 +51,7 @@ def run(data: bytes) -> bool:
         file = folder / ("train.tfrecord" if is_records else "train.parquet")
         file.write_bytes(b"".join(map(tfrecord.frame, content.split(_BETWEEN))) if is_records else content)
         try:
-            job = conversion.open_job(
-                file.uri, conversion.output_at(folder / "out", options), options, Progress()
-            )
+            job = open_job(file.uri, output_at(folder / "out", options), options, Progress())
             with job.output.claim():
                 paths = catalog.column(scan(job)[0], "path")
         except (DataError, UsageError):

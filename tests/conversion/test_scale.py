@@ -10,11 +10,13 @@ import pytest
 import imagerecords
 from benchmarks.programs.made_up_listing import Listing, answer
 from helpers import lay, shard_bytes
-from imagerecords.api import conversion
+from imagerecords.api import analysis, conversion
 from imagerecords.dataset import catalog
 from imagerecords.options import Options
+from imagerecords.runners import opening
 from imagerecords.runners.driver import Driver
 from imagerecords.sources.base import Entry
+from imagerecords.stages.inputs import output_at
 from imagerecords.stages.job import Job
 from imagerecords.storage import Location
 
@@ -42,11 +44,11 @@ class NoWorkers(Driver):
 @pytest.mark.skipif(psutil.virtual_memory().total < 14 << 30, reason="It needs 9 GB of memory.")
 def test_paths_may_add_up_to_more_than_2_gib(tmp_path, monkeypatch):
     def convert(workers):
-        monkeypatch.setattr(conversion, "LocalPool", lambda _: workers)
+        monkeypatch.setattr(opening, "LocalPool", lambda _: workers)
         options = Options.from_mapping({"split": "train=1"})
-        job = Job(source=LongPaths(FILES), output=conversion.output_at(tmp_path, options), options=options)
+        job = Job(source=LongPaths(FILES), output=output_at(tmp_path, options), options=options)
         with job.output.claim():
-            return conversion.run_stages(job)
+            return conversion.run_job(job)
 
     first = convert(Workers())
     assert first.class_counts == [FILES // 2] * 2
@@ -94,8 +96,8 @@ def test_a_catalog_in_many_row_groups_serves_a_rerun(convert, tmp_path, monkeypa
     assert pq.ParquetFile(parted / "catalog.parquet").num_row_groups > 3
     assert pq.read_table(parted / "catalog.parquet").equals(pq.read_table(whole / "catalog.parquet"))
 
-    monkeypatch.setattr(conversion, "LocalPool", lambda _: NoWorkers())
-    monkeypatch.setattr(conversion, "render", None)  # The report stands too.
+    monkeypatch.setattr(opening, "LocalPool", lambda _: NoWorkers())
+    monkeypatch.setattr(analysis, "render", None)  # The report stands too.
     convert(parted)
     assert len(shard_bytes(parted)) > 3
     assert shard_bytes(parted) == shard_bytes(whole)

@@ -43,7 +43,7 @@ def test_a_file_that_crashes_or_hangs_a_worker_costs_only_itself(images, tmp_pat
     source = FaultySource(str(lay(images, ["cat/1 crash.jpg", "dog/1 hang.jpg"])))
     output = Output(Location.of(tmp_path / "out"))
     with output.claim():
-        info = conversion.run_stages(
+        info = conversion.run_job(
             Job(source=source, output=output, options=Options.from_mapping({"file_timeout": 3}))
         )
     assert (info.summary.written, info.summary.rejected) == (40, {"crashed": 1, "timed_out": 1})

@@ -12,12 +12,13 @@ from PIL import Image
 import imagerecords
 from helpers import catalog, lay, photo
 from imagerecords import DataError
-from imagerecords.api.check import unlabelled_images
 from imagerecords.images.prepare import prepare
 from imagerecords.options import Options
 from imagerecords.options.image import ImageOptions
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import image_options
+from imagerecords.stages.inputs import open_temporary_job
+from imagerecords.stages.run import scan_and_inspect
 from images.specimens import noise, save, scene
 from scans import dicom
 
@@ -109,8 +110,9 @@ def test_a_scale_holds_in_joins_and_for_a_model(tmp_path):
         prepare(deep_pngs(900)["900.png"], model).data
         == prepare(deep_pngs(900)["900.png"], ImageOptions(window=(0, 4095))).data
     )
-    with unlabelled_images(lay(tmp_path / "batch", UNEVEN["png"]), Options(), None, Progress()) as batch:
-        assert batch.info.summary.written == 2
+    batch, options = lay(tmp_path / "batch", UNEVEN["png"]), Options.from_mapping({"task": "unlabelled"})
+    with open_temporary_job(batch, options, Progress()) as job, scan_and_inspect(job) as (table, _):
+        assert table["reason"].null_count == 2
 
 
 @pytest.mark.parametrize("values", [None, "stored"])

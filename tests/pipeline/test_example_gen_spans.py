@@ -13,9 +13,9 @@ from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_conf
 import imagerecords
 from annotated import HERD, SETS, herd, pictures, voc_files
 from helpers import lay, photo, written
-from imagerecords.api import conversion
 from imagerecords.errors import DataError, UsageError
 from imagerecords.example_gen import ImageExampleGen
+from imagerecords.runners import opening
 from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 from imagerecords.tfx.example_gen.spans import Pattern, choose_span
@@ -125,8 +125,8 @@ def test_class_ids_stay_pinned_and_a_rerun_hits_the_cache(bench):
 
 
 def test_workers_reach_the_pool_but_not_the_cache_key(bench, monkeypatch):
-    asked, pool = [], conversion.LocalPool
-    monkeypatch.setattr(conversion, "LocalPool", lambda workers: asked.append(workers) or pool(1))
+    asked, pool = [], opening.LocalPool
+    monkeypatch.setattr(opening, "LocalPool", lambda workers: asked.append(workers) or pool(1))
     bench.add("span-1")
     first = bench.convert(workers=7)
     assert bench.convert(workers=2).id == bench.convert(workers=None).id == first.id

@@ -7,9 +7,10 @@ import pytest
 
 import imagerecords
 from helpers import cli, lay, photo
-from imagerecords.api.check import unlabelled_images
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
+from imagerecords.stages.inputs import open_temporary_job
+from imagerecords.stages.run import scan_and_inspect
 from planting import FAULTS, jpeg, scene
 
 
@@ -102,5 +103,6 @@ def test_a_report_does_not_make_a_dataset_foreign(tmp_path):
 @pytest.mark.parametrize("settings", [{}, {"values": "stored"}])
 def test_unlabelled_images_have_their_rows_when_none_can_be_read(tmp_path, settings):
     images = lay(tmp_path / "in", {"cut.jpg": photo(1)[:300], "empty.png": b""})
-    with unlabelled_images(images, Options.from_mapping(settings), None, Progress()) as batch:
-        assert batch.catalog["reason"].to_pylist() == ["damaged", "empty_file"]
+    options = Options.from_mapping({"task": "unlabelled", "max_bad": "100%"} | settings)
+    with open_temporary_job(images, options, Progress()) as job, scan_and_inspect(job) as (table, _):
+        assert table["reason"].to_pylist() == ["damaged", "empty_file"]

@@ -38,7 +38,7 @@ def convert_source(source, out, progress=None, **options):
             options=Options.from_mapping(options),
             progress=progress or Progress(),
         )
-        return conversion.run_stages(job)
+        return conversion.run_job(job)
 
 
 class RefusingSource(FolderSource):

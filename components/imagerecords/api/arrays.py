@@ -7,7 +7,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from imagerecords.api.conversion import log_warnings, output_at, run_stages
+from imagerecords.api.conversion import log_warnings, run_job
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.arrays import ArrayDecoder, as_pixels, parse_range, refuse_a_lone_image, states_alpha
@@ -21,6 +21,7 @@ from imagerecords.options.labels import LabelOptions
 from imagerecords.runners.progress import bar_if_watched
 from imagerecords.show.info import displayable
 from imagerecords.sources.arrays import ArraySource
+from imagerecords.stages.inputs import output_at
 from imagerecords.stages.job import Job
 from imagerecords.storage import PathLike
 from imagerecords.wording import count
@@ -113,7 +114,7 @@ def write_arrays(
             is_strict=asked.run.max_bad is None,
             labels=reader,
         )
-        dataset = run_stages(job)
+        dataset = run_job(job)
     return displayable(log_warnings(dataset), out)
 
 

@@ -1,15 +1,12 @@
-"""One check: the first three stages of a conversion, or a new look at a finished dataset."""
+"""One check: the stages of a conversion up to plan, or the findings of a finished dataset."""
 
-import tempfile
-import uuid
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from pathlib import Path
 from typing import Any
 
-from imagerecords.api import conversion
+from imagerecords.api import analysis, conversion
 from imagerecords.checks import baseline
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import Verdict, hold_to
@@ -17,32 +14,19 @@ from imagerecords.checks.differences import Difference
 from imagerecords.checks.policy import FindingOptions
 from imagerecords.checks.settings import OFF, ValidationOptions
 from imagerecords.checks.survey import Found, Survey
-from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.readers.arrays import ArrayLabels
-from imagerecords.labels.readers.base import LabelReader
-from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import OPTION_NAMES, Options
-from imagerecords.options.declaration import build_part, declared, refuse_unknown, to_mapping
+from imagerecords.options.declaration import build_part, declared, refuse_unknown
 from imagerecords.options.embedding import EmbeddingOptions
-from imagerecords.options.image import ImageOptions
 from imagerecords.options.values import Allowance
 from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
 from imagerecords.runners.progress import Progress, bar_if_watched
-from imagerecords.stages.annotate import annotate
-from imagerecords.stages.cache import Cache
-from imagerecords.stages.conform import conform
-from imagerecords.stages.describe import describe
-from imagerecords.stages.inputs import locations_of
-from imagerecords.stages.inspect import inspect
+from imagerecords.stages.inputs import locations_of, open_temporary_job, scratch_folder
 from imagerecords.stages.output import explaining_a_full_disk, refuse_within_dataset
-from imagerecords.stages.plan import Plan
-from imagerecords.stages.records import RecordLayout
-from imagerecords.stages.sample import sampled
-from imagerecords.stages.scan import scan
+from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.wording import count, some
 
@@ -142,91 +126,24 @@ def survey_of(batch: Batch) -> Survey:
     return Survey.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table))
 
 
-def looked_at(batch: Batch, options: Options, scratch: Location, progress: Progress) -> Batch:
-    """Looks at a finished dataset with a backbone. `scratch` is for Beam's workers, which must reach it."""
-    conversion.check_ready(options)
-    from imagerecords.embedding.looking import look  # It needs the extra.
-
-    info, needed = batch.info, [batch.images.blobs.dataset]
-    try:
-        with conversion.looking_driver(options, scratch, needed) as driver:
-            kind, classes = LABEL_TYPES[info.task], info.class_names
-            seen = look(batch.catalog, kind, classes, batch.images, options, driver, progress)
-    finally:
-        progress.finish()
-        scratch.remove()
-    summary = replace(info.summary, warnings=list(dict.fromkeys(info.summary.warnings + seen.warnings)))
-    info = replace(info, options=info.options | to_mapping(options.embedding), summary=summary)
-    return Batch(info, seen.catalog, batch.images, seen.embeddings)
-
-
-def unlabelled_images(
-    images: PathLike, options: Options, kind: tuple[int, str] | None, progress: Progress
-) -> AbstractContextManager[Batch]:
-    """Inspects every image below a folder or in an archive, whatever its layout, and reads no labels.
-
-    The catalog has a row for every file, also when none can be read.
-    """
-    options = _allowing_rejects(replace(options, labels=replace(options.labels, task=NoLabel.task)))
-    return _of_images(
-        images, options, progress, decodes_again=True, labels=ArrayLabels([], NoLabel()), kind=kind
-    )
-
-
 @contextmanager
 def _of_images(
-    images: PathLike,
-    options: Options,
-    progress: Progress,
-    *,
-    decodes_again: bool,
-    labels: LabelReader | None = None,
-    kind: tuple[int, str] | None = None,
+    images: PathLike, options: Options, progress: Progress, *, decodes_again: bool
 ) -> Iterator[Batch]:
-    with _scratch(options) as scratch:
-        output = conversion.output_at(scratch, options)
-        job = conversion.open_job(images, output, options, progress)
+    analysis.check_ready(options)
+    with open_temporary_job(images, options, progress) as job:
         # The inputs are open by now, so only a --max-bad of the user's own excuses a missing or cut shard.
-        job = replace(job, options=_allowing_rejects(job.options))
-        job = replace(job, labels=labels, decoder=replace(job.decoder, kind=kind))
-        conversion.check_ready(options)
-        with output.claim(), Cache.open(job) as cache:
-            with conversion.driver_for(job) as driver:
-                table, read = scan(job)
-                spools = decodes_again or bool(options.run.cache_dir)
-                table = sampled(cache.recall(table, progress), job, driver)
-                table = inspect(table, job, cache, driver, spools=spools)
-                # A model's own options say how to prepare each file, whatever else is in its batch.
-                conformed, job = (table, job) if labels else conform(table, job)
-                annotated, read = annotate(conformed, read, job, None, driver)
-                if labels and not len(catalog.live_rows(annotated)):  # Each file is still owed its row.
-                    layout = RecordLayout.of(read.type, read.class_names, annotated.schema, options)
-                    planned, embeddings = Plan(catalog=annotated, layout=layout, shards={}, warnings=[]), None
-                    job = replace(job, options=replace(job.options, image=ImageOptions()))  # It has no bands.
-                else:
-                    planned, read, embeddings = conversion.arrange(annotated, read, job, cache)
-            cache.tidy(table)
-            info, table = describe(planned, [], read, job, cache.folder.name)
-            yield Batch(info, table, StoredImages(cache.blobs, info.image), embeddings)
-
-
-def _allowing_rejects(options: Options) -> Options:
-    return replace(options, run=replace(options.run, max_bad=options.run.max_bad or _EVERY_FILE))
+        lenient = replace(job.options, run=replace(options.run, max_bad=options.run.max_bad or _EVERY_FILE))
+        job = replace(job, options=lenient, keeps_images=decodes_again or bool(options.run.cache_dir))
+        with run_stages(job, analysis, stop_after_plan=True) as result:
+            yield Batch(*result)
 
 
 @contextmanager
 def _of_dataset(root: Location, options: Options, progress: Progress) -> Iterator[Batch]:
     batch = Batch.of_dataset(root)
-    with _scratch(options) as scratch:
-        yield looked_at(batch, options, scratch, progress) if options.embedding.embed else batch
-
-
-@contextmanager
-def _scratch(options: Options) -> Iterator[Location]:
-    with tempfile.TemporaryDirectory(prefix="imagerecords-") as temporary:
-        # Beam's workers may be on other machines, which reach the cache but not this one's temporary files.
-        near_workers = Location.of((options.run.beam_arg and options.run.cache_dir) or Path(temporary))
-        yield near_workers / f"check-{uuid.uuid4().hex}"
+    with scratch_folder(options) as scratch:
+        yield analysis.embed_dataset(batch, options, scratch, progress) if options.embedding.embed else batch
 
 
 def _without_tfx(verdict: Verdict, validation: ValidationOptions) -> Verdict:

@@ -1,14 +1,12 @@
 """One export of the images in records: the scan of a conversion, and then a file for each."""
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pyarrow as pa
 
-from imagerecords.api import conversion
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import UsageError
@@ -20,6 +18,7 @@ from imagerecords.sources.base import Source
 from imagerecords.sources.exclusion import system_file
 from imagerecords.sources.packed import unpacked_of
 from imagerecords.stages.cache import entries_of
+from imagerecords.stages.inputs import open_temporary_job
 from imagerecords.stages.output import Output, refuse_within_dataset
 from imagerecords.stages.rejects import allowed_rejects, check_rejects, name_rejects
 from imagerecords.stages.scan import scan
@@ -44,16 +43,13 @@ def extract(records: PathLike, into: PathLike, options: Options, progress: Progr
             f"{target} lies within {records}, which is only read. Give --into a folder outside it."
         )
     refuse_within_dataset(target, "--into", [source])
-    with tempfile.TemporaryDirectory(prefix="imagerecords-") as temporary:
-        output = conversion.output_at(Location.of(temporary) / "scratch", options)
-        job = conversion.open_job(records, output, options, progress)
-        with output.claim(), _draft_of(target) as draft:
-            table, labels = scan(job)
-            if not unpacked_of(job.source):
-                raise UsageError(f"{records} holds no records. Give a dataset, TFRecords or Parquet files.")
-            if options.run.max_bad:
-                check_rejects(table, allowed_rejects(table, options.run))
-            layout = _write(table, labels, job.source, draft, progress)
+    with open_temporary_job(records, options, progress) as job, _draft_of(target) as draft:
+        table, labels = scan(job)
+        if not unpacked_of(job.source):
+            raise UsageError(f"{records} holds no records. Give a dataset, TFRecords or Parquet files.")
+        if options.run.max_bad:
+            check_rejects(table, allowed_rejects(table, options.run))
+        layout = _write(table, labels, job.source, draft, progress)
     warnings = labels.warnings
     if rejected := len(catalog.rejected_rows(table)):
         warnings = [*warnings, f"Left out {count(rejected, 'record')}:\n{name_rejects(table)}"]

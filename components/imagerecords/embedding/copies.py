@@ -4,8 +4,8 @@ The cosine alone would not do, as two photos of one subject can be nearer than a
 """
 
 import functools
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from imagerecords.dataset.stored_images import StoredImages, records_at
 from imagerecords.embedding.alignment import SIDE, Sketch, agreement
 from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.errors import DataError
-from imagerecords.runners.driver import Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
 from imagerecords.runners.progress import Progress
 
 _CANDIDATES = 3
@@ -32,21 +32,23 @@ _PAIRS_A_TASK = 256
 
 @dataclass(frozen=True)
 class CompareTask:
-    pictures: StoredImages
+    images: StoredImages
     rows: Rows
+    """The numbers of the candidates."""
+    catalog_rows: Rows
     records: pa.Table
     pairs: Rows
-    """Each line has places among `rows`: two images, and a stranger to each, or itself for none."""
+    """Each line has places among `catalog_rows`: two images, and a stranger to each, or itself for none."""
 
 
 @dataclass(frozen=True)
 class Compared:
-    attempted: int
+    rows: Rows
     copies: Rows
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"pairs_compared": self.attempted}
+        return {"pairs_compared": len(self.rows)}
 
 
 def candidates(neighbours: Neighbours, sets: Rows) -> Rows:
@@ -64,34 +66,31 @@ def candidates(neighbours: Neighbours, sets: Rows) -> Rows:
     return np.column_stack([pairs, strangers[pairs]])
 
 
-def confirmed(
-    pairs: Rows, table: pa.Table, pictures: StoredImages, driver: Driver, progress: Progress
-) -> Rows:
+def confirmed(pairs: Rows, table: pa.Table, images: StoredImages, driver: Driver, progress: Progress) -> Rows:
     """Returns those of the candidates that are copies. Both hold rows of the catalog."""
 
-    def tasks() -> Iterator[CompareTask]:
-        for start in range(0, len(pairs), _PAIRS_A_TASK):
-            rows, places = np.unique(pairs[start : start + _PAIRS_A_TASK], return_inverse=True)
-            yield CompareTask(pictures, rows, records_at(table, rows), places.reshape(-1, 4))
+    def task(batch: Rows) -> CompareTask:
+        rows, places = np.unique(pairs[batch], return_inverse=True)
+        return CompareTask(images, batch, rows, records_at(table, rows), places.reshape(-1, 4))
 
-    copies = [np.zeros((0, 2), np.int64)]
     if len(pairs):
         progress.start("Aligning", len(pairs), "pair")
-    for result in driver.map(compare_pairs, tasks()):
-        if isinstance(result, Lost):
-            raise DataError(
-                f"A worker ended while it compared images ({result.how}). If memory ran out, lower "
-                "--workers. The same command embeds nothing again."
-            )
-        copies.append(result.copies)
-        progress.advance(result.attempted)
-    return np.concatenate(copies)
+    batches = in_batches(np.arange(len(pairs)), _PAIRS_A_TASK)
+    results = map_rows(compare_pairs, task, batches, _give_up, driver, progress, row_by_row=False)
+    return np.concatenate([np.zeros((0, 2), np.int64), *(each.copies for each in results)])
+
+
+def _give_up(lost: Lost[CompareTask]) -> NoReturn:
+    raise DataError(
+        f"A worker ended while it compared images ({lost.how}). If memory ran out, lower --workers. The "
+        "same command embeds nothing again."
+    )
 
 
 def compare_pairs(task: CompareTask) -> Compared:
     def sketches(places: Rows) -> dict[int, Sketch]:
         places = np.unique(places)
-        made = task.pictures.map_images(Sketch, task.records.take(places), SIDE)
+        made = task.images.map_images(Sketch, task.records.take(places), SIDE)
         return {place: sketch for place, sketch in zip(places.tolist(), made, strict=True) if sketch}
 
     @functools.cache
@@ -105,4 +104,4 @@ def compare_pairs(task: CompareTask) -> Compared:
         agree(one, other) >= _AGREEMENT_IF_PLAIN or max(agree(one, first), agree(other, second)) < _PLAIN
         for one, other, first, second in likely
     ]
-    return Compared(len(task.pairs), task.rows[likely[np.array(is_copy, bool), :2]])
+    return Compared(task.rows, task.catalog_rows[likely[np.array(is_copy, bool), :2]])

@@ -4,7 +4,7 @@ import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from imagerecords.dataset.vectors import Embeddings, Vectors
 from imagerecords.embedding.store import Checksums, VectorStore
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError
-from imagerecords.runners.driver import Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
 from imagerecords.runners.progress import Progress
 from imagerecords.streams import diverted_output
 
@@ -30,13 +30,14 @@ _SMALLEST_TASK, _LARGEST_TASK, _TASKS = 32, 512, 1000
 @dataclass(frozen=True)
 class EmbedTask:
     weights: Weights
-    pictures: StoredImages
+    images: StoredImages
+    rows: catalog.Rows
     records: pa.Table
 
 
 @dataclass(frozen=True)
 class Embedded:
-    attempted: int
+    rows: catalog.Rows
     checksums: Checksums
     vectors: Vectors
 
@@ -48,35 +49,33 @@ class Embedded:
 def embed(
     table: pa.Table,
     rows: catalog.Rows,
-    pictures: StoredImages,
+    images: StoredImages,
     weights: Weights,
     store: VectorStore,
     driver: Driver,
     progress: Progress,
 ) -> Embeddings:
-    """Embeds these live rows. One whose image can no longer be had gets no vector."""
+    """Embeds these live rows. One whose image can no longer be read gets no vector."""
+
+    def task(batch: catalog.Rows) -> EmbedTask:
+        return EmbedTask(weights, images, batch, records_at(table, batch))
+
     wanted, first, places = np.unique(
         table["checksum"].take(rows).to_numpy(), return_index=True, return_inverse=True
     )
-    found = _Found(wanted)
+    found = _Collected(wanted)
     for checksums, vectors in store.find(wanted):
         found.add(checksums, vectors)
     if len(missing := _in_stored_order(table, rows[first[~found.is_known]])):
         progress.start("Embedding", len(missing))
-        size = int(np.clip(len(missing) // _TASKS, _SMALLEST_TASK, _LARGEST_TASK))
-        batches = (missing[start : start + size] for start in range(0, len(missing), size))
-        tasks = (EmbedTask(weights, pictures, records_at(table, batch)) for batch in batches)
-        # One worker uses all of a machine's cores, or its GPU.
-        for result in driver.map(embed_batch, tasks, min(driver.workers_here, 1) or None):
-            if isinstance(result, Lost):
-                raise DataError(
-                    f"The worker that runs {weights.name} ended ({result.how}). If memory ran out, give it "
-                    "more, or a smaller --backbone. The same command resumes."
-                )
+        batches = in_batches(missing, int(np.clip(len(missing) // _TASKS, _SMALLEST_TASK, _LARGEST_TASK)))
+        at_once = min(driver.workers_here, 1)  # One worker uses all of a machine's cores, or its GPU.
+        for result in map_rows(
+            embed_batch, task, batches, _give_up, driver, progress, row_by_row=False, at_once=at_once
+        ):
             if len(result.checksums):
                 store.add(result.checksums, result.vectors)
                 found.add(result.checksums, result.vectors)
-            progress.advance(result.attempted)
         store.tidy()
     by_row = np.full(len(table), -1)
     by_row[rows] = np.where(found.is_known, found.is_known.cumsum() - 1, -1)[places]
@@ -88,16 +87,23 @@ def embed_batch(task: EmbedTask) -> Embedded:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         backbone = _loaded(task.weights)
         side = backbone.side
-        squares = task.pictures.map_images(
+        squares = task.images.map_images(
             # The whole image is stretched, since a crop could cut off what it is of.
-            lambda picture: np.asarray(picture.resize((side, side), Image.Resampling.BICUBIC)),
+            lambda image: np.asarray(image.resize((side, side), Image.Resampling.BICUBIC)),
             task.records,
             side,
         )
         had = [square for square in squares if square is not None]
         vectors = backbone.vectors(had) if had else np.zeros((0, 0), np.float16)
     checksums = task.records["checksum"].to_numpy()[[square is not None for square in squares]]
-    return Embedded(len(squares), checksums, vectors)
+    return Embedded(task.rows, checksums, vectors)
+
+
+def _give_up(lost: Lost[EmbedTask]) -> NoReturn:
+    raise DataError(
+        f"The worker that runs {lost.task.weights.name} ended ({lost.how}). If memory ran out, give it "
+        "more, or a smaller --backbone. The same command resumes."
+    )
 
 
 @functools.lru_cache(maxsize=1)
@@ -112,7 +118,7 @@ def _in_stored_order(table: pa.Table, rows: catalog.Rows) -> catalog.Rows:
     return rows.take(stored_order(table.select(["store", "offset"]).take(rows)))
 
 
-class _Found:
+class _Collected:
     """The vectors of some sorted checksums, as they come. The first tell how long they all are."""
 
     def __init__(self, wanted: Checksums) -> None:

@@ -151,11 +151,6 @@ class SplitOptions:
         0, parse=_seed, metavar="N", help="Sets the order of records. It never moves an image between splits."
     )
 
-    # These two are not options: a pipeline sets them, since its later steps need train and eval.
-    needs_eval: bool = False
-    """Whether train is divided if the input gives no eval."""
-    refuses_empty: bool = False
-
     @property
     def group_column(self) -> str | None:
         return None if self.group_by in (NEAR_DUPLICATES, NONE) else self.group_by

@@ -1,1 +1,1 @@
-"""The five stages, as plain functions over the catalog. `api.conversion` puts them in their order."""
+"""The stages of a conversion, as plain functions over the catalog. `run` has them in their order."""

@@ -1,4 +1,4 @@
-"""Between inspect and plan: lays the boxes and masks on the stored images. It decodes none of those."""
+"""The annotate stage: places the boxes and masks on the stored images. It decodes none of those."""
 
 import functools
 from collections import Counter

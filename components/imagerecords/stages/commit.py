@@ -1,4 +1,4 @@
-"""Stage 5: puts the new dataset in the place of the old one, the manifest last."""
+"""The commit stage: puts the new dataset in the place of the old one, the manifest last."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 from operator import attrgetter
 
 import numpy as np
@@ -13,12 +12,11 @@ import pyarrow.compute as pc
 from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
-from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder, hashed_group
+from imagerecords.images.prepare import FileDecoder, hashed_group
 from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.kept import kept_values
-from imagerecords.options import Options
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry
 from imagerecords.stages.cache import entries_of
@@ -32,18 +30,6 @@ from imagerecords.wording import some
 _HASHED_GROUP = "[0-9a-f]{32}"
 
 _Tags = Sequence[Sequence[str] | None]
-
-
-def decoder_for(options: Options) -> FileDecoder:
-    """Returns a decoder that reads those of the named columns that are DICOM tags too."""
-    tags = [name for name in options.carried_columns if re.fullmatch("[A-Z][A-Za-z0-9]+", name)]
-    if not (tags and find_spec("pydicom")):
-        return FileDecoder()
-    from imagerecords.images.decoders import dicom
-
-    tags, group = list(filter(dicom.is_tag, tags)), options.splits.group_column
-    kept = tuple(name for name in options.labels.keep_column if name in tags)
-    return FileDecoder(kept, (group,) if group and group in tags else PATIENT_TAGS)
 
 
 def assign_groups(table: pa.Table, labels: LabelSummary, job: Job) -> tuple[pa.Table, LabelSummary]:

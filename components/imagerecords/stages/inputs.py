@@ -1,9 +1,13 @@
-"""Opens what a conversion reads: a folder, an archive, a dataset, records or rows, or several of those."""
+"""Opens a job, and what it reads: a folder, an archive, a dataset, records or rows, or several of those."""
 
 import functools
 import re
+import tempfile
+import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from itertools import chain
 
 from imagerecords.dataset import manifest, names
@@ -12,18 +16,69 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
+from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder
 from imagerecords.options import Options
 from imagerecords.options.image import EACH, ImageOptions
+from imagerecords.runners.beam.flags import Flags
+from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion, system_file
 from imagerecords.sources.opening import MergedSource, Selection, SelectionSource, is_archive, open_source
 from imagerecords.sources.packed import Pack, UnpackingSource, plain_path
 from imagerecords.sources.parquet import ParquetPack
+from imagerecords.stages.job import Job, own_folders
+from imagerecords.stages.output import Output, refuse_within_dataset
 from imagerecords.storage import Location, PathLike
 
 # A repository of Parquet files may have a few images for its README.
-_STRAY_PICTURES = 3
+_STRAY_IMAGES = 3
 _PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|tfrecords?))?(\.(gz|bz2|xz))?$")
+
+
+def open_job(images: PathLike | Selection, output: Output, options: Options, progress: Progress) -> Job:
+    """Opens the inputs, without listing them, and refuses paths that clash."""
+    inputs = locations_of(images, options)
+    _refuse_overlap(inputs, output.root)
+    _refuse_second_window(options, inputs)
+    options = _inherit_image_options(options, inputs)
+    source = _open_inputs(images, options, output.spool, own_folders(output, options))
+    if options.run.cache_dir:
+        _refuse_misplaced_cache(Location.of(options.run.cache_dir), inputs, output.root)
+    return Job(
+        source=source,
+        output=output,
+        options=options,
+        progress=progress,
+        inputs=inputs,
+        globs=[part.globs for part in images.parts] if isinstance(images, Selection) else [],
+        decoder=_decoder_for(options),
+    )
+
+
+@contextmanager
+def open_temporary_job(images: PathLike, options: Options, progress: Progress) -> Iterator[Job]:
+    """Opens a job that writes no dataset. Its output is a temporary folder, and is claimed already."""
+    with scratch_folder(options) as scratch:
+        job = open_job(images, output_at(scratch, options), options, progress)
+        with job.output.claim():
+            yield job
+
+
+@contextmanager
+def scratch_folder(options: Options) -> Iterator[Location]:
+    """Yields the name of a temporary folder that the workers can reach."""
+    with tempfile.TemporaryDirectory(prefix="imagerecords-") as temporary:
+        # Beam's workers may be on other machines, which reach the cache but not this one's temporary files.
+        near_workers = Location.of((options.run.beam_arg and options.run.cache_dir) or temporary)
+        yield near_workers / f"check-{uuid.uuid4().hex}"
+
+
+def output_at(
+    out: PathLike | Location, options: Options, images: PathLike | Selection | None = None
+) -> Output:
+    """Returns OUT. Beam's workers cannot reach this machine's disk, and a set in a bucket may not fit it."""
+    in_a_store = images is not None and any(each.is_remote for each in locations_of(images, options))
+    return Output(Location.of(out), spools_here=not (in_a_store or Flags(options.run.beam_arg).runner))
 
 
 def locations_of(images: PathLike | Selection, options: Options) -> list[Location]:
@@ -34,13 +89,46 @@ def locations_of(images: PathLike | Selection, options: Options) -> list[Locatio
     return [*first, *map(Location.of, options.inputs.add_images)]
 
 
-def open_inputs(
-    images: PathLike | Selection, options: Options, spool: Location, own_folders: Sequence[Location]
+def _refuse_overlap(inputs: Sequence[Location], out: Location) -> None:
+    """Refuses an OUT that would replace an input, or lie among the shards of a dataset."""
+    for each in inputs:
+        if each.real == out.real and manifest.is_signed(out):
+            raise UsageError(f"{out} is both the input and OUT, and an input is only read. Give another OUT.")
+        if each.is_within(out) and manifest.is_dataset(out):
+            raise UsageError(f"{each} lies within OUT, which each run replaces. Give another OUT.")
+    refuse_within_dataset(out, "OUT", [])
+
+
+def _refuse_misplaced_cache(cache: Location, inputs: list[Location], out: Location) -> None:
+    """Refuses a cache whose files would be taken for images or shards, or be tidied away."""
+    if cache.real in (each.real for each in inputs):
+        raise UsageError(f"--cache-dir {cache} is the folder of the images. Give it a folder of its own.")
+    if cache.real.startswith((f"{out.real}/{names.WORK}", f"{out.real}/{names.SPLIT_PREFIX}")):
+        raise UsageError(
+            f"--cache-dir {cache} is within a folder that each run replaces. Give it a folder of its own, "
+            f"such as {out / 'cache'}."
+        )
+
+
+def _decoder_for(options: Options) -> FileDecoder:
+    """Returns a decoder that reads those of the named columns that are DICOM tags too."""
+    tags = [name for name in options.carried_columns if re.fullmatch("[A-Z][A-Za-z0-9]+", name)]
+    if not (tags and find_spec("pydicom")):
+        return FileDecoder()
+    from imagerecords.images.decoders import dicom
+
+    tags, group = list(filter(dicom.is_tag, tags)), options.splits.group_column
+    kept = tuple(name for name in options.labels.keep_column if name in tags)
+    return FileDecoder(kept, (group,) if group and group in tags else PATIENT_TAGS)
+
+
+def _open_inputs(
+    images: PathLike | Selection, options: Options, spool: Location, own: Sequence[Location]
 ) -> Source:
     """Opens the source, without listing it. Listing may write to `spool`."""
 
     def plain(location: Location) -> Source:
-        return open_source(location, spool, own_folders, options.labels.text_encoding)
+        return open_source(location, spool, own, options.labels.text_encoding)
 
     def one(given: Location | Selection) -> Source:
         source: Source
@@ -105,12 +193,12 @@ def _in_folder(
     root: Location, options: Options, listing: Iterator[Entry]
 ) -> tuple[Pack | None, Iterator[Entry]]:
     """Looks for a pack, until the listing proves to be one of images."""
-    seen, pictures = [], 0
+    seen, images = [], 0
     for entry in listing:
         seen.append(entry)
         if (
             entry.path.rpartition(".")[2].lower() in formats.SUFFIXES
-            and (pictures := pictures + 1) > _STRAY_PICTURES
+            and (images := images + 1) > _STRAY_IMAGES
         ):
             return None, chain(seen, listing)
     exclusion = Exclusion(options.labels.exclude)
@@ -120,10 +208,10 @@ def _in_folder(
         if not (entry.verdict or entry.path.endswith("/"))
         if not (system_file(entry.path.rpartition("/")[2]) or exclusion.verdict(entry.path))
     ]
-    return _pack_of(root, files, options, has_pictures=bool(pictures)), iter(seen)
+    return _pack_of(root, files, options, has_images=bool(images)), iter(seen)
 
 
-def _pack_of(root: Location, files: list[str], options: Options, *, has_pictures: bool) -> Pack | None:
+def _pack_of(root: Location, files: list[str], options: Options, *, has_images: bool) -> Pack | None:
     from imagerecords.dataset.unpacking import DatasetPack, RecordsPack
 
     if names.MANIFEST in files and manifest.is_signed(root):
@@ -134,7 +222,7 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_pictures
     named = sorted(
         path for path in files if path not in parquet and is_named_like_records(path.rpartition("/")[2])
     )
-    records = {} if has_pictures else {path: RecordFile.at(root / path) for path in named}
+    records = {} if has_images else {path: RecordFile.at(root / path) for path in named}
     if not any(records.values()):
         return None
     if inner := [
@@ -157,7 +245,7 @@ def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
     return [manifest.info(each) for each in inputs if not is_archive(each) and manifest.is_signed(each)]
 
 
-def refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
+def _refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
     """Refuses a window for a dataset of images, in which an earlier one has replaced the values."""
     for each in inputs if options.image.fixed_window else ():
         for info in datasets_among([each]):
@@ -168,7 +256,7 @@ def refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
                 )
 
 
-def inherit_image_options(options: Options, inputs: Sequence[Location]) -> Options:
+def _inherit_image_options(options: Options, inputs: Sequence[Location]) -> Options:
     """Keeps a dataset's values unless shades are asked for, and lets datasets pass on their windows."""
     if not any(map(_has_values, datasets_among(inputs[:1]))):
         return options
@@ -196,7 +284,7 @@ def _has_window(dataset: DatasetInfo) -> bool:
 
 def _has_values(dataset: DatasetInfo) -> bool:
     image = dataset.image
-    is_picture = (
+    is_plain_image = (
         image.dtype == "uint8" and image.value_range == [0, 255] and (image.alpha or image.channels in (1, 3))
     )
-    return image.holds_values and (not is_picture or bool(image.bands))
+    return image.holds_values and (not is_plain_image or bool(image.bands))

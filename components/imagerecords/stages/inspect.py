@@ -1,11 +1,11 @@
-"""Stage 2, in parallel: reads, hashes and checks each image, and transcodes those that need it.
+"""The inspect stage, in parallel: reads, hashes and checks each image, and transcodes those that need it.
 
 A batch whose worker dies is tried again file by file, so only the file to blame is lost. An image too
 large for a worker's share of memory waits for a later round, which has fewer workers.
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -23,7 +23,7 @@ from imagerecords.machine import default_memory
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.runners import worker
-from imagerecords.runners.driver import BYTES_PER_PIXEL, Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, map_rows
 from imagerecords.runners.prefetch import prefetched
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry, Source
@@ -41,6 +41,8 @@ _BATCH_FILES = 1024
 _BATCH_BYTES = 32 << 20
 # So many results are joined as they come, since the memory of small pieces never goes back to the system.
 _JOINED = 128
+# Decoding, flattening and encoding an image holds a few copies of it.
+_BYTES_PER_PIXEL = 16
 
 _Row = dict[str, Any]
 _Content = tuple[bytes, bytes] | Exception | None
@@ -84,11 +86,8 @@ class Inspected:
         }
 
 
-def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver, *, spools: bool = True) -> pa.Table:
-    """Fills in the live rows that have not been inspected yet. It stops as soon as too many are rejected.
-
-    Without `spools`, no transcoded image is kept, which serves a check that shows none.
-    """
+def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table:
+    """Fills in the live rows that have not been inspected yet. It stops as soon as too many are rejected."""
     run, rejected = job.options.run, len(catalog.rejected_rows(table))
     allowed = 0 if job.is_strict else allowed_rejects(table, run)
     check_rejects(table, allowed)
@@ -102,22 +101,19 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver, *, spools: 
         cache=cache.folder,
         options=job.options.image,
         timeout=run.file_timeout,
-        spools=spools,
+        spools=job.keeps_images,
         # A copy in a store is no nearer than the source, so it pays only if later runs use it.
         spools_verbatim=not job.source.cheap_to_reread and bool(run.cache_dir or not cache.folder.is_remote),
     )
     # A file that a correction drops may well be damaged.
-    tally = _Tally(
-        driver, job.progress, allowed - rejected + len(catalog.corrected_rows(table, catalog.DROP))
-    )
+    tally = _Tally(allowed - rejected + len(catalog.corrected_rows(table, catalog.DROP)))
     budget, at_once = run.memory or default_memory(), driver.workers_here
     while len(rows) and not tally.gave_up:
         share = replace(inspector, memory=budget // at_once if at_once > 1 else None)
-        lost = tally.run(_tasks(table, rows, share, _BATCH_FILES), at_once)
-        if lost and not tally.gave_up:
-            suspects = np.concatenate([each.task.rows for each in lost])
-            for each in tally.run(_tasks(table, suspects, share, 1), at_once):
-                tally.add(_blamed(each))
+        for result in _inspect_rows(table, rows, share, driver, job.progress, at_once):
+            tally.add(result)
+            if tally.gave_up:
+                break
         rows, at_once = tally.take_deferred(), at_once // 2
     table = tally.apply_to(table)
     table = without_dropped(table, only=catalog.rejected_rows(table))
@@ -129,7 +125,7 @@ def inspect_batch(task: InspectTask) -> Inspected:
     """Inspects a task's files in a worker, holding one decoded at a time, and adds them to the journal."""
     inspector, options = task.inspector, task.inspector.options
     if inspector.memory:
-        most = min(options.max_pixels, inspector.memory // BYTES_PER_PIXEL)
+        most = min(options.max_pixels, inspector.memory // _BYTES_PER_PIXEL)
         options = replace(options, max_pixels=most)
     entries = entries_of(task.files)
     with closing(SpoolWriter(inspector.cache)) as spool:
@@ -142,18 +138,32 @@ def inspect_batch(task: InspectTask) -> Inspected:
     return Inspected(task.rows[is_done], found, task.rows[~is_done].tolist())
 
 
-def _tasks(
-    table: pa.Table, rows: catalog.Rows, inspector: Inspector, most_files: int
-) -> Iterator[InspectTask]:
+def _inspect_rows(
+    table: pa.Table,
+    rows: catalog.Rows,
+    inspector: Inspector,
+    driver: Driver,
+    progress: Progress,
+    at_once: int,
+) -> Iterator[Inspected]:
     files = table.select(_INPUTS)
+
+    def task(batch: catalog.Rows) -> InspectTask:
+        return InspectTask(inspector, batch, files.take(batch))
+
+    batches = _batches(table, rows, inspector.source)
+    return map_rows(inspect_batch, task, batches, _blame, driver, progress, row_by_row=True, at_once=at_once)
+
+
+def _batches(table: pa.Table, rows: catalog.Rows, source: Source) -> Iterator[catalog.Rows]:
     start = batch_bytes = 0
-    fewest = 4 * prefetch.REQUESTS if inspector.source.is_remote else 16
+    fewest = 4 * prefetch.REQUESTS if source.is_remote else 16
     for end, size in enumerate(table["size"].take(rows).to_numpy().tolist(), 1):
         batch_bytes += size
         # Batches start small and end small, so that a small set has work for every worker too.
-        enough = min(most_files, fewest + min(start, len(rows) - start) // 4)
+        enough = min(_BATCH_FILES, fewest + min(start, len(rows) - start) // 4)
         if end - start >= enough or batch_bytes >= _BATCH_BYTES or end == len(rows):
-            yield InspectTask(inspector, rows[start:end], files.take(rows[start:end]))
+            yield rows[start:end]
             start, batch_bytes = end, 0
 
 
@@ -213,7 +223,7 @@ def _as_table(rows: list[_Row]) -> pa.Table:
     return catalog.partial(columns | measure([row.get("thumbnail") for row in rows]))
 
 
-def _blamed(lost: Lost[InspectTask]) -> Inspected:
+def _blame(lost: Lost[InspectTask]) -> Inspected:
     reason, detail = Reason.CRASHED, f"it crashed the worker that read it ({lost.how})"
     if lost.timed_out:
         reason = Reason.TIMED_OUT
@@ -222,8 +232,10 @@ def _blamed(lost: Lost[InspectTask]) -> Inspected:
 
 
 class _Tally:
-    def __init__(self, driver: Driver, progress: Progress, rejects_left: int) -> None:
-        self._driver, self._progress, self._rejects_left = driver, progress, rejects_left
+    """Collects the workers' results, and counts down the rejects that are allowed."""
+
+    def __init__(self, rejects_left: int) -> None:
+        self._rejects_left = rejects_left
         self._rows: list[catalog.Rows] = []
         self._found: list[pa.Table] = []
         self._deferred: list[int] = []
@@ -232,24 +244,12 @@ class _Tally:
     def gave_up(self) -> bool:
         return self._rejects_left < 0
 
-    def run(self, tasks: Iterable[InspectTask], at_once: int) -> list[Lost[InspectTask]]:
-        lost = []
-        for result in self._driver.map(inspect_batch, tasks, at_once or None):
-            if isinstance(result, Lost):
-                lost.append(result)
-            else:
-                self.add(result)
-            if self.gave_up:
-                break
-        return lost
-
     def add(self, result: Inspected) -> None:
         self._rows.append(result.rows)
         self._found.append(result.found)
         if len(self._rows) % _JOINED == 0:
             self._found[-_JOINED:] = [catalog.combined(self._found[-_JOINED:])]
         self._deferred += result.deferred
-        self._progress.advance(len(result.rows))
         self._rejects_left -= result.counters["files_rejected"]
 
     def take_deferred(self) -> catalog.Rows:

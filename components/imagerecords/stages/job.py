@@ -11,9 +11,6 @@ from imagerecords.sources.base import Source
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 
-ATTEMPTS = 3
-"""How often a file that changes is inspected, and a shard whose worker dies is written."""
-
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -30,3 +27,17 @@ class Job:
     """Whether any unfit image or label ends the run. Copies with different labels still get an allowance."""
     labels: LabelReader | None = None
     """Labels that came with the images. Without them, they are looked for."""
+    for_training: bool = False
+    """Whether there must be an eval, and no empty split, as the later steps of a pipeline need."""
+    keeps_images: bool = True
+    """Whether transcoded images wait in the spool. A check that shows none does without."""
+
+    @property
+    def shared_locations(self) -> list[Location]:
+        """What workers on other machines must be able to reach."""
+        return [*self.inputs, *own_folders(self.output, self.options)]
+
+
+def own_folders(output: Output, options: Options) -> list[Location]:
+    """Returns the folders that a job writes to."""
+    return [output.root, *([Location.of(options.run.cache_dir)] if options.run.cache_dir else [])]

@@ -25,7 +25,7 @@ from imagerecords.labels.annotations.model import Annotation
 from imagerecords.labels.types import LabelType
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.runners import worker
-from imagerecords.runners.driver import Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
 from imagerecords.runners.prefetch import prefetched
 from imagerecords.stages.cache import Previous
 from imagerecords.stages.job import Job
@@ -53,21 +53,23 @@ class Painter:
 @dataclass(frozen=True)
 class MaskTask:
     painter: Painter
-    files: dict[int, File | None]
-    drawings: dict[int, Drawing] = field(default_factory=dict)
+    rows: catalog.Rows
+    files: list[File | None]
+    drawings: dict[int, Drawing]
 
 
 @dataclass(frozen=True)
 class Done:
-    by_row: dict[int, Any]
-    """A Verdict stands for an image whose masks cannot be had."""
+    rows: catalog.Rows
+    results: list[Any]
+    """An image whose masks cannot be read or drawn has a Verdict."""
 
     @property
     def counters(self) -> dict[str, int]:
-        return {"masks_done": len(self.by_row)}
+        return {"masks_done": len(self.rows)}
 
 
-class _Found(NamedTuple):
+class _MaskContent(NamedTuple):
     checksum: int
     size: Size
     is_lossy: bool
@@ -100,11 +102,7 @@ def survey(annotations: Mapping[int, Annotation], job: Job, driver: Driver) -> S
     """Reads every mask file, since what their values mean is decided for the set as a whole."""
     surveyed, painter = Surveyed(), _painter(job)
     files = {row: each.mask for row, each in annotations.items() if each.mask}
-
-    def task(rows: list[int]) -> MaskTask:
-        return MaskTask(painter, {row: files[row] for row in rows})
-
-    for row, found in _results("Reading the masks of", survey_batch, task, list(files), job, driver):
+    for row, found in _map_masks("Reading the masks of", survey_batch, painter, files, {}, job, driver):
         if isinstance(found, Verdict):
             surveyed.verdicts[row] = found
         else:
@@ -130,15 +128,8 @@ def draw(
     earlier = _drawn_before(previous)
     cells = {row: earlier[key] for row, key in keys.items() if key in earlier}
     verdicts = {}
-
-    def task(rows: list[int]) -> MaskTask:
-        return MaskTask(
-            painter, {row: drawings[row].file for row in rows}, {row: drawings[row] for row in rows}
-        )
-
-    for row, found in _results(
-        "Drawing the masks of", draw_batch, task, [r for r in keys if r not in cells], job, driver
-    ):
+    files = {row: drawings[row].file for row in keys if row not in cells}
+    for row, found in _map_masks("Drawing the masks of", draw_batch, painter, files, drawings, job, driver):
         if isinstance(found, Verdict):
             verdicts[row] = found
         else:
@@ -177,40 +168,42 @@ def _drawn_before(previous: Previous | None) -> dict[int, dict[str, Any]]:
     }
 
 
-def _results(
+def _map_masks(
     title: str,
     work: Callable[[MaskTask], Done],
-    task: Callable[[list[int]], MaskTask],
-    rows: list[int],
+    painter: Painter,
+    files: Mapping[int, File | None],
+    drawings: Mapping[int, Drawing],
     job: Job,
     driver: Driver,
 ) -> Iterator[tuple[int, Any]]:
-    """Yields each row's result. A batch whose worker dies is tried again row by row."""
-    if rows:
-        job.progress.start(title, len(rows))
-    for length in (min(_BATCH_IMAGES, len(rows) // _FEWEST_BATCHES + 2), 1):
-        batches, rows = [rows[start : start + length] for start in range(0, len(rows), length)], []
-        for result in driver.map(work, map(task, batches)) if batches else ():
-            if not isinstance(result, Lost):
-                job.progress.advance(len(result.by_row))
-                yield from result.by_row.items()
-            elif length > 1:
-                rows += result.task.files
-            else:
-                reason = Reason.TIMED_OUT if result.timed_out else Reason.CRASHED
-                yield (
-                    min(result.task.files),
-                    Verdict(reason, f"its mask ended the worker that drew it ({result.how})"),
-                )
+    """Runs `work` on the rows of `files`, and yields each row with its result."""
+
+    def task(batch: catalog.Rows) -> MaskTask:
+        rows = batch.tolist()
+        own = {row: drawings[row] for row in rows if row in drawings}
+        return MaskTask(painter, batch, [files[row] for row in rows], own)
+
+    if files:
+        job.progress.start(title, len(files))
+    size = min(_BATCH_IMAGES, len(files) // _FEWEST_BATCHES + 2)
+    batches = in_batches(np.fromiter(files, np.int64), size)
+    for done in map_rows(work, task, batches, _blame, driver, job.progress, row_by_row=True):
+        yield from zip(done.rows.tolist(), done.results, strict=True)
+
+
+def _blame(lost: Lost[MaskTask]) -> Done:
+    reason = Reason.TIMED_OUT if lost.timed_out else Reason.CRASHED
+    return Done(lost.task.rows, [Verdict(reason, f"its mask ended the worker that drew it ({lost.how})")])
 
 
 def survey_batch(task: MaskTask) -> Done:
-    def found(row: int, checksum: int | None, mask: MaskFile | None) -> _Found:
+    def found(row: int, checksum: int | None, mask: MaskFile | None) -> _MaskContent:
         assert mask and checksum is not None
         # A lossy mask in colour has thousands of values, of which the commonest say enough.
         commonest = np.argsort(-mask.counts, kind="stable")[:_KEPT_VALUES].tolist()
         pixels = {mask.values[place]: int(mask.counts[place]) for place in commonest}
-        return _Found(checksum, (len(mask.places), len(mask.places[0])), mask.is_lossy, pixels)
+        return _MaskContent(checksum, (len(mask.places), len(mask.places[0])), mask.is_lossy, pixels)
 
     return _each(task, found)
 
@@ -246,22 +239,21 @@ def _each(task: MaskTask, work: Callable[[int, int | None, MaskFile | None], Any
         except Rejection as rejection:
             return rejection
 
-    files, done = list(task.files.values()), {}
+    files, done = task.files, list[Any]()
     remote = any(file and file.source.is_remote for file in files)
     contents = prefetched(
         read, files, lambda file: file.entry.size if file else 0, remote=remote, seconds=task.painter.timeout
     )
-    for (row, file), data in zip(task.files.items(), contents, strict=True):
+    for row, file, data in zip(task.rows.tolist(), files, contents, strict=True):
         try:
             if isinstance(data, Rejection):
                 raise data
             mask = None if data is None else masks.read(data, task.painter.max_pixels)
-            done[row] = work(row, None if data is None else xxhash.xxh3_64_intdigest(data), mask)
+            done.append(work(row, None if data is None else xxhash.xxh3_64_intdigest(data), mask))
         except Rejection as rejection:
-            done[row] = Verdict(
-                Reason.BAD_ANNOTATION, f"its mask {file and file.name} cannot be used: {rejection.detail}"
-            )
+            detail = f"its mask {file and file.name} cannot be used: {rejection.detail}"
+            done.append(Verdict(Reason.BAD_ANNOTATION, detail))
         except MemoryError:
-            done[row] = Verdict(Reason.TOO_LARGE, "there is not enough memory to draw its masks")
+            done.append(Verdict(Reason.TOO_LARGE, "there is not enough memory to draw its masks"))
     worker.allow(0)
-    return Done(done)
+    return Done(task.rows, done)

@@ -1,8 +1,8 @@
-"""Stage 3: fixes each image's split, its place in the order, and its shard. It reads no image."""
+"""The plan stage: fixes each image's split, its place in the order, and its shard. It reads no image."""
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from itertools import compress
@@ -22,6 +22,7 @@ from imagerecords.reasons import Reason
 from imagerecords.stages import splits
 from imagerecords.stages.correct import without_dropped
 from imagerecords.stages.duplicates import settle_copies
+from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.rejects import check_losses, check_some_are_left
 from imagerecords.wording import count, some
@@ -49,44 +50,46 @@ class Plan:
     """By split; an empty split has none."""
     warnings: list[str]
     grouped: list[str] = field(default_factory=list)
-    """What was kept together where splits or folds were drawn, in words."""
+    """What was kept together where splits or folds were assigned, in words."""
     split_rule: str | None = None
 
 
 def plan(
     table: pa.Table,
     labels: LabelSummary,
-    options: Options,
-    flagged: Mapping[str, catalog.Rows] | None = None,
-    *,
-    dedupes: bool = True,
+    job: Job,
+    find_flagged: Callable[[Plan], Mapping[str, catalog.Rows]],
 ) -> Plan:
-    """Plans a catalog that has its sets of duplicates. `flagged` has the rows that `--drop` costs.
+    """Plans a catalog that has its sets of duplicates.
 
-    Splits are drawn as if nothing were corrected or dropped, so that neither moves an image.
+    Splits are assigned as if nothing were corrected or dropped, so that neither moves an image.
+    `find_flagged` gets a draft that still has every copy, and returns the rows that `--drop` leaves out.
     """
+    options = job.options
     if options.splits.resplit:
-        table, labels = _pooled(table, labels)
-    chosen, drawn = set(labels.given_splits), None
-    if shares := _shares_to_draw(labels, options):
-        drawn = _draw_splits(table, shares, labels, options)
+        table, labels = _pool_splits(table, labels)
+    chosen, assigned = set(labels.given_splits), None
+    if shares := _shares_to_assign(labels, job):
+        assigned = _assign_splits(table, shares, labels, options)
         chosen = chosen - {TRAIN} | set(shares)
-    table = _without_flagged(without_dropped(table), flagged or {}, labels.kept)
-    if dedupes:
-        before, table = table, settle_copies(table, labels.type, options.splits.dedupe)
-        check_losses(before, table, labels, options)
-    check_some_are_left(table)
-    if drawn is not None:
-        rows = catalog.where(pc.and_(table["reason"].is_null(), drawn.is_valid()))
-        table = catalog.update(table, rows, pa.table({"split": drawn.take(rows)}))
-        _refuse_swallowed(table, rows, list(shares or ()), labels, options)
+    table = without_dropped(table)
+    layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
+    if options.splits.drop:
+        check_some_are_left(table)
+        no_shards: dict[str, list[ShardPlan]] = {split: [] for split in split_names.in_order(chosen)}
+        draft = Plan(catalog=_with_splits(table, assigned), layout=layout, shards=no_shards, warnings=[])
+        table = _without_flagged(table, find_flagged(draft), labels.kept)
+    before, table = table, settle_copies(table, labels.type, options.splits.dedupe)
+    check_losses(before, table, labels, options)
+    table = _with_splits(table, assigned)
+    if assigned is not None:
+        _refuse_lopsided_groups(table, _assigned_rows(table, assigned), list(shares or ()), labels, options)
     if options.splits.folds:
         table = _with_folds(table, options.splits.folds, labels, options)
-    layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
     sizes = layout.size_bounds(table)
     shards = {split: _shards(table, split, sizes, options) for split in split_names.in_order(chosen)}
     warnings = _empty_splits(shards, table)
-    if warnings and options.splits.refuses_empty:
+    if warnings and job.for_training:
         raise DataError(" ".join(warnings))
     return Plan(
         catalog=table,
@@ -98,27 +101,28 @@ def plan(
     )
 
 
-def check_plannable(table: pa.Table, labels: LabelSummary, options: Options) -> None:
+def check_plannable(table: pa.Table, labels: LabelSummary, job: Job) -> None:
     """Refuses after the scan what `plan` would refuse only after hours of inspection."""
-    _shares_to_draw(labels, options)
-    RecordLayout.of(labels.type, labels.class_names, table.schema, options)
+    _shares_to_assign(labels, job)
+    RecordLayout.of(labels.type, labels.class_names, table.schema, job.options)
 
 
-def _shares_to_draw(labels: LabelSummary, options: Options) -> Mapping[str, Fraction] | None:
+def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] | None:
     """Returns how to divide the images, or train if splits are given. None leaves them as they are."""
+    options = job.options
     given, shares = labels.given_splits, options.splits.split
     if options.splits.resplit:
         return shares or splits.DEFAULT_SHARES
     if given and shares and TRAIN not in given:
         raise UsageError(f"--split divides train, but the input gives only {some(given)}. Leave --split out.")
-    if not given or (options.splits.needs_eval and TRAIN in given and EVAL not in given):
+    if not given or (job.for_training and TRAIN in given and EVAL not in given):
         return shares or splits.DEFAULT_SHARES
     if options.splits.stratify and not shares:
         raise UsageError(f"--stratify has nothing to divide, as the input gives {some(given)}. Add --split.")
     return shares
 
 
-def _pooled(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
+def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
     """Puts every image into train, but for those of a split that has no labels where others have."""
     is_in = table["reason"].is_null()
     rows = catalog.where(
@@ -154,20 +158,33 @@ def _without_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept:
     return table
 
 
-def _draw_splits(
+def _assign_splits(
     table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, options: Options
 ) -> pa.ChunkedArray:
     """Returns the split of each row that is to be divided, and null for the others."""
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
     keys = _keys(table, rows, options)
-    drawn = splits.by_threshold(keys, shares, options.splits.split_seed)
+    assigned = splits.by_threshold(keys, shares, options.splits.split_seed)
     if options.splits.stratify:
         exact = _stratified(table, rows, keys, shares, labels, options)
-        drawn = np.array([exact.get(key, split) for key, split in zip(keys, drawn, strict=True)], np.int64)
+        assigned = np.array(
+            [exact.get(key, split) for key, split in zip(keys, assigned, strict=True)], np.int64
+        )
     places = np.full(len(table), -1)
-    places[rows] = drawn
+    places[rows] = assigned
     return pa.chunked_array([pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0))])
+
+
+def _assigned_rows(table: pa.Table, assigned: pa.ChunkedArray) -> catalog.Rows:
+    return catalog.where(pc.and_(table["reason"].is_null(), assigned.is_valid()))
+
+
+def _with_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table:
+    if assigned is None:
+        return table
+    rows = _assigned_rows(table, assigned)
+    return catalog.update(table, rows, pa.table({"split": assigned.take(rows)}))
 
 
 def _keys(
@@ -196,21 +213,21 @@ def _describe_links(table: pa.Table, labels: LabelSummary, options: Options) -> 
     return lines
 
 
-def _refuse_swallowed(
+def _refuse_lopsided_groups(
     table: pa.Table, rows: catalog.Rows, names: Sequence[str], labels: LabelSummary, options: Options
 ) -> None:
-    """Refuses a draw in which groups that nobody asked for leave a split empty, or train without a class."""
+    """Refuses splits in which groups that nobody asked for leave a split empty, or train without a class."""
     is_asked = options.splits.group_by or (labels.grouping and not labels.grouping.is_automatic)
     if is_asked or not labels.type.is_labelled:
         return
-    drawn = table.select(["split", labels.type.column]).take(rows)
+    assigned = table.select(["split", labels.type.column]).take(rows)
     lacks = [
-        f"the split {name!r} would be empty" for name in names if name not in catalog.tally(drawn["split"])
+        f"the split {name!r} would be empty" for name in names if name not in catalog.tally(assigned["split"])
     ]
     if labels.type.has_classes and TRAIN in names:
         everywhere, in_train = (
             labels.type.histogram(each, len(labels.class_names)).counts
-            for each in (drawn, drawn.filter(pc.equal(drawn["split"], TRAIN)))
+            for each in (assigned, assigned.filter(pc.equal(assigned["split"], TRAIN)))
         )
         counts = zip(labels.class_names, everywhere, in_train, strict=True)
         lacks += [f"train would lack {name!r}" for name, n, own in counts if n >= _NO_CHANCE and not own]
@@ -228,7 +245,7 @@ def _refuse_swallowed(
 def _split_rule(
     table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, options: Options
 ) -> str | None:
-    """Describes the draw, if the split of every group follows from its id alone."""
+    """Describes how splits were assigned, if the split of every group follows from its id alone."""
     images = table.select(["group", "split"]).take(catalog.live_rows(table)).drop_null()
     pairs = set(zip(*(catalog.column(images, name) for name in images.column_names), strict=True))
     keys = [splits.group_key(group.encode()) for group, _ in pairs]

@@ -1,6 +1,5 @@
-"""What a conversion owes to the dataset that OUT already holds, and to inputs that lie near it."""
+"""Protects the dataset that OUT already holds: it keeps its class ids, and is not replaced by mistake."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -13,8 +12,6 @@ from imagerecords.labels.side_files import stored_options
 from imagerecords.reasons import Reason
 from imagerecords.stages.job import Job
 from imagerecords.stages.merge import Listed, renumber_classes
-from imagerecords.stages.output import refuse_within_dataset
-from imagerecords.storage import Location
 from imagerecords.wording import some
 
 # Other values of these make other classes.
@@ -22,16 +19,6 @@ _CLASS_OPTIONS = (
     *("labels", "label_format", "label_column", "label_separator", "path_pattern", "layout", "exclude"),
     *("classes", "rename_classes", "keep_classes", "mask_values", "add_images"),
 )
-
-
-def refuse_overlap(inputs: Sequence[Location], out: Location) -> None:
-    """Refuses an OUT that would replace an input, or lie among the shards of a dataset."""
-    for each in inputs:
-        if each.real == out.real and manifest.is_signed(out):
-            raise UsageError(f"{out} is both the input and OUT, and an input is only read. Give another OUT.")
-        if each.is_within(out) and manifest.is_dataset(out):
-            raise UsageError(f"{each} lies within OUT, which each run replaces. Give another OUT.")
-    refuse_within_dataset(out, "OUT", [])
 
 
 def keep_class_ids(listed: Listed, job: Job) -> Listed:

@@ -10,11 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
-from imagerecords.errors import DataError
 from imagerecords.images.prepare import FileDecoder
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.runners import worker
-from imagerecords.runners.driver import Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
 from imagerecords.runners.prefetch import prefetched
 from imagerecords.sources.base import Entry, Source
 from imagerecords.stages import splits
@@ -45,7 +44,7 @@ class Hashed:
         return {"files_hashed": len(self.rows)}
 
 
-def sampled(table: pa.Table, job: Job, driver: Driver) -> pa.Table:
+def take_sample(table: pa.Table, job: Job, driver: Driver) -> pa.Table:
     """Leaves out all but the sample. A file that is rejected already is sampled too, by its path."""
     if (size := job.options.inputs.sample) is None:
         return table
@@ -73,16 +72,17 @@ def sampled(table: pa.Table, job: Job, driver: Driver) -> pa.Table:
 def _digests(table: pa.Table, job: Job, driver: Driver) -> Iterator[tuple[int, bytes | None]]:
     rows = catalog.where(pc.and_(table["reason"].is_null(), table["sha256"].is_null()))
     files, timeout = table.select([*catalog.IDENTITY, "locator"]), job.options.run.file_timeout
-    batches = (rows[start : start + _BATCH_FILES] for start in range(0, len(rows), _BATCH_FILES))
-    tasks = (HashTask(job.source, job.decoder, timeout, each, files.take(each)) for each in batches)
+
+    def task(batch: catalog.Rows) -> HashTask:
+        return HashTask(job.source, job.decoder, timeout, batch, files.take(batch))
+
+    def unhashed(lost: Lost[HashTask]) -> Hashed:
+        return Hashed(lost.task.rows, [None])  # Inspection rejects the file, if it is in the sample.
+
     job.progress.start("Sampling", len(rows))
-    for result in driver.map(hash_batch, tasks) if len(rows) else ():
-        if isinstance(result, Lost):
-            raise DataError(
-                f"A worker ended while it read files for --sample ({result.how}). Run the command again."
-            )
+    batches = in_batches(rows, _BATCH_FILES)
+    for result in map_rows(hash_batch, task, batches, unhashed, driver, job.progress, row_by_row=True):
         yield from zip(result.rows.tolist(), result.digests, strict=True)
-        job.progress.advance(len(result.rows))
 
 
 def hash_batch(task: HashTask) -> Hashed:

@@ -1,4 +1,4 @@
-"""Stage 1: lists the files and labels them, without decoding any."""
+"""The scan stage: lists the files and labels them, without decoding any."""
 
 import gc
 import posixpath
@@ -43,7 +43,7 @@ def scan(job: Job) -> tuple[pa.Table, LabelSummary]:
     if len(table) > _MANY_FILES:
         gc.collect()  # Python keeps a few spare tuples, and each holds on to the memory around it.
     table = catalog.complete(table.combine_chunks())
-    check_plannable(table, labels, job.options)
+    check_plannable(table, labels, job)
     return table, labels
 
 

@@ -1,8 +1,9 @@
-"""Stage 4, in parallel: writes each shard that is not there already, under a temporary name."""
+"""The write stage, in parallel: writes each shard that is not there already, under a temporary name."""
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +16,9 @@ from imagerecords.dataset.tfrecord import ShardWriter
 from imagerecords.dataset.verify import shard_problem
 from imagerecords.errors import DataError
 from imagerecords.runners import worker
-from imagerecords.runners.driver import Driver, Lost
+from imagerecords.runners.driver import Driver, Lost, map_rows
 from imagerecords.stages.cache import Cache, Previous
-from imagerecords.stages.job import ATTEMPTS, Job
+from imagerecords.stages.job import Job
 from imagerecords.stages.plan import Plan, ShardPlan
 from imagerecords.stages.records import RecordLayout
 from imagerecords.storage import Location
@@ -40,7 +41,8 @@ class Writer:
 @dataclass(frozen=True)
 class WriteTask:
     writer: Writer
-    shard: ShardPlan
+    path: str
+    rows: catalog.Rows
     records: pa.Table
 
 
@@ -56,6 +58,11 @@ class WrittenShard:
     @property
     def counters(self) -> dict[str, int]:
         return {"shards_written": 1, "records_written": len(self.rows), "bytes_written": self.info.num_bytes}
+
+
+@dataclass(frozen=True)
+class Stale:
+    rows: catalog.Rows
 
 
 @dataclass(frozen=True)
@@ -83,25 +90,17 @@ def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> Written:
     )
     places = [*LOCATION_COLUMNS, *(MASK_COLUMNS if plan.layout.has_masks else ())]
     table = plan.catalog.select(list(dict.fromkeys([*places, *plan.layout.columns])))
-    stale: list[int] = []
-    for _ in range(ATTEMPTS):
-        lost: list[Lost[WriteTask]] = []
-        tasks = (WriteTask(writer, shard, table.take(shard.rows)) for shard in pending)
-        for result in driver.map(write_shard, tasks):
-            if isinstance(result, Lost):
-                lost.append(result)
-            elif isinstance(result, WrittenShard):
-                shards.append(result)
-                job.progress.advance(len(result.rows))
-            else:
-                stale += result
-        if not (pending := [each.task.shard for each in lost]):
-            break
-    else:
-        raise DataError(
-            f"A worker ended each time it wrote {pending[0].path} ({lost[0].how}). If memory ran out, "
-            "lower --workers. The same command resumes."
-        )
+    paths = {shard.rows[0]: shard.path for shard in pending}
+
+    def task(rows: catalog.Rows) -> WriteTask:
+        return WriteTask(writer, paths[rows[0]], rows, table.take(rows))
+
+    batches, stale = [shard.rows for shard in pending], []
+    for result in map_rows(write_shard, task, batches, _give_up, driver, job.progress, row_by_row=False):
+        if isinstance(result, Stale):
+            stale += result.rows.tolist()
+        else:
+            shards.append(result)
     if not stale:
         return Written(shards)
     for staged in filter(None, (each.staged for each in shards)):
@@ -109,9 +108,9 @@ def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> Written:
     return Written(stale=stale)
 
 
-def write_shard(task: WriteTask) -> WrittenShard | list[int]:
+def write_shard(task: WriteTask) -> WrittenShard | Stale:
     """Writes one shard in a worker, in bounded memory, or else returns its stale rows."""
-    writer, path, rows = task.writer, task.shard.path, task.shard.rows
+    writer, path, rows = task.writer, task.path, task.rows
     staged = writer.scratch / uuid.uuid4().hex  # A retry writes a file of its own.
     stale: list[int] = []
     with staged.open_output() as file:
@@ -131,10 +130,17 @@ def write_shard(task: WriteTask) -> WrittenShard | list[int]:
         worker.allow(0)
     if stale:
         staged.remove()
-        return stale
+        return Stale(np.array(stale))
     places = (shard.image_offsets, shard.record_offsets, shard.record_lengths)
     table = catalog.partial(dict(zip(_PLACES, places, strict=True)))
     return WrittenShard(info=info, staged=staged, rows=rows, places=table)
+
+
+def _give_up(lost: Lost[WriteTask]) -> NoReturn:
+    raise DataError(
+        f"A worker ended each time it wrote {lost.task.path} ({lost.how}). If memory ran out, lower "
+        "--workers. The same command resumes."
+    )
 
 
 def _unchanged(plan: Plan, job: Job, previous: Previous) -> list[WrittenShard]:

@@ -14,7 +14,8 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
-from imagerecords.api.check import looked_at, survey_of
+from imagerecords.api.analysis import embed_dataset
+from imagerecords.api.check import survey_of
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
@@ -49,7 +50,9 @@ class EmbeddingGenExecutor(OwnWorkersExecutor):
         options = self.with_beam_flags(decode_options(exec_properties[OPTIONS_KEY]))
         batch = Batch.of_dataset(artifacts["examples"])
         # A pod's log gets a line now and then, with the time that is left.
-        batch = looked_at(batch, options, folder / "_scratch", current_progress.get() or TerminalProgress())
+        batch = embed_dataset(
+            batch, options, folder / "_scratch", current_progress.get() or TerminalProgress()
+        )
         survey = survey_of(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)

@@ -17,7 +17,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords import serving
-from imagerecords.api import conversion
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
@@ -29,10 +28,9 @@ from imagerecords.options import Options
 from imagerecords.reasons import Reason
 from imagerecords.report.review import as_text
 from imagerecords.runners.progress import Progress
-from imagerecords.stages.cache import Cache
-from imagerecords.stages.inspect import inspect
+from imagerecords.stages.inputs import open_temporary_job
 from imagerecords.stages.output import refuse_within_dataset
-from imagerecords.stages.scan import scan
+from imagerecords.stages.run import scan_and_inspect
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
@@ -130,14 +128,10 @@ def _open_images(
 def _inspect_files(images: str, facts: serving.ModelFacts, progress: Progress) -> Iterator[_Images]:
     """Decodes each file by itself. The later stages judge a set as a whole, and would drop or refuse some."""
     options = replace(Options.from_mapping({"task": NoLabel.task, "max_bad": "100%"}), image=facts.options)
-    with tempfile.TemporaryDirectory(prefix="imagerecords-") as scratch:
-        output = conversion.output_at(Path(scratch, "images"), options)
-        job = conversion.open_job(images, output, options, progress)
+    with open_temporary_job(images, options, progress) as job:
         job = replace(job, labels=ArrayLabels([], NoLabel()), decoder=replace(job.decoder, kind=facts.kind))
-        with output.claim(), Cache.open(job) as cache:
-            with conversion.driver_for(job) as driver:
-                table = inspect(cache.recall(scan(job)[0], progress), job, cache, driver)
-            read = cache.blobs.of_catalog(table)
+        with scan_and_inspect(job) as (table, blobs):
+            read = blobs.of_catalog(table)
 
             def files(rows: catalog.Rows) -> Iterator[bytes]:
                 sizes = (catalog.cells(table, name, rows) for name in ("height", "width"))

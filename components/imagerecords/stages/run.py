@@ -1,0 +1,163 @@
+"""Runs the stages in their order: scan, inspect, annotate, plan, write and commit."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from typing import NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from imagerecords.dataset import catalog, names
+from imagerecords.dataset.blobs import BlobLocator
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.stored_images import StoredImages
+from imagerecords.dataset.vectors import Embeddings
+from imagerecords.errors import DataError
+from imagerecords.labels.labelling import LabelSummary
+from imagerecords.runners.driver import ATTEMPTS, Driver
+from imagerecords.runners.opening import open_driver
+from imagerecords.stages.annotate import annotate
+from imagerecords.stages.cache import Cache, forget
+from imagerecords.stages.channels import with_channel_statistics
+from imagerecords.stages.commit import commit, standing_report
+from imagerecords.stages.conform import conform
+from imagerecords.stages.describe import describe, image_info
+from imagerecords.stages.duplicates import with_duplicate_sets
+from imagerecords.stages.groups import assign_groups
+from imagerecords.stages.inspect import inspect, inspect_batch
+from imagerecords.stages.job import Job
+from imagerecords.stages.plan import Plan, plan
+from imagerecords.stages.rejects import check_some_are_left
+from imagerecords.stages.replacing import refuse_unrelated
+from imagerecords.stages.sample import take_sample
+from imagerecords.stages.scan import scan
+from imagerecords.stages.write import Written, WrittenShard, write
+from imagerecords.wording import count, some
+
+
+class Analysis(Protocol):
+    """What the stages need of the packages above them. `api.analysis` has these functions."""
+
+    def embed_catalog(
+        self, table: pa.Table, labels: LabelSummary, images: StoredImages, job: Job
+    ) -> tuple[pa.Table, LabelSummary, Embeddings]: ...
+
+    def find_flagged(
+        self, info: DatasetInfo, table: pa.Table, blobs: BlobLocator, findings: Collection[str]
+    ) -> Mapping[str, catalog.Rows]: ...
+
+    def add_findings(
+        self, info: DatasetInfo, table: pa.Table, planned: pa.Table, blobs: BlobLocator
+    ) -> tuple[DatasetInfo, Callable[[], str]]: ...
+
+
+class StageResult(NamedTuple):
+    info: DatasetInfo
+    catalog: pa.Table
+    images: StoredImages
+    embeddings: Embeddings | None
+
+
+@contextmanager
+def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -> Iterator[StageResult]:
+    """Runs a job whose output is claimed. Its images can be read until the context ends."""
+    changed: dict[str, None] = {}
+    with Cache.open(job) as cache:
+        with _open_workers(job) as driver:
+            table, scanned = scan(job)
+            refuse_unrelated(table, job, "size")
+            table = take_sample(cache.recall(table, job.progress), job, driver)
+            for attempt in range(1, ATTEMPTS + 1):  # A file that changes on the way is inspected again.
+                table = inspect(table, job, cache, driver)
+                refuse_unrelated(table, job, "sha256")
+                conformed, settled = conform(table, job)
+                previous = cache.previous if attempt == 1 else None  # An old mask may have been stale.
+                annotated, labels = annotate(conformed, scanned, job, previous, driver)
+                planned, labels, embeddings = _group_and_plan(annotated, labels, settled, cache, analysis)
+                written = Written() if stop_after_plan else write(planned, job, cache, driver)
+                if not written.stale:
+                    break
+                changed |= _changed_files(table, written.stale, gives_up=attempt == ATTEMPTS)
+                table = forget(table, np.array(written.stale))
+        cache.tidy(table)
+        labels = replace(labels, warnings=labels.warnings + _about_changed(changed))
+        info, table = describe(planned, written.shards, labels, settled, cache.folder.name)
+        if not stop_after_plan:
+            info = _report_and_commit(info, table, planned, written.shards, job, cache, analysis)
+        yield StageResult(info, table, StoredImages(cache.blobs, info.image), embeddings)
+
+
+@contextmanager
+def scan_and_inspect(job: Job) -> Iterator[tuple[pa.Table, BlobLocator]]:
+    """Runs only the stages that take each file by itself, and yields the catalog and its images."""
+    with Cache.open(job) as cache:
+        with _open_workers(job) as driver:
+            table = inspect(cache.recall(scan(job)[0], job.progress), job, cache, driver)
+        yield table, cache.blobs
+
+
+@contextmanager
+def _open_workers(job: Job) -> Iterator[Driver]:
+    """Opens the worker pool or Beam driver, and closes it and the progress bar afterwards."""
+    try:
+        with closing(open_driver(job.options.run, job.output.scratch, job.shared_locations)) as driver:
+            if not (job.output.root / names.MANIFEST).exists():  # A rerun may need no worker at all.
+                driver.expect(inspect_batch)
+            yield driver
+    finally:
+        job.progress.finish()
+
+
+def _group_and_plan(
+    table: pa.Table, labels: LabelSummary, job: Job, cache: Cache, analysis: Analysis
+) -> tuple[Plan, LabelSummary, Embeddings | None]:
+    """Finds the groups and the copies, which must stay in one split, and then plans."""
+
+    def find_flagged(draft: Plan) -> Mapping[str, catalog.Rows]:
+        info, described = describe(draft, [], labels, job, "")
+        return analysis.find_flagged(info, described, cache.blobs, job.options.splits.drop)
+
+    check_some_are_left(table)
+    table, labels = assign_groups(table, labels, job)
+    table, embeddings = with_duplicate_sets(table), None
+    if job.options.embedding.embed:
+        images = StoredImages(cache.blobs, image_info(table, job))
+        table, labels, embeddings = analysis.embed_catalog(table, labels, images, job)
+    return plan(table, labels, job, find_flagged), labels, embeddings
+
+
+def _report_and_commit(
+    info: DatasetInfo,
+    table: pa.Table,
+    planned: Plan,
+    shards: Sequence[WrittenShard],
+    job: Job,
+    cache: Cache,
+    analysis: Analysis,
+) -> DatasetInfo:
+    """The manifest holds the findings, and marks a dataset that lacks nothing, so the report comes first."""
+    if job.options.image.inspect != "header":
+        info = with_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
+    info, render_report = analysis.add_findings(info, table, planned.catalog, cache.blobs)
+    report = standing_report(info, table, shards, job.output) or render_report()
+    commit(info, table, shards, report, job.output)
+    return info
+
+
+def _changed_files(table: pa.Table, stale: list[int], *, gives_up: bool) -> dict[str, None]:
+    """Returns the paths of the stale rows whose sources have changed, and not their copies in a cache."""
+    rows = table.select(["path", "store"]).take(stale).to_pylist()
+    if gives_up:
+        raise DataError(
+            f"Files keep changing during the run: {some([row['path'] for row in rows])}. "
+            "Wait until they are still, and run the same command, which resumes."
+        )
+    return {row["path"]: None for row in rows if row["store"] is None}
+
+
+def _about_changed(paths: dict[str, None]) -> list[str]:
+    if not paths:
+        return []
+    files = count(len(paths), "file")
+    return [f"Checked {files} again that changed or vanished during the run: {some(paths, 3)}."]
