@@ -16,7 +16,7 @@ import pyarrow as pa
 from imagerecords.dataset import catalog
 from imagerecords.dataset.vectors import Embeddings, Vectors
 from imagerecords.embedding.copies import Compared
-from imagerecords.embedding.looking import judge
+from imagerecords.embedding.scoring import score_embeddings
 from imagerecords.labels.types import SingleClass
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import Progress
@@ -73,7 +73,7 @@ def main(count: int) -> None:
     table = catalog.complete(pa.table({"label_ids": label_ids}))
     embeddings = Embeddings(backbone="", digest="", vectors=vectors, places=rows)
     aligner, watch, names = Aligner(vectors), Stopwatch(), list(map(str, range(CLASSES)))
-    seen = judge(table, embeddings, SingleClass(), names, None, aligner, watch).catalog
+    seen = score_embeddings(table, embeddings, SingleClass(), names, None, aligner, watch).catalog
     moments = [*watch.starts.values(), time.perf_counter()]
     findings = []
     for title, column, places in (

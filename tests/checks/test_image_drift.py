@@ -10,12 +10,12 @@ from click.testing import CliRunner
 from PIL import Image
 
 import imagerecords
+from audits import words
 from helpers import encode, lay
 from imagerecords.checks import shifts
 from imagerecords.checks.batch import Batch
 from imagerecords.cli import main
 from planting import SHIFTS, jpeg, scene
-from surveys import words
 
 
 def warm_scene(seed):

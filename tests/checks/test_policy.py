@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import pytest
 
+from audits import audit
 from imagerecords.checks.model import Finding
 from imagerecords.checks.policy import Comparison, Policy
 from imagerecords.options.declaration import build
-from surveys import survey
 
 COMPARISON = Comparison([Finding("drift", "It drifted.")], [Finding("content", "It needs --embed.")])
 
 
 def apply(anomalies=(), **settings):
-    info = survey().info
+    info = audit().info
     info = replace(info, summary=replace(info.summary, findings={"dark": 3}))
     return build(Policy, {"baseline": "baseline", **settings}).apply(info, COMPARISON, anomalies)
 

@@ -11,6 +11,7 @@ import pytest
 from PIL import Image
 
 import imagerecords
+from audits import audit, finding, words
 from helpers import encode, lay, photo
 from imagerecords.checks import duplicates
 from imagerecords.checks.model import KINDS
@@ -20,7 +21,6 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reasons import Reason
 from imagerecords.report.charts import VIEWS
 from imagerecords.report.page import render
-from surveys import finding, survey, words
 
 
 def images(page):
@@ -29,7 +29,7 @@ def images(page):
 
 
 def watched(made):
-    """The survey, and a list that gets the rows of each call for stored bytes."""
+    """The audit, and a list that gets the rows of each call for stored bytes."""
     calls = []
 
     def stored_bytes(rows):
@@ -49,26 +49,26 @@ def watched(made):
     ],
 )
 def test_the_verdict_weighs_the_findings(kinds, verdict):
-    assert verdict in words(render(survey(findings=[finding(kind, [[0, 40]]) for kind in kinds])))
+    assert verdict in words(render(audit(findings=[finding(kind, [[0, 40]]) for kind in kinds])))
 
 
 def test_it_is_named_by_the_last_part_of_the_path():
-    page = render(survey(), source="/home/private/<pets>/")
+    page = render(audit(), source="/home/private/<pets>/")
     assert "<title>&lt;pets&gt; · Dataset report</title>" in page
     assert words(page).startswith("Dataset report &lt;pets&gt; Nothing found")
     assert "private" not in page
 
 
 def test_without_pixels_it_says_what_was_not_looked_for():
-    said = words(render(survey(options={"inspect": "header"})))
+    said = words(render(audit(options={"inspect": "header"})))
 
     assert "Nothing found in the headers" in said
     assert [kind.title.lower() in said for kind in KINDS.values()] == [k.needs_pixels for k in KINDS.values()]
-    assert "not looked for" not in render(survey())
+    assert "not looked for" not in render(audit())
 
 
 def test_the_charts_count_by_class_split_and_size():
-    page = render(survey(7, split=["train"] * 7, source_width=[40] * 5 + [1920] * 2))
+    page = render(audit(7, split=["train"] * 7, source_width=[40] * 5 + [1920] * 2))
 
     assert words(page, "classes").endswith("from 3 to 4. cat 4 dog 3")
     assert words(page, "splits").endswith("train 7 eval 0")
@@ -76,7 +76,7 @@ def test_the_charts_count_by_class_split_and_size():
 
 
 def test_many_sizes_are_binned_by_the_shorter_side():
-    page = render(survey(8, source_width=999, source_height=[128, 191, 192, 255, 256, 257, 258, 383]))
+    page = render(audit(8, source_width=999, source_height=[128, 191, 192, 255, 256, 257, 258, 383]))
     assert words(page, "sizes").endswith("from 128 to 383. 128 to 191 2 192 to 255 2 256 to 383 4")
 
 
@@ -91,43 +91,43 @@ def test_many_sizes_are_binned_by_the_shorter_side():
     ],
 )
 def test_regression_gets_a_histogram_of_targets(targets, bars):
-    page = render(survey(len(targets), (), task="regression", target=targets))
+    page = render(audit(len(targets), (), task="regression", target=targets))
     assert bars in words(page, "targets")
     assert 'id="classes"' not in page
 
 
 def test_an_image_counts_for_each_of_its_labels():
     labels = [[0, 1], [0], [], [0, 1]]
-    page = render(survey(4, task="multilabel", label_ids=labels, findings=[finding("dark", [[0]])]))
+    page = render(audit(4, task="multilabel", label_ids=labels, findings=[finding("dark", [[0]])]))
 
     assert words(page, "classes").endswith("cat 3 dog 2")
     assert "train cat, dog photo0.jpg" in words(page, "dark")
 
 
 def test_images_without_labels_are_shown_by_split():
-    page = render(survey(4, splits=("train", "test"), label_ids=[[0], [1], None, None]))
+    page = render(audit(4, splits=("train", "test"), label_ids=[[0], [1], None, None]))
     assert "test (unlabelled) 2" in words(page, "splits")
     assert words(page, "images").endswith("test 2 images photo2.jpg photo3.jpg")
 
-    assert len(images(render(survey(6, (), task="unlabelled")))) == 6
+    assert len(images(render(audit(6, (), task="unlabelled")))) == 6
 
 
 def test_a_set_with_nothing_written_still_has_a_page():
-    page = render(survey(3, reason="damaged", detail="cut short"))
+    page = render(audit(3, reason="damaged", detail="cut short"))
     assert "Images 0" in words(page)
     assert "Damaged images 3 files photo0.jpg cut short" in words(page, "rejected")
 
 
 def test_each_grid_shows_the_records_of_its_own_class():
     colours = [(200, 0, 0), (0, 0, 200)]
-    page = render(survey(stored=lambda row: encode(Image.new("RGB", (8, 8), colours[row % 2]), "PNG")))
+    page = render(audit(stored=lambda row: encode(Image.new("RGB", (8, 8), colours[row % 2]), "PNG")))
     assert [image.getpixel((0, 0)) for image in images(page)] == [colours[0]] * 24 + [colours[1]] * 24
 
 
 def test_raw_records_are_shown_without_loss():
     values = np.linspace(0, 1, 64, dtype="<f4").reshape(8, 8)
     shape = {"height": 8, "width": 8, "channels": 1, "dtype": "float32"}
-    (image,) = images(render(survey(1, format="raw", stored=lambda row: values.tobytes(), **shape)))
+    (image,) = images(render(audit(1, format="raw", stored=lambda row: values.tobytes(), **shape)))
     assert np.abs(np.asarray(image)[..., 0] - 255 * values).max() <= 0.51
 
 
@@ -136,7 +136,7 @@ def test_raw_records_are_shown_without_loss():
     [("leaks", 58, "eval cat photo58.jpg"), ("conflicting_labels", 21, "train dog photo21.jpg")],
 )
 def test_a_large_case_shows_the_copy_that_differs(kind, odd_one, shown):
-    plain, rows = survey(), np.array([*range(0, 20, 2), odd_one])
+    plain, rows = audit(), np.array([*range(0, 20, 2), odd_one])
     digests = [bytes([row]) * 32 for row in rows]
     table = catalog.update(plain.catalog, rows, catalog.partial({"copy_set": [0] * 11, "sha256": digests}))
     said = words(render(replace(plain, findings=list(duplicates.find(table, plain.info)))), kind)
@@ -148,7 +148,7 @@ def test_a_large_case_shows_the_copy_that_differs(kind, odd_one, shown):
 def test_a_copy_that_was_left_out_borrows_the_image_of_its_twin():
     hashes = [b"a" * 32, b"a" * 32, b"b" * 32]
     cases = [finding("near_duplicates", [[1, 0, 2]])]
-    made, calls = watched(survey(3, findings=cases, sha256=hashes, reason=[None, "duplicate", "duplicate"]))
+    made, calls = watched(audit(3, findings=cases, sha256=hashes, reason=[None, "duplicate", "duplicate"]))
     page = render(made)
 
     assert "left out dog photo1.jpg 40 × 32 train cat photo0.jpg 40 × 32 Not stored" in words(
@@ -159,13 +159,13 @@ def test_a_copy_that_was_left_out_borrows_the_image_of_its_twin():
 
 @pytest.mark.parametrize("data", [None, b"no image"])
 def test_a_record_that_cannot_be_had_leaves_its_caption(data):
-    page = render(survey(findings=[finding("dark", [[1]])], stored=lambda row: data))
+    page = render(audit(findings=[finding("dark", [[1]])], stored=lambda row: data))
     assert "No preview train dog photo1.jpg" in words(page, "dark")
 
 
 def test_huge_photos_share_a_budget():
     cases = [finding("leaks", np.arange(20).reshape(10, 2)), finding("dark", np.arange(20, 40)[:, None])]
-    made, calls = watched(survey(findings=cases, length=4_000_000, width=4000, height=3000))
+    made, calls = watched(audit(findings=cases, length=4_000_000, width=4000, height=3000))
     page = render(made)
 
     assert len(calls) == 1
@@ -177,7 +177,7 @@ def test_huge_photos_share_a_budget():
 def test_what_became_of_the_files_is_told():
     reasons = ["damaged"] * 12 + ["hidden"] * 2 + [None] * 46
     notes = [[note.value for note in Note]] * 60
-    page = render(survey(reason=reasons, detail="cut short", notes=notes, warnings=["Mind the gap."]))
+    page = render(audit(reason=reasons, detail="cut short", notes=notes, warnings=["Mind the gap."]))
 
     assert words(page, "rejected").endswith("photo9.jpg cut short List 2 more files photo10.jpg photo11.jpg")
     assert words(page, "ignored") == "Ignored files Hidden files or folders 2"
@@ -206,7 +206,7 @@ def test_a_million_rows_make_a_small_page_that_says_what_it_leaves_out():
     pairs, sides = np.arange(1_000_000).reshape(-1, 2), np.arange(1_000_000, dtype="i4") % 5000 + 1
     cases = [finding("leaks", pairs), finding("conflicting_labels", pairs.reshape(1, -1))]
     classes = [f"class {number}" for number in range(10_000)]
-    made, calls = watched(survey(1_000_000, classes, findings=cases, source_height=sides))
+    made, calls = watched(audit(1_000_000, classes, findings=cases, source_height=sides))
     page = render(made)
 
     assert len(page.encode()) < 1_000_000
@@ -220,7 +220,7 @@ def test_a_million_rows_make_a_small_page_that_says_what_it_leaves_out():
 
 def test_every_case_can_be_reached_with_its_images_or_by_name():
     cases = [finding("leaks", np.arange(62).reshape(-1, 2)), finding("dark", np.arange(100, 1000)[:, None])]
-    page = render(survey(1000, findings=cases))
+    page = render(audit(1000, findings=cases))
 
     assert len(re.findall("<img", page[page.index('id="leaks"') : page.index('id="dark"')])) == 62
     assert set(re.findall(r"photo(\d+)", words(page, "dark"))) == set(map(str, range(100, 1000)))
@@ -228,7 +228,7 @@ def test_every_case_can_be_reached_with_its_images_or_by_name():
 
 
 def test_a_suspect_stands_beside_its_neighbours():
-    said = words(render(survey(findings=[finding("wrong_labels", [[4]])])), "wrong_labels")
+    said = words(render(audit(findings=[finding("wrong_labels", [[4]])])), "wrong_labels")
     assert re.findall(r"photo(\d+)", said) == ["4", "1", "2", "3"]
     assert "train cat → dog photo4.jpg" in said
 
@@ -246,7 +246,7 @@ def test_the_fullest_page_of_noise_and_long_names_is_under_10_mb():
         findings.append(
             finding(name, (rows % 10 if kind.counts == "class" else rows).reshape(-1, 5 if has_sets else 1))
         )
-    made = survey(
+    made = audit(
         1500 + len(reasons),
         [f"{n}{long}" for n in range(10)],
         [f"{n}{long}" for n in range(40)],

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from audits import audit, every_finding, finding
 from helpers import encode
 from imagerecords.report.page import render
 from scripts import chromium
 from scripts.hosts import SetupError
-from surveys import every_finding, finding, survey
 
 pytestmark = pytest.mark.slow
 
@@ -60,8 +60,8 @@ def show(tab, tmp_path):
 
 
 def full(name="name"):
-    """A survey that has every part of the page, with this name wherever a user's text goes."""
-    return survey(
+    """An audit that has every part of the page, with this name wherever a user's text goes."""
+    return audit(
         classes=(name, "dog"),
         splits=("train", name),
         findings=every_finding(),
@@ -97,7 +97,7 @@ def test_the_verdict_comes_first_and_links_to_every_finding(show):
 
 
 def test_its_policy_stops_a_script(show):
-    tab = show(survey())
+    tab = show(audit())
     tab.evaluate("document.body.append(Object.assign(document.createElement('script'), {text: 'ran = 1'}))")
     assert tab.evaluate("typeof ran") == "undefined"
 
@@ -127,20 +127,20 @@ def test_nothing_sticks_out_sideways(show, width):
 
 @pytest.mark.parametrize(("scheme", "levels"), [("light", range(200, 256)), ("dark", range(60))])
 def test_it_is_legible_in_light_and_dark(show, scheme, levels):
-    for made in (survey(), full()):
+    for made in (audit(), full()):
         tab = show(made, scheme=scheme)
         assert tab.evaluate(LEAST_CONTRAST) >= 4.5
     assert int(np.median(Image.open(io.BytesIO(tab.screenshot(height=600))).convert("L"))) in levels
 
 
 def test_bars_are_as_long_as_their_counts(show):
-    tab = show(survey(label_ids=[[0]] * 45 + [[1]] * 15))
+    tab = show(audit(label_ids=[[0]] * 45 + [[1]] * 15))
     widths = np.array(each(tab, "#classes rect", "each.getBoundingClientRect().width"))
     assert widths / widths[0] == pytest.approx([1, 0.5, 0.5], abs=0.01)
 
 
 def test_copies_stand_side_by_side_on_a_phone(show):
-    tab = show(survey(findings=[finding("leaks", [[0, 40]])]), width=360)
+    tab = show(audit(findings=[finding("leaks", [[0, 40]])]), width=360)
     first, second = each(tab, "#leaks img", "each.getBoundingClientRect().toJSON()")
     assert first["top"] == second["top"]
     assert first["right"] < second["left"]
@@ -148,7 +148,7 @@ def test_copies_stand_side_by_side_on_a_phone(show):
 
 def test_tiny_images_are_enlarged_without_blur(show):
     board = Image.fromarray((np.indices((8, 8)).sum(axis=0) % 2 * 255).astype(np.uint8))
-    tab = show(survey(1, stored=lambda row: encode(board, "PNG")))
+    tab = show(audit(1, stored=lambda row: encode(board, "PNG")))
     (box,) = each(tab, "img", "each.getBoundingClientRect().toJSON()")
 
     band = Image.open(io.BytesIO(tab.screenshot(int(box["top"]) + 10, 80))).convert("L")

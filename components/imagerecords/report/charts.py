@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imagerecords.checks.survey import Survey
+from imagerecords.checks.audit import Audit
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels import types
@@ -36,16 +36,16 @@ class WrittenImages:
     Each split is a series, with a colour of its own. Where colours run out, the last splits share one.
     """
 
-    def __init__(self, survey: Survey) -> None:
-        self.info, self._catalog = survey.info, survey.catalog
-        names = list(survey.info.splits)
-        self.rows = catalog.live_rows(survey.catalog)
-        places = pc.index_in(survey.catalog["split"], value_set=pa.array(names, pa.string()))
+    def __init__(self, audit: Audit) -> None:
+        self.info, self._catalog = audit.info, audit.catalog
+        names = list(audit.info.splits)
+        self.rows = catalog.live_rows(audit.catalog)
+        places = pc.index_in(audit.catalog["split"], value_set=pa.array(names, pa.string()))
         self.splits: NDArray[np.int32] = pc.fill_null(places, 0).to_numpy()[self.rows]
         self.series = np.minimum(self.splits, COLOURS - 1)
         self.series_names = series_names(names)
-        by_split = [split.class_counts for split in survey.info.splits.values()]
-        shape = len(names), len(survey.info.class_names)
+        by_split = [split.class_counts for split in audit.info.splits.values()]
+        shape = len(names), len(audit.info.class_names)
         self.class_counts = np.array(by_split, np.int64).reshape(shape).T  # A row is a class.
 
     def numbers(self, column: str) -> NDArray[np.float64]:

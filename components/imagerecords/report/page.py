@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pyarrow.compute as pc
 
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import KINDS
 from imagerecords.checks.policy import BaselineResult, Comparison, describe_unchecked
-from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.reasons import annotations_apart, phrases
@@ -63,22 +63,22 @@ class Accounts(NamedTuple):
 
 
 def render(
-    survey: Survey,
+    audit: Audit,
     comparison: Comparison | None = None,
     result: BaselineResult | None = None,
     *,
     source: PathLike | Location | None = None,
 ) -> str:
-    """Returns the page, which is the same for the same survey. Its lists are capped, so it stays small.
+    """Returns the page, which is the same for the same audit. Its lists are capped, so it stays small.
 
     `result` is what the policy made of `comparison`. The last part of the path `source` names the page.
     """
     result = result or getattr(comparison, "verdict", None)
-    info, written = survey.info, WrittenImages(survey)
-    sections, gallery = samples.sections(survey), samples.gallery(written)
+    info, written = audit.info, WrittenImages(audit)
+    sections, gallery = samples.sections(audit), samples.gallery(written)
     with_images = [section for section in sections if section.layout != "classes"]
     cases = samples.by_rank(section.cases for section in with_images)
-    previews, view = Previews(survey), view_of(info.task)
+    previews, view = Previews(audit), view_of(info.task)
     side = _ANNOTATED_SIDE if gallery.colours else _SAMPLE_SIDE
     left = previews.ask([case.members for case in cases], _FINDING_SIDE)
     previews.ask([[row] for row in samples.by_rank(grid.rows for grid in gallery.grids)], side)
@@ -89,9 +89,9 @@ def render(
         "report.html",
         source,
         info=info,
-        findings=sorted(survey.findings, key=lambda finding: not finding.kind.serious),
-        not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not survey.has_seen_pixels],
-        facts=_headline_figures(survey),
+        findings=sorted(audit.findings, key=lambda finding: not finding.kind.serious),
+        not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not audit.has_seen_pixels],
+        facts=_headline_figures(audit),
         legend=written.series_names,
         charts=[chart for chart in all_charts if chart and chart.bars],
         positions=view.positions(written),
@@ -101,18 +101,18 @@ def render(
         galleries=comparison.galleries if comparison else {},
         not_checked=describe_unchecked(result.unchecked) if result else [],
         tiles=previews.tiles(),
-        accounts=_account_for_files(survey),
+        accounts=_account_for_files(audit),
     )
 
 
-def _account_for_files(survey: Survey) -> Accounts:
-    summary = survey.info.summary
+def _account_for_files(audit: Audit) -> Accounts:
+    summary = audit.info.summary
     others, _ = annotations_apart(summary.ignored)
     ignored = [(_title(reason), number) for reason, number in _commonest_first(others)]
     notes = [(meaning_of(note), n) for note, n in _commonest_first(summary.notes)]
     tallies = [("ignored", "Ignored files", ignored), ("notes", "What was done to the images", notes)]
     return Accounts(
-        rejects=[_rejects(survey, reason, number) for reason, number in _commonest_first(summary.rejected)],
+        rejects=[_rejects(audit, reason, number) for reason, number in _commonest_first(summary.rejected)],
         tallies=[tally for tally in tallies if tally[2]],
         warnings=summary.warnings[:_WARNINGS],
         hidden_warnings=len(summary.warnings[_WARNINGS:]),
@@ -124,8 +124,8 @@ def meaning_of(note: str) -> str:
     return next((meaning for known, meaning in _NOTES.items() if known.value == note), title_of(note))
 
 
-def _headline_figures(survey: Survey) -> list[tuple[str, int | str]]:
-    info = survey.info
+def _headline_figures(audit: Audit) -> list[tuple[str, int | str]]:
+    info = audit.info
     stored = sum(shard.num_bytes for split in info.splits.values() for shard in split.shards)
     figures: dict[str, int | str | None] = {
         "Images": info.summary.written,
@@ -142,12 +142,12 @@ def _title(reason: str) -> str:
     return phrases(reason)[1].capitalize()
 
 
-def _rejects(survey: Survey, reason: str, number: int) -> Rejects:
-    rows = catalog.where(pc.equal(survey.catalog["reason"], reason))
-    files = catalog_rows(survey.catalog, rows[:_REJECTS_PER_REASON].tolist(), ["path", "detail"])
-    folded = rows[_REJECTS_PER_REASON:][: _FOLDED_REJECTS // len(survey.info.summary.rejected)]
+def _rejects(audit: Audit, reason: str, number: int) -> Rejects:
+    rows = catalog.where(pc.equal(audit.catalog["reason"], reason))
+    files = catalog_rows(audit.catalog, rows[:_REJECTS_PER_REASON].tolist(), ["path", "detail"])
+    folded = rows[_REJECTS_PER_REASON:][: _FOLDED_REJECTS // len(audit.info.summary.rejected)]
     return Rejects(
-        _title(reason), number, list(files.values()), survey.catalog["path"].take(folded).to_pylist()
+        _title(reason), number, list(files.values()), audit.catalog["path"].take(folded).to_pylist()
     )
 
 

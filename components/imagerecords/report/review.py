@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords import text
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import DatasetFinding
-from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.labels.corrections import TEXT_MARK, is_same_label
 from imagerecords.labels.types import LABEL_TYPES
@@ -26,14 +26,14 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 )
 
 
-def review_table(survey: Survey) -> bytes:
+def review_table(audit: Audit) -> bytes:
     """Returns CSV in UTF-8, with the byte order mark without which Excel garbles names."""
     file = io.StringIO()
     table = csv.writer(file)
     table.writerow(COLUMNS)
-    for finding in survey.findings:
+    for finding in audit.findings:
         if finding.kind.counts != "class":
-            table.writerows(_rows(survey, finding))
+            table.writerows(_rows(audit, finding))
     return file.getvalue().encode("utf-8-sig")
 
 
@@ -46,13 +46,13 @@ def is_untouched(content: bytes) -> bool:
     return tuple(header) == COLUMNS and not any("".join(row[COLUMNS.index("new_label") :]) for row in rows)
 
 
-def overtyped_paths(content: bytes, survey: Survey) -> list[str]:
+def overtyped_paths(content: bytes, audit: Audit) -> list[str]:
     """Returns the images to which an earlier review gives a label that is not theirs, corrected or not."""
-    label_at, table = COLUMNS.index("label"), survey.catalog
+    label_at, table = COLUMNS.index("label"), audit.catalog
     shown = [(row[0], row[label_at]) for row in _cells(content)[1:] if len(row) > label_at and row[label_at]]
     spellings = [each for path, _ in shown for each in (path, path.removeprefix(TEXT_MARK))]
     table = table.filter(pc.is_in(table["path"], value_set=pa.array(spellings, table["path"].type)))
-    labels = label_texts(table[LABEL_TYPES[survey.info.task].column], survey.info.class_names)
+    labels = label_texts(table[LABEL_TYPES[audit.info.task].column], audit.info.class_names)
     earlier = table["label_before"].to_pylist() if "label_before" in table.column_names else labels
     known = {
         spelling: (label, before)
@@ -72,12 +72,12 @@ def _cells(content: bytes) -> list[list[str]]:
     return list(csv.reader(io.StringIO(text.decode(content).text)))
 
 
-def _rows(survey: Survey, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
-    table, names, kind = survey.catalog, survey.info.class_names, LABEL_TYPES[survey.info.task]
+def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
+    table, names, kind = audit.catalog, audit.info.class_names, LABEL_TYPES[audit.info.task]
     rows = np.asarray(finding.cases.flatten(), np.int64)
     nothing = [None] * len(rows)
     labels = label_texts(table[kind.column].take(rows), names)
-    suggested = survey.suggested_labels(finding) or nothing
+    suggested = audit.suggested_labels(finding) or nothing
     paths, others = (table["path"].take(each).to_pylist() for each in (rows, _others(table, finding, rows)))
     columns = zip(paths, labels, suggested, others, finding.scores or nothing, strict=True)
     for path, label, suggestion, other, score in columns:

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import DatasetFinding
-from imagerecords.checks.survey import Survey
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays
 from imagerecords.report.charts import WrittenImages, view_of
@@ -126,9 +126,9 @@ class Section(NamedTuple):
     """The columns of a table of classes."""
 
 
-def sections(survey: Survey) -> list[Section]:
+def sections(audit: Audit) -> list[Section]:
     """Returns a section for each finding but rejected files, which have their own part of the page."""
-    findings = [finding for finding in survey.findings if finding.kind.counts != "file"]
+    findings = [finding for finding in audit.findings if finding.kind.counts != "file"]
     layouts = [_layout(finding) for finding in findings]
     sizes = [len(finding.cases.values) for finding in findings]
     image_counts = [
@@ -136,7 +136,7 @@ def sections(survey: Survey) -> list[Section]:
         for layout, size in zip(layouts, sizes, strict=True)
     ]
     budgets = fair_shares(_FOLDED_IMAGES, image_counts), fair_shares(_LISTED_NAMES, sizes)
-    return [_section(survey, *each) for each in zip(findings, layouts, *budgets, strict=True)]
+    return [_section(audit, *each) for each in zip(findings, layouts, *budgets, strict=True)]
 
 
 def fair_shares(budget: int, needs: Sequence[int]) -> list[int]:
@@ -160,11 +160,11 @@ def _layout(finding: DatasetFinding) -> str:
     return "singles" if len(finding.cases.values) == len(finding.cases) else "sets"
 
 
-def _section(survey: Survey, finding: DatasetFinding, layout: str, images: int, names: int) -> Section:
+def _section(audit: Audit, finding: DatasetFinding, layout: str, images: int, names: int) -> Section:
     most = _SHOWN[layout]
     worst = replace(finding, cases=finding.cases[: most + images])
-    cases = [_case(survey, each.values, layout) for each in worst.cases]
-    for place, label in enumerate(survey.suggested_labels(worst)):
+    cases = [_case(audit, each.values, layout) for each in worst.cases]
+    for place, label in enumerate(audit.suggested_labels(worst)):
         cases[place] = cases[place]._replace(suggested_label=label)
     spent = np.cumsum([len(case.members) for case in cases[most:]])
     cases = cases[: most + int(np.searchsorted(spent, images, side="right"))]
@@ -179,14 +179,14 @@ def _section(survey: Survey, finding: DatasetFinding, layout: str, images: int, 
     ]
     offsets = np.cumsum([0, *map(len, cut)], dtype=np.int32)
     lists = pa.ListArray.from_arrays(offsets, pa.concat_arrays(cut or [finding.cases.values[:0]]))
-    listed = survey.named_cases(replace(finding, cases=lists))
-    splits = list(islice(survey.info.splits, _SPLIT_COLUMNS))
+    listed = audit.named_cases(replace(finding, cases=lists))
+    splits = list(islice(audit.info.splits, _SPLIT_COLUMNS))
     unlisted = int(lengths[rest].sum() - offsets[-1])
     return Section(finding, cases[:most], cases[most:], listed, unlisted, layout, splits)
 
 
-def _case(survey: Survey, members: pa.Array, layout: str) -> Case:
+def _case(audit: Audit, members: pa.Array, layout: str) -> Case:
     # The members that differ come first in a case, so they are among those shown.
     shown = members[:_MEMBERS].to_pylist()
-    beside = survey.catalog["neighbours"][shown[0]].as_py() if layout == "suspects" else []
+    beside = audit.catalog["neighbours"][shown[0]].as_py() if layout == "suspects" else []
     return Case(shown + beside, len(members[_MEMBERS:]))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from markupsafe import Markup
 
-from imagerecords.checks.survey import Survey
+from imagerecords.checks.audit import Audit
 from imagerecords.dataset import example
 from imagerecords.dataset.blobs import VIEWABLE
 from imagerecords.dataset.features import EDGES
@@ -64,15 +64,15 @@ class _Request(NamedTuple):
 class Previews:
     """Decodes the images asked for. Equal files share one preview, so a dropped duplicate has one too."""
 
-    def __init__(self, survey: Survey) -> None:
-        self._survey = survey
+    def __init__(self, audit: Audit) -> None:
+        self._audit = audit
         self._contents: dict[int, object] = {}
         self._chosen: dict[object, _Request] = {}
 
     def ask(self, cases: Sequence[Sequence[int]], side: int, left: float = _BUDGET) -> float:
         """Spends a budget on these rows, in order, and returns the rest. A case gets all previews or none."""
-        entries = catalog_rows(self._survey.catalog, (row for case in cases for row in case), _COLUMNS)
-        is_drawn = LABEL_TYPES[self._survey.info.task].is_drawn  # Equal files may then differ in their boxes.
+        entries = catalog_rows(self._audit.catalog, (row for case in cases for row in case), _COLUMNS)
+        is_drawn = LABEL_TYPES[self._audit.info.task].is_drawn  # Equal files may then differ in their boxes.
         self._contents |= {row: row if is_drawn else entry["sha256"] or row for row, entry in entries.items()}
         for case in cases:
             stored = {self._contents[row]: row for row in case if entries[row]["reason"] in VIEWABLE}
@@ -81,35 +81,35 @@ class Previews:
                 left -= cost
                 for content, row in new.items():
                     self._chosen[content] = _Request(
-                        row, side, raw_layout(entries[row], self._survey.info.image)
+                        row, side, raw_layout(entries[row], self._audit.info.image)
                     )
         return left
 
     def tiles(self) -> dict[int, Tile]:
         """Returns a tile for every row that was asked for, with a preview if the budget allowed one."""
         previews = dict(zip(self._chosen, self._decode(list(self._chosen.values())), strict=True))
-        rows = catalog_rows(self._survey.catalog, self._contents, _CAPTION_COLUMNS)
+        rows = catalog_rows(self._audit.catalog, self._contents, _CAPTION_COLUMNS)
         return {
-            row: _tile(rows[row], self._survey.info.class_names, previews.get(content), content in previews)
+            row: _tile(rows[row], self._audit.info.class_names, previews.get(content), content in previews)
             for row, content in self._contents.items()
         }
 
     def _decode(self, requests: list[_Request]) -> Iterator[Preview | None]:
-        stored = self._survey.stored_bytes([request.row for request in requests]) if requests else []
+        stored = self._audit.stored_bytes([request.row for request in requests]) if requests else []
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if any(request.raw for request in requests) else _THREADS)
         jobs = zip(stored, requests, self._overlays([request.row for request in requests]), strict=True)
         return prefetch.ahead(lambda job: _preview(*job), jobs, lambda _: share)
 
     def _overlays(self, rows: list[int]) -> Iterator[Overlay | None]:
-        survey, kind = self._survey, LABEL_TYPES[self._survey.info.task]
+        audit, kind = self._audit, LABEL_TYPES[self._audit.info.task]
         if not kind.is_drawn:
             yield from [None] * len(rows)
             return
-        entries = catalog_rows(survey.catalog, rows, ["label_ids", *(EDGES if kind.has_boxes else ())])
+        entries = catalog_rows(audit.catalog, rows, ["label_ids", *(EDGES if kind.has_boxes else ())])
         stored = (
-            survey.stored_masks(rows)
-            if rows and kind.mask_feature and survey.stored_masks
+            audit.stored_masks(rows)
+            if rows and kind.mask_feature and audit.stored_masks
             else [None] * len(rows)
         )
         for entry, feature in zip(entries.values(), stored, strict=True):
@@ -117,7 +117,7 @@ class Previews:
             masks, ids = [mask for each in parsed.values() for mask in each.values], entry["label_ids"] or []
             if kind.has_boxes and ids:
                 boxes = list(zip(*(entry[edge] for edge in EDGES), strict=True))
-                yield Overlay(boxes, ids, [survey.info.class_names[at] for at in ids], masks)
+                yield Overlay(boxes, ids, [audit.info.class_names[at] for at in ids], masks)
             else:
                 yield Overlay(class_mask=masks[0]) if masks else None
 

@@ -1,4 +1,4 @@
-"""Made-up surveys of any size, for the tests of the report's page."""
+"""Made-up audits of any size, for the tests of the report's page."""
 
 import re
 
@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from helpers import photo
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import KINDS, DatasetFinding
-from imagerecords.checks.survey import Survey
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo, SplitInfo, Summary
 from imagerecords.options.findings import NEEDING_VECTORS, OF_EXPOSURE_AND_FOCUS
 from imagerecords.reasons import Reason, Status
 
 
-def survey(
+def audit(
     rows=60,
     classes=("cat", "dog"),
     splits=("train", "eval"),
@@ -28,7 +28,7 @@ def survey(
     warnings=(),
     **columns,
 ):
-    """Returns a survey whose rows take the classes in turn, and the splits in blocks.
+    """Returns an audit whose rows take the classes in turn, and the splits in blocks.
 
     A column is a list, or one value for all.
     """
@@ -74,7 +74,7 @@ def survey(
             warnings=list(warnings),
         ),
     )
-    return Survey(
+    return Audit(
         info=info, catalog=table, findings=findings, stored_bytes=lambda asked: [*map(stored, asked)]
     )
 
@@ -99,7 +99,7 @@ def finding(kind, cases):
 
 
 def every_finding():
-    """Returns a finding of each kind, for a survey of the default size."""
+    """Returns a finding of each kind, for an audit of the default size."""
     cases = {"class": [[0, 1]], "file": [[59]], "image": [[0, 31], [2, 3, 4, 5, 33]]}
     singles = [[row] for row in range(10, 30)]
     return [

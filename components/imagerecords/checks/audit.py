@@ -1,0 +1,122 @@
+"""Runs every check that needs no baseline, for the report, `check` and `--drop`."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice
+
+import numpy as np
+import pyarrow as pa
+
+from imagerecords.checks import duplicates, findings
+from imagerecords.checks.model import KINDS, DatasetFinding
+from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.labels.types.base import label_texts
+
+# Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
+_CHECKS = (
+    duplicates.find,
+    findings.find_scarce_classes,
+    findings.find_similar_names,
+    findings.find_unfit_images,
+    findings.find_suspects,
+    findings.find_annotation_flaws,
+)
+
+StoredBytes = Callable[[Sequence[int]], Iterable[bytes | None]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """A dataset with its findings, and a way to get its images."""
+
+    info: DatasetInfo
+    """After a check, its splits have no shards."""
+    catalog: pa.Table
+    findings: Sequence[DatasetFinding]
+    """They are in the order of KINDS."""
+    stored_bytes: StoredBytes
+    """Returns the stored image of each of these catalog rows, or None where it cannot be had."""
+    stored_masks: StoredBytes | None = None
+    """Does the same for their masks, each of which is an encoded feature."""
+
+    @classmethod
+    def of(
+        cls,
+        info: DatasetInfo,
+        catalog: pa.Table,
+        stored_bytes: StoredBytes,
+        stored_masks: StoredBytes | None = None,
+    ) -> "Audit":
+        """Runs the checks, and counts their findings in the manifest's summary."""
+        found = {each.kind: each for check in _CHECKS for each in check(catalog, info)}
+        ordered = [found[kind] for kind in KINDS.values() if kind in found]
+        summary = replace(info.summary, findings={each.kind.name: each.count for each in ordered})
+        return cls(
+            info=replace(info, summary=summary),
+            catalog=catalog,
+            findings=ordered,
+            stored_bytes=stored_bytes,
+            stored_masks=stored_masks,
+        )
+
+    def found(self) -> dict[str, "Found"]:
+        return {
+            each.kind.name: Found(
+                count=each.count,
+                serious=each.kind.serious,
+                message=each.message,
+                advice=each.kind.advice,
+                cases=self.named_cases(each),
+                suggested_labels=self.suggested_labels(each),
+            )
+            for each in self.findings
+        }
+
+    def suggested_labels(self, finding: DatasetFinding) -> list[str]:
+        """Returns the label that would fit each case of wrong labels. Other findings suggest none."""
+        if finding.kind.name != "wrong_labels":
+            return []
+        ids = self.catalog["suggested_ids"].take(finding.cases.flatten())
+        return [str(text) for text in label_texts(ids, self.info.class_names)]
+
+    def named_cases(self, finding: DatasetFinding) -> list[list[str]]:
+        """Returns a finding's cases, with class names or paths in place of numbers."""
+        cases = finding.cases
+        names = pa.array(self.info.class_names) if finding.kind.counts == "class" else self.catalog["path"]
+        named = iter(names.take(cases.flatten()).to_pylist())
+        return [list(islice(named, length)) for length in cases.value_lengths().to_pylist()]
+
+    @property
+    def has_seen_pixels(self) -> bool:
+        return bool(self.info.options.get("inspect") != "header")
+
+    @property
+    def warnings(self) -> list[str]:
+        """The findings that a user should hear of without opening the report."""
+        return [each.message for each in self.findings if each.kind.serious and each.kind.counts == "image"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Found:
+    """A finding as `check` returns it, with names in place of rows and ids."""
+
+    count: int
+    serious: bool
+    message: str
+    advice: str
+    cases: list[list[str]] = field(repr=False)
+    """The paths, or the class names, that should be seen together. The worst case comes first."""
+    suggested_labels: list[str] = field(default_factory=list, repr=False)
+    """For wrong labels, the one that would fit each case."""
+
+
+def flagged_rows(audit: Audit, names: Collection[str]) -> dict[str, Rows]:
+    """Returns the rows that `--drop` leaves out for each finding. A leak stays in its last split."""
+    return {
+        name: duplicates.outside_one_split(audit.catalog, finding.cases, np.maximum)
+        if name == "leaks"
+        else np.asarray(finding.cases.flatten(), np.int64)
+        for finding in audit.findings
+        if (name := finding.kind.name) in names
+    }

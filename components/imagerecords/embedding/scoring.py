@@ -1,0 +1,137 @@
+"""`--embed`: embeds a catalog's images, and records altered copies, outliers and wrong labels in it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from imagerecords.dataset import catalog
+from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.stored_images import StoredImages
+from imagerecords.dataset.vectors import Embeddings
+from imagerecords.embedding import copies, wrong_labels
+from imagerecords.embedding.neighbours import FEWEST_IMAGES, Neighbours, nearest, outlier_score
+from imagerecords.embedding.store import VectorStore
+from imagerecords.embedding.vectors import embed
+from imagerecords.embedding.weights import Weights
+from imagerecords.labels.types import LabelType
+from imagerecords.options import Options
+from imagerecords.runners.driver import Driver
+from imagerecords.runners.progress import Progress
+from imagerecords.stages.duplicates import with_more_duplicates
+from imagerecords.wording import count
+
+_SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours")
+_NEIGHBOURS_SHOWN = 3
+
+
+@dataclass(frozen=True)
+class EmbeddingResult:
+    catalog: pa.Table
+    """Its sets of duplicates include altered copies, and it has the scores of outliers and wrong labels."""
+    embeddings: Embeddings
+    warnings: list[str]
+
+
+def embed_and_score(
+    table: pa.Table,
+    label_type: LabelType,
+    class_names: Sequence[str],
+    images: StoredImages,
+    options: Options,
+    driver: Driver,
+    progress: Progress,
+) -> EmbeddingResult:
+    """Embeds and scores the live rows. The catalog must have the sets of duplicates that hashes find."""
+    weights = Weights.of(options.embedding.backbone)
+    store = VectorStore.of(weights, options.run.cache_dir)
+    embeddings = embed(table, catalog.live_rows(table), images, weights, store, driver, progress)
+    result = score_embeddings(table, embeddings, label_type, class_names, images, driver, progress)
+    if lost := int((embeddings.places[catalog.live_rows(table)] < 0).sum()):
+        warning = f"Did not embed {count(lost, 'image')} that could not be read again."
+        return replace(result, warnings=[*result.warnings, warning])
+    return result
+
+
+def score_embeddings(
+    table: pa.Table,
+    embeddings: Embeddings,
+    label_type: LabelType,
+    class_names: Sequence[str],
+    images: StoredImages,
+    driver: Driver,
+    progress: Progress,
+) -> EmbeddingResult:
+    """Finds altered copies, outliers and wrong labels among images that have their vectors."""
+    table = table.drop([name for name in _SUSPECTS_COLUMNS if name in table.column_names])
+    too_few = f"Outliers were not looked for, among under {FEWEST_IMAGES} images."
+    warnings = [too_few] * (len(embeddings.vectors) < FEWEST_IMAGES)
+    if len(embeddings.vectors) < 2:
+        return EmbeddingResult(table, embeddings, warnings)
+    neighbours, first_rows = nearest(embeddings.vectors, progress), embeddings.first_rows
+    pairs = first_rows[copies.candidates(neighbours, _sets(table, first_rows))]
+    table = with_more_duplicates(table, *copies.confirmed(pairs, table, images, driver, progress).T)
+    predictor = wrong_labels.Predictor(embeddings.vectors, neighbours, _sets(table, first_rows))
+    # An image that a correction drops is not scored, and does not vote on the labels of the others.
+    rows = np.setdiff1d(np.flatnonzero(embeddings.places >= 0), catalog.corrected_rows(table, catalog.DROP))
+    places = embeddings.places[rows]
+    has_classes = label_type.has_classes and not label_type.is_drawn
+    label_ids = (
+        table["label_ids"].take(rows) if has_classes else pa.chunked_array([], "null")
+    ).combine_chunks()
+    sizes = _class_sizes(label_ids, places, len(first_rows), len(class_names))
+    scores = outlier_score(neighbours, sizes)[places]
+    is_outlier = ~np.isnan(scores)
+    table = catalog.update(table, rows[is_outlier], catalog.partial({"strangeness": scores[is_outlier]}))
+    suspects = rows[is_outlier]
+    if has_classes:
+        progress.start("Judging the labels", None)
+        # An outlier belongs to no class, so no other label would be right.
+        scored = np.flatnonzero(np.asarray(label_ids.is_valid()) & ~is_outlier)
+        find = (
+            wrong_labels.find_in_multi_label
+            if label_type.takes_several
+            else wrong_labels.find_in_single_label
+        )
+        issues = find(predictor, places[scored], label_ids.take(scored), len(class_names))
+        doubted = rows[scored[list(issues.scores)]]
+        cells = {
+            "label_doubt": list(issues.scores.values()),
+            "suggested_ids": list(issues.suggested.values()),
+        }
+        table = catalog.update(table, doubted, catalog.partial(cells))
+        suspects, warnings = np.concatenate([suspects, doubted]), warnings + issues.warnings(class_names)
+    elif label_type.is_labelled:
+        warnings.append(f"Wrong labels are looked for only among classes, and the task is {label_type.task}.")
+    beside = [
+        _distinct_neighbours(place, neighbours, predictor.sets, first_rows)
+        for place in embeddings.places[suspects]
+    ]
+    return EmbeddingResult(
+        catalog.update(table, suspects, catalog.partial({"neighbours": beside})), embeddings, warnings
+    )
+
+
+def _sets(table: pa.Table, first_rows: Rows) -> Rows:
+    """Numbers each set of copies by its first vector, so that the number depends on no name or label."""
+    roots = table["copy_set"].take(first_rows).fill_null(-1).to_numpy()
+    return catalog.first_alike(pa.chunked_array([np.where(roots < 0, first_rows, roots)]))
+
+
+def _class_sizes(label_ids: pa.Array, places: Rows, vectors: int, classes: int) -> Rows:
+    """Returns the images in the smallest class of each vector, or all of them for one without a class."""
+    sizes = np.full(vectors, vectors)
+    if len(label_ids):
+        ids = np.asarray(label_ids.flatten(), np.int64)
+        owners = places.repeat(np.asarray(label_ids.value_lengths().fill_null(0)))
+        np.minimum.at(sizes, owners, np.bincount(ids, minlength=classes)[ids])
+    return sizes
+
+
+def _distinct_neighbours(place: int, neighbours: Neighbours, sets: Rows, first_rows: Rows) -> list[int]:
+    """Returns the rows of a vector's nearest neighbours, without its copies or theirs."""
+    one_of_each = {sets[place]: place}
+    for other in neighbours.places[place]:
+        one_of_each.setdefault(sets[other], other)
+    return [int(first_rows[other]) for other in one_of_each.values()][1 : 1 + _NEIGHBOURS_SHOWN]
