@@ -35,7 +35,7 @@ LABELS = {
 }
 
 
-def picture(name):
+def source_image(name):
     pixels = np.full((6, 8, 3), LEFT[name], np.uint8)
     pixels[:, 4:] += 50
     return pixels
@@ -48,7 +48,7 @@ def command(*arguments):
 
 
 def assert_example(image, label, file, task):
-    assert difference(image, picture(file)) < 3
+    assert difference(image, source_image(file)) < 3
     if task != "unlabelled":
         stored_one_hot = task == "classification" and np.ndim(label) == 1
         expected = np.eye(3)[LABELS[task][file]] if stored_one_hot else LABELS[task][file]
@@ -88,12 +88,13 @@ def test_records_give_every_image_and_label(name, tmp_path):
         seen = []
         for each in imagerecords.records(dataset, split):
             image, label = (each, None) if task == "unlabelled" else each
-            seen.append(min(LEFT, key=lambda file, image=image: difference(image, picture(file))))
+            seen.append(min(LEFT, key=lambda file, image=image: difference(image, source_image(file))))
             assert_example(image, label, seen[-1], task)
         assert sorted(seen) == files
 
 
 @pytest.mark.parametrize("name", DATASETS)
+@pytest.mark.slow
 def test_every_command_opens_it(name, tmp_path):
     dataset = shutil.copytree(FOLDER / name, tmp_path / name)
     command("verify", dataset)

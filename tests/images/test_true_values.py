@@ -54,6 +54,7 @@ def peaked(peak):
 TWO_CLASSES = {"healthy/1.png": peaked(1000), "ill/1.png": peaked(4000)}
 
 
+@pytest.mark.slow
 def test_scales_that_differ_are_refused_and_each_way_out_gives_one_value(tmp_path):
     def values(**options):
         made = convert(tmp_path, TWO_CLASSES, task=None, **options)
@@ -96,6 +97,7 @@ def test_stored_values_are_those_of_the_file(tmp_path, name):
 
 @pytest.mark.parametrize("bands", [1, 3, 4])
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
+@pytest.mark.slow
 def test_png_holds_them_too_and_no_band_is_alpha(tmp_path, bands, dtype):
     values = noise((16, 16, bands), dtype, 100, 250 if dtype == "uint8" else 4000)
     values[..., -1] *= bands == 1
@@ -145,8 +147,8 @@ def test_bands_are_chosen_in_order_and_named(tmp_path):
         "band 3",
         "band 4",
     ]
-    picture = read(convert(tmp_path, files, bands=[4, 3, 2], window="0,4000").out)["a.tif"]
-    np.testing.assert_allclose(picture, CUBE[..., [3, 2, 1]] / 4000 * 255, atol=0.51)
+    image = read(convert(tmp_path, files, bands=[4, 3, 2], window="0,4000").out)["a.tif"]
+    np.testing.assert_allclose(image, CUBE[..., [3, 2, 1]] / 4000 * 255, atol=0.51)
     with pytest.raises(
         DataError, match="13 bands, and an image has at most 4; give --values stored, or --bands"
     ):

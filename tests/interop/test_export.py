@@ -74,6 +74,7 @@ def test_a_copy_is_whole_however_well_its_shard_compressed(tmp_path):
     assert (tmp_path / copy).read_bytes() == gzip.decompress(shard)
 
 
+@pytest.mark.slow
 def test_an_exported_dataset_works_as_before_and_the_next_conversion_clears_it(out, convert):
     export(out, "tfds")
     assert json.loads(cli("export", out, "--to", "index", "--json").stdout)["files"] == [INDEX]
@@ -163,6 +164,7 @@ def stopped_states(out, action, monkeypatch):
         yield
 
 
+@pytest.mark.slow
 def test_an_export_may_stop_at_any_step(out, convert, monkeypatch):
     finished = shutil.copytree(out, out.with_name("finished"))
     export(finished, "tfds")
@@ -176,6 +178,7 @@ def test_an_export_may_stop_at_any_step(out, convert, monkeypatch):
         assert top(out) == DATASET
 
 
+@pytest.mark.slow
 def test_a_conversion_may_stop_at_any_step_of_clearing_an_export(out, convert, monkeypatch):
     export_both(out)
     for _ in stopped_states(out, convert, monkeypatch):

@@ -72,7 +72,7 @@ def test_a_16_bit_png_keeps_its_values(tfds, tmp_path):
         ("multilabel", [], False),
     ],
 )
-def test_a_split_without_labels_has_stand_ins(tfds, dataset, kind, label, is_copied):
+def test_a_split_without_labels_has_default_labels(tfds, dataset, kind, label, is_copied):
     out = dataset(kind)
     result = export(out, "tfds")
     assert any("out/tfds has a copy of 'test'" in note for note in result.notes) == is_copied

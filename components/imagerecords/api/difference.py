@@ -3,10 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
+from imagerecords.dataset.opening import Dataset
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts
 from imagerecords.storage import PathLike
@@ -34,14 +37,14 @@ class Diff:
     """The file is the same, but its record holds other bytes, as after another `--size`."""
     renamed: list[Change] = field(default_factory=list)
     relabelled: list[Change] = field(default_factory=list)
-    """Where boxes or masks were only redrawn, the classes before and after are equal."""
+    """Where only boxes or masks changed, the classes before and after are equal."""
     moved: list[Change] = field(default_factory=list)
     """From one split to another."""
     class_ids: list[Change] = field(default_factory=list)
     """Each class that is new, gone or has another id, with its name for a path."""
 
 
-class _Image(NamedTuple):
+class _ImageRow(NamedTuple):
     path: str
     sha256: bytes
     checksum: int
@@ -63,14 +66,14 @@ def diff(before: PathLike, after: PathLike) -> Diff:
     """
     (old_classes, old), (new_classes, new) = _read(before), _read(after)
     found, pairs = Diff(), []
-    keys: tuple[Callable[[_Image], Hashable], ...] = (
+    keys: tuple[Callable[[_ImageRow], Hashable], ...] = (
         lambda image: (image.path, image.sha256),
         lambda image: (image.path.rpartition("/")[2], image.sha256),
         lambda image: image.sha256,
         lambda image: image.path,
     )
     for key in keys:
-        old, new, matched = _paired(old, new, key)
+        old, new, matched = _pair(old, new, key)
         pairs += matched
     found.added.extend(image.path for image in new)
     found.removed.extend(image.path for image in old)
@@ -81,17 +84,18 @@ def diff(before: PathLike, after: PathLike) -> Diff:
             found.stored_anew.append(now.path)
         if was.path != now.path:
             found.renamed.append(Change(now.path, was.path, now.path))
-        is_redrawn = was.size == now.size and (was.boxes, was.mask) != (now.boxes, now.mask)
-        if was.label != now.label or is_redrawn:
+        has_other_shapes = was.size == now.size and (was.boxes, was.mask) != (now.boxes, now.mask)
+        if was.label != now.label or has_other_shapes:
             found.relabelled.append(Change(now.path, was.label, now.label))
         if was.split != now.split:
             found.moved.append(Change(now.path, was.split, now.split))
-    found.class_ids.extend(_of_classes(old_classes, new_classes))
+    found.class_ids.extend(_class_changes(old_classes, new_classes))
     return found
 
 
-def _read(path: PathLike) -> tuple[list[str], list[_Image]]:
-    info, table = manifest.info(path), catalog.read_catalog(manifest.dataset_root(path))
+def _read(path: PathLike) -> tuple[list[str], list[_ImageRow]]:
+    dataset = Dataset.open(path)
+    info, table = dataset.info, dataset.catalog()
     kind, table = LABEL_TYPES[info.task], table.take(catalog.live_rows(table))
     order = sorted(range(len(info.class_names)), key=info.class_names.__getitem__)
     names, ranks = sorted(info.class_names), {class_id: rank for rank, class_id in enumerate(order)}
@@ -116,7 +120,7 @@ def _read(path: PathLike) -> tuple[list[str], list[_Image]]:
         cells("mask_checksum"),
         sizes,
     )
-    return info.class_names, sorted(map(_Image, *columns), key=lambda image: image.path)
+    return info.class_names, sorted(map(_ImageRow, *columns), key=lambda image: image.path)
 
 
 def _boxes(names: list[str], ids: list[int] | None, edges: list[list[float] | None]) -> Hashable:
@@ -128,25 +132,23 @@ def _boxes(names: list[str], ids: list[int] | None, edges: list[list[float] | No
     )
 
 
-def _paired(
-    old: list[_Image], new: list[_Image], key: Callable[[_Image], Hashable]
-) -> tuple[list[_Image], list[_Image], list[tuple[_Image, _Image]]]:
-    """Returns the old and the new images that are left, and the pairs that have one key."""
+def _pair(
+    old: list[_ImageRow], new: list[_ImageRow], key: Callable[[_ImageRow], Hashable]
+) -> tuple[list[_ImageRow], list[_ImageRow], list[tuple[_ImageRow, _ImageRow]]]:
+    """Pairs images that have the same key. Returns the unpaired old ones, the new ones, and the pairs."""
     waiting = defaultdict(list)
     for image in reversed(old):
         waiting[key(image)].append(image)
-    pairs = [(partners.pop(), image) for image in new if (partners := waiting.get(key(image)))]
-    taken, found = (
-        {image.path for image in side} for side in ([was for was, _ in pairs], [now for _, now in pairs])
-    )
-    return (
-        [each for each in old if each.path not in taken],
-        [each for each in new if each.path not in found],
-        pairs,
-    )
+    pairs, unpaired = [], []
+    for image in new:
+        if partners := waiting.get(key(image)):
+            pairs.append((partners.pop(), image))
+        else:
+            unpaired.append(image)
+    return sorted(chain.from_iterable(waiting.values()), key=attrgetter("path")), unpaired, pairs
 
 
-def _of_classes(old: list[str], new: list[str]) -> Iterator[Change]:
+def _class_changes(old: list[str], new: list[str]) -> Iterator[Change]:
     before, after = ({name: str(class_id) for class_id, name in enumerate(each)} for each in (old, new))
     return (
         Change(name, before.get(name), after.get(name))

@@ -1,4 +1,4 @@
-"""One export of the images in records: the scan of a conversion, and then a file for each."""
+"""Exports the images in records as files. It scans them as a conversion does, and writes each one."""
 
 import os
 from collections.abc import Iterator
@@ -65,7 +65,7 @@ def _refuse_if_filled(target: Location) -> None:
 
 @contextmanager
 def _draft_of(target: Location) -> Iterator[Location]:
-    """Lends a hidden folder, whose files appear in the target once they are all there.
+    """Yields a hidden folder, whose files appear in the target once they are all there.
 
     A new folder on a disk appears by one rename. One that exists may be a mount point, so it is filled.
     """

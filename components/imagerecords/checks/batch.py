@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from imagerecords.checks import image_measures as pictures
-from imagerecords.checks import shifts
+from imagerecords.checks import image_measures, shifts
 from imagerecords.checks.baseline import BackboneInfo, Baseline, Profile
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
@@ -47,7 +46,7 @@ class Batch:
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""
         is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
-        return pictures.measure(self.catalog, self._rows[is_in], self.images)
+        return image_measures.measure(self.catalog, self._rows[is_in], self.images)
 
     def profile(self, target_edges: list[float] | None = None) -> Profile:
         """Describes the batch. Given a baseline's edges, it counts targets in the same ranges."""
@@ -105,11 +104,11 @@ class Batch:
     @cached_property
     def _rows(self) -> Rows:
         seed = int(self.info.options.get("seed", 0))
-        return pictures.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
+        return image_measures.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
 
     @cached_property
     def _measures(self) -> pa.Table:
-        return pictures.measure(self.catalog, self._rows, self.images)
+        return image_measures.measure(self.catalog, self._rows, self.images)
 
 
 def _without_folders(backbone: str) -> str:
@@ -118,12 +117,12 @@ def _without_folders(backbone: str) -> str:
     return Location(backbone).name if is_folder else backbone
 
 
-def _as_jpeg(picture: Image.Image) -> bytes:
-    picture.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-    picture.save(file := io.BytesIO(), "JPEG", quality=80)
+def _as_jpeg(image: Image.Image) -> bytes:
+    image.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+    image.save(file := io.BytesIO(), "JPEG", quality=80)
     return file.getvalue()
 
 
-def _as_png(picture: Image.Image) -> bytes:
-    picture.save(file := io.BytesIO(), "PNG", compress_level=1)
+def _as_png(image: Image.Image) -> bytes:
+    image.save(file := io.BytesIO(), "PNG", compress_level=1)
     return file.getvalue()

@@ -1,8 +1,7 @@
 """Fetches a stored image from where the catalog says it is: the source, the spool or an older shard."""
 
-import threading
+import functools
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -20,7 +19,7 @@ from imagerecords.storage import Location
 
 LOCATION_COLUMNS = ("path", "size", "locator", "store", "offset", "length", "checksum")
 VIEWABLE = (None, Reason.CONFLICTING_COPIES.value)
-"""The reasons of rows whose images are shown. Whoever settles a copy's label must see it in its source."""
+"""The reasons of rows whose images are shown. A user must see conflicting copies to choose their label."""
 MASK_COLUMNS = ("mask_store", "mask_offset", "mask_length", "mask_checksum")
 
 _OPEN_FILES = 64
@@ -36,13 +35,15 @@ class _Place(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class BlobLocator:
+    """Reads the stored bytes of catalog rows, and checks them against the rows' checksums."""
+
     source: Source
     spool: Location
     dataset: Location
     compression: str
-    """That of the dataset's shards."""
+    """The compression of the dataset's shards."""
     scratch: Location | None = None
-    """Where this run's masks wait."""
+    """The folder of the masks that this run has rendered."""
 
     def images(self, records: pa.Table, timeout: int = 0) -> Iterator[bytes | None]:
         """Yields the bytes that inspect approved for each row, or None if they are gone or have changed."""
@@ -51,11 +52,18 @@ class BlobLocator:
             _Place(Entry(path, size, 0, locator), store, offset, length)
             for path, size, locator, store, offset, length in zip(*columns, strict=True)
         )
-        remote = any(map(self._is_remote, records["store"].unique().to_pylist()))
-        with closing(_BlobReader(self)) as reader:
-            images = prefetched(reader.read, places, attrgetter("length"), remote=remote, seconds=timeout)
+        stores = records["store"].unique().to_pylist()
+        remote = any((self.source if store is None else self._file(store)).is_remote for store in stores)
+        are_objects = all(self._file(store).is_remote for store in stores if store)
+        # A file closes once it has left this cache, and no thread is reading it.
+        open_file = functools.lru_cache(_OPEN_OBJECTS if are_objects else _OPEN_FILES)(self._open)
+        read = functools.partial(self._read, open_file)
+        try:
+            images = prefetched(read, places, attrgetter("length"), remote=remote, seconds=timeout)
             for image, checksum in zip(images, checksums, strict=True):
                 yield image if image is not None and xxhash.xxh3_64_intdigest(image) == checksum else None
+        finally:
+            open_file.cache_clear()
 
     def of_catalog(self, table: pa.Table) -> Callable[[Sequence[int]], Iterator[bytes | None]]:
         """Returns a reader of the images in some rows of the catalog. A row that was left out has None."""
@@ -69,7 +77,7 @@ class BlobLocator:
         return images_at
 
     def masks(self, records: pa.Table, timeout: int = 0) -> Iterator[bytes | None]:
-        """Yields each row's encoded feature of masks, which is empty if it has no label, or else None."""
+        """Yields each row's masks as one encoded feature: empty if it has none, and None if they are gone."""
         if "mask_store" not in records.column_names:  # The dataset is finished, so they follow the images.
             records = records.append_column("mask_store", records["store"])
             records = records.append_column("mask_offset", pc.add(records["offset"], records["length"]))
@@ -81,22 +89,13 @@ class BlobLocator:
     def masks_of_catalog(self, table: pa.Table) -> Callable[[Sequence[int]], Iterator[bytes | None]]:
         return lambda rows: self.masks(table.take(pa.array(rows, pa.int64())))
 
-    def _is_remote(self, store: str | None) -> bool:
-        return self.source.is_remote if store is None else self.folder_of(store).is_remote
+    def _file(self, store: str) -> Location:
+        return (self.dataset if store.startswith(names.SPLIT_PREFIX) else self.spool) / store
 
-    def folder_of(self, store: str) -> Location:
-        return self.dataset if store.startswith(names.SPLIT_PREFIX) else self.spool
+    def _open(self, store: str) -> pa.NativeFile:
+        return self._file(store).open_ranges()
 
-
-class _BlobReader:
-    """Keeps spool files and shards open between reads. Threads may share it."""
-
-    def __init__(self, blobs: BlobLocator) -> None:
-        self._blobs = blobs
-        self._files: dict[str, pa.NativeFile] = {}
-        self._lock = threading.Lock()
-
-    def read(self, place: _Place) -> bytes | None:
+    def _read(self, open_file: Callable[[str], pa.NativeFile], place: _Place) -> bytes | None:
         """Returns the bytes at a place, unchecked, or None if they are gone.
 
         A source that is longer than its stored image has metadata, which is cut here so as to spare a copy.
@@ -104,25 +103,9 @@ class _BlobReader:
         entry, store, offset, length = place
         try:
             if store is None:
-                data = self._blobs.source.read(entry)
+                data = self.source.read(entry)
                 return metadata.strip(data, length) if len(data) > length else data
-            file = self._open(store)
-            if store.startswith(names.SPLIT_PREFIX):
-                return tfrecord.read_range(file.read_at, self._blobs.compression, offset, length)
-            return bytes(file.read_at(length, offset))
+            compression = self.compression if store.startswith(names.SPLIT_PREFIX) else "none"
+            return tfrecord.read_range(open_file(store).read_at, compression, offset, length)
         except (Rejection, FileNotFoundError):
             return None
-
-    def close(self) -> None:
-        """Lets go of the files, each of which closes once no thread is reading it."""
-        self._files.clear()
-
-    def _open(self, store: str) -> pa.NativeFile:
-        if (file := self._files.get(store)) is None:
-            location = self._blobs.folder_of(store) / store
-            file = location.open_ranges()
-            with self._lock:
-                if len(self._files) >= (_OPEN_OBJECTS if location.is_remote else _OPEN_FILES):
-                    self._files.popitem()
-                self._files[store] = file
-        return file

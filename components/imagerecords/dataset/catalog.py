@@ -25,7 +25,7 @@ TEXT = pa.large_string()
 
 SCHEMA = pa.schema(
     {
-        # The verdict. A row without a reason is still on its way into the dataset.
+        # The outcome. A row without a reason is live: nothing has rejected or ignored it yet.
         "path": TEXT,
         "status": TEXT,
         "reason": TEXT,
@@ -96,13 +96,13 @@ _ANNOTATIONS = pa.schema(
         "mask_offset": pa.int64(),
         "mask_length": pa.int64(),
         "mask_checksum": pa.uint64(),
-        # A digest of all that they were drawn from, and the pixels of each object or of each class.
+        # A digest of all that they were rendered from, and the pixels of each object or of each class.
         "mask_key": pa.uint64(),
         "mask_pixels": pa.list_(pa.int64()),
         "stray_pixels": pa.int64(),
     }
 )
-# Only a dataset that was corrected, or looked at with a backbone, has any of these.
+# Only a dataset that was corrected, or embedded with a backbone, has any of these.
 _REVIEW = pa.schema(
     {
         # One of RELABEL and DROP, and the label that the image had.
@@ -183,7 +183,7 @@ def update(table: pa.Table, rows: Rows, values: pa.Table) -> pa.Table:
 
 
 def left_out(table: pa.Table, rows: Rows, reason: Reason, details: Sequence[str]) -> pa.Table:
-    """Rules out rows that were inspected. They get no record, and the spool does not last."""
+    """Rejects or ignores inspected rows, and clears their places in the spool, which is temporary."""
     nowhere = [None] * len(rows)
     why = {"reason": [reason.value] * len(rows), "detail": details, "store": nowhere, "offset": nowhere}
     return update(table, rows, partial(why))
@@ -194,12 +194,12 @@ def where(mask: pa.ChunkedArray) -> Rows:
 
 
 def live_rows(table: pa.Table) -> Rows:
-    """Returns the rows that nothing has ruled out."""
+    """Returns the rows that are neither rejected nor ignored."""
     return where(table["reason"].is_null())
 
 
 def corrected_rows(table: pa.Table, how: str) -> Rows:
-    """Returns the rows with this correction. Those to drop stay live until the plan, so no other moves."""
+    """Returns the rows with this correction. Dropped rows stay live until the plan, so that splits hold."""
     return where(pc.equal(table["correction"], how)) if "correction" in table.column_names else np.arange(0)
 
 
@@ -213,6 +213,13 @@ def noted_rows(table: pa.Table, note: Note) -> Rows:
 def rejected_rows(table: pa.Table) -> Rows:
     rejections = [reason.value for reason in Reason if reason.status is Status.REJECTED]
     return where(pc.is_in(table["reason"], value_set=pa.array(rejections)))
+
+
+def rows_by_shard(table: pa.Table, paths: Sequence[str]) -> list[Rows]:
+    """Returns the rows of each of these shards, in the order of its records. One sort serves them all."""
+    numbers = pc.index_in(table["store"], value_set=pa.array(paths, TEXT)).fill_null(-1).to_numpy()
+    order = np.lexsort((table["record_offset"].fill_null(-1).to_numpy(), numbers))
+    return np.split(order, np.searchsorted(numbers[order], np.arange(len(paths))))[1:]
 
 
 def with_status(table: pa.Table) -> pa.Table:
@@ -229,7 +236,7 @@ def tally(values: pa.ChunkedArray) -> dict[Any, int]:
 
 
 def first_alike(values: pa.ChunkedArray) -> Rows:
-    """Returns, for each value, the place of the first that equals it."""
+    """Returns, for each value, the index of its first occurrence."""
     if pa.types.is_fixed_size_binary(values.type):
         values = values.cast(pa.large_binary())  # Arrow would gather the distinct ones in 2 GiB.
     values = values.combine_chunks()
@@ -279,7 +286,7 @@ _ROW_GROUP_BYTES = 64 << 20
 
 
 def write_catalog(table: pa.Table, folder: Location) -> None:
-    """Writes the catalog with plain strings, which the format has, in row groups that those can hold."""
+    """Writes the catalog. The format has strings with 32-bit offsets, so row groups are kept small."""
     schema = _retyped(table.schema, _IN_FILE)
     with (
         (folder / names.CATALOG).open_output() as file,

@@ -19,7 +19,7 @@ from imagerecords.storage import Location
 
 
 @dataclass(frozen=True)
-class Exported:
+class ExportedFile:
     path: str
     """The path below the dataset's folder."""
     num_bytes: Count
@@ -27,7 +27,7 @@ class Exported:
     """XXH3-128, in hex. The copy of a shard has none: it is too large to read for this alone."""
 
     @classmethod
-    def of(cls, path: str, content: bytes) -> "Exported":
+    def of(cls, path: str, content: bytes) -> "ExportedFile":
         return cls(path, len(content), xxhash.xxh3_128_hexdigest(content))
 
     def is_in(self, root: Location) -> bool:
@@ -38,15 +38,15 @@ class Exported:
 
 
 @dataclass(frozen=True)
-class _Stored:
-    imagerecords_exports: list[Exported]
+class _ExportList:
+    imagerecords_exports: list[ExportedFile]
 
 
 class Exports:
-    def __init__(self, root: Location, files: Iterable[Exported] = ()) -> None:
+    def __init__(self, root: Location, files: Iterable[ExportedFile] = ()) -> None:
         self._root, self.files = root, list(dict.fromkeys(files))
         # A path has several entries once a later release has written it differently.
-        self._by_path: dict[str, list[Exported]] = {}
+        self._by_path: dict[str, list[ExportedFile]] = {}
         for file in self.files:
             self._by_path.setdefault(file.path, []).append(file)
         self._folders = {path[:end] for path in self._by_path for end, c in enumerate(path) if c == "/"}
@@ -58,12 +58,12 @@ class Exports:
         if file.stat().is_file:
             data = file.read_bytes()
             with suppress(msgspec.DecodeError, ValueError, RecursionError):
-                stored = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=_Stored)
+                stored = msgspec.json.decode(data.decode(json.detect_encoding(data)), type=_ExportList)
                 return cls(root, stored.imagerecords_exports)
         return cls(root)
 
     def to_json(self) -> bytes:
-        return json.dumps(asdict(_Stored(self.files)), indent=2, sort_keys=True).encode() + b"\n"
+        return json.dumps(asdict(_ExportList(self.files)), indent=2, sort_keys=True).encode() + b"\n"
 
     def has(self, path: str) -> bool:
         """Tells whether the file is there, as `export` wrote it."""
@@ -81,7 +81,7 @@ class Exports:
             yield path
 
     def removable(self) -> Iterator[Location]:
-        """Yields the exported files and folders. The one that lets TFDS in comes first, and the list last."""
+        """Yields the exported files and folders. TFDS's dataset_info.json is first, and the list last."""
         if self.files:
             present = [child.name for child in self._root.children()]
             for name in sorted(present, key=lambda name: (name == names.EXPORTS, name != names.TFDS_INFO)):

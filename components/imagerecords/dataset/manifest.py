@@ -117,7 +117,7 @@ class Summary:
     findings: dict[str, Count] = field(default_factory=dict)
     """How many images, files or classes each kind of finding is about."""
     grouped: list[str] = field(default_factory=list)
-    """What was kept together where splits or folds were drawn, in words."""
+    """What was kept together where splits or folds were assigned, in words."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,7 +136,7 @@ class DatasetInfo:
     options: dict[str, Any] = field(repr=False)
     summary: Summary = field(repr=False)
     split_rule: str | None = field(default=None, repr=False)
-    """How groups were drawn, if by their ids alone. Datasets with one rule agree on the split of each."""
+    """How groups were assigned, if by their ids alone. Datasets with one rule agree on the split of each."""
 
     @property
     def has_random_access(self) -> bool:

@@ -9,7 +9,7 @@ import xxhash
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.catalog import read_catalog
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.record_index import RecordReader, ShardIndex, read_indexes
 from imagerecords.dataset.stored_images import StoredImages
@@ -66,17 +66,18 @@ class Dataset:
         for shard, size in zip(shards, self.sizes(shards), strict=True):
             if size != shard.num_bytes:
                 fault = "is missing" if size is None else f"has {size:,} bytes instead of {shard.num_bytes:,}"
-                raise DataError(
-                    f"The shard {self.root / shard.path} {fault}. Restore it, or convert the images again."
-                )
+                raise self._damaged(shard, fault)
 
     def records(self, shard: ShardInfo) -> Iterator[bytes]:
         """Yields a shard's records in order, and then raises if they are not those of the manifest."""
         file = RecordFile(self.root / shard.path, self.info.compression, shard.num_bytes)
         checksum, found = xxhash.xxh3_128(), 0
-        for record in file.records(on_read=checksum.update):
-            found += 1
-            yield record
+        try:
+            for record in file.records(on_read=checksum.update):
+                found += 1
+                yield record
+        except Damage:  # It would advise leaving the file out, which suits only other people's records.
+            raise self._damaged(shard, f"is damaged at record {found + 1:,}") from None
         if checksum.hexdigest() != shard.checksum:
             raise not_intact(self.root, {shard.path: OTHER_CHECKSUM})
         if found != shard.num_examples:
@@ -102,6 +103,10 @@ class Dataset:
             compression=self.info.compression,
         )
         return StoredImages(blobs, self.info.image, is_deflated=not self.info.has_random_access)
+
+    def _damaged(self, shard: ShardInfo, fault: str) -> DataError:
+        location = self.root / shard.path
+        return DataError(f"The shard {location} {fault}. Restore it, or convert the images again.")
 
 
 def not_intact(path: PathLike | Location, problems: Mapping[str, str]) -> DataError:

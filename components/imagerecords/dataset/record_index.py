@@ -6,7 +6,7 @@ import operator
 import os
 import shlex
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
@@ -17,8 +17,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from imagerecords.dataset import names, tfrecord
-from imagerecords.dataset.catalog import read_catalog
+from imagerecords.dataset import catalog, names, tfrecord
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.exports import Exports
 from imagerecords.dataset.features import EDGES, FIRST_OBJECT_ID
@@ -54,17 +53,14 @@ def read_indexes(
     root: Location, shards: Sequence[ShardInfo], compression: str, label_column: str | None = None
 ) -> list[ShardIndex]:
     """Returns each shard's index, after checking that the manifest and the catalog agree."""
-    table = read_catalog(root, ["store", *_NUMBERS, *([label_column] if label_column else [])])
-    paths = pa.array([shard.path for shard in shards], pa.string())
-    table = table.set_column(0, "store", pc.index_in(table["store"], value_set=paths)).drop_null()
-    numbers, offsets, lengths, checksums = (column.to_numpy() for column in table.columns[:4])
+    table = catalog.read_catalog(root, ["store", *_NUMBERS, *([label_column] if label_column else [])])
+    paths = [shard.path for shard in shards]
+    table = table.filter(pc.is_in(table["store"], value_set=pa.array(paths, catalog.TEXT))).drop_null()
+    offsets, lengths, checksums = (table[name].to_numpy() for name in _NUMBERS)
     if label_column:
         checksums = checksums ^ _label_checksums(table[label_column].combine_chunks())
-    order = np.lexsort((offsets, numbers))
-    starts = np.searchsorted(numbers[order], np.arange(len(shards) + 1))
     found = []
-    for shard, start, end in zip(shards, starts, starts[1:], strict=False):
-        rows = order[start:end]
+    for shard, rows in zip(shards, catalog.rows_by_shard(table, paths), strict=True):
         index = ShardIndex(shard, np.concatenate([[0], np.cumsum(lengths[rows])]), checksums[rows])
         fills_shard = compression != "none" or index.plain_bytes == shard.num_bytes
         if not fills_shard or len(rows) != shard.num_examples or (index.bounds[:-1] != offsets[rows]).any():
@@ -77,7 +73,7 @@ def read_indexes(
 
 
 class RecordReader:
-    """Reads checked records in any thread or process. Forked workers share its 16 bytes a record."""
+    """Reads and checks any record of a split, in any thread or process. It holds 16 bytes a record."""
 
     def __init__(self, root: Location, dataset: DatasetInfo, split: str) -> None:
         shards = dataset.splits[split].shards
@@ -94,7 +90,6 @@ class RecordReader:
             paths, self._compression = _plain_copies(root, paths), "none"
             self._way_out = "Delete it, and export again."
         self._files = [root / path for path in paths]
-        self._forget_open_files()
 
     def read(self, number: int) -> Example:
         shard = bisect.bisect_right(self._firsts, number) - 1
@@ -131,15 +126,13 @@ class RecordReader:
         ids = np.flatnonzero(stored.values).tolist() if label.type == "float" else stored.values
         return functools.reduce(operator.xor, (_scramble(each - self._first_id) for each in ids), 0)
 
-    def _forget_open_files(self) -> None:
-        self._open = functools.lru_cache(_OPEN_FILES)(_open)
+    @functools.cached_property
+    def _open(self) -> Callable[[Location, int], pa.NativeFile]:
+        """Keeps files open by process id, since a forked worker must not use its parent's connections."""
+        return functools.lru_cache(_OPEN_FILES)(lambda file, _: file.open_ranges())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_open"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._forget_open_files()
 
 
 def _label_checksums(labels: pa.Array) -> NDArray[np.uint64]:
@@ -156,11 +149,6 @@ def _scramble(ids: Any) -> Any:
     """Spreads an id, or an array of them, over 64 bits, so that different sets have different checksums."""
     spread = (ids + 1) * _ODD & _ALL_BITS
     return (spread ^ spread >> 32) * _ODD & _ALL_BITS
-
-
-def _open(file: Location, process: int) -> pa.NativeFile:
-    """Opens a file. `process` keys the cache, since a forked worker must not use its parent's connections."""
-    return file.open_ranges()
 
 
 def _plain_copies(root: Location, shards: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
-"""Decodes stored images again, small, for whatever looks at them after inspection."""
+"""Decodes stored images at a reduced size, for statistics, embeddings and previews."""
 
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
@@ -17,7 +16,7 @@ from imagerecords.dataset.blobs import LOCATION_COLUMNS, BlobLocator
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.images import depth
-from imagerecords.images.thumbnails import UNDECODABLE, Raw, in_colour, stored_values
+from imagerecords.images.thumbnails import UNDECODABLE, Raw, reduced_values, to_rgb
 from imagerecords.images.types import Pixels
 from imagerecords.storage import prefetch
 
@@ -54,8 +53,13 @@ def records_at(table: pa.Table, rows: catalog.Rows) -> pa.Table:
 
 
 def stored_order(records: pa.Table) -> catalog.Rows:
+    """Returns the order in which these rows lie in their files, which is the quickest to read."""
     order = pc.sort_indices(records, sort_keys=[("store", "ascending"), ("offset", "ascending")])
     return np.asarray(order, np.int64)
+
+
+def _restore_order(results: Iterable[Result], order: catalog.Rows) -> list[Result]:
+    return [result for _, result in sorted(zip(order.tolist(), results, strict=True), key=itemgetter(0))]
 
 
 @dataclass(frozen=True)
@@ -68,47 +72,45 @@ class StoredImages:
     """Whether they lie in shards that can only be read from the start."""
 
     def stored(self, records: pa.Table) -> list[bytes | None]:
-        """Returns the bytes of a few records, or None for one that cannot be had."""
+        """Returns the bytes of a few records, or None for one that is missing or damaged."""
         order = stored_order(records)
-        found = dict(zip(order.tolist(), self._in_stored_order(records.take(order)), strict=True))
-        return [found[place] for place in range(len(records))]
+        return _restore_order(self._read_in_order(records.take(order)), order)
 
-    def _in_stored_order(self, records: pa.Table) -> Iterator[bytes | None]:
-        return self._inflated(records) if self.is_deflated else self.blobs.images(records)
+    def _read_in_order(self, records: pa.Table) -> Iterator[bytes | None]:
+        return self._inflate(records) if self.is_deflated else self.blobs.images(records)
 
     def map_values(
         self, use: Callable[[Pixels], Result], records: pa.Table, least_side: int
     ) -> list[Result | None]:
-        """Applies `use` to each record's values, on a few threads. One that cannot be had gives None."""
+        """Applies `use` to each record's values, on a few threads. A damaged record gives None."""
 
-        def decoded(job: tuple[bytes | None, dict[str, Any]]) -> Result | None:
+        def decode(job: tuple[bytes | None, dict[str, Any]]) -> Result | None:
             data, entry = job
-            values = None
-            if data is not None:
-                with suppress(*UNDECODABLE):
-                    values = stored_values(
-                        data, least_side, self.image.channels, raw_layout(entry, self.image)
-                    )
-            return None if values is None else use(values)
+            if data is None:
+                return None
+            try:
+                values = reduced_values(data, least_side, self.image.channels, raw_layout(entry, self.image))
+            except UNDECODABLE:
+                return None
+            return use(values)
 
         order = stored_order(records)
         records = records.take(order)
-        jobs = zip(self._in_stored_order(records), records.select(LAYOUT_COLUMNS).to_pylist(), strict=True)
+        jobs = zip(self._read_in_order(records), records.select(LAYOUT_COLUMNS).to_pylist(), strict=True)
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if self.image.encoding == "raw" else _THREADS)
-        results = dict(zip(order.tolist(), prefetch.ahead(decoded, jobs, lambda _: share), strict=True))
-        return [results[place] for place in range(len(records))]
+        return _restore_order(prefetch.ahead(decode, jobs, lambda _: share), order)
 
     def map_images(
         self, use: Callable[[Image.Image], Result], records: pa.Table, least_side: int
     ) -> list[Result | None]:
-        """Does the same for the RGB image that a viewer shows."""
-        return self.map_values(lambda values: use(self.shown(values)), records, least_side)
+        """Works like `map_values`, on the RGB image that a viewer shows."""
+        value_range, alpha = self.image.value_range, bool(self.image.alpha)
+        return self.map_values(
+            lambda values: use(to_rgb(depth.viewable(values, value_range, alpha=alpha))), records, least_side
+        )
 
-    def shown(self, values: Pixels) -> Image.Image:
-        return in_colour(depth.viewable(values, self.image.value_range, alpha=bool(self.image.alpha)))
-
-    def _inflated(self, records: pa.Table) -> Iterator[bytes]:
+    def _inflate(self, records: pa.Table) -> Iterator[bytes]:
         places = zip(*(catalog.column(records, name) for name in ("store", "offset", "length")), strict=True)
         for store, wanted in groupby(places, itemgetter(0)):
             shard = self.blobs.dataset / store

@@ -36,7 +36,7 @@ def alpha_is_in_doubt(pixels: Pixels) -> bool:
 
 def flatten(pixels: Pixels, background: Colour) -> Pixels:
     """Lays pixels that have alpha over the background."""
-    pixels = able_to_show(pixels, background)
+    pixels = expand_for(pixels, background)
     white = np.iinfo(pixels.dtype).max
     alpha: Pixels = pixels[..., -1].astype(np.uint16 if white == 255 else np.uint32)
     flat = np.empty_like(pixels[..., :-1])
@@ -52,7 +52,7 @@ def unpremultiply(pixels: Pixels) -> Pixels:
     return np.concatenate([colour.astype(pixels.dtype), pixels[..., -1:]], axis=2)
 
 
-def able_to_show(pixels: Pixels, colour: Colour) -> Pixels:
+def expand_for(pixels: Pixels, colour: Colour) -> Pixels:
     """Makes grey pixels RGB, unless the colour is grey too."""
     return pixels if len(set(colour)) == 1 else to_colour(pixels)
 

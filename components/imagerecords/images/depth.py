@@ -15,6 +15,10 @@ SENSOR_WHITES = tuple((1 << bits) - 1 for bits in (*SENSOR_BITS, 16))
 _BY_ITSELF = ImageOptions(window=EACH)
 
 
+def bits_of(values: Pixels) -> int:
+    return 1 if values.dtype == bool else 8 * values.itemsize
+
+
 def up_to(values: Pixels, white: int) -> Pixels:
     """Scales unsigned values whose white is known, and at most 65535."""
     kind = np.uint8 if white <= 255 else np.uint16
@@ -49,7 +53,7 @@ def normalise(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels,
 
 
 def range_of_set(dtype: str, found: Sequence[float]) -> list[float]:
-    """Returns black and white for values with these extremes. Those of a sensor's depth seldom move."""
+    """Returns black and white for these extremes. uint16 takes a sensor's range, which seldom changes."""
     if dtype in ("bool", "uint8") or not found:
         return [0, 255 if dtype == "uint8" else 1]
     lowest, highest = found
@@ -66,7 +70,7 @@ def is_faint(found: Sequence[float]) -> bool:
 
 
 def extremes(values: Pixels) -> tuple[float, ...]:
-    """Returns the lowest value and the highest, or nothing if all are gaps."""
+    """Returns the lowest value and the highest, or nothing if all are missing."""
     known = values[is_known(values)] if values.dtype.kind == "f" else values
     return (float(known.min()), float(known.max())) if known.size else ()
 
@@ -85,12 +89,12 @@ def to_uint8(pixels: Pixels) -> Pixels:
 
 
 def viewable(values: Pixels, value_range: Sequence[float] | None, *, alpha: bool) -> Pixels:
-    """Turns any array into uint8 pixels to look at. Of mere bands it shows the first three, or the first."""
+    """Turns any array into uint8 pixels for display. Without alpha, it keeps three bands, or else one."""
     if not alpha:
         values = values[..., : 3 if values.shape[2] >= 3 else 1]
     values = np.abs(values) if values.dtype.kind == "c" else values
     if value_range is None:
-        return to_uint8(normalise(values, 1 if values.dtype == bool else 8 * values.itemsize, _BY_ITSELF)[0])
+        return to_uint8(normalise(values, bits_of(values), _BY_ITSELF)[0])
     black, white = value_range
     is_plain = values.dtype == np.uint8 and (black, white) == (0, 255)
     return values if is_plain else to_uint8(between(values, black, white))
@@ -129,6 +133,7 @@ def is_known(values: Pixels) -> Pixels:
 
 
 def between(values: Pixels, black: float, white: float) -> Pixels:
+    """Maps black and white to the ends of uint16, and clips the rest. Missing values become black."""
     scaled = np.empty(values.shape, np.uint16)
     rows = max(1, (1 << 16) // values[0].size)  # In bands, since float64 takes much room.
     for top in range(0, len(values), rows):

@@ -1,4 +1,4 @@
-"""The image formats that are read: how each is told, and what decodes it."""
+"""The image formats that are read: how each is recognised, and what decodes it."""
 
 import re
 from typing import NamedTuple
@@ -8,7 +8,7 @@ _SIGNATURE_BYTES = 64
 SNIFF_BYTES = _DICOM_MARK.stop
 
 
-class Format(NamedTuple):
+class ImageFormat(NamedTuple):
     decoder: str
     """A module of `decoders`. It is imported when first needed, so a folder of JPEGs loads no other codec."""
     packages: str
@@ -25,18 +25,18 @@ _NETPBM = (
     rb"|P4\s+\d+\s+\d+\s"
 )
 FORMATS = {
-    "jpeg": Format("jpeg", "simplejpeg imagecodecs", "jpg jpeg jpe jfif pjpeg mpo", rb"\xff\xd8\xff"),
-    "png": Format("png", "imagecodecs pillow", "png apng", rb"\x89PNG\r\n\x1a\n"),
-    "gif": Format("pillow", "pillow", "gif", rb"GIF8[79]a.{0,6}[^ -~]"),
-    "webp": Format("pillow", "pillow", "webp", rb"RIFF.{4}WEBPVP8[ LX]"),
-    "tiff": Format("tiff", "tifffile imagecodecs pillow", "tif tiff", rb"II[*+]\0|MM\0[*+]"),
-    "bmp": Format("pillow", "pillow", "bmp dib", rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
-    "avif": Format("pillow", "pillow", "avif", _BRANDS + rb"avi[fs]"),
-    "heic": Format("heic", "pi_heif", "heic heif hif", _BRANDS + rb"(?:hei[cxms]|hev[cxms]|m[is]f1)"),
-    "ppm": Format("netpbm", "pillow", "ppm pgm pbm pnm", _NETPBM),
-    "npy": Format("npy", "", "npy", rb"\x93NUMPY"),
+    "jpeg": ImageFormat("jpeg", "simplejpeg imagecodecs", "jpg jpeg jpe jfif pjpeg mpo", rb"\xff\xd8\xff"),
+    "png": ImageFormat("png", "imagecodecs pillow", "png apng", rb"\x89PNG\r\n\x1a\n"),
+    "gif": ImageFormat("pillow", "pillow", "gif", rb"GIF8[79]a.{0,6}[^ -~]"),
+    "webp": ImageFormat("pillow", "pillow", "webp", rb"RIFF.{4}WEBPVP8[ LX]"),
+    "tiff": ImageFormat("tiff", "tifffile imagecodecs pillow", "tif tiff", rb"II[*+]\0|MM\0[*+]"),
+    "bmp": ImageFormat("pillow", "pillow", "bmp dib", rb"BM.{12}[\x0c\x10\x28\x34\x38\x40\x6c\x7c]\0\0\0"),
+    "avif": ImageFormat("pillow", "pillow", "avif", _BRANDS + rb"avi[fs]"),
+    "heic": ImageFormat("heic", "pi_heif", "heic heif hif", _BRANDS + rb"(?:hei[cxms]|hev[cxms]|m[is]f1)"),
+    "ppm": ImageFormat("netpbm", "pillow", "ppm pgm pbm pnm", _NETPBM),
+    "npy": ImageFormat("npy", "", "npy", rb"\x93NUMPY"),
     # Old files have no preamble, and start with one of their first tags.
-    "dicom": Format(
+    "dicom": ImageFormat(
         "dicom",
         "pydicom imagecodecs pillow",
         "dcm dicom",
@@ -44,7 +44,7 @@ FORMATS = {
     ),
 }
 MEASUREMENTS = ("npy", "dicom")
-"""These often lie beside the images that were made of them, and are then not among the images."""
+"""Formats that often lie beside images that were exported from them, and are then ignored."""
 
 BY_SUFFIX = {suffix: name for name, each in FORMATS.items() for suffix in each.suffixes.split()}
 SUFFIXES = frozenset(BY_SUFFIX)

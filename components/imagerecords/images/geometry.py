@@ -89,7 +89,7 @@ class Geometry(NamedTuple):
         return canvas
 
     def from_upright(self) -> "Geometry":
-        """Returns the same steps for what was drawn on the upright image, and so needs no turn."""
+        """Returns the same steps for annotations of the upright image, which need no turn."""
         turn = self.orientation
         source, scaled = _oriented(self.source, turn), _oriented(self.scaled, turn)
         return Geometry(source, _oriented(self.crop, turn), scaled, 1, self.canvas)

@@ -49,8 +49,8 @@ def take_inventory(
 ) -> Inventory:
     """Lists the source. A file that is not named like an image is opened, and is one if it starts so.
 
-    DICOM and NumPy files yield to the images that were made of them, unless they are wanted. So do files
-    in formats that are not read.
+    DICOM and NumPy files are ignored where images were exported from them, unless `wants_measurements`.
+    So are files in formats that are not read.
     """
     exclusion = Exclusion(exclude)
     folders = _Folders(exclusion)
@@ -90,7 +90,7 @@ def take_inventory(
         belongs = _companions_of(images, [entry for entry, _ in measurements])
         # A stray preview is no reason to give up a measurement.
         if _FEW * sum("mask" not in entry.path.lower() for entry in images) >= len(measurements):
-            yielding = {e.path for e, format in measurements if belongs(e, may_be_note=format == "npy")}
+            yielding = {e.path for e, format in measurements if belongs(e, may_be_side_file=format == "npy")}
             others += (
                 e._replace(verdict=BESIDE_IMAGES[format]) for e, format in measurements if e.path in yielding
             )
@@ -99,7 +99,7 @@ def take_inventory(
     if unread:
         belongs, has_images = _companions_of(images, unread), bool(images)
         for entry in unread:
-            if has_images and not belongs(entry, may_be_note=True):
+            if has_images and not belongs(entry, may_be_side_file=True):
                 images.append(entry)
             else:
                 others.append(
@@ -113,7 +113,7 @@ def take_inventory(
     return Inventory(
         sorted(images, key=by_path),
         sorted(others, key=by_path),
-        folders.without(occupying),
+        folders.empty_of(occupying),
         exclusion.unmatched,
         any(format == "dicom" for _, format in measurements),
     )
@@ -132,7 +132,7 @@ def _companions_of(images: list[Entry], candidates: list[Entry]) -> Callable[...
 
     It has the stem of an image, in its folder or in a parallel tree. Classes often number their files
     alike, so a stem in a neighbouring folder counts only if a name such as depth/ says what that is for.
-    A file that `may_be_note` also goes with them if it is alone and named by a word, as labels.npy is.
+    A file that `may_be_side_file` also goes with them if it is alone and named by a word, as labels.npy is.
     """
 
     def parts(entry: Entry) -> tuple[str, str, str, str]:
@@ -144,13 +144,13 @@ def _companions_of(images: list[Entry], candidates: list[Entry]) -> Callable[...
     twins, stems = {(own, stem) for _, _, own, stem in known}, {stem for *_, stem in known}
     holders, crowds = {above for _, above, _, _ in known}, Counter(parts(entry)[0] for entry in candidates)
 
-    def belongs(entry: Entry, *, may_be_note: bool) -> bool:
+    def belongs(entry: Entry, *, may_be_side_file: bool) -> bool:
         folder, above, own, stem = parts(entry)
         is_derived = bool(_DERIVED.search(folder))
         if (own, stem) in twins or (stem in stems and (is_derived or above not in holders)):
             return True
         is_named = not re.search(r"\d", stem) and crowds[folder] <= _FEW // 2
-        return may_be_note and (is_named or is_derived or bool(_DERIVED.search(stem)))
+        return may_be_side_file and (is_named or is_derived or bool(_DERIVED.search(stem)))
 
     return belongs
 
@@ -174,7 +174,7 @@ def files_left_out(source: Source, inventory: Inventory) -> list[str]:
 
 
 class _Folders:
-    """Judges each folder once, whether or not the source lists folders or skips the ignored ones."""
+    """Decides once whether each folder is ignored, in whatever order the source lists them."""
 
     def __init__(self, exclusion: Exclusion) -> None:
         self._exclusion = exclusion
@@ -192,7 +192,7 @@ class _Folders:
             self._admitted[folder] = admitted
         return self._admitted[folder]
 
-    def without(self, entries: list[Entry]) -> list[str]:
+    def empty_of(self, entries: list[Entry]) -> list[str]:
         """Returns the folders that have none of these entries in or below them."""
         occupied = {""}
         for folder in {_split(entry.path)[0] for entry in entries}:

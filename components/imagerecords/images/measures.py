@@ -1,4 +1,4 @@
-"""Measures images from their grey thumbnails. Others judge the numbers, which docs/checking.md explains.
+"""Measures images from their grey thumbnails. docs/checking.md explains the measures.
 
 Thumbnails of one size are measured as a stack: one by one, between decodes, it takes ten times as long.
 """
@@ -38,10 +38,10 @@ def grey_thumbnail(pixels: Pixels, true_size: tuple[float, float] | None = None)
     step = max(1, int(min(height, width)) // LEAST_SIDE)
     down = max(step, math.ceil(height / _LONGEST_SIDE))
     across = max(step, math.ceil(width / _LONGEST_SIDE))
-    return GreyThumbnail(_shrunk_to_grey(pixels, down, across), height / down, width / across)
+    return GreyThumbnail(_shrink_to_grey(pixels, down, across), height / down, width / across)
 
 
-def _shrunk_to_grey(pixels: Pixels, down: int, across: int) -> NDArray[np.uint8]:
+def _shrink_to_grey(pixels: Pixels, down: int, across: int) -> NDArray[np.uint8]:
     pixels = depth.to_uint8(pixels)
     if has_alpha(pixels):
         pixels = colour.flatten(pixels, (255, 255, 255))
@@ -49,12 +49,12 @@ def _shrunk_to_grey(pixels: Pixels, down: int, across: int) -> NDArray[np.uint8]
         return _luma(pixels[::down, ::across])
     from PIL import Image  # Only now, since most JPEGs are decoded small.
 
-    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return np.asarray(picture.convert("L").reduce((across, down)))
+    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.asarray(image.convert("L").reduce((across, down)))
 
 
 def _luma(pixels: Pixels) -> NDArray[np.uint8]:
-    """Converts to grey, within a level of `channels.to_grey`, in half the time."""
+    """Converts to grey, within a level of `colour.to_grey`, in half the time."""
     if pixels.shape[2] == 1:
         return pixels[..., 0]
     planes = pixels.transpose(2, 0, 1).astype(np.uint16, order="C")

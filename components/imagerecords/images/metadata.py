@@ -4,6 +4,7 @@ import struct
 from collections.abc import Iterator
 
 from imagerecords.images.decoders import jpeg_markers, png_chunks
+from imagerecords.images.decoders.jpeg_markers import Edit
 
 # Frames, tables, scans, the restart interval and the end.
 _JPEG_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC8} | frozenset(range(0xD9, 0xDE))
@@ -11,9 +12,6 @@ _JFIF, _ICC, _ADOBE = (0xE0, b"JFIF\0"), (0xE2, b"ICC_P"), (0xEE, b"Adobe")
 _JFIF_BYTES, _ADOBE_BYTES = 14, 12
 # The pixels, their colours, and three chunks that hold only a few numbers about those.
 _PNG_CHUNKS = frozenset(b"IHDR PLTE tRNS IDAT IEND gAMA cHRM sRGB iCCP cICP sBIT bKGD pHYs".split())
-
-_Edit = tuple[int, int, bytes]
-"""From where to where bytes are to be replaced, and by what."""
 
 
 def strip(data: bytes, length: int | None = None) -> bytes:
@@ -27,10 +25,10 @@ def strip(data: bytes, length: int | None = None) -> bytes:
         start, end, replacement = edit
         if (left := left - (end - start) + len(replacement)) == length:
             break
-    return jpeg_markers.edited(data, edits) if edits else data
+    return jpeg_markers.apply_edits(data, edits) if edits else data
 
 
-def _jpeg_edits(data: bytes) -> Iterator[_Edit]:
+def _jpeg_edits(data: bytes) -> Iterator[Edit]:
     for marker, start, end in jpeg_markers.segments(data):
         if marker in _JPEG_MARKERS:
             if marker == jpeg_markers.END[1] and end < len(data):
@@ -50,7 +48,7 @@ def _jpeg_edits(data: bytes) -> Iterator[_Edit]:
             yield start + 2, end, struct.pack(">H", 2 + len(kept)) + kept
 
 
-def _png_edits(data: bytes) -> Iterator[_Edit]:
+def _png_edits(data: bytes) -> Iterator[Edit]:
     for name, start, end in png_chunks.spans(data):
         if name not in _PNG_CHUNKS:
             yield start, end, b""

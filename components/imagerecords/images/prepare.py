@@ -1,4 +1,4 @@
-"""Proves a file whole, and makes of it bytes that TensorFlow decodes to what a viewer shows."""
+"""Checks an image file, and makes the bytes of its record: what a viewer shows, or its own values."""
 
 import base64
 import functools
@@ -10,10 +10,21 @@ from importlib import import_module
 
 import numpy as np
 
-from imagerecords.images import colour, depth, encoding, formats, metadata, resizing, values
+from imagerecords import limits
+from imagerecords.images import colour, depth, encoding, formats, metadata, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.measures import LEAST_SIDE, grey_thumbnail
-from imagerecords.images.types import DecodedImage, GreyThumbnail, Note, Pixels, StoredImage, has_alpha, noted
+from imagerecords.images.types import (
+    COLOUR_BANDS,
+    DecodedImage,
+    GreyThumbnail,
+    Note,
+    Pixels,
+    Scale,
+    StoredImage,
+    has_alpha,
+    noted,
+)
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.sources.base import Entry
@@ -21,11 +32,12 @@ from imagerecords.wording import count
 
 PATIENT_TAGS = ("PatientID", "StudyInstanceUID")
 _Read = Callable[[bytes, ImageOptions], DecodedImage | StoredImage]
+_MOST_CHANNELS = 4
 
 
 @dataclass(frozen=True)
 class FileDecoder:
-    """Makes images of a source's entries, which are files in any of the formats."""
+    """Turns a source's files, in any format, into stored images."""
 
     kept_tags: tuple[str, ...] = ()
     group_tags: tuple[str, ...] = PATIENT_TAGS
@@ -37,9 +49,8 @@ class FileDecoder:
 
     def unwrap(self, entry: Entry, data: bytes) -> bytes:
         """Returns the image in a file, which is the whole file unless that is an annotation of LabelMe's."""
-        return (
-            _embedded(data) if _is_wrapped(entry) and data.lstrip(b"\xef\xbb\xbf \r\n")[:1] == b"{" else data
-        )
+        is_json = _is_labelme(entry) and data.lstrip(b"\xef\xbb\xbf \r\n")[:1] == b"{"
+        return _decode_labelme(data) if is_json else data
 
     def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
         image = prepare(data, options, self.kept_tags + self.group_tags)
@@ -50,7 +61,7 @@ class FileDecoder:
             )
         if image.tags is not None:
             image = image._replace(tags=self._hash_groups(image.tags))
-        return image._replace(is_verbatim=False) if _is_wrapped(entry) else image
+        return image._replace(is_verbatim=False) if _is_labelme(entry) else image
 
     def read_tags(self, data: bytes) -> tuple[str, ...]:
         """Returns the `tags` of a DICOM file."""
@@ -71,11 +82,11 @@ def other_kind(own: tuple[int, str], wanted: tuple[int, str], whose: str) -> str
     return f"it has {count(own[0], 'band')} of {own[1]}, and {whose} {wanted[0]} of {wanted[1]}"
 
 
-def _is_wrapped(entry: Entry) -> bool:
+def _is_labelme(entry: Entry) -> bool:
     return entry.path[-5:].lower() == ".json"
 
 
-def _embedded(data: bytes) -> bytes:
+def _decode_labelme(data: bytes) -> bytes:
     try:
         return base64.b64decode(json.loads(data.decode("utf-8-sig", "replace"))["imageData"])
     except (ValueError, KeyError, TypeError, RecursionError):
@@ -88,31 +99,32 @@ def prepare(data: bytes, options: ImageOptions, tags: Sequence[str] = ()) -> Sto
         raise Rejection(Reason.EMPTY_FILE, "the file is empty")
     format = formats.sniff(data)
     if format is None:
-        raise Rejection(Reason.UNKNOWN_CONTENT, _what_it_is(data))
+        raise Rejection(Reason.UNKNOWN_CONTENT, _describe_content(data))
     try:
         image = decoder(format)(data, options)
         if isinstance(image, StoredImage):
-            return image if options.keep_metadata else _without_metadata(image)
+            return image if options.keep_metadata else _strip_metadata(image)
         stored = finish(image, options)
         return stored._replace(tags=tuple(image.read_tags(tags))) if image.read_tags else stored
     except MemoryError:
         raise Rejection(Reason.TOO_LARGE, "there is not enough memory to decode it") from None
 
 
-def _without_metadata(image: StoredImage) -> StoredImage:
+def _strip_metadata(image: StoredImage) -> StoredImage:
     data = metadata.strip(image.data)
     return image if data is image.data else image._replace(data=data, notes=(*image.notes, Note.METADATA_CUT))
 
 
 def finish(image: DecodedImage, options: ImageOptions) -> StoredImage:
+    """Stores decoded pixels: as their own values if the options keep those, and else rendered."""
     if options.frame not in (None, 1):
         notes = (Note.FRAME_CHOSEN if note is Note.FIRST_FRAME else note for note in image.notes)
         image = image._replace(notes=tuple(notes))
     if options.takes_values or image.bands:
-        image = values.with_chosen_bands(image, options)
+        image = _choose_bands(image, options)
         if options.keeps_values:
-            return values.as_stored(image, options)
-        image = values.as_picture(image, options)
+            return _store_values(image, options)
+        image = _scale_for_viewing(image, options)
     return render(image, options, Note.TRANSCODED)
 
 
@@ -125,16 +137,16 @@ def decoder(format: str) -> _Read:
 def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> StoredImage:
     """Resizes the pixels, brings them to sRGB, makes them upright, flattens, pads and encodes them."""
     geometry = Geometry.plan((image.height, image.width), image.orientation, options, image.aspect)
-    image = _simplified(image, options)
+    image = _simplify(image, options)
     notes = [*first_notes, *image.notes, *noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(image.pixels))]
     # Resizing comes first, so that the other steps have fewer pixels to work on.
     pixels = resizing.resample(image.pixels, geometry, options.filter, image.reduction)
     hides_detail = min(pixels.shape[:2]) < min(LEAST_SIDE, *image.pixels.shape[:2])
-    pixels = geometry.upright(_in_srgb(pixels, image.profile, notes))
+    pixels = geometry.upright(_convert_to_srgb(pixels, image.profile, notes))
     notes += noted(Note.TURNED_UPRIGHT, image.orientation != 1)
     # The thumbnail is taken before any padding, which would make images look alike.
     thumbnail = _thumbnail_of_source(image, geometry) if hides_detail else grey_thumbnail(pixels)
-    pixels = _in_channels_and_canvas(pixels, geometry, options, notes)
+    pixels = _fit_channels_and_canvas(pixels, geometry, options, notes)
     notes += noted(Note.RESIZED, geometry.changes_size)
     format = encoding.stored_format(image.lossy, pixels, options)
     data, stored_channels = encoding.encode(pixels, format, options)
@@ -166,7 +178,7 @@ def _thumbnail_of_source(image: DecodedImage, geometry: Geometry) -> GreyThumbna
     return grey_thumbnail(image.pixels, (image.height / image.reduction, image.width / image.reduction))
 
 
-def _simplified(image: DecodedImage, options: ImageOptions) -> DecodedImage:
+def _simplify(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     """Drops the depth that will not be stored, and an alpha channel that hides nothing."""
     if image.scale and image.scale.levels != (0, 65535) and Note.WINDOWED not in image.notes:
         image = image._replace(notes=(*image.notes, Note.VALUES_STRETCHED))
@@ -178,7 +190,7 @@ def _simplified(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     return image
 
 
-def _in_srgb(pixels: Pixels, profile: bytes | None, notes: list[Note]) -> Pixels:
+def _convert_to_srgb(pixels: Pixels, profile: bytes | None, notes: list[Note]) -> Pixels:
     if profile is None or pixels.shape[2] < 3 or not colour.differs_from_srgb(profile):
         return pixels
     converted = colour.rgb_to_srgb(pixels, profile)
@@ -188,7 +200,7 @@ def _in_srgb(pixels: Pixels, profile: bytes | None, notes: list[Note]) -> Pixels
     return converted
 
 
-def _in_channels_and_canvas(
+def _fit_channels_and_canvas(
     pixels: Pixels, geometry: Geometry, options: ImageOptions, notes: list[Note]
 ) -> Pixels:
     if options.channels == 4:
@@ -197,12 +209,12 @@ def _in_channels_and_canvas(
         pixels = colour.flatten(pixels, options.fill)
         notes.append(Note.ALPHA_FLATTENED)
     if pixels.shape[:2] != geometry.canvas:
-        pixels = colour.able_to_show(pixels, options.fill)
+        pixels = colour.expand_for(pixels, options.fill)
         pixels = geometry.pad(pixels, colour.as_pixel(options.fill, pixels))
     return colour.to_grey(pixels) if options.channels == 1 else pixels
 
 
-def _what_it_is(data: bytes) -> str:
+def _describe_content(data: bytes) -> str:
     if data.startswith(b"version https://git-lfs"):
         return "a Git LFS pointer, not the image; fetch it with git lfs pull"
     if data[: formats.SNIFF_BYTES].lstrip().lower().startswith((b"<!doctype html", b"<html")):
@@ -212,3 +224,95 @@ def _what_it_is(data: bytes) -> str:
 
 def hashed_group(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
+
+
+def _choose_bands(image: DecodedImage, options: ImageOptions) -> DecodedImage:
+    names = image.bands or COLOUR_BANDS[image.pixels.shape[2]]
+    if not options.bands:
+        return image._replace(bands=names)
+    if max(options.bands) > len(names):
+        detail = f"it has {count(len(names), 'band')}, and --bands names band {max(options.bands)}"
+        raise Rejection(Reason.OTHER_KIND, detail)
+    places = [number - 1 for number in options.bands]
+    return image._replace(
+        pixels=image.pixels[..., places], bands=tuple(names[at] for at in places), profile=None
+    )
+
+
+def _scale_for_viewing(image: DecodedImage, options: ImageOptions) -> DecodedImage:
+    """Scales to the range of uint8 or uint16. A band is alpha only if the file says so."""
+    values, bands = image.pixels, len(image.bands)
+    if bands > _MOST_CHANNELS:
+        detail = (
+            f"it has {bands} bands, and an image has at most 4; give --values stored, or --bands, or for a "
+            "volume --frame"
+        )
+        raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
+    ends_in_alpha = bands in (2, 4) and image.bands[-1] == "alpha"
+    used = 3 if bands >= 3 else 1
+    colour = depth.without_missing(values[..., :used], image.missing)
+    scale: Scale | None
+    if window := options.fixed_window or image.window:
+        pixels, scale = depth.between(colour, *window), image.scale
+    else:
+        pixels, scale = depth.normalise(colour, depth.bits_of(colour), options)
+    pixels = ~pixels if image.low_is_white else pixels
+    if image.padding is not None:
+        pixels[image.padding] = 0
+    if ends_in_alpha:
+        alpha = depth.from_type(values[..., -1:], depth.bits_of(values))
+        pixels = np.concatenate([pixels, depth.to_dtype(alpha, pixels.dtype.name)], axis=2)
+    notes = noted(Note.WINDOWED, bool(window)) + noted(Note.BAND_DROPPED, pixels.shape[2] < bands)
+    return image._replace(pixels=pixels, bands=(), notes=image.notes + notes, scale=scale)
+
+
+def _store_values(image: DecodedImage, options: ImageOptions) -> StoredImage:
+    """Keeps the values. They are only turned upright, and resized if that is asked for."""
+    values = _cast_exactly(image.pixels, options.dtype)
+    geometry = Geometry.plan((image.height, image.width), image.orientation, options)
+    bands, dtype = len(image.bands), values.dtype.name
+    limits.check_values(*geometry.canvas, bands, values.itemsize)
+    if options.encoding == "png" and (dtype not in ("uint8", "uint16") or bands not in (1, 3, 4)):
+        detail = f"TensorFlow reads no PNG with {count(bands, 'band')} of {dtype}; give --encoding raw"
+        raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
+    measured = depth.without_missing(values, image.missing)
+    found = depth.extremes(measured if image.padding is None else measured[~image.padding])
+    lowest, highest = found or (None, None)
+    thumbnail = grey_thumbnail(geometry.upright(depth.viewable(measured, options.fixed_window, alpha=False)))
+    if geometry.resamples and options.filter == "nearest":
+        values = geometry.nearest(values)
+    elif geometry.resamples:
+        values = depth.rounded_to(resizing.resample_bands(values, geometry, options.filter), dtype)
+    values = geometry.upright(values)
+    if values.shape[:2] != geometry.canvas:
+        values = geometry.pad(values, np.zeros(bands, dtype))
+    values = values.astype(values.dtype.newbyteorder("<"), copy=False).ravel().reshape(values.shape)
+    notes = noted(Note.TURNED_UPRIGHT, image.orientation != 1) + noted(Note.RESIZED, geometry.changes_size)
+    return StoredImage(
+        encoding.png(values) if options.encoding == "png" else values.tobytes(),
+        options.encoding,
+        *geometry.canvas,
+        bands,
+        image.format,
+        *geometry.source,
+        image.notes + notes + noted(Note.LOW_IS_WHITE, image.low_is_white),
+        dtype,
+        thumbnail,
+        orientation=image.orientation,
+        bands=image.bands,
+        lowest=lowest,
+        highest=highest,
+    )
+
+
+def _cast_exactly(values: Pixels, dtype: str) -> Pixels:
+    """Casts to `--dtype`, and rejects an image whose values would change. The default keeps the type."""
+    if dtype in ("uint8", values.dtype.name):
+        return values
+    with np.errstate(all="ignore"):
+        cast = values.astype(dtype)
+    if not np.array_equal(cast, values, equal_nan=True):
+        raise Rejection(
+            Reason.OTHER_KIND, f"{dtype} cannot hold its {values.dtype.name} values; give --dtype float64"
+        )
+    return cast

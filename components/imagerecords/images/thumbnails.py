@@ -1,4 +1,4 @@
-"""Thumbnails of what records hold, decoded without TensorFlow."""
+"""Decodes what records hold without TensorFlow: raw values, reduced images and thumbnails."""
 
 import io
 import math
@@ -35,21 +35,26 @@ class Raw(NamedTuple):
 def thumbnail(data: bytes, side: int, raw: Raw | None = None) -> Image.Image | None:
     """Returns an RGB image of at most `side` pixels each way, or None if the bytes make no image."""
     try:
-        image = _of_raw(data, raw, side) if raw else _of_file(data, side)
+        if raw:
+            step = max(1, max(raw.shape[:2]) // (4 * side))
+            pixels = depth.viewable(raw_values(data, raw)[::step, ::step], raw.value_range, alpha=raw.alpha)
+            image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+        else:
+            image = _decode_for_viewing(data, side)
     except UNDECODABLE:
         return None
     image.thumbnail((side, side), Image.Resampling.BILINEAR)
-    return in_colour(np.atleast_3d(np.asarray(image)))
+    return to_rgb(np.atleast_3d(np.asarray(image)))
 
 
-def in_colour(pixels: Pixels) -> Image.Image:
+def to_rgb(pixels: Pixels) -> Image.Image:
     """Returns 8-bit pixels as an RGB image, with any transparency laid over white."""
     pixels = colour.flatten(pixels, _BEHIND_ALPHA) if has_alpha(pixels) else pixels
     return Image.fromarray(colour.to_colour(pixels))
 
 
-def stored_values(data: bytes, least_side: int, channels: int, raw: Raw | None) -> Pixels:
-    """Returns the values that the reader gives of one of our records. A large image may come smaller."""
+def reduced_values(data: bytes, least_side: int, channels: int, raw: Raw | None) -> Pixels:
+    """Returns a record's values as `load` gives them, but shrinks an image that is far above `least_side`."""
     if raw:
         step = max(1, min(raw.shape[:2]) // (2 * least_side))
         return raw_values(data, raw)[::step, ::step]
@@ -61,7 +66,7 @@ def stored_values(data: bytes, least_side: int, channels: int, raw: Raw | None) 
     return values
 
 
-def _of_file(data: bytes, side: int) -> Image.Image:
+def _decode_for_viewing(data: bytes, side: int) -> Image.Image:
     image = _open(data)
     if image.width * image.height > _MOST_PIXELS:
         raise ValueError("too many pixels")
@@ -90,14 +95,8 @@ def raw_values(data: bytes, raw: Raw) -> Pixels:
     return (values.reshape(raw.shape[2], -1).T if raw.channels_first else values).reshape(raw.shape)
 
 
-def _of_raw(data: bytes, raw: Raw, side: int) -> Image.Image:
-    step = max(1, max(raw.shape[:2]) // (4 * side))
-    pixels = depth.viewable(raw_values(data, raw)[::step, ::step], raw.value_range, alpha=raw.alpha)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
-def enlarged(picture: Image.Image, side: int) -> Image.Image:
+def enlarged(image: Image.Image, side: int) -> Image.Image:
     """Returns a small image at the largest whole multiple of its size that fits, unsmoothed."""
-    if (factor := side // max(picture.size)) > 1:
-        return picture.resize((factor * picture.width, factor * picture.height), Image.Resampling.NEAREST)
-    return picture
+    if (factor := side // max(image.size)) > 1:
+        return image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)
+    return image

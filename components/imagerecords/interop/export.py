@@ -6,8 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from imagerecords.dataset import names
-from imagerecords.dataset.exports import Exported, Exports
-from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.exports import ExportedFile, Exports
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.verify import check_shards
 from imagerecords.errors import UsageError
@@ -23,7 +22,7 @@ _PLANS = {"tfds": tfds.plan, "index": side_files.plan_index}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Export:
+class ExportResult:
     files: list[str]
     """These paths, and those of the copies, are relative to the dataset's folder."""
     copies: list[str]
@@ -32,7 +31,7 @@ class Export:
     code: str
 
 
-def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
+def export(path: PathLike, to: str, progress: Progress | None = None) -> ExportResult:
     """Writes the missing side files for "tfds" or "index". No file of the user's is replaced."""
     root = Dataset.open(path).root  # What is no dataset is refused before anything is put in it.
     output = Output(root, only_exports=True)
@@ -42,11 +41,11 @@ def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
         splits = {name: [indexes[each] for each in dataset.shards(name)] for name in dataset.info.splits}
         filled = {name: split for name, split in splits.items() if split}
         planned = _PLANS[to](dataset.info, filled, path_of(root, [os.fspath(path)]))
-        _write(planned, dataset.shards(), output, progress or Progress())
+        _write(planned, dataset, output, progress or Progress())
     notes = planned.notes
     if empty := [name for name in splits if name not in filled]:
         notes = [*notes, f"Left out for having no examples: {some(empty)}."]
-    return Export(
+    return ExportResult(
         files=list(planned.texts),
         copies=[copy.file.path for copy in planned.copies],
         notes=notes,
@@ -54,23 +53,24 @@ def export(path: PathLike, to: str, progress: Progress | None = None) -> Export:
     )
 
 
-def _write(planned: ExportPlan, shards: list[ShardInfo], output: Output, progress: Progress) -> None:
+def _write(planned: ExportPlan, dataset: Dataset, output: Output, progress: Progress) -> None:
     root, listed = output.root, Exports.read(output.root)
-    files = [copy.file for copy in planned.copies] + [Exported.of(*text) for text in planned.texts.items()]
+    files = [copy.file for copy in planned.copies]
+    files += [ExportedFile.of(*text) for text in planned.texts.items()]
     _refuse_to_replace(root, [names.EXPORTS, *(file.path for file in files)], listed)
     are_there = prefetch.each(lambda file: file.is_in(root), files, remote=root.is_remote)
     missing = {file.path for file, is_there in zip(files, are_there, strict=True) if not is_there}
     copies = [copy for copy in planned.copies if copy.file.path in missing]
     if missing:  # Copying a shard checks it too.
         copied = {copy.index.shard for copy in copies}
-        check_shards(root, [shard for shard in shards if shard not in copied])
+        check_shards(root, [shard for shard in dataset.shards() if shard not in copied])
     # Nothing appears until all has found room. The list comes first, so that each file is accounted for.
     staged = {names.EXPORTS: _stage(output, [Exports(root, [*listed.files, *files]).to_json()])}
     if copies:
         progress.start("Copying", sum(copy.index.shard.num_examples for copy in copies))
         try:
             for copy in copies:
-                staged[copy.file.path] = _stage(output, copy.blocks(root))
+                staged[copy.file.path] = _stage(output, copy.records(dataset))
                 progress.advance(copy.index.shard.num_examples)
         finally:
             progress.finish()

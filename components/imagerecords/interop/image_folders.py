@@ -33,7 +33,7 @@ _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 
 
 class ImageFolders:
-    """Takes the images one by one. Each path is made here, so no name can lead outside the folder."""
+    """Writes the images one by one. Each path is made here, so no name can lead outside the folder."""
 
     def __init__(self, root: Location, labels: LabelSummary) -> None:
         self._root, self._labels, self._kind = root, labels, labels.type
@@ -42,7 +42,7 @@ class ImageFolders:
         )
         names, self._names = _Names(), _Names()
         self._class_folders = [names.new("", name, "") for name in labels.class_names]
-        self._coco: dict[str, _Coco] = defaultdict(lambda: _Coco(labels.class_names))
+        self._coco: dict[str, _CocoWriter] = defaultdict(lambda: _CocoWriter(labels.class_names))
         self._rows: list[dict[str, Any]] = []
         self._has_columns = False
 
@@ -55,15 +55,11 @@ class ImageFolders:
         annotation: Annotation | None,
         columns: Mapping[str, Any],
     ) -> None:
-        """`label` is the image's cell of the catalog."""
+        """Writes one image, and notes its labels. `label` is the image's cell of the catalog."""
         data, folder = _as_file(data), split or ""
-        inner = (
-            self._class_folders[label[0]]
-            if self._has_class_folders and label
-            else "images"
-            if self._kind.is_drawn
-            else ""
-        )
+        inner = "images" if self._kind.is_drawn else ""
+        if self._has_class_folders and label:
+            inner = self._class_folders[label[0]]
         path = self._names.new(posixpath.join(folder, inner), *_stem_and_suffix(name, data))
         self._put(path, data)
         if annotation and annotation.mask:
@@ -83,7 +79,7 @@ class ImageFolders:
 
     def finish(self) -> str:
         """Writes the labels, and returns the layout in words."""
-        labels, layout = self._labels, "class folders" if self._has_class_folders else "pictures"
+        labels, layout = self._labels, "class folders" if self._has_class_folders else "plain files"
         for folder, coco in self._coco.items():
             self._put(posixpath.join(folder, "annotations.json"), coco.to_json())
             layout = "COCO"
@@ -93,12 +89,12 @@ class ImageFolders:
             layout = "images and masks"
         elif self._kind.has_classes and not self._kind.is_drawn:
             self._put(_CLASSES, json.dumps(labels.class_names, ensure_ascii=False, indent=2).encode())
-        if self._folders_say_all():
+        if self._folders_suffice():
             return layout
         self._put(_TABLE, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in self._rows).encode())
         return f"{layout}, with {_TABLE}"
 
-    def _folders_say_all(self) -> bool:
+    def _folders_suffice(self) -> bool:
         names = self._labels.class_names
         if self._has_columns or not all(map(split_names.well_known, self._labels.given_splits)):
             return False
@@ -135,7 +131,7 @@ class _Names:
         return path + suffix
 
 
-class _Coco:
+class _CocoWriter:
     def __init__(self, class_names: Sequence[str]) -> None:
         self._ids = {name: number for number, name in enumerate(class_names, 1)}
         self._images: list[dict[str, Any]] = []
@@ -143,7 +139,7 @@ class _Coco:
 
     def add(self, name: str, data: bytes, annotation: Annotation) -> None:
         size, orientation = _size_and_orientation(data)
-        # Labelling tools draw on the upright image, and records on the one that TensorFlow decodes.
+        # COCO annotates the upright image, and records the one that TensorFlow decodes.
         geometry = Geometry.plan(size, orientation, ImageOptions())
         height, width = geometry.canvas
         self._images.append(
@@ -195,10 +191,10 @@ def _size_and_orientation(data: bytes) -> tuple[Size, int]:
         if formats.sniff(data) == "npy":
             height, width = np.load(io.BytesIO(data)).shape[:2]
             return (height, width), 1
-        picture = Image.open(io.BytesIO(data))
+        image = Image.open(io.BytesIO(data))
     except UNDECODABLE:
         return (1, 1), 1
-    return (picture.height, picture.width), exif_orientation(picture.info.get("exif", b""))
+    return (image.height, image.width), exif_orientation(image.info.get("exif", b""))
 
 
 def _stem_and_suffix(path: str, data: bytes) -> tuple[str, str]:
@@ -206,14 +202,9 @@ def _stem_and_suffix(path: str, data: bytes) -> tuple[str, str]:
     name, format = posixpath.basename(path), formats.sniff(data)
     stem, suffix = posixpath.splitext(name)
     own = formats.BY_SUFFIX.get(suffix[1:].lower())
-    fitting = (
-        suffix
-        if own and own == format
-        else f".{formats.FORMATS[format].suffixes.split()[0]}"
-        if format
-        else ".jpg"
-    )
-    return stem if own else name, fitting
+    if not own or own != format:
+        suffix = f".{formats.FORMATS[format].suffixes.split()[0]}" if format else ".jpg"
+    return stem if own else name, suffix
 
 
 def _for_json(value: Any) -> Any:

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from imagerecords.dataset import manifest
 from imagerecords.dataset.example import Example
-from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.record_index import RecordReader
 from imagerecords.errors import DataError, UsageError
-from imagerecords.images import colour, depth, encoding, resizing
+from imagerecords.images import colour, depth, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.prepare import decoder
+from imagerecords.images.thumbnails import Raw, raw_values
 from imagerecords.images.types import DecodedImage, Pixels
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import values
@@ -91,7 +91,7 @@ class _Arguments:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Records(Sequence[Any]):
-    _dataset: manifest.DatasetInfo
+    _dataset: DatasetInfo
     _split: str
     _reader: RecordReader
     _numbers: range
@@ -138,7 +138,7 @@ class Records(Sequence[Any]):
     def _image(self, example: Example) -> Any:
         data, height, width = (self._values(example, role)[0] for role in ("image", "height", "width"))
         try:
-            return decode(data, height, width, self._dataset.image, self._options)
+            return _decode(data, height, width, self._dataset.image, self._options)
         except Rejection as problem:
             name = self._values(example, "filename")[0].decode()
             raise DataError(
@@ -146,12 +146,12 @@ class Records(Sequence[Any]):
             ) from None
 
 
-def decode(data: bytes, height: int, width: int, image: ImageInfo, options: ImageOptions) -> Pixels:
+def _decode(data: bytes, height: int, width: int, image: ImageInfo, options: ImageOptions) -> Pixels:
     """Returns a record's image as a contiguous and writable array, as PyTorch wants it."""
     geometry = Geometry.plan((height, width), 1, options)
     if image.holds_values:
-        values = encoding.values_in(data, image.dtype, is_png=image.encoding == "png")
-        pixels = _resampled(values.reshape(height, width, -1), geometry, image, options)
+        values = raw_values(data, Raw((height, width, -1), image.dtype, is_png=image.encoding == "png"))
+        pixels = _resample(values, geometry, image, options)
     else:
         decoded = decoder("png" if data.startswith(b"\x89PNG") else "jpeg")(data, options)
         assert isinstance(decoded, DecodedImage)
@@ -165,12 +165,12 @@ def decode(data: bytes, height: int, width: int, image: ImageInfo, options: Imag
     return np.require(pixels, image.dtype, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
-def _resampled(pixels: Pixels, geometry: Geometry, image: ImageInfo, options: ImageOptions) -> Pixels:
+def _resample(pixels: Pixels, geometry: Geometry, image: ImageInfo, options: ImageOptions) -> Pixels:
     if options.size in (None, geometry.source):
         return pixels
     # The writer's resizer takes the last of two or four channels for alpha.
-    is_picture = image.alpha or image.channels in (1, 3)
-    if is_picture and image.value_range and image.value_range == _WHOLE_RANGES.get(image.dtype):
+    is_grey_or_colour = image.alpha or image.channels in (1, 3)
+    if is_grey_or_colour and image.value_range and image.value_range == _WHOLE_RANGES.get(image.dtype):
         return resizing.resample(pixels, geometry, options.filter)
     values = pixels.astype(np.float32)
     if not (image.value_range and image.alpha):

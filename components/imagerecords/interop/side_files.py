@@ -1,77 +1,36 @@
 """Plans an export in full before any of it is written: copies of shards, and index files."""
 
-import zlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
-import numpy as np
-import xxhash
-
 from imagerecords.dataset import names, tfrecord
-from imagerecords.dataset.exports import Exported
+from imagerecords.dataset.exports import ExportedFile
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.record_index import ShardIndex
-from imagerecords.errors import DataError
 from imagerecords.show.code import literal
-from imagerecords.storage import Location
 from imagerecords.wording import some
-
-_GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
-_MOST_INFLATED = 8 << 20
 
 
 @dataclass(frozen=True)
 class ShardCopy:
+    """An uncompressed copy of a shard, for a reader that cannot use the shard itself."""
+
     index: ShardIndex
-    compression: str
-    """The shard's own, since the copy has none."""
     folder: str = names.PLAIN_COPIES
     defaults: bytes = b""
     """An Example to put before each record. Parsers merge the two, and the record's own features win."""
 
     @property
-    def file(self) -> Exported:
+    def file(self) -> ExportedFile:
         shard = self.index.shard
         num_bytes = self.index.plain_bytes + len(self.defaults) * shard.num_examples
-        return Exported(names.exported_path(self.folder, shard.path), num_bytes)
+        return ExportedFile(names.exported_path(self.folder, shard.path), num_bytes)
 
-    def blocks(self, root: Location) -> Iterator[bytes]:
-        """Yields the copy's bytes in bounded memory. Damage is raised by the end at the latest."""
-        plain = self._plain(root)
-        return self._with_defaults(plain) if self.defaults else plain
-
-    def _plain(self, root: Location) -> Iterator[bytes]:
-        shard = self.index.shard
-        damage = DataError(
-            f"The shard {root / shard.path} is damaged. Restore it, or convert the images again."
-        )
-        checksum, inflater = xxhash.xxh3_128(), zlib.decompressobj(_GZIP_OR_ZLIB)
-        try:
-            for block in (root / shard.path).blocks():
-                checksum.update(block)
-                if self.compression == "none":
-                    yield block
-                    continue
-                while plain := inflater.decompress(block, _MOST_INFLATED):
-                    yield plain
-                    block = inflater.unconsumed_tail
-        except zlib.error:
-            raise damage from None
-        if checksum.hexdigest() != shard.checksum:
-            raise damage
-
-    def _with_defaults(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        lengths = iter(np.diff(self.index.bounds).tolist())
-        held, length = bytearray(), next(lengths, None)
-        for block in blocks:
-            held += block
-            while length is not None and length <= len(held):
-                yield tfrecord.frame(
-                    self.defaults + held[tfrecord.HEADER_BYTES : length - tfrecord.FOOTER_BYTES]
-                )
-                del held[:length]
-                length = next(lengths, None)
+    def records(self, dataset: Dataset) -> Iterator[bytes]:
+        """Yields the copy's framed records. Damage is raised by the end at the latest."""
+        return (tfrecord.frame(self.defaults + record) for record in dataset.records(self.index.shard))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +43,7 @@ class ExportPlan:
     """The Python that reads the result."""
 
 
-def why_plain(readers: str, compression: str, out: str) -> str:
+def plain_copy_note(readers: str, compression: str, out: str) -> str:
     return (
         f"{readers} cannot read {compression} shards, so {out}/{names.PLAIN_COPIES} has a plain copy. "
         "Converting with --compression none saves that room."
@@ -94,10 +53,10 @@ def why_plain(readers: str, compression: str, out: str) -> str:
 def plan_index(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str) -> ExportPlan:
     """Plans the files of DALI and the `tfrecord` package: each framed record's offset and length."""
     shards = [index for split in splits.values() for index in split]
-    copies = [ShardCopy(index, dataset.compression) for index in shards if dataset.compression != "none"]
+    copies = [ShardCopy(index) for index in shards if dataset.compression != "none"]
     split = next(iter(splits))
     folder = f"{names.PLAIN_COPIES}/{split}" if copies else names.split_folder(split)
-    notes = [why_plain("Readers with an index", dataset.compression, out)] if copies else []
+    notes = [plain_copy_note("Readers with an index", dataset.compression, out)] if copies else []
     if lone := [index.shard.path for index in shards if index.shard.num_examples == 1]:
         notes.append(
             "The tfrecord package fails on the index of a shard with one record, so give it None as the "
@@ -106,13 +65,13 @@ def plan_index(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out
     counts = [index.shard.num_examples for index in splits[split]]
     return ExportPlan(
         copies=copies,
-        texts={names.exported_path(names.INDEXES, index.shard.path): _index(index) for index in shards},
+        texts={names.exported_path(names.INDEXES, index.shard.path): _index_file(index) for index in shards},
         notes=notes,
         code=_code(f"{out}/{folder}/", f"{out}/{names.INDEXES}/{split}/", counts),
     )
 
 
-def _index(index: ShardIndex) -> bytes:
+def _index_file(index: ShardIndex) -> bytes:
     return "".join(f"{start} {end - start}\n" for start, end in pairwise(index.bounds.tolist())).encode()
 
 

@@ -12,7 +12,7 @@ from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.dataset.record_index import ShardIndex
 from imagerecords.images import masks
-from imagerecords.interop.side_files import ExportPlan, ShardCopy, why_plain
+from imagerecords.interop.side_files import ExportPlan, ShardCopy, plain_copy_note
 from imagerecords.labels.types import (
     LABEL_TYPES,
     Boxes,
@@ -62,7 +62,7 @@ def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str)
     first = next(iter(splits))
     return ExportPlan(
         copies=[
-            ShardCopy(index, dataset.compression, folder, defaults if folder == names.TFDS_COPIES else b"")
+            ShardCopy(index, folder, defaults if folder == names.TFDS_COPIES else b"")
             for split, folder in folders.items()
             if folder
             for index in splits[split]
@@ -71,7 +71,7 @@ def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str)
             names.TFDS_METADATA: _json({"class_names": dataset.class_names}),
             names.TFDS_INFO: _json(info),
         },
-        notes=_notes(dataset, folders, out) + limits(dataset.image),
+        notes=_notes(dataset, folders, out) + _image_notes(dataset.image),
         code=(
             "import tensorflow_datasets as tfds\n\n"
             f"builder = tfds.builder_from_directory({literal(out)})\n"
@@ -81,7 +81,7 @@ def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str)
 
 
 def _default_labels(dataset: DatasetInfo) -> bytes:
-    """Returns an Example of what TFDS would miss in an unlabelled record. Lists may be absent."""
+    """Returns an Example of the default labels that TFDS needs in an unlabelled record. Lists need none."""
     entries = []
     for role, value in DEFAULT_LABELS[type(LABEL_TYPES[dataset.task])].items():
         if (feature := dataset.features.get(role)) and feature.length:
@@ -110,7 +110,7 @@ def _split(name: str, shards: list[ShardIndex], copy_folder: str | None) -> Json
 def _notes(dataset: DatasetInfo, folders: Mapping[str, str | None], out: str) -> list[str]:
     notes = []
     if names.PLAIN_COPIES in folders.values():
-        notes.append(why_plain("TFDS", dataset.compression, out))
+        notes.append(plain_copy_note("TFDS", dataset.compression, out))
     if unlabelled := [split for split, folder in folders.items() if folder == names.TFDS_COPIES]:
         value = "NaN" if "target" in dataset.features else "-1"
         value = "a single pixel of 255" if "mask" in dataset.features else value
@@ -136,7 +136,7 @@ def describe(dataset: DatasetInfo) -> Json:
     return _connector("features_dict.FeaturesDict", featuresDict={"features": features})
 
 
-def limits(image: ImageInfo) -> list[str]:
+def _image_notes(image: ImageInfo) -> list[str]:
     """Returns notes on what is left for the user's own `map` to do."""
     notes = []
     if _is_flat(image):

@@ -21,7 +21,7 @@ _PIXELS = 4096
 
 
 def with_channel_statistics(
-    info: DatasetInfo, plan: Plan, pictures: StoredImages, previous: Previous | None
+    info: DatasetInfo, plan: Plan, images: StoredImages, previous: Previous | None
 ) -> DatasetInfo:
     """Adds them to each split. One whose shards are those of the previous dataset keeps its figures."""
     earlier = previous.info.splits if previous else {}
@@ -33,26 +33,26 @@ def with_channel_statistics(
             # Records are in a seeded, random order, so the first are a fair sample.
             first = np.concatenate([shard.rows[:_MOST_PER_SPLIT] for shard in plan.shards[name]])
             share = (split.num_examples / info.summary.written + 1 / len(splits)) / 2
-            sample = _within(share * _BUDGET, plan.catalog, first[:_MOST_PER_SPLIT])
-            splits[name] = _measured(split, sample, pictures)
+            sample = _sample_within(share * _BUDGET, plan.catalog, first[:_MOST_PER_SPLIT])
+            splits[name] = _measure(split, sample, images)
     return replace(info, splits=splits)
 
 
-def _within(budget: float, table: pa.Table, rows: catalog.Rows) -> pa.Table:
+def _sample_within(budget: float, table: pa.Table, rows: catalog.Rows) -> pa.Table:
     """Returns as many records as the budget pays for. A split gets one, unless that is over all of it."""
     records = records_at(table, rows)
     costs = np.cumsum([decoding_cost(entry) for entry in records.to_pylist()])
     return records[: max(int(np.searchsorted(costs, budget)), int(costs[0] <= _BUDGET))]
 
 
-def _measured(split: SplitInfo, sample: pa.Table, pictures: StoredImages) -> SplitInfo:
-    moments = [each for each in pictures.map_values(_moments, sample, _LEAST_SIDE) if each is not None]
+def _measure(split: SplitInfo, sample: pa.Table, images: StoredImages) -> SplitInfo:
+    moments = [each for each in images.map_values(_moments, sample, _LEAST_SIDE) if each is not None]
     if not moments:
         return split
     means, variances = np.stack(moments, axis=1)
     mean, variance = _finite_moments(means.T)
     spreads = np.sqrt(_finite_moments(variances.T)[0] + variance)
-    return replace(split, channel_means=_rounded(mean), channel_stds=_rounded(spreads))
+    return replace(split, channel_means=_round(mean), channel_stds=_round(spreads))
 
 
 def _moments(values: Pixels) -> Pixels:
@@ -71,5 +71,5 @@ def _finite_moments(lines: Pixels) -> Pixels:
         return np.array([means, np.square(lines - means[:, None]).sum(axis=1, where=is_finite) / counts])
 
 
-def _rounded(values: Pixels) -> list[float]:
+def _round(values: Pixels) -> list[float]:
     return [float(f"{value:.5g}") for value in np.where(np.isfinite(values), values, 0)]

@@ -28,7 +28,7 @@ def check_size(
     return geometry
 
 
-def scaled(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels, Scale | None]:
+def scale_values(values: Pixels, bits: int, options: ImageOptions) -> tuple[Pixels, Scale | None]:
     """Scales a file's values for a viewer, unless the options want them as they are."""
     return (values, None) if options.takes_values else depth.normalise(values, bits, options)
 
@@ -56,7 +56,7 @@ def can_pass_through(format: str, geometry: Geometry, channels: int, options: Im
     )
 
 
-def passed_through(
+def pass_through(
     data: bytes,
     format: str,
     shape: tuple[int, int, int],

@@ -98,7 +98,7 @@ def _from_palette(image: DecodedImage, file: Any) -> DecodedImage:
         return image._replace(pixels=colours, window=(0, np.iinfo(colours.dtype).max))
     descriptor, is_signed = file.RedPaletteColorLookupTableDescriptor, image.pixels.dtype.kind == "i"
     tables = [
-        _Table(file, descriptor, file.get(f"{name}PaletteColorLookupTableData"), is_signed)
+        _LookupTable(file, descriptor, file.get(f"{name}PaletteColorLookupTableData"), is_signed)
         for name in ("Red", "Green", "Blue")
     ]
     colours = np.dstack([table.look_up(image.pixels) for table in tables])
@@ -132,7 +132,7 @@ def _grey(image: DecodedImage, file: Any, frame: int, options: ImageOptions) -> 
             values, window, curve = np.tanh(2 * (values - centre) / span), (-1, 1), (*window, 0)
     elif view.get("VOILUTSequence"):
         item = view.VOILUTSequence[0]
-        table = _Table(file, item.LUTDescriptor, item.LUTData, min(possible) < 0)
+        table = _LookupTable(file, item.LUTDescriptor, item.LUTData, min(possible) < 0)
         values, window = table.look_up(values), (0, table.white)
         curve = table.first, table.first + len(table.entries) - 1, zlib.crc32(table.entries.tobytes())
     else:
@@ -147,7 +147,7 @@ def _in_true_units(values: Pixels, file: Any, scaling: Any) -> tuple[Pixels, tup
     is_signed = values.dtype.kind != "u"
     if scaling.get("ModalityLUTSequence"):
         item = scaling.ModalityLUTSequence[0]
-        table = _Table(file, item.LUTDescriptor, item.LUTData, is_signed)
+        table = _LookupTable(file, item.LUTDescriptor, item.LUTData, is_signed)
         return table.look_up(values), (float(table.entries.min()), float(table.entries.max()))
     slope, intercept = _first(scaling, "RescaleSlope") or 1, _first(scaling, "RescaleIntercept") or 0
     levels = 2 ** int(file.get("BitsStored") or 8)
@@ -173,7 +173,7 @@ def _signed(word: int, is_signed: bool) -> int:
     return word - (1 << 16) if is_signed and word >= 1 << 15 else word
 
 
-class _Table:
+class _LookupTable:
     """A lookup table. pydicom's own lookup keeps the index in the type of the entries, where it overflows."""
 
     def __init__(self, file: Any, descriptor: Sequence[int], data: Any, is_signed: bool) -> None:

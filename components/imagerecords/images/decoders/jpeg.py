@@ -10,12 +10,12 @@ from imagerecords.images.decoders.base import (
     check_size,
     codec,
     damaged,
-    passed_through,
-    scaled,
+    pass_through,
+    scale_values,
 )
 from imagerecords.images.decoders.jpeg_markers import END, Header
 from imagerecords.images.geometry import Geometry
-from imagerecords.images.types import DecodedImage, GreyThumbnail, Note, Pixels, StoredImage, noted
+from imagerecords.images.types import DecodedImage, Note, Pixels, StoredImage, noted
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
@@ -40,10 +40,10 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     has_end = data.endswith(END)
     if repaired := bool(header.repairs):
-        data = jpeg_markers.edited(data, header.repairs)
+        data = jpeg_markers.apply_edits(data, header.repairs)
     is_trusted = options.inspect == "header" and has_end and not _wide_profile(header)
     if is_trusted and _passes_through(header, geometry, options):
-        return _passed_through(data, header, None, repaired=repaired)
+        return pass_through(data, "jpeg", header.shape, header.profile, None, repaired=repaired)
     if not header.one_scan:
         jpeg_markers.check_scans(data, header)
     if header.bits != 8 or header.lossless:
@@ -75,13 +75,6 @@ def _wide_profile(header: Header) -> bytes | None:
     return profile if len(header.components) == 3 and colour.differs_from_srgb(profile) else None
 
 
-def _passed_through(
-    data: bytes, header: Header, grey: GreyThumbnail | None, *, repaired: bool
-) -> StoredImage:
-    shape = (header.height, header.width, len(header.components))
-    return passed_through(data, "jpeg", shape, header.profile, grey, repaired=repaired)
-
-
 def _read_strictly(
     data: bytes, header: Header, geometry: Geometry, options: ImageOptions, *, repaired: bool
 ) -> DecodedImage | StoredImage:
@@ -94,13 +87,13 @@ def _read_strictly(
         pixels = _decode(data, header, "RGB" if profile else "GRAY", reduction)
         if not (profile and colour.moves_visibly(pixels, profile)):
             grey = measures.grey_thumbnail(pixels, (header.height / reduction, header.width / reduction))
-            return _passed_through(data, header, grey, repaired=repaired)
+            return pass_through(data, "jpeg", header.shape, header.profile, grey, repaired=repaired)
     is_exact = options.filter == "nearest" or options.keeps_values
     spare = 1 if is_exact else geometry.shrinkage / _LEFT_TO_THE_FILTER
     # Other ratios than these are slower than none.
     reduction = next((factor for factor in (8, 4, 2) if factor <= min(spare, reduction)), 1)
     pixels = _decode(data, header, _COLOURSPACES[len(header.components)], reduction)
-    return _decoded(pixels, header, reduction, noted(Note.REPAIRED, repaired))
+    return _to_image(pixels, header, reduction, noted(Note.REPAIRED, repaired))
 
 
 def _decode(data: bytes, header: Header, colourspace: str, reduction: int) -> Pixels:
@@ -128,8 +121,8 @@ def _read_leniently(data: bytes, header: Header, options: ImageOptions, *, repai
         values, again = (imagecodecs.jpeg8_decode(body + ending + END) for ending in endings)
     if not np.array_equal(values, again):
         raise damaged("jpeg", "it ends before the image does")
-    pixels, scale = scaled(np.atleast_3d(values), header.bits, options)
-    return _decoded(pixels, header, 1, noted(Note.REPAIRED, repaired or not has_end))._replace(scale=scale)
+    pixels, scale = scale_values(np.atleast_3d(values), header.bits, options)
+    return _to_image(pixels, header, 1, noted(Note.REPAIRED, repaired or not has_end))._replace(scale=scale)
 
 
 def _has_hole(data: bytes) -> bool:
@@ -138,7 +131,7 @@ def _has_hole(data: bytes) -> bool:
     return body.find(_HOLE, body.rfind(b"\xff\xda")) >= 0
 
 
-def _decoded(pixels: Pixels, header: Header, reduction: int, notes: tuple[Note, ...]) -> DecodedImage:
+def _to_image(pixels: Pixels, header: Header, reduction: int, notes: tuple[Note, ...]) -> DecodedImage:
     profile = header.profile
     if pixels.shape[2] == 4:
         # Adobe stores ink inverted, and viewers take every such file to be Adobe's.

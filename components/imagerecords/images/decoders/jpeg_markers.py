@@ -9,6 +9,8 @@ from imagerecords.images.decoders.base import damaged
 from imagerecords.images.geometry import EXIF_MARK, exif_orientation
 
 END = b"\xff\xd9"
+Edit = tuple[int, int, bytes]
+"""The start and end of bytes to replace, and their replacement."""
 
 _EOI, _SOS, _APP0, _APP1, _APP2 = 0xD9, 0xDA, 0xE0, 0xE1, 0xE2
 _FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
@@ -33,8 +35,11 @@ class Header:
     orientation: int = 1
     profile_parts: list[bytes] = field(default_factory=list)
     one_scan: bool = True
-    repairs: list[tuple[int, int, bytes]] = field(default_factory=list)
-    """From where to where bytes are to be replaced, and by what."""
+    repairs: list[Edit] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.height, self.width, len(self.components)
 
     @property
     def profile(self) -> bytes | None:
@@ -76,7 +81,7 @@ def read_header(data: bytes) -> Header:
     raise damaged("jpeg", "it ends before the image starts")
 
 
-def edited(data: bytes, edits: Iterable[tuple[int, int, bytes]]) -> bytes:
+def apply_edits(data: bytes, edits: Iterable[Edit]) -> bytes:
     """Returns the data with each of these ranges, which are in order, replaced."""
     view, position = memoryview(data), 0
     pieces: list[bytes | memoryview] = []

@@ -9,7 +9,14 @@ import numpy as np
 from PIL import Image, TiffImagePlugin, UnidentifiedImageError
 
 from imagerecords.images import colour, formats
-from imagerecords.images.decoders.base import check_size, codec, damaged, frame_index, scaled, without_stderr
+from imagerecords.images.decoders.base import (
+    check_size,
+    codec,
+    damaged,
+    frame_index,
+    scale_values,
+    without_stderr,
+)
 from imagerecords.images.geometry import exif_orientation
 from imagerecords.images.types import DecodedImage, Note, noted
 from imagerecords.options.image import ImageOptions
@@ -46,7 +53,7 @@ def read(
         values = values.astype(np.uint16)
     if format == "bmp" and image.mode == "RGBA" and not values[..., 3].any():
         values = values[..., :3]  # Many programs leave a bitmap's alpha at 0, so viewers ignore it then.
-    pixels, scale = scaled(np.atleast_3d(values), 8 * values.itemsize, options)
+    pixels, scale = scale_values(np.atleast_3d(values), 8 * values.itemsize, options)
     return DecodedImage(
         pixels,
         format,

@@ -12,8 +12,8 @@ from imagerecords.images.decoders.base import (
     check_size,
     codec,
     damaged,
-    passed_through,
-    scaled,
+    pass_through,
+    scale_values,
 )
 from imagerecords.images.decoders.png_chunks import PALETTE, SAMPLES, SRGB_CHROMATICITIES, SRGB_GAMMA, Png
 from imagerecords.images.geometry import exif_orientation
@@ -38,7 +38,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
     profile = _profile(png) if shape[2] >= 3 else None
     wide = profile if colour.differs_from_srgb(profile) else None
     if passes and options.inspect == "header" and not (png.repaired or wide):
-        return passed_through(data, "png", shape, profile, None, repaired=False)
+        return pass_through(data, "png", shape, profile, None, repaired=False)
     rows, stream_is_sound = _inflate(png)
     repaired = png.repaired or not stream_is_sound
     notes = noted(Note.REPAIRED, repaired) + noted(Note.FIRST_FRAME, b"acTL" in png.first)
@@ -49,10 +49,10 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
     pixels, scale = _decode(png, rows, options)
     if passes and not (wide and colour.moves_visibly(pixels, wide)):
         data = png_chunks.assemble(png.chunks, zlib.compress(rows)) if repaired else data
-        kept = passed_through(data, "png", shape, profile, grey_thumbnail(pixels), repaired=repaired)
+        kept = pass_through(data, "png", shape, profile, grey_thumbnail(pixels), repaired=repaired)
         return kept._replace(notes=kept.notes + noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(pixels)))
     if not options.takes_values and (power := _gamma_correction(png)):
-        pixels, notes = _raised(pixels, power), (*notes, Note.GAMMA_APPLIED)
+        pixels, notes = _apply_gamma(pixels, power), (*notes, Note.GAMMA_APPLIED)
     return DecodedImage(
         pixels, "png", *shape[:2], orientation=orientation, profile=profile, notes=notes, scale=scale
     )
@@ -85,7 +85,7 @@ def _gamma_correction(png: Png) -> float | None:
     return power if abs(power - 1) > GAMMA_TOLERANCE else None
 
 
-def _raised(pixels: Pixels, power: float) -> Pixels:
+def _apply_gamma(pixels: Pixels, power: float) -> Pixels:
     white = np.iinfo(pixels.dtype).max
     raised: Pixels = (np.linspace(0, 1, white + 1) ** power * white).round().astype(pixels.dtype)[pixels]
     if has_alpha(pixels):
@@ -133,4 +133,4 @@ def _decode(png: Png, rows: memoryview, options: ImageOptions) -> tuple[Pixels, 
     bare = png_chunks.assemble(needed, zlib.compress(rows, 0))
     with codec("png"):
         values = imagecodecs.png_decode(bare)
-    return scaled(np.atleast_3d(values), max(8, png.bits), options)
+    return scale_values(np.atleast_3d(values), max(8, png.bits), options)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from itertools import islice
 from typing import Any
 
@@ -11,10 +12,19 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from imagerecords import limits
 from imagerecords.images import colour, depth
-from imagerecords.images.decoders import tiff_bands, tiff_pages
+from imagerecords.images.decoders import npy
 from imagerecords.images.decoders.base import check_size, codec, damaged, frame_index
 from imagerecords.images.geometry import ORIENTATION_TAG, valid_orientation
-from imagerecords.images.types import DecodedImage, Note, Pixels, Scale, has_alpha, noted
+from imagerecords.images.types import (
+    COLOUR_BANDS,
+    DecodedImage,
+    Note,
+    Pixels,
+    Scale,
+    has_alpha,
+    noted,
+    numbered_bands,
+)
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
@@ -31,6 +41,13 @@ _COLOUR_BANDS = {
     PHOTOMETRIC.RGB: 3,
     PHOTOMETRIC.SEPARATED: 4,
 }
+_OME_PIXELS = re.compile(r"<(?:\w+:)?Pixels\b([^<>]*)>")
+_OME_COLOUR = re.compile(r"<(?:\w+:)?Channel\b[^<>]*?\sColor=[\"'](-?\d{1,10})")
+_MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
+"""The kinds of page whose samples are measured values."""
+
+_GDAL_METADATA = 42112
+_DESCRIPTION = re.compile(r'<Item name="DESCRIPTION" sample="(\d{1,4})"[^<>]*>([^<>&]{1,100})</Item>')
 
 
 def read(data: bytes, options: ImageOptions) -> DecodedImage:
@@ -41,21 +58,17 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     if not first_pages:
         raise damaged("tiff", "it holds no image, or is cut off")
     with codec("tiff"):
-        pages = tiff_pages.without_previews(first_pages)
-        colours = tiff_pages.colours_of(file, pages)
-        frames = tiff_pages.count_frames(file, pages, len(colours) or 1)
+        pages = _without_previews(first_pages)
+        colours = _colours_of(file, pages)
+        frames = _count_frames(file, pages, len(colours) or 1)
     frame = frame_index(frames, options)
     with codec("tiff"):
-        used, layer = tiff_pages.pages_of_frame(pages, frame, len(colours) or 1)
+        used, layer = _pages_of_frame(pages, frame, len(colours) or 1)
         page = used[0]
         tags = {code: page.tags.valueof(code) for code in (ORIENTATION_TAG, _ICC_PROFILE, _GDAL_NODATA)}
         height, width = int(page.imagelength), int(page.imagewidth)
-        may_lose_channels = not (colours or options.frame) and tiff_pages.may_be_channels(file, pages)
-        parts = [
-            (int(start), int(length))
-            for each in used
-            for start, length in zip(each.dataoffsets, each.databytecounts, strict=True)
-        ]
+        may_lose_channels = not (colours or options.frame) and _may_be_channels(file, pages)
+        ends = _part_ends(used)
         array_shape = (
             tuple(map(int, file.shaped_metadata[0]["shape"]))
             if file.shaped_metadata and not options.frame
@@ -68,9 +81,9 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     check_size(height, width, orientation, options)
     if tile > options.max_pixels or layers > 1:
         limits.check_source(max(height * layers, tile // width), width, options.max_pixels)
-    wants_bands = bool(options.keeps_values or options.bands) and page.photometric in tiff_bands.PHOTOMETRICS
+    wants_bands = bool(options.keeps_values or options.bands) and page.photometric in _MEASURED
     _check_kind(page, bands, array_shape, raw=_DNG_VERSION in file.pages.first.tags, any_bands=wants_bands)
-    if len(parts) < parts_due or any(start + length > len(data) for start, length in parts):
+    if len(ends) < parts_due or any(end > len(data) for end in ends):
         raise damaged("tiff", "it ends before the image does")
     lossy, first_frame = page.compression in _JPEG, noted(Note.FIRST_FRAME, frames > 1)
     if not _tifffile_gives_colours(page):
@@ -83,10 +96,10 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         )
     missing = _number(tags[_GDAL_NODATA])
     if wants_bands:
-        read = tiff_bands.read(file, used if options.frame else pages, layer, array_shape, len(data), options)
-        read = read._replace(notes=first_frame) if options.frame else read
-        return read._replace(lossy=lossy, orientation=orientation, missing=missing)
-    layout = [tiff_bands.samples_of(each, layer) for each in used]
+        image = _read_bands(file, used if options.frame else pages, layer, array_shape, len(data), options)
+        image = image._replace(notes=first_frame) if options.frame else image
+        return image._replace(lossy=lossy, orientation=orientation, missing=missing)
+    layout = [_samples_of(each, layer) for each in used]
     values = _as_rgb(layout, colours) if colours else layout[0]
     profile = tags[_ICC_PROFILE] if isinstance(tags[_ICC_PROFILE], bytes) else None
     pixels, notes, scale = _colours(depth.without_missing(values, missing), page, profile, options)
@@ -180,3 +193,131 @@ def _from_palette(indices: Pixels, page: Any) -> Pixels:
         # Some writers fill the 16-bit table with 8-bit values.
         palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
         return palette.take(indices, axis=0)
+
+
+def _without_previews(pages: list[Any]) -> list[Any]:
+    """Leaves out masks and previews. Scanners may put one first, and not all say that it is one."""
+    pages = [page for page in pages if not (page.is_reduced or page.is_mask)] or pages
+    return [page for page in pages if 2 * page.imagewidth > pages[0].imagewidth] or pages
+
+
+def _imagej_pages(file: Any) -> int:
+    return int(file.imagej_metadata.get("images", 1)) if file.is_imagej else 1
+
+
+def _part_ends(pages: list[Any]) -> list[int]:
+    """Returns where each strip or tile of these pages ends in the file."""
+    parts = (part for page in pages for part in zip(page.dataoffsets, page.databytecounts, strict=True))
+    return [int(start) + int(length) for start, length in parts]
+
+
+def _count_frames(file: Any, pages: list[Any], channels: int) -> int:
+    # ImageJ may list the first page alone, and put the others straight behind it.
+    stated = _imagej_pages(file) if len(pages) == 1 else len(pages)
+    return max(-(-stated // channels), int(pages[0].imagedepth))
+
+
+def _pages_of_frame(pages: list[Any], frame: int, channels: int) -> tuple[list[Any], int]:
+    """Returns the pages that hold a frame, and which of their layers it is."""
+    first = pages[0]
+    if first.imagedepth > 1:
+        return [first], frame
+    if frame and len(pages) == 1:
+        first.dataoffsets = tuple(start + frame * first.nbytes for start in first.dataoffsets)
+        return [first], 0
+    return [pages[frame * channels + channel] for channel in range(channels)], 0
+
+
+def _may_be_channels(file: Any, pages: list[Any]) -> bool:
+    """Tells whether further pages could be channels of the first. Those of a fax, with 1 bit, could not."""
+    first, *others = pages
+    has_unlisted = file.is_imagej and file.imagej_metadata.get("images", 1) != 1
+    return _is_plane(first) and (has_unlisted or any(_are_alike(first, other) for other in others))
+
+
+def _colours_of(file: Any, pages: list[Any]) -> list[int]:
+    """Returns which of red, green and blue each of the first pages is, or nothing unless the file says."""
+    channels, tints = _stated_channels(file)
+    if channels not in (2, 3) or len(pages) < channels or not _is_plane(pages[0]):
+        return []
+    if not all(
+        _are_alike(pages[0], page) and page.photometric == PHOTOMETRIC.MINISBLACK for page in pages[:channels]
+    ):
+        return []
+    lit = [np.flatnonzero(tint).tolist() for tint in tints[:channels]]
+    if all(len(each) == 3 for each in lit):  # No channel has a colour of its own.
+        return list(range(channels))
+    colours = [each[0] for each in lit if len(each) == 1]
+    return colours if len(set(colours)) == channels else []
+
+
+def _is_plane(page: Any) -> bool:
+    return bool(page.samplesperpixel == 1 and page.bitspersample != 1)
+
+
+def _are_alike(page: Any, other: Any) -> bool:
+    return (page.shaped, page.dtype) == (other.shaped, other.dtype)
+
+
+def _stated_channels(file: Any) -> tuple[int, list[Any]]:
+    """Returns how many of the first pages are channels, and the RGB that each is shown in, if stated.
+
+    tifffile's own `series` would tell too, but it reads every page, and opens other files that this names.
+    """
+    if file.is_ome and (pixels := _OME_PIXELS.search(file.ome_metadata)):
+        stated = dict(re.findall(r"\b(\w+)=[\"'](\w+)", pixels[1]))
+        order = stated.get("DimensionOrder", "")[2:]
+        quickest = next((axis for axis in order if stated.get(f"Size{axis}") != "1"), None)
+        tints = [
+            list((int(rgba) % 2**32).to_bytes(4, "big")[:3])
+            for rgba in _OME_COLOUR.findall(file.ome_metadata)
+        ]
+        return {"2": 2, "3": 3}.get(stated.get("SizeC", ""), 1) if quickest == "C" else 1, tints
+    if file.is_imagej:
+        stated = file.imagej_metadata
+        tables = [table for table in stated.get("LUTs", ()) if np.shape(table) == (3, 256)]
+        return stated.get("channels", 1), [table[:, -1] for table in tables]
+    shaped = file.shaped_metadata[0] if file.shaped_metadata else {}
+    return shaped["shape"][0] if shaped.get("axes") in ("CYX", "SYX") else 1, []
+
+
+def _samples_of(page: Any, layer: int = 0) -> Pixels:
+    with codec("tiff"):
+        planes = page.asarray(squeeze=False, maxworkers=1)[:, layer]
+        return np.moveaxis(planes, 0, 2).reshape(page.imagelength, page.imagewidth, page.samplesperpixel)
+
+
+def _read_bands(
+    file: Any, pages: list[Any], layer: int, array_shape: tuple[int, ...], size: int, options: ImageOptions
+) -> DecodedImage:
+    """Reads every band: the first page's samples, or all pages like it. tifffile may state `array_shape`."""
+    first = pages[0]
+    with codec("tiff"):
+        used = [page for page in pages if _are_alike(first, page)] if first.samplesperpixel == 1 else [first]
+        ends = _part_ends(used)
+        stated_pages = _imagej_pages(file)
+        described = str(first.tags.valueof(_GDAL_METADATA, ""))
+    limits.check_bands(
+        first.imagelength, first.imagewidth, len(used) * first.samplesperpixel, options.max_pixels
+    )
+    is_array = len(array_shape) == 3 and first.samplesperpixel == 1
+    if max(ends) > size or (is_array and len(used) * first.size != np.prod(array_shape)):
+        raise damaged("tiff", "it ends before its last band does")
+    values = np.concatenate([_samples_of(page, layer) for page in used], axis=2)
+    if is_array:
+        values = npy.bands_last(np.moveaxis(values, 2, 0).reshape(array_shape))
+    names = list(numbered_bands(values.shape[2]))
+    if first.photometric == PHOTOMETRIC.RGB:
+        names[:3] = COLOUR_BANDS[3]
+    if first.extrasamples and first.extrasamples[-1] != EXTRASAMPLE.UNSPECIFIED:
+        names[-1] = "alpha"
+    descriptions = {int(place): text for place, text in _DESCRIPTION.findall(described)}
+    return DecodedImage(
+        values,
+        "tiff",
+        len(values),
+        values.shape[1],
+        notes=noted(Note.FIRST_FRAME, max(len(pages), stated_pages) > len(used) or first.imagedepth > 1),
+        bands=tuple(descriptions.get(place, name) for place, name in enumerate(names)),
+        low_is_white=first.photometric == PHOTOMETRIC.MINISWHITE,
+    )
