@@ -11,7 +11,7 @@ import pytest
 import imagerecords
 from helpers import lay, photo
 from imagerecords.dataset.opening import Dataset
-from imagerecords.reader.remote import fetch_copies
+from imagerecords.reader.copies import fetch_copies
 from imagerecords.reader.selection import select_split
 from showing import write
 
@@ -94,13 +94,13 @@ def copies_in(tmp_path):
 @pytest.fixture
 def no_copies(monkeypatch):
     monkeypatch.setenv(LIMIT, "0")
-    monkeypatch.setattr("imagerecords.reader.streaming._CHUNK_BYTES", 3000)
+    monkeypatch.setattr("imagerecords.reader.stream._CHUNK_BYTES", 3000)
 
 
 def test_without_room_records_are_streamed_in_the_same_order(store, dataset, monkeypatch, tmp_path):
     out, context = upload(store, dataset), SimpleNamespace(input_pipeline_id=1, num_input_pipelines=3)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
-    monkeypatch.setattr("imagerecords.reader.streaming._CHUNK_BYTES", 3000)
+    monkeypatch.setattr("imagerecords.reader.stream._CHUNK_BYTES", 3000)
     for options in ({"epochs": 2, "seed": 5}, {"shuffle": False, "input_context": context}):
         streamed, local = (imagerecords.load(each, "train", **options) for each in (out, dataset))
         assert pairs(streamed) == pairs(local)

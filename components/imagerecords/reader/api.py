@@ -6,24 +6,22 @@ from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from imagerecords import extras
+from imagerecords.dataset.foreign.files import as_list
 from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.manifest import is_dataset
 from imagerecords.dataset.names import split_folder
-from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, declared, refuse_unknown
-from imagerecords.reader.files import select_files
+from imagerecords.reader.files import select_files, select_transformed
 from imagerecords.reader.options import ReadOptions, check, resolve_options
 from imagerecords.reader.selection import (
     SelectedShards,
-    join,
     select_fold,
     select_parts,
-    select_split,
+    select_patterns,
     trainer_splits,
 )
 from imagerecords.reader.slices import parts_of
-from imagerecords.reader.transformed import select_transformed
 from imagerecords.storage import PathLike
 
 if TYPE_CHECKING:
@@ -154,7 +152,7 @@ def input_fn(
     It reads Transform's output too, for which `key` and `shape` decide what is in doubt, as in `load`.
     """
     options, hints = _parse(keywords, epochs=epochs)
-    splits = trainer_splits(files)
+    splits = trainer_splits(files := as_list(files))
     if all(
         root.is_folder() and not is_dataset(root) and any((root / split_folder(s)).children())
         for root, s in splits
@@ -162,7 +160,7 @@ def input_fn(
         return _read(select_transformed(splits, hints, options), options)
     if hints != Hints():
         raise UsageError("key and shape are for Transform's output, and these Examples describe themselves.")
-    selection = join(select_split(Dataset.open(root), split) for root, split in splits)
+    selection = select_patterns(files)
     if not selection.num_examples:
         raise DataError(f"There are no examples in {selection}. Add images, or give it a larger share.")
     return _read(selection, options)

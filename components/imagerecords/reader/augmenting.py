@@ -52,7 +52,8 @@ def decode_crop(
         geometry = sampled._replace(start=start * step, crop=extent * step)
         return _resize_crop(tf.ensure_shape(pixels, (None, None, image.channels)), image, options), geometry
 
-    return tf.cond(tf.io.is_jpeg(encoded), jpeg, whole)
+    pixels, geometry = tf.cond(tf.io.is_jpeg(encoded), jpeg, whole)
+    return pixels, geometry
 
 
 def crop(

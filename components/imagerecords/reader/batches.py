@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from imagerecords import machine, wording
@@ -13,7 +14,6 @@ from imagerecords.dataset.features import Feature
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import annotations, augmenting
-from imagerecords.reader.balancing import balance
 from imagerecords.reader.decoding import decode_raw, decode_record, rescale
 from imagerecords.reader.guards import check_unchanged
 from imagerecords.reader.labels import PARSERS
@@ -28,6 +28,11 @@ _PARSE_BYTES = 4 << 20
 _CALLS_A_CORE = 4
 
 _DTYPES = {"bytes": tf.string, "int64": tf.int64, "float": tf.float32}
+
+# In balancing, repeats of a record lie near each other, so beyond this many the records are read again.
+_MOST_REPEATS = 4
+# That costs reading, though no decoding, so it has a limit too.
+_MOST_ROUNDS = 8
 
 
 def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
@@ -68,13 +73,6 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
             steps = rounds * sum(batches) + sum(batches[:rest])
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     return dataset.prefetch(tf.data.AUTOTUNE).with_options(_settings(options))
-
-
-def _balance(records: tf.data.Dataset, seeds: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
-    def labels_of(chunk: tf.Tensor) -> tf.Tensor:
-        return parse(chunk, selection, ReadOptions(label_encoding="index"))["label"]
-
-    return balance(_in_chunks(records, selection), seeds, labels_of, selection)
 
 
 def _in_chunks(records: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
@@ -224,3 +222,31 @@ def _map(
     # No Python control flow here depends on a tensor, so AutoGraph would only cost time.
     plain = tf.autograph.experimental.do_not_convert(step)
     return dataset.map(plain, num_parallel_calls=calls, deterministic=True)
+
+
+def _balance(records: tf.data.Dataset, seeds: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
+    """Yields each record a random number of times, by how rare its class is, and goes round without end."""
+    counts = np.array([selection.class_counts[name] for name in selection.class_names], np.float64)
+    rates = np.divide(
+        selection.num_examples / max(1, np.count_nonzero(counts)),
+        counts,
+        np.zeros_like(counts),
+        where=counts > 0,
+    )
+    rates /= min(math.ceil(max(rates.max(), 1) / _MOST_REPEATS), _MOST_ROUNDS)
+    takes_several = LABEL_TYPES[selection.task].takes_several
+
+    def repeat(chunk: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
+        table = tf.constant(rates, tf.float32)
+        labels = parse(chunk, selection, ReadOptions(label_encoding="index"))["label"]
+        if takes_several:  # An image goes by its rarest class, and one with none as the commonest does.
+            wanted = tf.maximum(tf.reduce_max(labels * table, axis=1), min(rates[rates > 0], default=1))
+        else:
+            wanted = tf.gather(table, labels)
+        times = tf.cast(wanted + tf.random.stateless_uniform(tf.shape(wanted), seed), tf.int64)
+        # Copying only places keeps a record that comes a thousand times from taking that much room.
+        places = tf.data.Dataset.from_tensor_slices(tf.repeat(tf.range(tf.size(times)), times))
+        return places.map(tf.autograph.experimental.do_not_convert(lambda place: chunk[place]))
+
+    endless = tf.data.Dataset.zip((_in_chunks(records, selection).repeat(), seeds))
+    return endless.flat_map(tf.autograph.experimental.do_not_convert(repeat))

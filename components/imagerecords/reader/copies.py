@@ -1,32 +1,108 @@
-"""The folder of local copies, which processes share: its limit, and which copies are evicted.
+"""Keeps local copies of shards in a folder that processes share, and evicts old ones at its limit.
+
+TensorFlow knows no s3://, and a copy spares each later epoch the network.
 
 TensorFlow opens a copy by its name whenever a pass reaches it, and an iterator outlives its dataset. So a
 process lists the copies that it was given in a lease, and they stay for as long as it lives.
 """
 
 import atexit
+import errno
 import functools
 import os
 import re
 import shutil
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+import xxhash
 from filelock import FileLock, Timeout
 
-from imagerecords.errors import UsageError
+from imagerecords.errors import DataError, UsageError
 from imagerecords.options import values
-from imagerecords.storage import local_cache
+from imagerecords.storage import Location, local_cache
+from imagerecords.storage.connections import endpoint_of
+from imagerecords.storage.local_cache import cache_key
+
+_SHARDS_AT_ONCE = 8
 
 _LIMIT_VARIABLE = "IMAGERECORDS_COPIES_LIMIT"
 _USUAL_LIMIT = 50 * 10**9
 _SPARE_BYTES = 256 << 20
 # This matches a copy, its lock, and what a killed download has left.
 _COPY = re.compile(r"([0-9a-f]{32})(\.lock|\.\w+\.part)?")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ShardFile:
+    location: Location
+    num_bytes: int
+    checksum: str | None = None
+    """Foreign records have none, and are known by their address and time."""
+
+
+def fetch_copies(files: Sequence[ShardFile]) -> list[Location]:
+    """Returns where to read each file: from copies if they all fit, and else where it is."""
+    in_place = [file.location for file in files]
+    remote = list(dict.fromkeys(file for file in files if file.location.is_remote))
+    if not remote:
+        return in_place
+    here = folder()
+    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
+        paths = dict(zip(remote, (here / name for name in threads.map(_name, remote)), strict=True))
+        try:
+            if not reserve({path.name: file.num_bytes for file, path in paths.items()}):
+                return in_place
+            list(threads.map(_fetch, paths, paths.values()))
+        except OSError as problem:
+            if problem.errno not in (errno.ENOSPC, errno.EDQUOT):
+                raise
+            return in_place  # A quota, or another program, has taken the room.
+    return [Location.of(paths.get(file, file.location)) for file in files]
+
+
+def _name(file: ShardFile) -> str:
+    """Names a copy by its content, so that replacing a dataset cannot disturb a process that reads it."""
+    location = file.location
+    content = file.checksum or (location.uri, endpoint_of(location.scheme), location.stat().mtime_ns)
+    return cache_key(content, file.num_bytes)[:32]
+
+
+def _is_there(file: ShardFile, copy: Path) -> bool:
+    return copy.exists() and copy.stat().st_size == file.num_bytes
+
+
+def _fetch(file: ShardFile, copy: Path) -> None:
+    """Downloads the file, while other processes wait. The copy has its name only once it is checked."""
+    if _is_there(file, copy):
+        return
+    with _locked(Path(f"{copy}.lock")):  # This only saves a second download.
+        if _is_there(file, copy):
+            return
+        for abandoned in copy.parent.glob(f"{copy.name}.*.part"):
+            abandoned.unlink(missing_ok=True)
+        _download(file, copy)
+
+
+def _download(file: ShardFile, copy: Path) -> None:
+    checksum = xxhash.xxh3_128()
+    with writing(copy) as target:
+        for block in file.location.blocks():
+            checksum.update(block)
+            target.write(block)
+        if target.tell() != file.num_bytes or file.checksum not in (None, checksum.hexdigest()):
+            raise DataError(
+                f"The shard {file.location} is damaged, or was replaced just now: its checksum differs. "
+                "Try again, restore it, or convert the images again."
+            )
+        target.flush()
+        os.fsync(target.fileno())
 
 
 def folder() -> Path:
@@ -39,7 +115,7 @@ def reserve(wanted: Mapping[str, int], *, past_the_limit: bool = False) -> bool:
     If they do not fit, it deletes nothing and returns false.
     """
     here = folder()
-    with locked(here / "folder.lock") as is_alone:
+    with _locked(here / "folder.lock") as is_alone:
         files, sizes, used_at = _contents(here)
         kept = _leased(here) | dict(wanted)
         needed = sum(kept.values())
@@ -62,7 +138,7 @@ def reserve(wanted: Mapping[str, int], *, past_the_limit: bool = False) -> bool:
 
 
 @contextmanager
-def locked(file: Path) -> Iterator[bool]:
+def _locked(file: Path) -> Iterator[bool]:
     """Waits for the lock, and tells whether it is held. A file system without locks does without."""
     with ExitStack() as held:
         lock = FileLock(file)

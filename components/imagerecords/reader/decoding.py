@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 import tensorflow as tf
 
 from imagerecords.dataset.manifest import ImageInfo
-from imagerecords.reader import foreign_files, resizing
+from imagerecords.reader import resizing
 from imagerecords.reader.options import ReadOptions
 
 REDUCTIONS = (1, 2, 4, 8)
@@ -16,6 +16,9 @@ _LEFT_TO_THE_FILTER = 1.5
 _NEAREST_SCALE = 0.7
 # Interpolating reads two pixels each way, so it would skip some if it shrank by more than this.
 MOST_TO_INTERPOLATE = 2
+
+_CMYK = 4
+_OPAQUE = 255
 
 
 def decode_record(
@@ -51,12 +54,12 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
             # TensorFlow's default is a faster, rougher transform, whose pixels differ from other decoders'.
             return tf.io.decode_jpeg(encoded, channels, reduction, dct_method="INTEGER_ACCURATE")
 
-        return decoded(image.channels) if ours else foreign_files.jpeg(encoded, image.channels, decoded)
+        return decoded(image.channels) if ours else _foreign_jpeg(encoded, image.channels, decoded)
 
     def other() -> tf.Tensor:
         if ours:
-            return tf.io.decode_image(encoded, image.channels, expand_animations=False)
-        return foreign_files.other(encoded, image.channels)
+            return _decode_any(encoded, image.channels)
+        return _foreign_other(encoded, image.channels)
 
     size = options.size
     if size is None or size == shape[:2] or options.filter == "nearest":
@@ -171,3 +174,64 @@ def _in_range(pixels: tf.Tensor, stored: Sequence[float], wanted: Sequence[float
     # Dividing takes white to exactly `high`, which multiplying by a reciprocal would not.
     values = (values - black if black else values) / (white - black)
     return tf.cast(values if (low, high) == (0, 1) else values * (high - low) + low, tf.float32)
+
+
+def _foreign_jpeg(encoded: tf.Tensor, channels: int, decoded: Callable[[int], tf.Tensor]) -> tf.Tensor:
+    """Returns any channels of a JPEG, which TensorFlow may refuse. `decoded` gives them with 1 or 3 channels."""
+    if channels != 1:
+        return _from_colour(decoded(3), channels)
+    is_cmyk = tf.image.extract_jpeg_shape(encoded)[2] == _CMYK
+    return tf.cond(is_cmyk, lambda: _from_colour(decoded(3), 1), lambda: decoded(1))
+
+
+def _foreign_other(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+    """Returns any channels of a PNG, a BMP or a GIF's first frame, which TensorFlow may misread."""
+    start = tf.strings.substr(encoded, 0, 2)
+
+    def not_png() -> tf.Tensor:
+        return tf.cond(
+            start == b"BM",
+            lambda: _bitmap(encoded, channels),
+            lambda: _from_colour(_decode_any(encoded, 3), channels),
+        )
+
+    pixels = tf.cond(start == b"\x89P", lambda: _png(encoded, channels), not_png)
+    return tf.ensure_shape(pixels, (None, None, channels))
+
+
+def _decode_any(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+    return tf.io.decode_image(encoded, channels, expand_animations=False)
+
+
+def _from_colour(pixels: tf.Tensor, channels: int) -> tf.Tensor:
+    if channels == 1:
+        return tf.image.rgb_to_grayscale(pixels)
+    return pixels if channels == 3 else tf.pad(pixels, [[0, 0], [0, 0], [0, 1]], constant_values=_OPAQUE)
+
+
+def _number(encoded: tf.Tensor, start: int, dtype: tf.DType) -> tf.Tensor:
+    return tf.cast(tf.io.decode_raw(tf.strings.substr(encoded, start, dtype.size), dtype)[0], tf.int32)
+
+
+def _png(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+    pixels = _decode_any(encoded, channels)
+    if channels != 4:
+        return pixels
+    # TensorFlow gives an opaque image of 1, 2 or 4 bits an alpha of 1, 3 or 15.
+    bits = _number(encoded, 24, tf.uint8)
+    is_unscaled = (bits < 8) & tf.reduce_all(tf.cast(pixels[..., 3], tf.int32) == 2**bits - 1)
+    return tf.cond(is_unscaled, lambda: _from_colour(pixels[..., :3], 4), lambda: pixels)
+
+
+def _bitmap(encoded: tf.Tensor, channels: int) -> tf.Tensor:
+    def from_palette() -> tf.Tensor:
+        # TensorFlow takes the places in the palette for grey levels.
+        start = 14 + _number(encoded, 14, tf.int32)
+        palette = tf.io.decode_raw(tf.strings.substr(encoded, start, 1024), tf.uint8, fixed_length=1024)
+        colours = tf.reshape(palette, (256, 4))[:, 2::-1]
+        return _from_colour(tf.gather(colours, tf.cast(_decode_any(encoded, 3)[..., 0], tf.int32)), channels)
+
+    def direct() -> tf.Tensor:
+        return _decode_any(encoded, 4) if channels == 4 else _from_colour(_decode_any(encoded, 3), channels)
+
+    return tf.cond(_number(encoded, 28, tf.int16) == 8, from_palette, direct)
