@@ -15,33 +15,13 @@ import imagerecords
 from helpers import card, difference, encode, lay, photo
 from imagerecords import DataError, UsageError
 from imagerecords.dataset.example import parse_example
+from showing import serialize, viewed, write
 
 RANDOM = np.random.default_rng(0)
 
 
-def serialize(row):
-    example = tf.train.Example()
-    for key, value in row.items():
-        values = value if isinstance(value, list) else [value]
-        kind = {bytes: "bytes_list", float: "float_list", int: "int64_list"}[type(values[0])]
-        getattr(example.features.feature[key], kind).value.extend(values)
-    return example.SerializeToString()
-
-
-def write(path, rows, compression=""):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tf.io.TFRecordWriter(str(path), compression) as writer:
-        for row in rows:
-            writer.write(serialize(row))
-    return path
-
-
 def photos(labels):
     return [{"image": photo(label), "label": label} for label in labels]
-
-
-def viewed(data):
-    return np.asarray(Image.open(io.BytesIO(data)).convert("RGB"))
 
 
 def one_batch(path, *split, **options):

@@ -6,6 +6,7 @@ import imagerecords
 from helpers import lay, photo
 from imagerecords import DataError, UsageError
 from imagerecords.pipeline.training import describe_training_set
+from showing import write
 
 
 def span(folder, classes=("cat", "dog"), size=(40, 32), **options):
@@ -60,3 +61,16 @@ def test_artifacts_whose_ids_mean_different_classes_are_joined_but_not_evaluated
 def test_anything_but_a_trainers_files_is_refused(given):
     with pytest.raises(UsageError, match=r"fn_args\.train_files"):
         imagerecords.input_fn(given)
+
+
+def test_lists_of_numbers_from_transform_get_their_label_as_in_load(tmp_path):
+    write(tmp_path / "Split-eval/a.gz", [{"pixels": [0.5] * 12, "label": 1, "coarse_label": 0}], "GZIP")
+    files = f"{tmp_path}/Split-eval/*"
+    with pytest.raises(imagerecords.UsageError, match=r"could each be the label.*key={'label': \.\.\.}"):
+        imagerecords.input_fn(files, shape=(2, 2, 3))
+    with pytest.raises(imagerecords.UsageError, match=r"12 numbers.*Give shape="):
+        imagerecords.input_fn(files, key={"label": "label"})
+    [(image, label)] = imagerecords.input_fn(files, key={"label": "label"}, shape=(2, 2, 3), epochs=1)
+    assert (image.shape, label) == ((2, 2, 3), 1)
+    with pytest.raises(imagerecords.UsageError, match="no option 'dtype'"):
+        imagerecords.input_fn(files, dtype="uint8")

@@ -65,6 +65,7 @@ def test_workers_that_go_in_step_read_all_records_equally_often(tmp_path, worker
     assert len(steps) == 1
 
 
+@pytest.mark.slow
 def test_replicas_read_a_last_step_that_has_no_batch_for_one_of_them(tmp_path):
     code = """if True:
         import sys, tensorflow as tf, imagerecords
@@ -82,6 +83,7 @@ def test_replicas_read_a_last_step_that_has_no_batch_for_one_of_them(tmp_path):
     assert json.loads(done.stdout) == list(range(COUNT))
 
 
+@pytest.mark.slow
 def test_two_processes_share_one_shard(tmp_path):
     out = numbered(tmp_path / "out", encoding="png")
     page = (Path(__file__).parents[2] / "docs/reading.md").read_text(encoding="utf-8")

@@ -239,6 +239,7 @@ def test_a_photo_fills_its_place_and_names_in_any_script_can_be_told_apart():
     assert not np.array_equal(sheet[210:230, 12:208], sheet[210:230, 220:416])
 
 
+@pytest.mark.slow
 def test_neither_show_nor_its_help_imports_more_than_it_needs():
     code = """if True:
         import sys

@@ -105,7 +105,7 @@ def _elements(
 
 
 def _settings(options: ReadOptions) -> tf.data.Options:
-    # TensorFlow's first choice, to deal out files, fails where there are fewer files than workers.
+    # TensorFlow's first choice, to shard by file, fails where there are fewer files than workers.
     policy = tf.data.experimental.AutoShardPolicy
     chosen = tf.data.Options()
     chosen.experimental_distribute.auto_shard_policy = policy.OFF if options.input_context else policy.DATA
