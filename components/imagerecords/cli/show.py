@@ -43,8 +43,8 @@ def show(
     from imagerecords.dataset.foreign.hints import hints_from_flags
     from imagerecords.show import printing
     from imagerecords.show.descriptions import one_line
+    from imagerecords.show.grid import grid_png
     from imagerecords.show.overview import overview
-    from imagerecords.show.pictures import grid_png
     from imagerecords.stages.output import refuse_within_dataset
     from imagerecords.storage import Location
 

@@ -8,7 +8,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import ImageRecordsError
 from imagerecords.report.rendering import encode, render_template
 from imagerecords.show.descriptions import findings, one_line, summary_rows
-from imagerecords.show.pictures import Captioned, captioned
+from imagerecords.show.grid import Captioned, captioned
 from imagerecords.show.records import Interpretation, records_in, shard_files
 from imagerecords.storage import Location
 from imagerecords.wording import byte_size, count
