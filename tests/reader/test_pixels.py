@@ -66,7 +66,7 @@ def test_grey_and_alpha_are_padded_as_the_writer_pads(originals, tmp_path, chann
 
 
 def test_a_large_jpeg_is_decoded_smaller_but_never_below_the_target(originals, monkeypatch):
-    monkeypatch.setattr(decoding, "resized", lambda pixels, *_: pixels)
+    monkeypatch.setattr(decoding, "resize", lambda pixels, *_: pixels)
     assert by_label(originals / "out", size=(24, 32))[0].shape == (63, 101, 3)
     assert by_label(originals / "out", size=(300, 32))[0].shape == (501, 803, 3)
 

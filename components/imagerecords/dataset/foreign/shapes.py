@@ -25,6 +25,8 @@ class ShapeFeature:
 
 def shape_keys(sample: Sample, image_key: str) -> list[str]:
     """Returns the keys that are named as a shape, and fit the length of each record's image."""
+    if sample.features[image_key].type != "bytes":  # Transform stores a list of numbers.
+        return []
     lengths = [len(data) for [data] in sample.rows(image_key)]
     return [
         key
