@@ -19,8 +19,8 @@ from benchmarks.bench import Bench, program
 from benchmarks.measure import measure
 from imagerecords.api.analysis import embed_dataset
 from imagerecords.checks.batch import Batch
-from imagerecords.checks.comparison import hold_to
-from imagerecords.checks.settings import ValidationOptions
+from imagerecords.checks.comparison import compare_with_baseline
+from imagerecords.checks.policy import ValidationOptions
 from imagerecords.dataset import catalog
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
@@ -136,8 +136,8 @@ def _crowd_errors(bench: Bench, images: Path, truth: dict[str, str]) -> None:
 
 
 def drift(bench: Bench) -> None:
-    """Holds one half of the photos to the other, changed in several ways, and then halves them at random."""
-    photos, settings = _by_class(bench), ValidationOptions()
+    """Compares one half of the photos with the other, changed in several ways, and then halves them at random."""
+    photos, max_drift = _by_class(bench), ValidationOptions().max_drift
     names = list(np.random.default_rng(0).permutation(list(photos)))
     saved = _embedded(bench, _laid(bench, {name: photos[name] for name in names[::2]})).as_baseline()
     batches: dict[str, dict[str, Any]] = {
@@ -150,7 +150,7 @@ def drift(bench: Bench) -> None:
     }
     rows = []
     for title, files in batches.items():
-        failed = hold_to(saved, _embedded(bench, _laid(bench, files)), settings).verdict.failures
+        failed = compare_with_baseline(saved, _embedded(bench, _laid(bench, files)), max_drift).differences
         messages = {each.check: each.message.removeprefix("The images ") for each in failed}
         rows.append([title, messages.get("pictures", "Passes"), messages.get("content", "Passes")])
     tables.print_table(["The other half", "`pictures`", "`content`"], rows)
@@ -158,7 +158,7 @@ def drift(bench: Bench) -> None:
     for seed in range(_HALVINGS):
         rows_at_random = np.random.default_rng(seed).permutation(catalog.live_rows(whole.catalog))
         one, other = (_without(whole, rows_at_random[start::2]) for start in (0, 1))
-        failed = hold_to(one.as_baseline(), other, settings).verdict.failures
+        failed = compare_with_baseline(one.as_baseline(), other, max_drift).differences
         passed += not {"pictures", "content"} & {each.check for each in failed}
     print(f"\nRandom halvings that pass both checks: {passed} of {_HALVINGS}.")
 

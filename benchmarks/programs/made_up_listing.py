@@ -18,7 +18,7 @@ import numpy as np
 import xxhash
 
 from imagerecords.api import analysis, conversion
-from imagerecords.checks.survey import Survey
+from imagerecords.checks.audit import Audit
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import ShardInfo
 from imagerecords.options import Options
@@ -42,7 +42,7 @@ _STEPS = {
     "Tasks and results": [(run, "inspect"), (run, "write")],
     "Duplicates": [(run, "with_duplicate_sets")],
     "Plan": [(run, "plan")],
-    "Findings and report": [(Survey, "of"), (run, "standing_report"), (analysis, "render")],
+    "Findings and report": [(Audit, "of"), (run, "standing_report"), (analysis, "render")],
     "Manifest and catalog": [(run, "describe"), (run, "commit")],
 }
 
