@@ -72,7 +72,7 @@ class DatasetPack(Pack):
                 )
 
     def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
-        check_listed(root, self._info)
+        check_listed(self._dataset)
 
     def rows(self) -> Iterator[_Unpacked]:
         info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}

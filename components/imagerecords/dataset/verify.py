@@ -7,9 +7,8 @@ from dataclasses import dataclass
 import xxhash
 
 from imagerecords.dataset import catalog, names
-from imagerecords.dataset.catalog import read_catalog
-from imagerecords.dataset.manifest import DatasetInfo, ShardInfo, dataset_root, info
-from imagerecords.dataset.opening import OTHER_CHECKSUM, not_intact
+from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.opening import OTHER_CHECKSUM, Dataset, not_intact
 from imagerecords.errors import DataError, StoreError
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location, PathLike
@@ -34,60 +33,53 @@ def verify(path: PathLike) -> None:
         raise not_intact(path, problems)
 
 
-def check_listed(root: Location, dataset: DatasetInfo) -> None:
+def check_listed(dataset: Dataset) -> None:
     """Refuses a dataset whose shards' sizes or catalog differ from its manifest. It reads no shard."""
-    shards = [shard for split in dataset.splits.values() for shard in split.shards]
-    problems = _shard_problems(root, shards, _size_problem)
-    if problem := _catalog_problem(root, shards):
-        problems[names.CATALOG] = problem
-    if problems:
-        raise not_intact(root, problems)
+    if problems := _shard_problems(dataset, dataset.shards(), _size_problem) | _catalog_problems(dataset):
+        raise not_intact(dataset.root, problems)
 
 
-def check_shards(root: Location, shards: list[ShardInfo]) -> None:
+def check_shards(dataset: Dataset, shards: list[ShardInfo]) -> None:
     """Reads the shards, and refuses those that differ from the manifest."""
-    if problems := _shard_problems(root, shards, shard_problem):
-        raise not_intact(root, problems)
+    if problems := _shard_problems(dataset, shards, shard_problem):
+        raise not_intact(dataset.root, problems)
 
 
 def verify_dataset(path: PathLike) -> Verification:
-    root = dataset_root(path)
-    dataset = info(root)
-    shards = [shard for split in dataset.splits.values() for shard in split.shards]
-    problems = _shard_problems(root, shards, shard_problem)
+    dataset = Dataset.open(path)
+    shards = dataset.shards()
+    problems = _shard_problems(dataset, shards, shard_problem)
     expected = {shard.path for shard in shards}
-    for folder in map(names.split_folder, dataset.splits):
-        for file in (root / folder).children():
+    for folder in map(names.split_folder, dataset.info.splits):
+        for file in (dataset.root / folder).children():
             if f"{folder}/{file.name}" not in expected and not system_file(file.name):
                 problems[f"{folder}/{file.name}"] = "not in the manifest, and TFX would read it as a shard"
-    if problem := _catalog_problem(root, shards):
-        problems[names.CATALOG] = problem
     return Verification(
         num_shards=len(shards),
         num_examples=sum(shard.num_examples for shard in shards),
         num_bytes=sum(shard.num_bytes for shard in shards),
-        problems=problems,
+        problems=problems | _catalog_problems(dataset),
     )
 
 
-def _catalog_problem(root: Location, shards: list[ShardInfo]) -> str | None:
-    if not (root / names.CATALOG).exists():
-        return "missing"
+def _catalog_problems(dataset: Dataset) -> dict[str, str]:
+    if not dataset.has_catalog:
+        return {names.CATALOG: "missing"}
     try:
-        listed = catalog.tally(read_catalog(root)["store"])
+        listed = catalog.tally(dataset.catalog()["store"])
     except StoreError:
         raise
     except DataError:
-        return "damaged: it cannot be read"
-    agrees = listed == {shard.path: shard.num_examples for shard in shards}
-    return None if agrees else "it lists other records than the manifest does"
+        return {names.CATALOG: "damaged: it cannot be read"}
+    agrees = listed == {shard.path: shard.num_examples for shard in dataset.shards()}
+    return {} if agrees else {names.CATALOG: "it lists other records than the manifest does"}
 
 
 def _shard_problems(
-    root: Location, shards: list[ShardInfo], problem_of: Callable[[Location, ShardInfo], str | None]
+    dataset: Dataset, shards: list[ShardInfo], problem_of: Callable[[Location, ShardInfo], str | None]
 ) -> dict[str, str]:
     with ThreadPoolExecutor() as threads:
-        found = list(threads.map(lambda shard: problem_of(root, shard), shards))
+        found = list(threads.map(lambda shard: problem_of(dataset.root, shard), shards))
     return {shard.path: problem for shard, problem in zip(shards, found, strict=True) if problem}
 
 
@@ -99,6 +91,7 @@ def _size_problem(root: Location, shard: ShardInfo) -> str | None:
 
 
 def shard_problem(root: Location, shard: ShardInfo) -> str | None:
+    """Reads a shard, and says how it differs from its entry in the manifest, if it does."""
     if problem := _size_problem(root, shard):
         return problem
     checksum = xxhash.xxh3_128()

@@ -1,6 +1,5 @@
 """Pixels to the bytes of a record."""
 
-import numpy as np
 import simplejpeg
 
 from imagerecords import limits
@@ -49,15 +48,3 @@ def png(pixels: Pixels) -> bytes:
     import imagecodecs
 
     return bytes(imagecodecs.png_encode(pixels[..., 0] if pixels.shape[2] == 1 else pixels, level=_PNG_LEVEL))
-
-
-def values_in(data: bytes, dtype: str, *, is_png: bool) -> Pixels:
-    """Returns the values of a record, in one row. It raises a ValueError if they are damaged."""
-    if not is_png:
-        return np.frombuffer(data, np.dtype(dtype).newbyteorder("<"))
-    import imagecodecs
-
-    try:
-        return np.ravel(imagecodecs.png_decode(data))
-    except imagecodecs.PngError as problem:
-        raise ValueError(problem) from None

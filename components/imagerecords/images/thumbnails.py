@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from imagerecords.images import colour, depth, encoding
+from imagerecords.images import colour, depth
 from imagerecords.images.types import Pixels, has_alpha
 
 _MOST_PIXELS = 180_000_000  # Pillow itself refuses at about this many.
@@ -91,7 +91,15 @@ def _open(data: bytes) -> Image.Image:
 
 def raw_values(data: bytes, raw: Raw) -> Pixels:
     """Returns the values as height × width × channels. It raises a ValueError if they are damaged."""
-    values = encoding.values_in(data, raw.dtype, is_png=raw.is_png)
+    if raw.is_png:
+        import imagecodecs
+
+        try:
+            values: Pixels = imagecodecs.png_decode(data)
+        except imagecodecs.PngError as problem:
+            raise ValueError(problem) from None
+    else:
+        values = np.frombuffer(data, np.dtype(raw.dtype).newbyteorder("<"))
     return (values.reshape(raw.shape[2], -1).T if raw.channels_first else values).reshape(raw.shape)
 
 

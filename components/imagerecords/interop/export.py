@@ -63,7 +63,7 @@ def _write(planned: ExportPlan, dataset: Dataset, output: Output, progress: Prog
     copies = [copy for copy in planned.copies if copy.file.path in missing]
     if missing:  # Copying a shard checks it too.
         copied = {copy.index.shard for copy in copies}
-        check_shards(root, [shard for shard in dataset.shards() if shard not in copied])
+        check_shards(dataset, [shard for shard in dataset.shards() if shard not in copied])
     # Nothing appears until all has found room. The list comes first, so that each file is accounted for.
     staged = {names.EXPORTS: _stage(output, [Exports(root, [*listed.files, *files]).to_json()])}
     if copies:
