@@ -136,7 +136,7 @@ def _crowd_errors(bench: Bench, images: Path, truth: dict[str, str]) -> None:
 
 
 def drift(bench: Bench) -> None:
-    """Compares one half of the photos with the other, changed in several ways, and then halves them at random."""
+    """Compares one half of the photos with the other, changed in several ways, and then random halves."""
     photos, max_drift = _by_class(bench), ValidationOptions().max_drift
     names = list(np.random.default_rng(0).permutation(list(photos)))
     saved = _embedded(bench, _laid(bench, {name: photos[name] for name in names[::2]})).as_baseline()
