@@ -103,7 +103,7 @@ def raw_values(data: bytes, raw: Raw) -> Pixels:
     return (values.reshape(raw.shape[2], -1).T if raw.channels_first else values).reshape(raw.shape)
 
 
-def enlarged(image: Image.Image, side: int) -> Image.Image:
+def enlarge(image: Image.Image, side: int) -> Image.Image:
     """Returns a small image at the largest whole multiple of its size that fits, unsmoothed."""
     if (factor := side // max(image.size)) > 1:
         return image.resize((factor * image.width, factor * image.height), Image.Resampling.NEAREST)

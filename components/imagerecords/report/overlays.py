@@ -10,7 +10,7 @@ from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from imagerecords.images import masks
 from imagerecords.images.geometry import Box
-from imagerecords.images.thumbnails import enlarged
+from imagerecords.images.thumbnails import enlarge
 from imagerecords.images.types import Pixels
 from imagerecords.reasons import Rejection
 
@@ -41,7 +41,7 @@ def colour_of(class_id: int) -> str:
 
 def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
     """Returns the image with the overlay. A small one is first enlarged, or the lines would hide it."""
-    image = enlarged(image, side)
+    image = enlarge(image, side)
     pixels = np.array(image)
     with suppress(Rejection):  # Foreign records may hold anything.
         for class_id, mask in zip(overlay.ids, overlay.object_masks, strict=False):

@@ -12,7 +12,7 @@ from imagerecords.dataset.example import Example
 from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.foreign.layout import is_text
 from imagerecords.errors import UsageError
-from imagerecords.images.thumbnails import enlarged, thumbnail
+from imagerecords.images.thumbnails import enlarge, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report import overlays
 from imagerecords.report.overlays import Overlay
@@ -42,7 +42,7 @@ def captioned(record: Record, meaning: Interpretation, side: int) -> Captioned:
         image = thumbnail(data, 2 * side, meaning.raw(example, layout.features["image"].key))
     if image:
         image.thumbnail((side, side))
-        image = overlays.drawn(image, overlay, side) if overlay else enlarged(image, side)
+        image = overlays.drawn(image, overlay, side) if overlay else enlarge(image, side)
     origin = _names(example, meaning, "filename", _FILE_NAMES) or f"record {record.number:,}"
     return Captioned(image, _label(example, meaning, overlay), origin)
 
