@@ -43,7 +43,7 @@ def test_alpha_hides_what_is_under_it_and_pads_with_nothing(tmp_path, read, said
         del stored["image"]["alpha"]
         (tmp_path / "dataset.json").write_text(json.dumps(stored | {"format_version": 1}))
     dataset = imagerecords.info(tmp_path)
-    assert (dataset.format_version, dataset.image.alpha) == (2, True)
+    assert (dataset.format_version, dataset.image.alpha) == (1 if said_by == "the first release" else 2, True)
     padded = first(read, tmp_path, size=(3, 3), resize="pad")
     np.testing.assert_allclose(padded[:, 1], [[0, 0, 100, 127]] * 3, atol=1)
     assert (padded[:, 0, 3] == 0).all()
