@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from imagerecords.checks import image_measures, shifts
+from imagerecords.checks import shifts
 from imagerecords.checks.baseline import BackboneInfo, Baseline, Profile
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
@@ -46,7 +46,7 @@ class Batch:
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""
         is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
-        return image_measures.measure(self.catalog, self._rows[is_in], self.images)
+        return shifts.measure(self.catalog, self._rows[is_in], self.images)
 
     def profile(self, target_edges: list[float] | None = None) -> Profile:
         """Describes the batch. Given a baseline's edges, it counts targets in the same ranges."""
@@ -78,7 +78,7 @@ class Batch:
         rows = self._rows[self.embeddings.places[self._rows] >= 0]
         sets = self.catalog["copy_set"].take(rows).fill_null(-1).to_numpy()
         firsts = np.unique(np.where(sets < 0, rows, sets), return_index=True)[1]
-        return np.asarray(rows[np.sort(firsts)[: shifts.SAMPLE]])
+        return np.asarray(rows[np.sort(firsts)[: shifts.MOST_VECTORS]])
 
     def files(self, rows: Rows) -> Iterator[bytes]:
         """Yields each stored image as what a served model takes: a JPEG or PNG, or else a bare record."""
@@ -104,11 +104,11 @@ class Batch:
     @cached_property
     def _rows(self) -> Rows:
         seed = int(self.info.options.get("seed", 0))
-        return image_measures.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
+        return shifts.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
 
     @cached_property
     def _measures(self) -> pa.Table:
-        return image_measures.measure(self.catalog, self._rows, self.images)
+        return shifts.measure(self.catalog, self._rows, self.images)
 
 
 def _without_folders(backbone: str) -> str:
