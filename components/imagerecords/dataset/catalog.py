@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 from imagerecords.dataset import names
 from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError, StoreError
-from imagerecords.images.measures import MEASURES
 from imagerecords.images.types import Note
 from imagerecords.reasons import Reason, Status
 from imagerecords.storage import Location
@@ -120,31 +119,8 @@ _FIELDS = {field.name: field for field in (*SCHEMA, *_ANNOTATIONS, *_REVIEW)}
 
 # A file with the same values in these is taken to be unchanged.
 IDENTITY = ("path", "size", "modified_ns", "stamp")
-# What inspection finds.
-INSPECTION_COLUMNS = (
-    "sha256",
-    "source_format",
-    "source_height",
-    "source_width",
-    "orientation",
-    "aspect",
-    "format",
-    "height",
-    "width",
-    "channels",
-    "dtype",
-    "notes",
-    "checksum",
-    "bands",
-    "lowest",
-    "highest",
-    "scale",
-    "tags",
-    *MEASURES,
-    "store",
-    "offset",
-    "length",
-)
+# Inspection fills in this run of the schema's columns.
+INSPECTION_COLUMNS = tuple(SCHEMA.names[SCHEMA.names.index("sha256") : SCHEMA.names.index("length") + 1])
 # Under this key, the metadata of catalog.parquet says which options and codecs inspection used.
 CACHE_KEY = b"imagerecords.cache_key"
 _CELLS_AT_ONCE = 4096
