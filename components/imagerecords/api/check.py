@@ -8,12 +8,10 @@ from typing import Any
 
 from imagerecords.api import analysis, conversion
 from imagerecords.checks import baseline
+from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
-from imagerecords.checks.comparison import Verdict, hold_to
-from imagerecords.checks.differences import Difference
-from imagerecords.checks.policy import FindingOptions
-from imagerecords.checks.settings import OFF, ValidationOptions
-from imagerecords.checks.survey import Found, Survey
+from imagerecords.checks.comparison import compare_with_baseline
+from imagerecords.checks.policy import BaselineResult, Policy
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
@@ -40,13 +38,13 @@ class Checked:
     findings: dict[str, Found]
     failures: dict[str, str]
     """A description of each finding that is past its limit."""
-    baseline: Verdict | None = field(default=None, repr=False)
+    baseline: BaselineResult | None = field(default=None, repr=False)
     """How the data compares with the baseline, if one was given."""
 
     def raise_if_failed(self) -> None:
         problems = [f"--fail-on found {'; '.join(self.failures.values())}."] if self.failures else []
         if self.baseline and self.baseline.failures:
-            problems.append(f"The data differs from the baseline.\n{self.baseline.explained()}")
+            problems.append(f"The data differs from the baseline.\n{self.baseline.explain()}")
         if problems:
             raise DataError("\n".join(problems))
 
@@ -83,47 +81,49 @@ def run(
     review: PathLike | None,
     progress: Progress,
 ) -> Checked:
-    refuse_unknown(settings, [*declared(FindingOptions), *declared(ValidationOptions), *OPTION_NAMES])
-    failing, validation = build_part(FindingOptions, settings), build_part(ValidationOptions, settings)
+    refuse_unknown(settings, [*declared(Policy), *OPTION_NAMES])
+    policy = build_part(Policy, settings)
     options = Options.from_mapping({name: value for name, value in settings.items() if name in OPTION_NAMES})
     images, more = conversion.first_and_others(inputs)
     root, options = manifest.dataset_root(images), options.with_inputs(more)
     sources = locations_of(images, options)
     page = _report_file(report, sources) if report else None
     table = _review_file(review, sources) if review else None
-    saved = baseline.read(Location.of(validation.baseline)) if validation.baseline else None
-    if validation.save_baseline:
-        refuse_within_dataset(Location.of(validation.save_baseline), "--save-baseline", sources)
-        baseline.check_will_save(validation.save_baseline, options)
+    saved = baseline.read(Location.of(policy.baseline)) if policy.baseline else None
+    if policy.save_baseline:
+        refuse_within_dataset(Location.of(policy.save_baseline), "--save-baseline", sources)
+        baseline.check_will_save(policy.save_baseline, options)
     if manifest.is_dataset(root) and options.shaping_the_data().keys() <= declared(EmbeddingOptions).keys():
-        failing.refuse_unmeasured(manifest.info(root).options | options.to_mapping())
+        policy.refuse_unmeasured(manifest.info(root).options | options.to_mapping())
         opened = _of_dataset(root, options, progress)
     else:
-        failing.refuse_unmeasured(options.to_mapping())
-        if validation.baseline:
-            options = options.starting_from((Location.of(validation.baseline) / baseline.PROFILE).uri)
-        decodes_again = bool(page or saved or validation.save_baseline or options.embedding.embed)
+        policy.refuse_unmeasured(options.to_mapping())
+        if policy.baseline:
+            options = options.starting_from((Location.of(policy.baseline) / baseline.PROFILE).uri)
+        decodes_again = bool(page or saved or policy.save_baseline or options.embedding.embed)
         opened = _of_images(images, options, progress, decodes_again=decodes_again)
     with opened as batch:
-        survey, comparison = survey_of(batch), hold_to(saved, batch, validation) if saved else None
-        verdict = _without_tfx(comparison.verdict, validation) if comparison else None
+        audit = survey_of(batch)
+        comparison = compare_with_baseline(saved, batch, policy.max_drift) if saved else None
+        decision = policy.apply(audit.info, comparison)
         if page:
             page.parent.make_folder()
-            page.write_bytes(render(survey, comparison).encode())
+            page.write_bytes(render(audit, comparison, decision.baseline, source=root).encode())
         if table:
-            _write_review(table, survey)
-        failures = failing.failures(survey.info)
-        if validation.save_baseline and not (failures or (verdict and verdict.failures)):
-            schema = baseline.declared_schema(survey.info)
-            baseline.save(Location.of(validation.save_baseline), batch.as_baseline(), schema)
-    return Checked(dataset=survey.info, findings=survey.found(), failures=failures, baseline=verdict)
+            _write_review(table, audit)
+        if policy.save_baseline and not decision.has_failed:
+            schema = baseline.declared_schema(audit.info)
+            baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
+    return Checked(
+        dataset=audit.info, findings=audit.found(), failures=decision.failures, baseline=decision.baseline
+    )
 
 
-def survey_of(batch: Batch) -> Survey:
+def survey_of(batch: Batch) -> Audit:
     table, blobs = batch.catalog, batch.images.blobs
     if batch.images.is_deflated:
-        return Survey.of(batch.info, table, lambda rows: [None] * len(rows))
-    return Survey.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table))
+        return Audit.of(batch.info, table, lambda rows: [None] * len(rows))
+    return Audit.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table))
 
 
 @contextmanager
@@ -146,13 +146,6 @@ def _of_dataset(root: Location, options: Options, progress: Progress) -> Iterato
         yield analysis.embed_dataset(batch, options, scratch, progress) if options.embedding.embed else batch
 
 
-def _without_tfx(verdict: Verdict, validation: ValidationOptions) -> Verdict:
-    if validation.level("schema") == OFF:
-        return verdict
-    schema = Difference("schema", "That takes TFX, as in `imagerecords run`.")
-    return replace(verdict, unchecked=[*verdict.unchecked, schema])
-
-
 def _report_file(path: PathLike, inputs: list[Location]) -> Location:
     page = _output_file(path, "--report", names.REPORT, inputs)
     if page.stat().is_file and not page.real.lower().endswith((".html", ".htm")):
@@ -172,22 +165,22 @@ def _review_file(path: PathLike, inputs: list[Location]) -> Location:
     return table
 
 
-def _write_review(table: Location, survey: Survey) -> None:
+def _write_review(table: Location, audit: Audit) -> None:
     table.parent.make_folder()
     with table.open_atomic() as file:
-        file.write(review_table(survey))
+        file.write(review_table(audit))
         file.flush()
-        _check_review(table, survey)  # This comes last, since someone may be filling in the old one just now.
+        _check_review(table, audit)  # This comes last, since someone may be filling in the old one just now.
 
 
-def _check_review(table: Location, survey: Survey | None = None) -> None:
+def _check_review(table: Location, audit: Audit | None = None) -> None:
     """Refuses to replace a file that holds anyone's work."""
     content = table.read_bytes() if table.stat().is_file else b""
     if not is_untouched(content):
         raise UsageError(
             f"--review would overwrite {table}, which holds decisions or other data. Give another name."
         )
-    if content and survey and (paths := overtyped_paths(content, survey)):
+    if content and audit and (paths := overtyped_paths(content, audit)):
         raise UsageError(
             f"--review would overwrite {table}, whose column label differs from the label of "
             f"{count(len(paths), 'image')}: {some(paths, 3)}. If you typed corrections there, move them to "

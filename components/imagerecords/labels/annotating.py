@@ -263,8 +263,8 @@ def _with_objects_fit_for(kind: LabelType, known: LabelTable, reader: Annotation
 
 
 def _vocabulary(known: LabelTable, kind: LabelType, listing: Listing) -> Vocabulary:
-    pinned, appends = listing.pinned, listing.options.labels.appends_classes
-    found = build_vocabulary(known, pinned, appends)
+    pinned = listing.pinned
+    found = build_vocabulary(known, pinned)
     if kind.has_boxes:
         return found
     # A pixel outside every outline has the id 0.

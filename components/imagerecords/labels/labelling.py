@@ -155,7 +155,7 @@ def _of_whole_images(
     known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
     if kind.has_classes:
-        vocabulary = build_vocabulary(known, pinned, options.labels.appends_classes)
+        vocabulary = build_vocabulary(known, pinned)
     warnings = [*filter(None, (file.warning for file in used)), *known.warnings, *vocabulary.warnings]
     if kind.has_classes and not (pinned or (listing.unpacked and known.ordered_classes)):
         warnings += plausibility.compare_splits(known, vocabulary.ids)

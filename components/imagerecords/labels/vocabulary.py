@@ -14,7 +14,7 @@ from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.side_files import SideFile, SideFiles
-from imagerecords.options.labels import TASKS
+from imagerecords.options.labels import TASKS, EarlierClasses
 from imagerecords.wording import count, some, suggestion
 
 
@@ -24,6 +24,8 @@ class Pinned:
     names: list[str]
     task: str | None = None
     file: SideFile | None = None
+    is_open: bool = False
+    """Whether a class that is not listed gets the next id. Otherwise it is refused."""
 
 
 def read_pinned(classes: str | tuple[str, ...], files: SideFiles, flag: str = "--classes") -> Pinned:
@@ -34,7 +36,7 @@ def read_pinned(classes: str | tuple[str, ...], files: SideFiles, flag: str = "-
         raise DataError(f"{given.origin} lists {some(repeated)} more than once. Give each class once.")
     if not names and not given.task:
         raise DataError(f"{given.origin} lists no classes. Give a name per line.")
-    return Pinned(given.origin, names, given.task, file)
+    return Pinned(given.origin, names, given.task, file, is_open=isinstance(classes, EarlierClasses))
 
 
 def _parse(file: SideFile) -> Pinned:
@@ -64,9 +66,9 @@ class Vocabulary:
     warnings: list[str]
 
 
-def build_vocabulary(known: LabelTable, pinned: Pinned | None, appends: bool) -> Vocabulary:
+def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
     used = known.label_names()
-    is_closed = pinned is not None and not appends
+    is_closed = pinned is not None and not pinned.is_open
     found = used if is_closed else used | known.folder_classes | set(known.ordered_classes)
     listed = pinned.names if pinned else []
     key = _comparison(found | set(listed), distinct=[listed, known.folder_classes, known.ordered_classes])

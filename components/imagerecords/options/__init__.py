@@ -10,7 +10,7 @@ from imagerecords.options.embedding import EmbeddingOptions
 from imagerecords.options.findings import refuse_unsought
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.inputs import InputOptions
-from imagerecords.options.labels import LabelOptions
+from imagerecords.options.labels import EarlierClasses, LabelOptions
 from imagerecords.options.records import RecordOptions
 from imagerecords.options.run import RunOptions
 from imagerecords.options.splits import NONE, SplitColumn, SplitOptions
@@ -72,7 +72,7 @@ class Options:
         """
         if self.labels.classes is not None or self.labels.is_unlabelled:
             return self
-        return replace(self, labels=replace(self.labels, classes=earlier, appends_classes=True))
+        return replace(self, labels=replace(self.labels, classes=EarlierClasses(earlier)))
 
     def to_mapping(self, *, with_defaults: bool = False) -> dict[str, Any]:
         """Returns the options that differ from their defaults, ready for JSON and for `from_mapping`."""

@@ -41,6 +41,10 @@ class InMemory:
         return f"<{type(self.table).__name__}>"
 
 
+class EarlierClasses(str):
+    """A value of `classes` that names the file of a baseline or an earlier span. New classes may follow."""
+
+
 def _table(value: Any) -> str | InMemory:
     if isinstance(value, str | os.PathLike):
         return values.path(value)
@@ -207,8 +211,6 @@ class LabelOptions:
         help="The encoding of tables, lists and the names in a zip, such as gbk, cp932 or cp1251. Without "
         "it, files are read as UTF-8, UTF-16, UTF-32 or Windows-1252, and names as UTF-8 or code page 437.",
     )
-    appends_classes: bool = False
-    """Whether a class that is not pinned gets the next id. It is no option: a baseline sets it."""
 
     @property
     def asked_task(self) -> str | None:

@@ -58,7 +58,7 @@ def annotate(
     geometries = _geometries(table, annotations, job)
     surveyed = masks.survey({row: annotations[row] for row in geometries}, job, driver)
     table = rejecting(table, surveyed.verdicts, job.options.run)
-    legend = surveyed.legend(given, job)
+    legend = surveyed.legend(given)
     if legend:
         labels = replace(
             labels, class_names=legend.class_names, warnings=[*labels.warnings, *legend.warnings]

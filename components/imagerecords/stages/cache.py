@@ -22,7 +22,7 @@ import pyarrow.compute as pc
 import xxhash
 from numpy.typing import NDArray
 
-from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset import catalog, names
 from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import AccessError, DataError, StoreError
@@ -32,6 +32,7 @@ from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry
 from imagerecords.stages.job import Job
 from imagerecords.storage import Location, prefetch
+from imagerecords.storage.local_cache import cache_key
 from imagerecords.version import __version__
 
 _JOURNAL = ".facts"
@@ -44,7 +45,7 @@ _STATUS = tuple(name for name in catalog.IDENTITY if name != "path")
 
 @dataclass(frozen=True)
 class Previous:
-    """The dataset that OUT already holds."""
+    """The dataset that OUT already holds, as a cache of inspected images and their shards."""
 
     root: Location
     info: DatasetInfo
@@ -85,13 +86,13 @@ class Cache:
         options, output, identity = job.options, job.output, job.source.identity()
         parent = Location.of(options.run.cache_dir) if options.run.cache_dir else output.cache
         parts = (decoding_version(), identity or "", job.globs, options.image, job.decoder)
-        key = names.cache_folder(hashlib.sha256(repr(parts).encode()).hexdigest())
+        key = names.cache_folder(cache_key(*parts))
         folder = (parent if identity else output.spool) / key
         folder.make_folder()
         for abandoned in output.cache.children():
             if abandoned != folder:
                 abandoned.remove()
-        previous = _previous(output.root, key) if identity else None
+        previous = Previous(output.root, output.previous.info, key) if identity and output.previous else None
         compression = (previous.info if previous else options.records).compression
         blobs = BlobLocator(
             source=job.source,
@@ -251,16 +252,6 @@ def _leased(lease: Location) -> Iterator[Location]:
         lease.remove()
         raise
     lease.remove()
-
-
-def _previous(root: Location, key: str) -> Previous | None:
-    """Returns the dataset in the folder, if it is finished."""
-    try:
-        return Previous(root, manifest.info(root), key) if (root / names.MANIFEST).exists() else None
-    except StoreError:
-        raise
-    except (DataError, OSError):
-        return None
 
 
 def _read_journal(file: Location) -> pa.Table | None:

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset import catalog, names
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError
 from imagerecords.images import depth
 from imagerecords.images.prepare import other_kind
@@ -200,12 +201,14 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
 
 def _earlier(job: Job) -> list[DatasetInfo]:
     """Returns the dataset that OUT holds, and the one that pins the classes, such as the span before."""
-    roots, classes = [job.output.root], job.options.labels.classes
-    if isinstance(classes, str) and Location.of(classes).name == names.MANIFEST:
-        roots.append(Location.of(classes).parent)
-    return (
-        [] if job.options.run.replace else [manifest.info(each) for each in roots if manifest.is_signed(each)]
-    )
+    datasets, classes = [job.continued_dataset], job.options.labels.classes
+    if (
+        isinstance(classes, str)
+        and Location.of(classes).name == names.MANIFEST
+        and not job.options.run.replace
+    ):
+        datasets.append(Dataset.find(Location.of(classes).parent))
+    return [each.info for each in datasets if each]
 
 
 def _extremes(table: pa.Table, rows: catalog.Rows) -> list[float]:

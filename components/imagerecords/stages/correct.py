@@ -24,6 +24,7 @@ from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
+from imagerecords.options.labels import EarlierClasses
 from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 
@@ -38,7 +39,7 @@ _FOR_ITS_ROW = (Reason.NO_ROW.value, Reason.CONFLICTING_ROWS.value)
 def corrected(table: pa.Table, labels: LabelSummary, listing: Listing) -> tuple[pa.Table, LabelSummary]:
     """Relabels images, and marks those to drop. The catalog's first rows are the listing's images."""
     options = listing.options.labels
-    is_closed = options.classes is not None and not options.appends_classes
+    is_closed = options.classes is not None and not isinstance(options.classes, EarlierClasses)
     classes = ClassNames(labels.class_names, is_closed=is_closed, separator=options.label_separator)
     changes: dict[int, tuple[Decision, _Labels]] = {}
     drops: dict[int, bool] = {}

@@ -15,6 +15,7 @@ from imagerecords.sources.opening import Selection, SelectionSource, is_archive,
 from imagerecords.stages.cache import decoding_version
 from imagerecords.stages.inputs import is_pack_file
 from imagerecords.storage import Location, PathLike
+from imagerecords.storage.local_cache import cache_key
 
 _LEFT_OUT = (Reason.HIDDEN, Reason.SYSTEM_FILE, Reason.EXCLUDED, Reason.OUTPUT_FOLDER)
 
@@ -23,7 +24,7 @@ def fingerprint(images: PathLike | Selection, options: Options) -> str:
     """Returns a digest that changes whenever converting could give another dataset. It unpacks nothing."""
     own = _of_one(images, options)
     others = [_of_one(each, options) for each in options.inputs.add_images]
-    return hashlib.sha256(repr((own, others)).encode()).hexdigest() if others else own
+    return cache_key(own, others) if others else own
 
 
 def _stamp(file: Location) -> int:
@@ -35,8 +36,7 @@ def _of_one(images: PathLike | Selection, options: Options) -> str:
         return _of_selection(images, options)
     location = Location.of(images)
     if is_archive(location):
-        parts = (_stamp(location), _side_files_digest(options))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return cache_key(_stamp(location), _side_files_digest(options))
     return _of_files(_open(location, options), options)
 
 
@@ -44,7 +44,7 @@ def _of_selection(selection: Selection, options: Options) -> str:
     folders = [part for part in selection.parts if not is_archive(part.location)]
     stamps = [_stamp(part.location) for part in selection.parts if part not in folders]
     files = _of_files(SelectionSource(selection.root, folders, partial(_open, options=options)), options)
-    return hashlib.sha256(repr((selection, stamps, files)).encode()).hexdigest()
+    return cache_key(selection, stamps, files)
 
 
 def _open(folder: Location, options: Options) -> Source:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
 from imagerecords.images.prepare import FileDecoder, hashed_group
@@ -20,6 +20,7 @@ from imagerecords.labels.tables.kept import kept_values
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry
 from imagerecords.stages.cache import entries_of
+from imagerecords.stages.inputs import datasets_among
 from imagerecords.stages.job import Job
 from imagerecords.stages.merge import ORIGIN
 from imagerecords.stages.rejects import rejecting
@@ -152,12 +153,9 @@ def _check_joined_groups(table: pa.Table, job: Job) -> None:
             "--group-by the column or tag that the groups came from, or --group-by none to do without."
         )
     if pc.any(pc.match_substring_regex(grouped["group"], NUMBERED_GROUP)).as_py():
-        # Splits that one rule drew from the same ids agree on every group, though the ids are gone.
-        rules = {
-            each.is_folder() and manifest.is_signed(each) and manifest.info(each).split_rule
-            for each in job.inputs
-        }
-        if len(rules) > 1 or not all(rules):
+        # Splits that one rule assigned from the same ids agree on every group, though the ids are gone.
+        rules = [each.split_rule for each in datasets_among(job.inputs)]
+        if len(rules) < len(job.inputs) or len(set(rules)) > 1 or not all(rules):
             raise DataError(UNMATCHED_GROUPS)
     if not job.options.splits.resplit:
         spread = grouped.group_by("group").aggregate(
@@ -166,6 +164,6 @@ def _check_joined_groups(table: pa.Table, job: Job) -> None:
         is_parted = pc.and_(*(pc.greater(spread[f"{name}_count_distinct"], 1) for name in (ORIGIN, "split")))
         if parted := pc.sum(is_parted).as_py():
             raise DataError(
-                f"The inputs put {parted:,} of their groups into different splits. Give --resplit to draw "
+                f"The inputs put {parted:,} of their groups into different splits. Give --resplit to assign "
                 "all splits anew, or --group-by none to keep them as they are."
             )

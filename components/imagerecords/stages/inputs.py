@@ -14,6 +14,7 @@ from imagerecords.dataset import manifest, names
 from imagerecords.dataset.foreign.files import bad_start, is_named_like_records
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
 from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder
@@ -192,7 +193,7 @@ def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tupl
 def _in_folder(
     root: Location, options: Options, listing: Iterator[Entry]
 ) -> tuple[Pack | None, Iterator[Entry]]:
-    """Looks for a pack, until the listing proves to be one of images."""
+    """Searches for a pack, until the listing proves to be one of images."""
     seen, images = [], 0
     for entry in listing:
         seen.append(entry)
@@ -242,7 +243,8 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
 
 
 def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
-    return [manifest.info(each) for each in inputs if not is_archive(each) and manifest.is_signed(each)]
+    """Returns the manifests of those inputs that are datasets."""
+    return [found.info for each in inputs if not is_archive(each) and (found := Dataset.find(each))]
 
 
 def _refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from imagerecords.dataset.opening import Dataset
 from imagerecords.images.prepare import FileDecoder
 from imagerecords.labels.readers.base import LabelReader
 from imagerecords.options import Options
@@ -26,11 +27,16 @@ class Job:
     is_strict: bool = False
     """Whether any unfit image or label ends the run. Copies with different labels still get an allowance."""
     labels: LabelReader | None = None
-    """Labels that came with the images. Without them, they are looked for."""
+    """Labels that came with the images. Without them, the scan searches the input for labels."""
     for_training: bool = False
     """Whether there must be an eval, and no empty split, as the later steps of a pipeline need."""
     keeps_images: bool = True
     """Whether transcoded images wait in the spool. A check that shows none does without."""
+
+    @property
+    def continued_dataset(self) -> Dataset | None:
+        """The dataset in OUT, whose class ids and scale are kept, unless `--replace` starts afresh."""
+        return None if self.options.run.replace else self.output.previous
 
     @property
     def shared_locations(self) -> list[Location]:

@@ -86,11 +86,10 @@ class Surveyed:
     value_sets: set[frozenset[int | None]] = field(default_factory=set)
     """The numbers that occur together in some mask."""
 
-    def legend(self, given: Annotations, job: Job) -> Legend | None:
+    def legend(self, given: Annotations) -> Legend | None:
         if not (given.are_mask_files and self.pixels):
             return None
-        appends = job.options.labels.appends_classes
-        legend = mask_values.legend(self.pixels, self.is_lossy, given.mask_values, given.pinned, appends)
+        legend = mask_values.legend(self.pixels, self.is_lossy, given.mask_values, given.pinned)
         if given.mask_values or given.pinned or legend.by_colour:
             return legend
         return replace(

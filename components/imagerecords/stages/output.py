@@ -1,16 +1,17 @@
 """The OUT folder: whose it is, and the scratch space inside it."""
 
 import errno
-import hashlib
 import os
 import re
 import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.exports import Exports
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import AccessError, DataError, StoreError, UsageError
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location, local_cache, permissions
@@ -57,8 +58,13 @@ class Output:
     def _on_this_machine(self) -> Location:
         if not self.root.is_remote:
             return self.work
-        address = f"{self.root} {endpoint_of(self.root.scheme)}"
-        return local_cache.local_folder("work") / hashlib.sha256(address.encode()).hexdigest()[:24]
+        key = local_cache.cache_key(self.root.uri, endpoint_of(self.root.scheme))
+        return local_cache.local_folder("work") / key[:24]
+
+    @cached_property
+    def previous(self) -> Dataset | None:
+        """The finished dataset that the folder held when it was claimed."""
+        return Dataset.find(self.root)
 
     def dataset_files(self) -> list[Location]:
         """Returns what there is of a dataset in the folder, scratch space aside."""
@@ -148,9 +154,8 @@ class Output:
         if self.root.exists() and not self.root.is_folder():
             raise UsageError(f"{self.root} is a file. Give a new or empty folder as OUT.")
         children = list(self.root.children())
-        if is_signed := manifest.is_signed(self.root):
-            manifest.info(self.root)  # Refuses a newer format, of whose files this release may know nothing.
-        is_ours = is_signed or self.work in children
+        # Opening it refuses a newer format, of whose files this release may know nothing.
+        is_ours = Dataset.find(self.root) or self.work in children
         exports = Exports.read(self.root)
         foreign = sorted(
             name

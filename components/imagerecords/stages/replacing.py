@@ -5,8 +5,7 @@ from dataclasses import replace
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.dataset import catalog, manifest, names
-from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset import manifest
 from imagerecords.errors import DataError, StoreError, UsageError
 from imagerecords.labels.side_files import stored_options
 from imagerecords.reasons import Reason
@@ -23,7 +22,7 @@ _CLASS_OPTIONS = (
 
 def keep_class_ids(listed: Listed, job: Job) -> Listed:
     """Gives each class the id that it has in OUT, and new classes the next ones."""
-    earlier, labels = _dataset_in_out(job), listed.labels
+    earlier, labels = job.continued_dataset.info if job.continued_dataset else None, listed.labels
     if not earlier or earlier.task != labels.type.task or job.options.labels.classes is not None:
         return listed
     gone, options = (
@@ -46,14 +45,16 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
 
     `content` is the column to judge by: the size, for a quick refusal, and after inspection the digest.
     """
-    if not (earlier := _dataset_in_out(job)):
+    if not (earlier := job.continued_dataset):
         return
-    root, columns = job.output.root, ["path", content]
+    columns = ["path", content]
     if any(each.is_folder() and manifest.is_signed(each) for each in job.inputs):
-        columns = [content] if Reason.UNPACKED.value in earlier.summary.ignored else []  # Paths often recur.
+        columns = (
+            [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []
+        )  # Paths often recur.
     for name in columns:
         try:
-            old = catalog.read_catalog(root, [name, "reason"])
+            old = earlier.catalog([name, "reason"])
         except StoreError:
             raise
         except DataError:  # A rerun is the way to mend a damaged dataset.
@@ -63,11 +64,6 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
             return
     job.output.cache.remove()  # Nothing of this run is to stay in the other dataset's folder.
     raise UsageError(
-        f"{root} holds a dataset that was not made from this input, and may be the only copy. If it is "
+        f"{earlier.root} holds a dataset that was not made from this input, and may be the only copy. If it is "
         "one more input, add a new folder as OUT. To replace it, give --replace."
     )
-
-
-def _dataset_in_out(job: Job) -> DatasetInfo | None:
-    is_kept = not job.options.run.replace and (job.output.root / names.MANIFEST).exists()
-    return manifest.info(job.output.root) if is_kept and manifest.is_signed(job.output.root) else None

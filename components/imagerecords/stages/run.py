@@ -33,6 +33,7 @@ from imagerecords.stages.replacing import refuse_unrelated
 from imagerecords.stages.sample import take_sample
 from imagerecords.stages.scan import scan
 from imagerecords.stages.write import Written, WrittenShard, write
+from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
 
@@ -48,8 +49,8 @@ class Analysis(Protocol):
     ) -> Mapping[str, catalog.Rows]: ...
 
     def add_findings(
-        self, info: DatasetInfo, table: pa.Table, planned: pa.Table, blobs: BlobLocator
-    ) -> tuple[DatasetInfo, Callable[[], str]]: ...
+        self, info: DatasetInfo, table: pa.Table, planned: pa.Table, blobs: BlobLocator, source: Location
+    ) -> tuple[DatasetInfo, Callable[[str | None], str]]: ...
 
 
 class StageResult(NamedTuple):
@@ -136,11 +137,12 @@ def _report_and_commit(
     cache: Cache,
     analysis: Analysis,
 ) -> DatasetInfo:
-    """The manifest holds the findings, and marks a dataset that lacks nothing, so the report comes first."""
+    """Commits the dataset with its report, which comes first since the manifest counts the findings."""
     if job.options.image.inspect != "header":
         info = with_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
-    info, render_report = analysis.add_findings(info, table, planned.catalog, cache.blobs)
-    report = standing_report(info, table, shards, job.output) or render_report()
+    source = job.inputs[0] if job.inputs else job.output.root
+    info, make_report = analysis.add_findings(info, table, planned.catalog, cache.blobs, source)
+    report = make_report(standing_report(info, table, shards, job.output))
     commit(info, table, shards, report, job.output)
     return info
 

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.blobs import LOCATION_COLUMNS, MASK_COLUMNS, BlobLocator
@@ -149,14 +148,13 @@ def _unchanged(plan: Plan, job: Job, previous: Previous) -> list[WrittenShard]:
     wanted = (layout.features, layout.class_names, job.options.records.compression)
     if (info.features, info.class_names, info.compression) != wanted:
         return []
-    standing = [shard for split in info.splits.values() for shard in split.shards]
+    by_path = {shard.path: shard for split in info.splits.values() for shard in split.shards}
     columns = [*layout.columns, "checksum"]
     if (written := previous.written([*columns, "store", *_PLACES])) is None:
         return []
-    rows_in = _rows_by_shard(written, standing)
+    rows_in = dict(zip(by_path, catalog.rows_by_shard(written, list(by_path)), strict=True))
     places = written.select(_PLACES)
     written, table = written.select(columns), plan.catalog.select(columns)
-    by_path = {shard.path: shard for shard in standing}
 
     def as_written(planned: ShardPlan) -> WrittenShard | None:
         shard = by_path.get(planned.path)
@@ -171,12 +169,3 @@ def _unchanged(plan: Plan, job: Job, previous: Previous) -> list[WrittenShard]:
         return list(
             filter(None, threads.map(as_written, [s for split in plan.shards.values() for s in split]))
         )
-
-
-def _rows_by_shard(written: pa.Table, shards: list[ShardInfo]) -> dict[str, catalog.Rows]:
-    """Returns the rows of each shard, in the order of its records. One sort serves them all."""
-    paths = [shard.path for shard in shards]
-    numbers = pc.index_in(written["store"], value_set=pa.array(paths, catalog.TEXT)).fill_null(-1).to_numpy()
-    order = np.lexsort((written["record_offset"].to_numpy(), numbers))
-    starts = np.searchsorted(numbers[order], np.arange(len(paths)))
-    return dict(zip(paths, np.split(order, starts)[1:], strict=True))

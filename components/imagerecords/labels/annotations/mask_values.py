@@ -47,9 +47,7 @@ class Legend:
         return self.ids.get(str(value), STRAY if colour is None else self.ids.get(f"#{colour:06x}", STRAY))
 
 
-def legend(
-    pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned: Pinned | None, appends: bool
-) -> Legend:
+def legend(pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned: Pinned | None) -> Legend:
     """Returns the legend for masks with so many pixels of each value. `table` has pairs like `128=cell`."""
     indexed = [value for value in pixels if value.number is not None and value.colour is not None]
     # A tool that shrinks PNGs gives each its own palette, and numbers the grey levels from 0.
@@ -61,7 +59,7 @@ def legend(
         keys = {pair.partition("=")[0] for pair in table}
         by_level = sum(pixels[each] for each in indexed if str(_palette_colour(each)) in keys)
         by_colour |= by_level > sum(pixels[each] for each in indexed if str(each) in keys)
-        return _from_table(table, pinned, appends, by_colour)
+        return _from_table(table, pinned, by_colour)
     seen: Counter[Value] = Counter()
     for value, number in pixels.items():
         seen[
@@ -73,7 +71,9 @@ def legend(
         return Legend(_two_names(listed), {"0": 0, str(values.pop()): 1}, by_colour=by_colour)
     if is_colour:
         raise DataError(f"The masks are in colour, and nothing says what the colours mean. {_way_out(seen)}")
-    return _from_ids(seen, listed, is_closed=bool(listed) and not appends, by_colour=by_colour)
+    return _from_ids(
+        seen, listed, is_closed=bool(pinned and listed and not pinned.is_open), by_colour=by_colour
+    )
 
 
 def about_numbered_objects(value_sets: Collection[frozenset[int | None]]) -> list[str]:
@@ -90,11 +90,11 @@ def about_numbered_objects(value_sets: Collection[frozenset[int | None]]) -> lis
     ]
 
 
-def _from_table(table: Sequence[str], pinned: Pinned | None, appends: bool, by_colour: bool) -> Legend:
+def _from_table(table: Sequence[str], pinned: Pinned | None, by_colour: bool) -> Legend:
     by_key = {key: name for key, _, name in (pair.partition("=") for pair in table)}
     listed = pinned.names if pinned else []
     new = [name for name in dict.fromkeys(by_key.values()) if name not in (*listed, *_IGNORED_NAMES)]
-    if pinned and listed and new and not appends:
+    if pinned and listed and new and not pinned.is_open:
         raise DataError(f"The masks have classes that {pinned.origin} does not list: {some(new)}. Add them.")
     names = checked_count(listed + new)
     ids = {key: names.index(name) if name in names else IGNORE for key, name in by_key.items()}

@@ -21,7 +21,7 @@ class Caffe(ToolExport):
     def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
         options, asked = listing.options.labels, listing.asked
         # A baseline's classes are those of an earlier dataset, and say nothing of this file's numbers.
-        pinned = None if options.appends_classes else listing.pinned
+        pinned = None if listing.pinned and listing.pinned.is_open else listing.pinned
         if file.is_binary or options.label_column or options.path_column or (asked and not asked.has_classes):
             return None
         if not (names := pinned or _names_beside(file, listing)) or any(map(numbers.is_number, names.names)):
