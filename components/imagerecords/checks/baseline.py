@@ -20,7 +20,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import Options
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location
-from imagerecords.storage.locks import locked_folder
+from imagerecords.storage.folders import locked_folder
 from imagerecords.wording import some
 
 PROFILE = "baseline.json"

@@ -13,6 +13,8 @@ from imagerecords.options.values import Value
 
 NEAR_DUPLICATES = "near-duplicates"
 NONE = "none"
+NUMBERED_GROUP = r"^(.*/)?#\d+$"
+"""Matches the number that stands for a patient, after the names of any inputs that it was joined from."""
 
 _PERSON = re.compile(r"(id[ _.-]?)?(patient|subject|lesion)[ _.-]?(id|uid|no|nr|num|number|code|name)?\.?")
 _seed = values.integer(0, 2**64 - 1)

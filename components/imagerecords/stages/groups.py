@@ -15,16 +15,17 @@ from imagerecords.errors import DataError
 from imagerecords.images.prepare import FileDecoder, hashed_group
 from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.merging import ORIGIN
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.kept import kept_values
+from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry
 from imagerecords.stages.cache import entries_of
 from imagerecords.stages.inputs import datasets_among
 from imagerecords.stages.job import Job
-from imagerecords.stages.merge import ORIGIN
 from imagerecords.stages.rejects import rejecting
-from imagerecords.stages.splits import NUMBERED_GROUP, UNMATCHED_GROUPS
+from imagerecords.stages.splits import UNMATCHED_GROUPS
 from imagerecords.storage import prefetch
 from imagerecords.wording import some
 

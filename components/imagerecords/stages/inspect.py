@@ -19,6 +19,7 @@ import xxhash
 from imagerecords.dataset import catalog
 from imagerecords.images.measures import measure
 from imagerecords.images.prepare import FileDecoder
+from imagerecords.labels.correcting import without_dropped
 from imagerecords.machine import default_memory
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
@@ -28,7 +29,6 @@ from imagerecords.runners.prefetch import prefetched
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry, Source
 from imagerecords.stages.cache import Cache, add_to_journal, entries_of
-from imagerecords.stages.correct import without_dropped
 from imagerecords.stages.job import Job
 from imagerecords.stages.rejects import allowed_rejects, check_rejects
 from imagerecords.storage import Location, prefetch

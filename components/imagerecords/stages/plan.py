@@ -15,12 +15,13 @@ from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, names
 from imagerecords.errors import DataError, UsageError
+from imagerecords.labels.correcting import without_dropped
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options, split_names
 from imagerecords.options.split_names import EVAL, TRAIN
+from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.reasons import Reason
 from imagerecords.stages import splits
-from imagerecords.stages.correct import without_dropped
 from imagerecords.stages.duplicates import settle_copies
 from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
@@ -250,9 +251,7 @@ def _split_rule(
     pairs = set(zip(*(catalog.column(images, name) for name in images.column_names), strict=True))
     keys = [splits.group_key(group.encode()) for group, _ in pairs]
     own = [list(shares)[each] for each in splits.by_threshold(keys, shares, options.splits.split_seed)]
-    if own != [split for _, split in pairs] or any(
-        re.match(splits.NUMBERED_GROUP, each) for each, _ in pairs
-    ):
+    if own != [split for _, split in pairs] or any(re.match(NUMBERED_GROUP, each) for each, _ in pairs):
         return None
     parts = ",".join(f"{name}={share / sum(shares.values())}" for name, share in shares.items())
     return (

@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
+from imagerecords.labels.correcting import without_dropped
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options
 from imagerecords.options.run import RunOptions
 from imagerecords.options.split_names import TRAIN
 from imagerecords.reasons import Reason, Verdict, counted
-from imagerecords.stages.correct import without_dropped
 from imagerecords.wording import count
 
 _NAMED = 5

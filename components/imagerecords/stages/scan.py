@@ -15,7 +15,9 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
 from imagerecords.labels.class_choice import ClassChoice
+from imagerecords.labels.correcting import corrected
 from imagerecords.labels.labelling import LabelSummary, label_images
+from imagerecords.labels.merging import Listed, merged, options_for
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.options import Options
@@ -24,9 +26,7 @@ from imagerecords.sources.archives.peeking import first_members
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.opening import MergedSource
 from imagerecords.sources.packed import unpacked_of
-from imagerecords.stages.correct import corrected
 from imagerecords.stages.job import Job
-from imagerecords.stages.merge import Listed, merged, options_for
 from imagerecords.stages.plan import check_plannable
 from imagerecords.stages.replacing import keep_class_ids
 from imagerecords.storage import Location

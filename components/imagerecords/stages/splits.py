@@ -19,13 +19,12 @@ from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError
 from imagerecords.labels.types.base import Strata
 from imagerecords.options.split_names import EVAL, TRAIN
+from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.stages.duplicates import connected
 
 DEFAULT_SHARES = {TRAIN: Fraction(8), EVAL: Fraction(2)}
 
 LINK_COLUMNS = ["path", "sha256", "group", "copy_set"]
-NUMBERED_GROUP = r"^(.*/)?#\d+$"
-"""Matches the number that stands for a patient, after the names of any inputs that it was joined from."""
 UNMATCHED_GROUPS = (
     "These images come from several inputs, and a dataset keeps only numbers for its patients, so one "
     "patient could land on both sides. Convert the source images together, or convert each with "

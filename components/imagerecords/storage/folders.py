@@ -1,6 +1,9 @@
-"""Copies and moves a folder's files, and none of the markers that stand for folders in a store."""
+"""Lists, copies, moves and locks folders. The markers of folders in a store are left out."""
 
+import fcntl
+import os
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 
 from imagerecords.storage import Location, prefetch
 
@@ -32,3 +35,14 @@ def move_files(source: Location, target: Location) -> None:
     """Moves a folder or a file within one bucket."""
     prefetch.each(lambda pair: pair[0].move_to(pair[1]), file_pairs(source, target), remote=True)
     source.remove()
+
+
+@contextmanager
+def locked_folder(folder: Location) -> Iterator[None]:
+    """Waits until no other process holds the folder. It leaves no file, and does without where it must."""
+    with ExitStack() as held:
+        with suppress(OSError):  # The folder is missing, or its file system has no locks.
+            if not folder.is_remote:
+                held.callback(os.close, descriptor := os.open(folder.path, os.O_RDONLY | os.O_DIRECTORY))
+                fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield

@@ -19,10 +19,9 @@ from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.vocabulary import about_alike_names
 from imagerecords.options import Options, split_names
-from imagerecords.options.splits import SplitOptions
+from imagerecords.options.splits import NUMBERED_GROUP, SplitOptions
 from imagerecords.sources.base import Entry
 from imagerecords.sources.opening import MergedSource
-from imagerecords.stages.splits import NUMBERED_GROUP
 from imagerecords.storage import Location
 from imagerecords.wording import some
 
