@@ -23,7 +23,7 @@ def copies(bench: Bench) -> None:
 
 def _search_seconds(table: pa.Table) -> float:
     started = time.perf_counter()
-    duplicates.with_duplicate_sets(table)
+    duplicates.find_duplicate_sets(table)
     return time.perf_counter() - started
 
 

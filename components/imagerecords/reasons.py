@@ -48,7 +48,7 @@ class Reason(str, Enum):
     MISSING_FILE = "missing_file"
     AMBIGUOUS_ROW = "ambiguous_row"
     BAD_ANNOTATION = "bad_annotation"
-    NO_PICTURE = "no_picture"
+    NO_IMAGE = "no_picture"
     NO_GROUP = "no_group"
     OTHER_KIND = "other_kind"
     CONFLICTING_COPIES = "conflicting_copies"
@@ -104,7 +104,7 @@ _PHRASES = {
     Reason.MISSING_FILE: ("row whose image is missing", "rows whose images are missing"),
     Reason.AMBIGUOUS_ROW: ("row that fits several images", "rows that each fit several images"),
     Reason.BAD_ANNOTATION: ("broken annotation", "broken annotations"),
-    Reason.NO_PICTURE: ("annotation without its image", "annotations without their images"),
+    Reason.NO_IMAGE: ("annotation without its image", "annotations without their images"),
     Reason.NO_GROUP: ("image without the tag to group by", "images without the tag to group by"),
     Reason.OTHER_KIND: ("image of another type or other bands", "images of another type or other bands"),
     Reason.CONFLICTING_COPIES: ("file whose copy has another label", "identical files with different labels"),

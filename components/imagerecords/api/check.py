@@ -23,7 +23,7 @@ from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
 from imagerecords.runners.progress import Progress, bar_if_watched
 from imagerecords.stages.inputs import locations_of, open_temporary_job, scratch_folder
-from imagerecords.stages.output import explaining_a_full_disk, refuse_within_dataset
+from imagerecords.stages.output import explain_full_disk, refuse_within_dataset
 from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.wording import count, some
@@ -72,8 +72,8 @@ def check(
     return result
 
 
-@conversion.explaining_lack_of_memory()
-@explaining_a_full_disk()
+@conversion.explain_lack_of_memory()
+@explain_full_disk()
 def run(
     inputs: PathLike | Sequence[PathLike],
     settings: Mapping[str, Any],

@@ -47,7 +47,7 @@ def first_and_others(images: PathLike | Sequence[PathLike]) -> tuple[PathLike, l
 
 
 @contextmanager
-def explaining_lack_of_memory() -> Iterator[None]:
+def explain_lack_of_memory() -> Iterator[None]:
     """Turns running out of memory in the calling process into a DataError."""
     try:
         yield
@@ -62,7 +62,7 @@ def explaining_lack_of_memory() -> Iterator[None]:
         ) from None
 
 
-@explaining_lack_of_memory()
+@explain_lack_of_memory()
 def run(
     images: PathLike | Selection,
     out: PathLike,

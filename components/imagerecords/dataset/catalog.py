@@ -158,7 +158,7 @@ def update(table: pa.Table, rows: Rows, values: pa.Table) -> pa.Table:
     return table
 
 
-def left_out(table: pa.Table, rows: Rows, reason: Reason, details: Sequence[str]) -> pa.Table:
+def leave_out(table: pa.Table, rows: Rows, reason: Reason, details: Sequence[str]) -> pa.Table:
     """Rejects or ignores inspected rows, and clears their places in the spool, which is temporary."""
     nowhere = [None] * len(rows)
     why = {"reason": [reason.value] * len(rows), "detail": details, "store": nowhere, "offset": nowhere}
@@ -243,7 +243,7 @@ def cells(table: pa.Table, name: str, rows: Rows) -> Iterator[Any]:
         yield from column(values.take(rows[start : start + _CELLS_AT_ONCE]), name)
 
 
-def combined(parts: Iterable[pa.Table]) -> pa.Table:
+def concatenate(parts: Iterable[pa.Table]) -> pa.Table:
     """Joins tables into one with a single array for each column. It lets go of each column as it is copied.
 
     Taking any rows from a column in several pieces would copy all of it, each time.

@@ -49,7 +49,7 @@ class DatasetPack(Pack):
             raise UsageError(f"{root} is a dataset, which has one label. Leave --label-column out.")
         self._take_groups_for(options.splits.group_column, options)
         for name in options.own_columns:
-            is_only_grouped_by = name in self.stands_in_for and name not in options.labels.keep_column
+            is_only_grouped_by = name in self.replaced_columns and name not in options.labels.keep_column
             if name not in self.kept and not is_only_grouped_by:
                 raise UsageError(f"{root} keeps no column {name!r}. Give a table that has it with --labels.")
         if (folds := self._info.options.get("folds")) and not options.splits.folds:
@@ -65,7 +65,7 @@ class DatasetPack(Pack):
         groups, earlier = self._catalog["group"], self._info.options.get("group_by")
         is_lacking = column in options.own_columns and column not in self.kept
         if column and is_lacking and groups.null_count < len(groups) and earlier in (column, None):
-            self.stands_in_for = (column,)
+            self.replaced_columns = (column,)
             if earlier is None:
                 self.warnings.append(
                     f"{self._dataset.root.name} keeps no column {column!r}, so its own groups were taken."

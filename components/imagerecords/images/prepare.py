@@ -71,7 +71,7 @@ class FileDecoder:
 
     def _hash_groups(self, texts: Sequence[str]) -> tuple[str, ...]:
         kept = len(self.kept_tags)
-        return (*texts[:kept], *(text and hashed_group(text) for text in texts[kept:]))
+        return (*texts[:kept], *(text and hash_group(text) for text in texts[kept:]))
 
     def stored_values(self, options: ImageOptions) -> tuple[int, str, list[float] | None, bool]:
         """Returns the records' channels, type, values of black and white, and whether they have alpha."""
@@ -222,7 +222,7 @@ def _describe_content(data: bytes) -> str:
     return f"named like an image, but starts with {data[:24]!r}"
 
 
-def hashed_group(name: str) -> str:
+def hash_group(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 

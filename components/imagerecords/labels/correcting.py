@@ -36,7 +36,9 @@ _FOR_ITS_LABEL = (Reason.NO_LABEL.value, Reason.BAD_LABEL.value)
 _FOR_ITS_ROW = (Reason.NO_ROW.value, Reason.CONFLICTING_ROWS.value)
 
 
-def corrected(table: pa.Table, labels: LabelSummary, listing: Listing) -> tuple[pa.Table, LabelSummary]:
+def apply_corrections(
+    table: pa.Table, labels: LabelSummary, listing: Listing
+) -> tuple[pa.Table, LabelSummary]:
     """Relabels images, and marks those to drop. The catalog's first rows are the listing's images."""
     options = listing.options.labels
     is_closed = options.classes is not None and not isinstance(options.classes, EarlierClasses)
@@ -64,8 +66,8 @@ def corrected(table: pa.Table, labels: LabelSummary, listing: Listing) -> tuple[
         table, labels, {r: d for r, d in shown.items() if r not in changes and not drops.get(r)}
     )
     table = catalog.update(table, dropped, catalog.partial({"correction": [catalog.DROP] * len(dropped)}))
-    table = without_dropped(table, only=catalog.rejected_rows(table))
-    if unheeded := _beyond_a_label(table, changes, labels, listing):
+    table = apply_drops(table, only=catalog.rejected_rows(table))
+    if unheeded := _rows_that_stay_out(table, changes, labels, listing):
         warnings.append(
             f"A new label does not bring back {count(len(unheeded), 'file')} that "
             f"{'is' if len(unheeded) == 1 else 'are'} left out for another reason: "
@@ -80,15 +82,15 @@ def corrected(table: pa.Table, labels: LabelSummary, listing: Listing) -> tuple[
         warnings=labels.warnings + warnings,
         kept=frozenset(row for row, drop in drops.items() if not drop),
     )
-    return _relabelled(table, {row: new for row, (_, new) in changes.items()}, labels)
+    return _relabel(table, {row: new for row, (_, new) in changes.items()}, labels)
 
 
-def without_dropped(table: pa.Table, only: catalog.Rows | None = None) -> pa.Table:
+def apply_drops(table: pa.Table, only: catalog.Rows | None = None) -> pa.Table:
     """Leaves out the rows that a correction drops: the live ones, or else those among `only`."""
     if not len(rows := catalog.corrected_rows(table, catalog.DROP)):
         return table
     rows = np.intersect1d(rows, catalog.live_rows(table) if only is None else only)
-    return catalog.left_out(table, rows, Reason.DROPPED, ["a correction drops it"] * len(rows))
+    return catalog.leave_out(table, rows, Reason.DROPPED, ["a correction drops it"] * len(rows))
 
 
 def _by_row(file: SideFile, table: pa.Table, listing: Listing) -> tuple[dict[int, list[Decision]], list[str]]:
@@ -173,7 +175,7 @@ def _new_labels(decision: Decision, labels: LabelSummary, classes: ClassNames) -
     return (str(numbers.to_float(target)),)
 
 
-def _beyond_a_label(
+def _rows_that_stay_out(
     table: pa.Table, changes: Mapping[int, tuple[Decision, _Labels]], labels: LabelSummary, listing: Listing
 ) -> list[int]:
     """Returns the rows that stay left out. It refuses a label in a split that has none."""
@@ -194,7 +196,7 @@ def _beyond_a_label(
     return beyond
 
 
-def _relabelled(
+def _relabel(
     table: pa.Table, changes: Mapping[int, _Labels], labels: LabelSummary
 ) -> tuple[pa.Table, LabelSummary]:
     if not changes:

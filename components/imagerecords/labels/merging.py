@@ -50,7 +50,7 @@ def options_for(name: str, inputs: MergedSource, options: Options) -> Options:
     return replace(options, labels=labels)
 
 
-def merged(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
+def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
     """Returns them as one. The first keeps its class ids, and the new classes of each other one follow."""
     summaries = {name: each.labels for name, each in parts.items()}
     first = next(iter(parts.values()))
@@ -66,14 +66,14 @@ def merged(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
         splits.add(split_names.TRAIN)
         if not options.resplit:
             warnings.append(
-                f"{some(unsplit)} gives no splits, so its images are in train. --resplit draws all anew."
+                f"{some(unsplit)} gives no splits, so its images are in train. --resplit assigns all anew."
             )
     if len(names) > len(first.labels.class_names):
         warnings += about_alike_names(names)
     parts = {name: renumber_classes(each, names) for name, each in parts.items()}
-    tables = [_in_common(name, each, bool(splits)) for name, each in parts.items()]
+    tables = [_add_origin(name, each, bool(splits)) for name, each in parts.items()]
     tables = [
-        _with_room_for(each.tags, table, tables)
+        _add_tag_columns(each.tags, table, tables)
         for each, table in zip(summaries.values(), tables, strict=True)
     ]
     if lacking := sorted(
@@ -97,7 +97,7 @@ def merged(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
         tags=max((each.tags for each in summaries.values()), key=len),
     )
     others = pa.concat_tables(_below(name, each.others) for name, each in parts.items())
-    return Listed(_joined(tables, lacking), others, labels, _inventory(parts), first.choice)
+    return Listed(_join_tables(tables, lacking), others, labels, _inventory(parts), first.choice)
 
 
 def _grouping(own: Sequence[Grouping]) -> Grouping | None:
@@ -126,7 +126,7 @@ def renumber_classes(part: Listed, names: list[str]) -> Listed:
     return part._replace(images=table, labels=replace(labels, class_names=names, annotations=annotations))
 
 
-def _in_common(name: str, part: Listed, has_splits: bool) -> pa.Table:
+def _add_origin(name: str, part: Listed, has_splits: bool) -> pa.Table:
     table = _below(name, part.images)
     cells: dict[str, object] = {ORIGIN: pa.repeat(pa.scalar(name, catalog.TEXT), len(table))}
     # Each dataset counts its patients from 1.
@@ -138,7 +138,7 @@ def _in_common(name: str, part: Listed, has_splits: bool) -> pa.Table:
     return catalog.update(table, np.arange(len(table)), pa.table(cells))
 
 
-def _with_room_for(tags: Sequence[str], table: pa.Table, others: Sequence[pa.Table]) -> pa.Table:
+def _add_tag_columns(tags: Sequence[str], table: pa.Table, others: Sequence[pa.Table]) -> pa.Table:
     """Adds an empty column for each DICOM tag that another input keeps. Inspection fills it."""
     kept = {field.name: field for each in others for field in each.schema}
     for name in (META_PREFIX + tag for tag in tags):
@@ -147,7 +147,7 @@ def _with_room_for(tags: Sequence[str], table: pa.Table, others: Sequence[pa.Tab
     return table
 
 
-def _joined(tables: Sequence[pa.Table], lacking: Sequence[str]) -> pa.Table:
+def _join_tables(tables: Sequence[pa.Table], lacking: Sequence[str]) -> pa.Table:
     """Joins the tables. A kept column that holds numbers in one and text in another becomes text."""
     columns = {}
     for name in (name for name in tables[0].column_names if name not in lacking):

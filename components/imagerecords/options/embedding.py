@@ -1,4 +1,4 @@
-"""Options for looking at the images with a pretrained backbone."""
+"""Options for embedding the images with a pretrained backbone."""
 
 from dataclasses import dataclass
 
@@ -11,12 +11,12 @@ DEFAULT_BACKBONE = "facebook/dinov2-small"
 
 @dataclass(frozen=True, kw_only=True)
 class EmbeddingOptions:
-    """Looking at the images"""
+    """Embedding"""
 
     embed: bool = option(
         False,
         parse=values.boolean,
-        help="Looks at every image with a pretrained backbone, to find wrong labels, outliers, and copies "
+        help="Embeds every image with a pretrained backbone, to find wrong labels, outliers, and copies "
         "that were cropped, mirrored, turned or recoloured.",
     )
     backbone: str = option(

@@ -30,9 +30,9 @@ def droppable(value: Any) -> tuple[str, ...]:
 
 
 def refuse_unsought(flag: str, names: Iterable[str], inspect: str | None, *, embeds: bool) -> None:
-    """Refuses to act on a finding that is not looked for, and so would never be made."""
+    """Refuses to act on a finding that is not searched for, and so would never be made."""
     for name in names:
         if name in ("any", *NEEDING_PIXELS) and inspect == "header":
             raise UsageError(f"{flag} {name} needs the pixels. Read the images without --inspect header.")
         if name in NEEDING_VECTORS and not embeds:
-            raise UsageError(f"{flag} {name} needs a backbone to look at the images. Add --embed.")
+            raise UsageError(f"{flag} {name} needs a backbone to embed the images. Add --embed.")

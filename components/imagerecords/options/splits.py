@@ -101,7 +101,7 @@ class SplitOptions:
         help="The splits and their shares; train=8,eval=2 by default. Where the input gives splits, "
         "they are kept, and this divides train.",
     )
-    split_seed: int = option(0, parse=_seed, metavar="N", help="Draws other splits.")
+    split_seed: int = option(0, parse=_seed, metavar="N", help="Assigns other splits.")
     split_from: SplitColumn | Mapping[str, str] | None = option(
         None,
         parse=_split_from,
@@ -112,7 +112,7 @@ class SplitOptions:
     resplit: bool = option(
         False,
         parse=values.boolean,
-        help="Pools the labelled splits that the input gives, and draws them anew.",
+        help="Pools the labelled splits that the input gives, and assigns them anew.",
     )
     folds: int | None = option(
         None,
@@ -131,7 +131,7 @@ class SplitOptions:
         metavar=f"COLUMN|{NEAR_DUPLICATES}|{NONE}",
         help="Keeps images with the same value in this column or DICOM tag in one split. By default "
         "patients, subjects, lesions, near copies and Roboflow's variants of one original stay together; "
-        "'none' draws image by image.",
+        "'none' assigns splits image by image.",
     )
     dedupe: str | None = option(
         None,

@@ -1,4 +1,4 @@
-"""Reads files ahead of their use, and holds a worker to its time for each."""
+"""Reads files ahead of their use, and limits the time that a worker spends on each."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing

@@ -40,7 +40,7 @@ class PackedObject(NamedTuple):
 
 class Row(NamedTuple):
     place: str
-    """Its file and number, as a path. It stands in for a name that is missing or taken."""
+    """Its file and number, as a path. It is used where the name is missing or taken."""
     name: str | None
     split: str | None
     label: Any = None
@@ -64,7 +64,7 @@ class Pack(ABC):
     """Whether the labels are tuples of names."""
     kept: Mapping[str, pa.DataType] = {}
     """The columns that are kept without being asked for."""
-    stands_in_for: tuple[str, ...] = ()
+    replaced_columns: tuple[str, ...] = ()
     """Has the column of `--group-by`, if the rows lack it but come with their groups."""
 
     def __init__(self, options: Options) -> None:
@@ -125,7 +125,7 @@ class UnpackingSource(Source):
         spool: Location,
         find_pack: Callable[[Iterator[Entry]], tuple[Pack | None, Iterator[Entry]]],
     ) -> None:
-        """`find_pack` looks at as much of a listing as it needs, and gives all of it back."""
+        """`find_pack` reads as much of a listing as it needs, and gives all of it back."""
         self._location, self._folder, self._spool, self._find_pack = location, folder, spool, find_pack
         self._files: SpoolFiles | None = None
         self._entries: list[Entry] = []
@@ -179,9 +179,9 @@ class UnpackingSource(Source):
     def _unpack(self, pack: Pack) -> None:
         rows, entries, masks = [], [], []
         with closing(SpoolWriter(self._spool)) as spool:
-            for row, picture, own_masks in pack.rows():
+            for row, image, own_masks in pack.rows():
                 rows.append(row)
-                entries.append(_spooled(picture, spool))
+                entries.append(_spooled(image, spool))
                 masks.append([_spooled(each, spool) for each in own_masks] or ())
         paths = _paths(rows, {entry.path for entry in self._entries})
         self._entries = [

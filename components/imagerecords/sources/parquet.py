@@ -35,7 +35,7 @@ class ParquetPack(Pack):
         for path in sorted(paths):
             with _opened(root / path) as file:
                 schemas[path] = file.schema_arrow
-        schemas = {path: schema for path, schema in schemas.items() if _picture_columns(schema)}
+        schemas = {path: schema for path, schema in schemas.items() if _image_columns(schema)}
         return cls(root, schemas, options) if schemas else None
 
     def __init__(self, root: Location, schemas: dict[str, pa.Schema], options: Options) -> None:
@@ -46,9 +46,7 @@ class ParquetPack(Pack):
                 f"{root} holds several sets, in {some(sets)}. Give one of those folders as IMAGES."
             )
         fullest = max(schemas.values(), key=len)
-        self._image = _chosen(
-            fullest, options.inputs.image_column, _picture_columns(fullest), "--image-column"
-        )
+        self._image = _chosen(fullest, options.inputs.image_column, _image_columns(fullest), "--image-column")
         names = [each.name for each in fullest if _NAME.fullmatch(each.name) and _is_text(each.type)]
         path_column = None if options.labels.labels else options.labels.path_column
         self._name = (
@@ -83,11 +81,9 @@ class ParquetPack(Pack):
                 raise DataError(f"Only some files in {self._root} name their classes. Convert them apart.")
             self.class_names = list(dict.fromkeys(self.class_names + classes))
             for number, cells in enumerate(_cells_in(self._root / path, list(columns))):
-                picture = cells[self._image]
+                image = cells[self._image]
                 data, name = (
-                    (picture.get("bytes"), picture.get("path"))
-                    if isinstance(picture, dict)
-                    else (picture, None)
+                    (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, None)
                 )
                 label, verdict = (
                     _named(cells.get(self._label), classes) if classes else (cells.get(self._label), None)
@@ -144,7 +140,7 @@ def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string())
 
 
-def _picture_columns(schema: pa.Schema) -> list[str]:
+def _image_columns(schema: pa.Schema) -> list[str]:
     """Returns the columns of bytes. Those that Hugging Face calls images win."""
 
     def holds_bytes(kind: pa.DataType) -> bool:

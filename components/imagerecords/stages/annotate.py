@@ -23,7 +23,7 @@ from imagerecords.runners.driver import Driver
 from imagerecords.stages import masks
 from imagerecords.stages.cache import Previous
 from imagerecords.stages.job import Job
-from imagerecords.stages.rejects import rejecting
+from imagerecords.stages.rejects import reject_rows
 from imagerecords.wording import count, some
 
 # A reader that takes an id for a double still gets it right.
@@ -57,7 +57,7 @@ def annotate(
     annotations = {**dict.fromkeys(given.unannotated, Annotation([])), **given.by_image}
     geometries = _geometries(table, annotations, job)
     surveyed = masks.survey({row: annotations[row] for row in geometries}, job, driver)
-    table = rejecting(table, surveyed.verdicts, job.options.run)
+    table = reject_rows(table, surveyed.verdicts, job.options.run)
     legend = surveyed.legend(given)
     if legend:
         labels = replace(
@@ -66,7 +66,7 @@ def annotate(
     geometries = {row: each for row, each in geometries.items() if row not in surveyed.verdicts}
     frames = placing.frames(annotations, geometries, surveyed.sizes, job.options.labels.coordinates)
     misfits = dict(_misfits(annotations, frames, surveyed.sizes))
-    table = rejecting(table, misfits, job.options.run)
+    table = reject_rows(table, misfits, job.options.run)
     placed, flaws = {}, {}
     for row, frame in frames.items():
         if row not in misfits:
@@ -87,7 +87,7 @@ def annotate(
             for row, objects in placed.items()
         }
         table, verdicts = masks.draw(table, drawings, labels.type, legend, job, previous, driver)
-        table = rejecting(table, verdicts, job.options.run)
+        table = reject_rows(table, verdicts, job.options.run)
         for row, objects in placed.items():
             flaws[row] += [Flaw.NO_OUTLINE for each in objects if not each.given.regions]
         for row in catalog.where(pc.greater(table["stray_pixels"], 0)).tolist():

@@ -64,7 +64,7 @@ class Previous:
             return part.select(columns).filter(part["reason"].is_null()).replace_schema_metadata()
 
         try:
-            return catalog.combined(map(of_part, catalog.read_in_parts(self.root, ["reason", *columns])))
+            return catalog.concatenate(map(of_part, catalog.read_in_parts(self.root, ["reason", *columns])))
         except StoreError:
             raise
         except DataError:
@@ -101,7 +101,11 @@ class Cache:
             compression=compression,
             scratch=output.scratch,
         )
-        with _leased(folder / (output.run_id + _LEASE)) if options.run.cache_dir else nullcontext() as lease:
+        with (
+            _hold_lease(folder / (output.run_id + _LEASE))
+            if options.run.cache_dir
+            else nullcontext() as lease
+        ):
             yield cls(folder, previous, blobs, lease)
 
     def recall(self, table: pa.Table, progress: Progress) -> pa.Table:
@@ -242,7 +246,7 @@ def _still_true(journal: pa.Table, table: pa.Table) -> pa.Table:
 
 
 @contextmanager
-def _leased(lease: Location) -> Iterator[Location]:
+def _hold_lease(lease: Location) -> Iterator[Location]:
     lease.write_bytes(b"")
     try:
         yield lease

@@ -20,7 +20,7 @@ _LEAST_SIDE = 96
 _PIXELS = 4096
 
 
-def with_channel_statistics(
+def add_channel_statistics(
     info: DatasetInfo, plan: Plan, images: StoredImages, previous: Previous | None
 ) -> DatasetInfo:
     """Adds them to each split. One whose shards are those of the previous dataset keeps its figures."""

@@ -106,7 +106,7 @@ def _replace_in_store(output: Output, folders: list[Location], staged: _Staged) 
     (output.scratch / names.MANIFEST).move_to(output.root / names.MANIFEST)
 
 
-def standing_report(
+def reusable_report(
     info: DatasetInfo, table: pa.Table, shards: Sequence[WrittenShard], output: Output
 ) -> str | None:
     """Returns the old report, if it is whole and nothing that it was made from has changed."""

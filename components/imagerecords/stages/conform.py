@@ -20,7 +20,7 @@ from imagerecords.options.image import EACH
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.stages.inputs import datasets_among
 from imagerecords.stages.job import Job
-from imagerecords.stages.rejects import rejecting
+from imagerecords.stages.rejects import reject_rows
 from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
@@ -32,7 +32,7 @@ def conform(table: pa.Table, job: Job) -> tuple[pa.Table, Job]:
     """Returns the catalog without the images that do not fit, and the job with the set's scale settled."""
     image = job.options.image
     if image.keeps_values:
-        table = _of_one_polarity(_of_one_kind(table, job), job)
+        table = _reject_other_polarity(_reject_other_kinds(table, job), job)
     rows = np.setdiff1d(catalog.live_rows(table), catalog.corrected_rows(table, catalog.DROP))
     if image.frame is None:
         _refuse_stacks(table, rows)
@@ -45,7 +45,7 @@ def conform(table: pa.Table, job: Job) -> tuple[pa.Table, Job]:
     return table, replace(job, options=replace(job.options, image=image))
 
 
-def _of_one_kind(table: pa.Table, job: Job) -> pa.Table:
+def _reject_other_kinds(table: pa.Table, job: Job) -> pa.Table:
     """Rejects the images whose type or number of bands is not the commonest."""
     rows = catalog.where(pc.and_(table["reason"].is_null(), table["dtype"].is_valid()))
     kinds = list(zip(*(catalog.cells(table, name, rows) for name in ("channels", "dtype")), strict=True))
@@ -55,15 +55,15 @@ def _of_one_kind(table: pa.Table, job: Job) -> pa.Table:
         for row, kind in zip(rows.tolist(), kinds, strict=True)
         if usual and kind != usual
     }
-    return rejecting(table, verdicts, job.options.run)
+    return reject_rows(table, verdicts, job.options.run)
 
 
-def _of_one_polarity(table: pa.Table, job: Job) -> pa.Table:
+def _reject_other_polarity(table: pa.Table, job: Job) -> pa.Table:
     """Rejects the images of the rarer polarity. Each dataset that is kept or joined must have the other."""
     rows = catalog.live_rows(table)
     inverted = _noted(table, rows, Note.LOW_IS_WHITE)
     joined = [each for each in datasets_among(job.inputs) if each.image.bands]
-    polarities = {_is_inverted(each) for each in (*joined, *_earlier(job)) if each.image.bands}
+    polarities = {_is_inverted(each) for each in (*joined, *_earlier_datasets(job)) if each.image.bands}
     files = len(rows) - sum(each.summary.written for each in joined)
     usual = next(iter(polarities), 2 * len(inverted) > files)
     if len(polarities) > 1:
@@ -81,7 +81,7 @@ def _of_one_polarity(table: pa.Table, job: Job) -> pa.Table:
         "--values stored, all are shown alike"
     )
     others = np.setdiff1d(rows, inverted) if usual else inverted
-    return rejecting(
+    return reject_rows(
         table, dict.fromkeys(others.tolist(), Verdict(Reason.OTHER_KIND, detail)), job.options.run
     )
 
@@ -134,7 +134,7 @@ def _shared_scale(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float,
         )
     if 2 * len(deep) < len(rows) and len(deep) <= max(_FEW, len(rows) * _FEW_PERCENT // 100) and not joined:
         return None  # They are strays among photos.
-    earlier = joined | _recorded_scales(_earlier(job))
+    earlier = joined | _recorded_scales(_earlier_datasets(job))
     found = scales.keys() | (earlier if scales else joined)
     if found == {(0, 1)} and not earlier and depth.is_faint(extremes := _extremes(table, deep)):
         raise DataError(
@@ -185,7 +185,7 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
         known = list(filter(None, joined))
         needed = _union(known if known and _holds(_union(known), extremes) else [*known, needed])
     options = job.options.to_mapping(with_defaults=True)
-    for each in _earlier(job):
+    for each in _earlier_datasets(job):
         is_alike = all(each.options.get(name) == options.get(name) for name in ("bands", "dtype"))
         if (old := each.image.value_range) and each.image.bands and is_alike:
             if _holds(old, extremes):
@@ -199,7 +199,7 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
     return tuple(needed)
 
 
-def _earlier(job: Job) -> list[DatasetInfo]:
+def _earlier_datasets(job: Job) -> list[DatasetInfo]:
     """Returns the dataset that OUT holds, and the one that pins the classes, such as the span before."""
     datasets, classes = [job.continued_dataset], job.options.labels.classes
     if (

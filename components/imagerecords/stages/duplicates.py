@@ -106,7 +106,7 @@ def _sharing(keys: Hashes, within_crowds: Hashes) -> Iterator[tuple[Places, Plac
         yield places[starts], places[starts + step]
 
 
-def with_duplicate_sets(table: pa.Table) -> pa.Table:
+def find_duplicate_sets(table: pa.Table) -> pa.Table:
     """Gives each live row that has a duplicate the number of the first row of its set, as `copy_set`."""
     rows = catalog.live_rows(table)
     images = table.select(["sha256", "source_height", "source_width", *HASHES]).take(rows)
@@ -120,7 +120,7 @@ def with_duplicate_sets(table: pa.Table) -> pa.Table:
     )
 
 
-def with_more_duplicates(table: pa.Table, one: Places, other: Places) -> pa.Table:
+def join_duplicate_sets(table: pa.Table, one: Places, other: Places) -> pa.Table:
     """Joins the sets of these pairs of rows, which were found to be copies by other means."""
     in_sets = catalog.where(table["copy_set"].is_valid())
     known = in_sets, table["copy_set"].take(in_sets).to_numpy().astype(np.int64)
@@ -141,7 +141,7 @@ def connected(size: int, pairs: Iterable[tuple[Places, Places]]) -> Places:
     return first
 
 
-def settle_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -> pa.Table:
+def resolve_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -> pa.Table:
     """Rejects identical files with different labels, and leaves out the copies that are not wanted."""
     if dedupe == NONE:
         return table
@@ -161,7 +161,7 @@ def _reject_conflicts(table: pa.Table, label_type: LabelType) -> pa.Table:
     details = [
         f"it is identical to {path}, whose label differs" for path in catalog.cells(table, "path", others)
     ]
-    return catalog.left_out(table, rows[conflicting], Reason.CONFLICTING_COPIES, details)
+    return catalog.leave_out(table, rows[conflicting], Reason.CONFLICTING_COPIES, details)
 
 
 def _drop_surplus(table: pa.Table, dedupe: str | None) -> pa.Table:
@@ -186,4 +186,4 @@ def _drop_surplus(table: pa.Table, dedupe: str | None) -> pa.Table:
     surplus = np.flatnonzero(kept != np.arange(len(rows)) if dedupe else in_train & ~in_train[kept])
     kept_paths = catalog.column(members.select(["path"]).take(kept[surplus]), "path")
     details = [f"a copy of {path}, which is kept" for path in kept_paths]
-    return catalog.left_out(table, rows[surplus], Reason.DUPLICATE, details)
+    return catalog.leave_out(table, rows[surplus], Reason.DUPLICATE, details)

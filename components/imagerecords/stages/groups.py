@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
-from imagerecords.images.prepare import FileDecoder, hashed_group
+from imagerecords.images.prepare import FileDecoder, hash_group
 from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.merging import ORIGIN
@@ -24,7 +24,7 @@ from imagerecords.sources.base import Entry
 from imagerecords.stages.cache import entries_of
 from imagerecords.stages.inputs import datasets_among
 from imagerecords.stages.job import Job
-from imagerecords.stages.rejects import rejecting
+from imagerecords.stages.rejects import reject_rows
 from imagerecords.stages.splits import UNMATCHED_GROUPS
 from imagerecords.storage import prefetch
 from imagerecords.wording import some
@@ -126,7 +126,7 @@ def _group_by_tags(
     if is_asked:
         lacking = Verdict(Reason.NO_GROUP, f"it has no {names[0]}, so it could be of any group")
         verdicts = {row: lacking for row, group in zip(rows.tolist(), groups, strict=True) if not group}
-        table = rejecting(table, verdicts, job.options.run)
+        table = reject_rows(table, verdicts, job.options.run)
     return table, Grouping(f"the DICOM tag {names[0]}", is_private=True, is_automatic=not is_asked)
 
 
@@ -140,7 +140,7 @@ def _telling_tags(hashes: dict[str, list[str]], *, is_joined: bool) -> list[str]
 def _as_tag(group: str | None) -> str | None:
     """Hashes the group that a column gives, unless it was a tag once, so that both name a patient alike."""
     is_name = group and not re.fullmatch(_HASHED_GROUP, group) and not re.match(NUMBERED_GROUP, group)
-    return hashed_group(group) if group and is_name else group
+    return hash_group(group) if group and is_name else group
 
 
 def _check_joined_groups(table: pa.Table, job: Job) -> None:

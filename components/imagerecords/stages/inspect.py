@@ -19,7 +19,7 @@ import xxhash
 from imagerecords.dataset import catalog
 from imagerecords.images.measures import measure
 from imagerecords.images.prepare import FileDecoder
-from imagerecords.labels.correcting import without_dropped
+from imagerecords.labels.correcting import apply_drops
 from imagerecords.machine import default_memory
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
@@ -46,7 +46,7 @@ _BYTES_PER_PIXEL = 16
 
 _Row = dict[str, Any]
 _Content = tuple[bytes, bytes] | Exception | None
-"""A file's bytes and their SHA-256, or why they cannot be had, or None if it must wait for more memory."""
+"""A file's bytes and their SHA-256, or why they cannot be read, or None if it must wait for more memory."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,7 +116,7 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table
                 break
         rows, at_once = tally.take_deferred(), at_once // 2
     table = tally.apply_to(table)
-    table = without_dropped(table, only=catalog.rejected_rows(table))
+    table = apply_drops(table, only=catalog.rejected_rows(table))
     check_rejects(table, allowed)
     return table
 
@@ -248,7 +248,7 @@ class _Tally:
         self._rows.append(result.rows)
         self._found.append(result.found)
         if len(self._rows) % _JOINED == 0:
-            self._found[-_JOINED:] = [catalog.combined(self._found[-_JOINED:])]
+            self._found[-_JOINED:] = [catalog.concatenate(self._found[-_JOINED:])]
         self._deferred += result.deferred
         self._rejects_left -= result.counters["files_rejected"]
 

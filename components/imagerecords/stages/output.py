@@ -81,7 +81,7 @@ class Output:
             if not self.root.is_remote:
                 self._refuse_if_unwritable()
         here = self._on_this_machine
-        with explaining_a_full_disk(self.root), _locked(here / "lock", self.root):
+        with explain_full_disk(self.root), _lock(here / "lock", self.root):
             if self.root.is_remote:
                 permissions.probe(self.work, "OUT", moves=True)
             self.work.make_folder()
@@ -172,7 +172,7 @@ class Output:
 
 
 @contextmanager
-def _locked(file: Location, root: Location) -> Iterator[None]:
+def _lock(file: Location, root: Location) -> Iterator[None]:
     """Keeps two runs out of one folder. The kernel drops the lock with the process, so none goes stale."""
     from filelock import FileLock, Timeout  # Workers lock nothing, and start sooner without it.
 
@@ -191,7 +191,7 @@ def _locked(file: Location, root: Location) -> Iterator[None]:
 
 
 @contextmanager
-def explaining_a_full_disk(root: Location | None = None) -> Iterator[None]:
+def explain_full_disk(root: Location | None = None) -> Iterator[None]:
     """Names the file that did not fit, or else `root`, the folder that is being written."""
     try:
         yield

@@ -15,14 +15,14 @@ from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, names
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.correcting import without_dropped
+from imagerecords.labels.correcting import apply_drops
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options, split_names
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.reasons import Reason
 from imagerecords.stages import splits
-from imagerecords.stages.duplicates import settle_copies
+from imagerecords.stages.duplicates import resolve_copies
 from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.rejects import check_losses, check_some_are_left
@@ -73,20 +73,20 @@ def plan(
     if shares := _shares_to_assign(labels, job):
         assigned = _assign_splits(table, shares, labels, options)
         chosen = chosen - {TRAIN} | set(shares)
-    table = without_dropped(table)
+    table = apply_drops(table)
     layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
     if options.splits.drop:
         check_some_are_left(table)
         no_shards: dict[str, list[ShardPlan]] = {split: [] for split in split_names.in_order(chosen)}
-        draft = Plan(catalog=_with_splits(table, assigned), layout=layout, shards=no_shards, warnings=[])
-        table = _without_flagged(table, find_flagged(draft), labels.kept)
-    before, table = table, settle_copies(table, labels.type, options.splits.dedupe)
+        draft = Plan(catalog=_apply_splits(table, assigned), layout=layout, shards=no_shards, warnings=[])
+        table = _drop_flagged(table, find_flagged(draft), labels.kept)
+    before, table = table, resolve_copies(table, labels.type, options.splits.dedupe)
     check_losses(before, table, labels, options)
-    table = _with_splits(table, assigned)
+    table = _apply_splits(table, assigned)
     if assigned is not None:
         _refuse_lopsided_groups(table, _assigned_rows(table, assigned), list(shares or ()), labels, options)
     if options.splits.folds:
-        table = _with_folds(table, options.splits.folds, labels, options)
+        table = _assign_folds(table, options.splits.folds, labels, options)
     sizes = layout.size_bounds(table)
     shards = {split: _shards(table, split, sizes, options) for split in split_names.in_order(chosen)}
     warnings = _empty_splits(shards, table)
@@ -135,7 +135,7 @@ def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, Label
     )
 
 
-def _with_folds(table: pa.Table, folds: int, labels: LabelSummary, options: Options) -> pa.Table:
+def _assign_folds(table: pa.Table, folds: int, labels: LabelSummary, options: Options) -> pa.Table:
     is_dealt = pc.is_in(table["split"], value_set=pa.array([TRAIN, EVAL], catalog.TEXT))
     rows = catalog.where(pc.and_(table["reason"].is_null(), is_dealt))
     # No finding looks across folds, and they need not hold as the set grows, so copies always stay together.
@@ -152,10 +152,10 @@ def _with_folds(table: pa.Table, folds: int, labels: LabelSummary, options: Opti
     return catalog.update(table, rows, catalog.partial({"fold": dealt}))
 
 
-def _without_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: frozenset[int]) -> pa.Table:
+def _drop_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: frozenset[int]) -> pa.Table:
     for name, rows in flagged.items():
         rows = np.setdiff1d(np.intersect1d(rows, catalog.live_rows(table)), list(kept))
-        table = catalog.left_out(table, rows, Reason.FLAGGED, [f"--drop {name} leaves it out"] * len(rows))
+        table = catalog.leave_out(table, rows, Reason.FLAGGED, [f"--drop {name} leaves it out"] * len(rows))
     return table
 
 
@@ -168,7 +168,7 @@ def _assign_splits(
     keys = _keys(table, rows, options)
     assigned = splits.by_threshold(keys, shares, options.splits.split_seed)
     if options.splits.stratify:
-        exact = _stratified(table, rows, keys, shares, labels, options)
+        exact = _stratify(table, rows, keys, shares, labels, options)
         assigned = np.array(
             [exact.get(key, split) for key, split in zip(keys, assigned, strict=True)], np.int64
         )
@@ -181,7 +181,7 @@ def _assigned_rows(table: pa.Table, assigned: pa.ChunkedArray) -> catalog.Rows:
     return catalog.where(pc.and_(table["reason"].is_null(), assigned.is_valid()))
 
 
-def _with_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table:
+def _apply_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table:
     if assigned is None:
         return table
     rows = _assigned_rows(table, assigned)
@@ -259,7 +259,7 @@ def _split_rule(
     )
 
 
-def _stratified(
+def _stratify(
     table: pa.Table,
     rows: catalog.Rows,
     keys: Sequence[bytes],
@@ -269,7 +269,7 @@ def _stratified(
 ) -> dict[bytes, int]:
     """Returns the split of each key, in exact shares of what would be written without any correction."""
     table = catalog.update(table, *labels.uncorrected) if labels.uncorrected else table
-    table = settle_copies(table, labels.type, options.splits.dedupe)
+    table = resolve_copies(table, labels.type, options.splits.dedupe)
     counts = table["reason"].take(rows).is_null().to_numpy()
     strata = labels.type.strata(table.select([labels.type.column]).take(rows[counts]))
     counted = list(compress(keys, counts))

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
-from imagerecords.labels.correcting import without_dropped
+from imagerecords.labels.correcting import apply_drops
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import Options
 from imagerecords.options.run import RunOptions
@@ -37,7 +37,7 @@ WAYS_OUT = {
     Reason.AMBIGUOUS_ROW: "Write each image's folder before its name in the table, or give as IMAGES only "
     "the folder that the table describes.",
     Reason.BAD_ANNOTATION: "Correct those annotations, or export them again.",
-    Reason.NO_PICTURE: "Add the images that are missing, or give as IMAGES the folder that holds them all.",
+    Reason.NO_IMAGE: "Add the images that are missing, or give as IMAGES the folder that holds them all.",
     Reason.NO_GROUP: "Give --group-by a tag that they all have.",
     Reason.OTHER_KIND: (
         "Give --bands that they all have. If their types differ, --dtype float32 gives all one type. If "
@@ -59,7 +59,7 @@ _UNITS = {
     Reason.MISSING_FILE: "row",
     Reason.AMBIGUOUS_ROW: "row",
     Reason.BAD_ANNOTATION: "annotation",
-    Reason.NO_PICTURE: "annotation",
+    Reason.NO_IMAGE: "annotation",
 }
 
 
@@ -86,7 +86,7 @@ def check_rejects(table: pa.Table, allowed: int) -> None:
     )
 
 
-def rejecting(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOptions) -> pa.Table:
+def reject_rows(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOptions) -> pa.Table:
     """Rejects rows that were inspected, and stops the run if that makes too many."""
     if verdicts:
         why = {
@@ -94,7 +94,7 @@ def rejecting(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOptions)
             "detail": [each.detail for each in verdicts.values()],
         }
         rows = np.array(list(verdicts), np.int64)
-        table = without_dropped(catalog.update(table, rows, catalog.partial(why)), only=rows)
+        table = apply_drops(catalog.update(table, rows, catalog.partial(why)), only=rows)
         check_rejects(table, allowed_rejects(table, run))
         check_some_are_left(table)
     return table
@@ -109,7 +109,7 @@ def check_losses(before: pa.Table, table: pa.Table, labels: LabelSummary, option
     if run.max_bad is None:
         duplicates = catalog.tally(table["reason"]).get(Reason.DUPLICATE.value, 0)
         check_rejects(table, (len(live) + duplicates + len(rejected)) // 2)
-    if run.max_bad is None and (lost := _vanished(table, live, rejected, labels)):
+    if run.max_bad is None and (lost := _find_lost_class_or_split(table, live, rejected, labels)):
         own = table.select(["path", "reason", "detail"]).take(lost[1])
         reasons = catalog.tally(own["reason"])
         raise DataError(
@@ -124,16 +124,16 @@ def check_losses(before: pa.Table, table: pa.Table, labels: LabelSummary, option
         )
     moved = np.setdiff1d(catalog.live_rows(before), np.concatenate([live, rejected]))
     moved = moved[pc.fill_null(pc.equal(table["split"].take(moved), TRAIN), False).to_numpy()]
-    if not options.splits.dedupe and (lost := _vanished(table, live, moved, labels)):
+    if not options.splits.dedupe and (lost := _find_lost_class_or_split(table, live, moved, labels)):
         first = table.select(["path", "detail"]).take(lost[1][:1]).to_pylist()[0]
         raise DataError(
             f"{lost[0]} would be lost, as each of its files is in a later split too, and so cannot be "
-            f"trained on: {first['path']} is {first['detail']}. Give the splits different images, or draw "
+            f"trained on: {first['path']} is {first['detail']}. Give the splits different images, or assign "
             "new ones with --resplit. --dedupe none writes every copy as it is given."
         )
 
 
-def _vanished(
+def _find_lost_class_or_split(
     table: pa.Table, live: catalog.Rows, gone: catalog.Rows, labels: LabelSummary
 ) -> tuple[str, catalog.Rows] | None:
     """Returns a given split, or a class within one, that only the rows `gone` had; and those rows."""

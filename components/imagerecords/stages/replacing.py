@@ -49,9 +49,8 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
         return
     columns = ["path", content]
     if any(each.is_folder() and manifest.is_signed(each) for each in job.inputs):
-        columns = (
-            [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []
-        )  # Paths often recur.
+        # Unrelated datasets often have the same paths.
+        columns = [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []
     for name in columns:
         try:
             old = earlier.catalog([name, "reason"])
@@ -64,6 +63,6 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
             return
     job.output.cache.remove()  # Nothing of this run is to stay in the other dataset's folder.
     raise UsageError(
-        f"{earlier.root} holds a dataset that was not made from this input, and may be the only copy. If it is "
-        "one more input, add a new folder as OUT. To replace it, give --replace."
+        f"{earlier.root} holds a dataset that was not made from this input, and may be the only copy. If it "
+        "is one more input, add a new folder as OUT. To replace it, give --replace."
     )

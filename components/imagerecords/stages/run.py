@@ -19,11 +19,11 @@ from imagerecords.runners.driver import ATTEMPTS, Driver
 from imagerecords.runners.opening import open_driver
 from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
-from imagerecords.stages.channels import with_channel_statistics
-from imagerecords.stages.commit import commit, standing_report
+from imagerecords.stages.channels import add_channel_statistics
+from imagerecords.stages.commit import commit, reusable_report
 from imagerecords.stages.conform import conform
 from imagerecords.stages.describe import describe, image_info
-from imagerecords.stages.duplicates import with_duplicate_sets
+from imagerecords.stages.duplicates import find_duplicate_sets
 from imagerecords.stages.groups import assign_groups
 from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import Job
@@ -121,7 +121,7 @@ def _group_and_plan(
 
     check_some_are_left(table)
     table, labels = assign_groups(table, labels, job)
-    table, embeddings = with_duplicate_sets(table), None
+    table, embeddings = find_duplicate_sets(table), None
     if job.options.embedding.embed:
         images = StoredImages(cache.blobs, image_info(table, job))
         table, labels, embeddings = analysis.embed_catalog(table, labels, images, job)
@@ -139,10 +139,10 @@ def _report_and_commit(
 ) -> DatasetInfo:
     """Commits the dataset with its report, which comes first since the manifest counts the findings."""
     if job.options.image.inspect != "header":
-        info = with_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
+        info = add_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
     source = job.inputs[0] if job.inputs else job.output.root
     info, make_report = analysis.add_findings(info, table, planned.catalog, cache.blobs, source)
-    report = make_report(standing_report(info, table, shards, job.output))
+    report = make_report(reusable_report(info, table, shards, job.output))
     commit(info, table, shards, report, job.output)
     return info
 

@@ -64,7 +64,7 @@ def take_sample(table: pa.Table, job: Job, driver: Driver) -> pa.Table:
         is_in[: len(live)] = False
         is_in[chosen] = True
     outside = rows[~is_in]
-    return catalog.left_out(
+    return catalog.leave_out(
         forget(table, outside), outside, Reason.NOT_SAMPLED, ["--sample leaves it out"] * len(outside)
     )
 

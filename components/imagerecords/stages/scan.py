@@ -15,9 +15,9 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
 from imagerecords.labels.class_choice import ClassChoice
-from imagerecords.labels.correcting import corrected
+from imagerecords.labels.correcting import apply_corrections
 from imagerecords.labels.labelling import LabelSummary, label_images
-from imagerecords.labels.merging import Listed, merged, options_for
+from imagerecords.labels.merging import Listed, merge_inputs, options_for
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.options import Options
@@ -39,7 +39,7 @@ _ARCHIVES = (".zip", ".tar", ".gz", ".tgz")
 def scan(job: Job) -> tuple[pa.Table, LabelSummary]:
     """Gives every file a row of the catalog. The rows without a reason are the images to inspect."""
     job.progress.start("Listing files", None)
-    table, labels = _labelled(job)
+    table, labels = _list_and_label(job)
     if len(table) > _MANY_FILES:
         gc.collect()  # Python keeps a few spare tuples, and each holds on to the memory around it.
     table = catalog.complete(table.combine_chunks())
@@ -47,14 +47,14 @@ def scan(job: Job) -> tuple[pa.Table, LabelSummary]:
     return table, labels
 
 
-def _labelled(job: Job) -> tuple[pa.Table, LabelSummary]:
+def _list_and_label(job: Job) -> tuple[pa.Table, LabelSummary]:
     """Returns the columns that the listing and the labels fill. Their Python objects end with this call."""
     source, options = job.source, job.options
     if isinstance(source, MergedSource):
-        parts = {name: _listed_as_one_of(name, source, job) for name in source.inputs}
-        listed = merged(parts, options.splits)
+        parts = {name: _list_one_of_several(name, source, job) for name in source.inputs}
+        listed = merge_inputs(parts, options.splits)
     else:
-        listed = _listed(source, options, job)
+        listed = _list_input(source, options, job)
     listed = keep_class_ids(listed, job)
     labels, inventory = listed.labels, listed.inventory
     idle = [f"--exclude {glob} matches nothing." for glob in inventory.idle_excludes]
@@ -66,19 +66,19 @@ def _labelled(job: Job) -> tuple[pa.Table, LabelSummary]:
     listing = Listing(
         source=source, inventory=inventory, files=files, options=options, pinned=None, asked=labels.type
     )
-    return corrected(catalog.complete(table), labels, listing)
+    return apply_corrections(catalog.complete(table), labels, listing)
 
 
-def _listed_as_one_of(name: str, inputs: MergedSource, job: Job) -> Listed:
+def _list_one_of_several(name: str, inputs: MergedSource, job: Job) -> Listed:
     source = inputs.inputs[name][1]
     try:
-        return _listed(source, options_for(name, inputs, job.options), job)
+        return _list_input(source, options_for(name, inputs, job.options), job)
     except (DataError, UsageError) as problem:
         problem.args = (f"In {source}: {problem}",)
         raise
 
 
-def _listed(source: Source, options: Options, job: Job) -> Listed:
+def _list_input(source: Source, options: Options, job: Job) -> Listed:
     inventory = take_inventory(source, options.labels.exclude, wants_measurements=options.image.takes_values)
     warnings = source.warnings() + _unsupported_formats(inventory)
     if not inventory.images:
@@ -88,7 +88,7 @@ def _listed(source: Source, options: Options, job: Job) -> Listed:
     known_tags = (*job.decoder.kept_tags, *job.decoder.group_tags) if inventory.has_dicom else ()
     tags = tuple(name for name in options.carried_columns if name in known_tags)
     choice = ClassChoice.of(options.inputs, SideFiles(source, inventory.others, options.labels.text_encoding))
-    had = (*tags, *(unpacked.pack.stands_in_for if (unpacked := unpacked_of(source)) else ()))
+    had = (*tags, *(unpacked.pack.replaced_columns if (unpacked := unpacked_of(source)) else ()))
     try:
         labelling = label_images(inventory, source, options.without_columns(had), job.labels, choice)
     except UsageError as problem:

@@ -1,4 +1,4 @@
-"""Draws splits from content, by threshold or in exact shares. The formulas are part of the format."""
+"""Assigns splits by content, by threshold or in exact shares. The formulas are part of the format."""
 
 import functools
 import hashlib

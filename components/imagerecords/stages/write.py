@@ -73,7 +73,7 @@ class Written:
 
 def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> Written:
     """Writes the planned shards. One whose worker dies is written again."""
-    shards = _unchanged(plan, job, cache.previous) if cache.previous else []
+    shards = _find_unchanged_shards(plan, job, cache.previous) if cache.previous else []
     kept = {each.info.path for each in shards}
     pending = [shard for split in plan.shards.values() for shard in split if shard.path not in kept]
     if not pending:
@@ -142,7 +142,7 @@ def _give_up(lost: Lost[WriteTask]) -> NoReturn:
     )
 
 
-def _unchanged(plan: Plan, job: Job, previous: Previous) -> list[WrittenShard]:
+def _find_unchanged_shards(plan: Plan, job: Job, previous: Previous) -> list[WrittenShard]:
     """Returns the planned shards that are there already, byte for byte."""
     info, layout = previous.info, plan.layout
     wanted = (layout.features, layout.class_names, job.options.records.compression)

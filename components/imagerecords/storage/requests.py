@@ -118,7 +118,7 @@ class Client:
 
 
 class Clients:
-    """Lends a client for each request, and connects one more when each has `most_requests` under way."""
+    """Provides a client for each request, and connects one more when each has `most_requests` under way."""
 
     def __init__(self, connect: Callable[[], fs.FileSystem], most_requests: float = float("inf")) -> None:
         self._connect, self._most_requests = connect, most_requests

@@ -142,7 +142,7 @@ def _attempt(exchange: Exchange, number: int) -> object:
 
 @contextmanager
 def _own_process() -> Iterator[LocalPool]:
-    """Lends a process, so that a file that crashes or hangs a codec ends neither the worker nor the job.
+    """Yields a process, so that a file that crashes or hangs a codec ends neither the worker nor the job.
 
     The process outlives the bundle, since some runners make a bundle of every task.
     """

@@ -1,4 +1,4 @@
-"""Looks into an archive that is not an input, without unpacking it."""
+"""Lists the start of an archive that is not an input, without unpacking it."""
 
 import lzma
 import posixpath

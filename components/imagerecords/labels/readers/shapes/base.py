@@ -69,7 +69,7 @@ class Reading:
 
     def _reject_stray(self, place: str, name: str) -> None:
         if not self.pool.is_left_out(name):
-            self.strays[place] = Verdict(Reason.NO_PICTURE, f"its image {name!r} is not there")
+            self.strays[place] = Verdict(Reason.NO_IMAGE, f"its image {name!r} is not there")
 
     def add(self, image: int, annotation: Annotation, place: str) -> None:
         if self.annotations.setdefault(image, annotation) != annotation:
