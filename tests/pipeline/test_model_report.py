@@ -9,7 +9,7 @@ from scipy import stats
 from sklearn import metrics
 
 import imagerecords
-from imagerecords.api.check import survey_of
+from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.storage import Location
 from imagerecords.training.model_report import Scored, render
@@ -118,7 +118,7 @@ def test_a_thousand_classes_give_a_small_matrix_of_those_that_are_confused(tmp_p
     scores = np.eye(1000, dtype=np.float32)[np.where(labels == 777, 123, labels)]
     scored = Scored("eval", rows, labels, scores, scorer.metrics(labels, scores), {})
     page = render(
-        survey_of(batch),
+        audit_batch(batch),
         [scored],
         Evaluation(task="classification", metrics={"eval": scored.metrics}, objections=[]),
     )

@@ -103,7 +103,7 @@ def run(
         decodes_again = bool(page or saved or policy.save_baseline or options.embedding.embed)
         opened = _of_images(images, options, progress, decodes_again=decodes_again)
     with opened as batch:
-        audit = survey_of(batch)
+        audit = audit_batch(batch)
         comparison = compare_with_baseline(saved, batch, policy.max_drift) if saved else None
         decision = policy.apply(audit.info, comparison)
         if page:
@@ -119,7 +119,7 @@ def run(
     )
 
 
-def survey_of(batch: Batch) -> Audit:
+def audit_batch(batch: Batch) -> Audit:
     table, blobs = batch.catalog, batch.images.blobs
     if batch.images.is_deflated:
         return Audit.of(batch.info, table, lambda rows: [None] * len(rows))

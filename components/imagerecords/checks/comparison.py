@@ -1,7 +1,6 @@
 """Compares a batch with a baseline: what differs, what could not be checked, and images of both."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -11,8 +10,7 @@ from imagerecords.checks import shifts
 from imagerecords.checks.baseline import Baseline, Profile
 from imagerecords.checks.batch import SHOWN, Batch
 from imagerecords.checks.model import Finding
-from imagerecords.checks.policy import BaselineResult, Comparison, Policy
-from imagerecords.checks.settings import FAIL, WARN, ValidationOptions
+from imagerecords.checks.policy import Comparison
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.wording import count, some
@@ -180,29 +178,3 @@ def _pixels(image: ImageInfo) -> str:
     values = f"raw {image.dtype}" if image.encoding == "raw" else image.dtype
     bands = f" ({', '.join(image.bands)})" if image.bands else ""
     return f"{count(image.channels, 'channel')} of {values}{bands}"
-
-
-# The callers of what follows are moving to `Policy.apply`.
-@dataclass(frozen=True, kw_only=True)
-class Verdict(BaselineResult):
-    def adding(self, differences: Sequence[Finding], settings: ValidationOptions) -> "Verdict":
-        failures, warnings = (
-            [d for d in differences if settings.level(d.check) == at] for at in (FAIL, WARN)
-        )
-        return Verdict(
-            failures=self.failures + failures, warnings=self.warnings + warnings, unchecked=self.unchecked
-        )
-
-    def explained(self) -> str:
-        return self.explain()
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Compared(Comparison):
-    verdict: Verdict
-
-
-def hold_to(saved: Baseline, batch: Batch, settings: ValidationOptions) -> _Compared:
-    found = compare_with_baseline(saved, batch, settings.max_drift)
-    result = Policy(**vars(settings)).apply(batch.info, found, []).baseline
-    return _Compared(**vars(found), verdict=Verdict(**vars(result)))

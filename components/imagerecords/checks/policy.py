@@ -66,25 +66,6 @@ class FindingOptions:
         embeds = bool(options.get("embed"))
         refuse_unsought("--fail-on", self.fail_on or (), options.get("inspect"), embeds=embeds)
 
-    def failures(self, dataset: "DatasetInfo") -> dict[str, str]:
-        """Describes each finding that is past its limit. A finding's own limit wins over that of a set."""
-        self.refuse_unmeasured(dataset.options)
-        given = self.fail_on or {}
-        limits = {name: given[each] for each in _SETS if each in given for name in _SETS[each]} | dict(given)
-        summary = dataset.summary
-        totals = {
-            "image": summary.written,
-            "file": summary.written + sum(summary.rejected.values()),
-            "class": len(dataset.class_names),
-        }
-        failures = {}
-        for name, kind in KINDS.items():
-            limit, found = limits.get(name), summary.findings.get(name, 0)
-            if limit and found > limit.of(totals[kind.counts]):
-                over = f", over {limit}" if limit.amount else ""
-                failures[name] = f"{name}: {kind.amount(found)}{over}"
-        return failures
-
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationOptions:
@@ -120,9 +101,6 @@ class ValidationOptions:
     def __post_init__(self) -> None:
         if self.check and not self.baseline:
             raise UsageError("--check needs something to check against. Give --baseline too.")
-
-    def level(self, check: str) -> str:
-        return (self.check or {}).get(check, FAIL)
 
 
 @dataclass(frozen=True)
@@ -180,7 +158,29 @@ class Policy(FindingOptions, ValidationOptions):
         `anomalies` are its breaches of the baseline's schema, or None where there is no TFX to find them.
         """
         baseline = self._sort_differences(comparison, anomalies) if comparison else None
-        return PolicyResult(self.failures(dataset), baseline)
+        return PolicyResult(self._past_limits(dataset), baseline)
+
+    def _past_limits(self, dataset: "DatasetInfo") -> dict[str, str]:
+        """Describes each finding that is past its limit. A finding's own limit wins over that of a set."""
+        self.refuse_unmeasured(dataset.options)
+        given = self.fail_on or {}
+        limits = {name: given[each] for each in _SETS if each in given for name in _SETS[each]} | dict(given)
+        summary = dataset.summary
+        totals = {
+            "image": summary.written,
+            "file": summary.written + sum(summary.rejected.values()),
+            "class": len(dataset.class_names),
+        }
+        failures = {}
+        for name, kind in KINDS.items():
+            limit, found = limits.get(name), summary.findings.get(name, 0)
+            if limit and found > limit.of(totals[kind.counts]):
+                over = f", over {limit}" if limit.amount else ""
+                failures[name] = f"{name}: {kind.amount(found)}{over}"
+        return failures
+
+    def _level(self, check: str) -> str:
+        return (self.check or {}).get(check, FAIL)
 
     def _sort_differences(self, comparison: Comparison, anomalies: Sequence[object] | None) -> BaselineResult:
         unchecked = list(comparison.unchecked)
@@ -195,9 +195,9 @@ class Policy(FindingOptions, ValidationOptions):
         breaches = [Finding("schema", str(each)) for each in anomalies or ()]
         found = comparison.differences + demanded + breaches
         return BaselineResult(
-            failures=[each for each in found if self.level(each.check) == FAIL],
-            warnings=[each for each in found if self.level(each.check) == WARN],
-            unchecked=[each for each in unchecked if self.level(each.check) != OFF],
+            failures=[each for each in found if self._level(each.check) == FAIL],
+            warnings=[each for each in found if self._level(each.check) == WARN],
+            unchecked=[each for each in unchecked if self._level(each.check) != OFF],
         )
 
 

@@ -73,7 +73,6 @@ def render(
 
     `result` is what the policy made of `comparison`. The last part of the path `source` names the page.
     """
-    result = result or getattr(comparison, "verdict", None)
     info, written = audit.info, WrittenImages(audit)
     sections, gallery = samples.sections(audit), samples.gallery(written)
     with_images = [section for section in sections if section.layout != "classes"]

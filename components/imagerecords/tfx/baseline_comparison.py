@@ -12,7 +12,7 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
-from imagerecords.api.check import survey_of
+from imagerecords.api.check import audit_batch
 from imagerecords.checks import baseline
 from imagerecords.checks.comparison import compare_with_baseline
 from imagerecords.checks.policy import Comparison, Policy, ValidationOptions
@@ -41,7 +41,7 @@ class BaselineComparisonExecutor(BaseExecutor):  # type: ignore[misc]
         comparison = compare_with_baseline(saved, batch, policy.max_drift)
         for_gate = msgspec.json.encode(replace(comparison, galleries={}))
         (folder["comparison"] / _COMPARISON_FILE).write_bytes(for_gate)
-        page = render(survey_of(batch), comparison, policy.apply(batch.info, comparison, []).baseline)
+        page = render(audit_batch(batch), comparison, policy.apply(batch.info, comparison, []).baseline)
         (folder["comparison"] / names.REPORT).write_bytes(page.encode())
 
 

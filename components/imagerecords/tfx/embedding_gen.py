@@ -15,7 +15,7 @@ from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
 from imagerecords.api.analysis import embed_dataset
-from imagerecords.api.check import survey_of
+from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
@@ -53,12 +53,12 @@ class EmbeddingGenExecutor(OwnWorkersExecutor):
         batch = embed_dataset(
             batch, options, folder / "_scratch", current_progress.get() or TerminalProgress()
         )
-        survey = survey_of(batch)
+        audit = audit_batch(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)
-        (folder / names.REPORT).write_bytes(render(survey).encode())
-        (folder / REVIEW_FILE).write_bytes(review_table(survey))
-        (folder / _SUMMARY_FILE).write_bytes(survey.info.to_json().encode())
+        (folder / names.REPORT).write_bytes(render(audit).encode())
+        (folder / REVIEW_FILE).write_bytes(review_table(audit))
+        (folder / _SUMMARY_FILE).write_bytes(audit.info.to_json().encode())
 
 
 class EmbeddingGen(BaseBeamComponent):  # type: ignore[misc]

@@ -17,7 +17,7 @@ from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEv
 from tfx.utils import path_utils
 from tfx_bsl.public import tfxio
 
-from imagerecords.api.check import survey_of
+from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
@@ -91,7 +91,9 @@ class EvaluatorExecutor(ShippingExecutor):
             objections=list(scorer.objections(scored[0].metrics, settings)) if EVAL in splits else [],
             left_out={split: len(paths) for split, paths in copies.items() if paths},
         )
-        (folder / REPORT_FILE).write_bytes(model_report.render(survey_of(batch), scored, evaluation).encode())
+        (folder / REPORT_FILE).write_bytes(
+            model_report.render(audit_batch(batch), scored, evaluation).encode()
+        )
         return evaluation
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from imagerecords.checks.survey import Survey
+from imagerecords.checks.audit import Audit
 from imagerecords.dataset.catalog import Rows
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.report.rendering import render_template
@@ -82,10 +82,10 @@ class Mistake(NamedTuple):
     answer: str
 
 
-def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> str:
-    kind, previews = LABEL_TYPES[survey.info.task], Previews(survey)
+def render(audit: Audit, splits: Sequence[Scored], evaluation: Evaluation) -> str:
+    kind, previews = LABEL_TYPES[audit.info.task], Previews(audit)
     # The model may know classes of earlier spans, which this one lacks.
-    known, columns = survey.info.class_names, splits[0].scores.shape[1] if splits else 0
+    known, columns = audit.info.class_names, splits[0].scores.shape[1] if splits else 0
     names = [*known, *map(str, range(len(known), columns))]
     view = (
         _regression_view
@@ -100,7 +100,7 @@ def render(survey: Survey, splits: Sequence[Scored], evaluation: Evaluation) -> 
         previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
     return render_template(
         "model.html",
-        info=survey.info,
+        info=audit.info,
         sections=sections,
         objections=evaluation.objections if evaluation.is_scored else [evaluation.why_unscored],
         left_out=describe_left_out(evaluation.left_out),

@@ -1,5 +1,0 @@
-"""Moved to model.py."""
-
-from imagerecords.checks.model import Finding
-
-Difference = Finding
