@@ -7,6 +7,7 @@ import pytest
 
 import imagerecords
 from helpers import cli, lay, photo
+from imagerecords.tfx import last_spans
 from imagerecords.tfx.gate import ValidationGate
 from training_rig import command, run_pipeline
 
@@ -48,8 +49,12 @@ def test_a_fault_exits_with_1_and_nothing_trains(saved, tmp_path):
 @pytest.mark.parametrize(
     ("counts", "size", "message"),
     [
-        ({"dog": 40}, (40, 32), "vanished_class: No images are left of 'cat'"),
-        (COUNTS, (48, 32), "shape: The images were 32x40 with 3 channels of uint8, and are now 32x48"),
+        (
+            {"dog": 40},
+            (48, 32),
+            "(?s)(?=.*vanished_class: No images are left of 'cat')"
+            ".*shape: The images were 32x40 with 3 channels of uint8, and are now 32x48",
+        ),
         ({"cat": 8, "dog": 72}, (40, 32), "drift: .*'cat' from 50% to 10%"),
     ],
 )
@@ -131,19 +136,17 @@ def test_findings_stop_the_gate_without_a_baseline(tmp_path):
     assert run_pipeline(images, None, fail_on={"conflicting_labels": 2}).gate_warnings == []
 
 
-def test_last_spans_skips_spans_that_failed_the_gate_of_any_release(saved, tmp_path, monkeypatch):
+def test_last_spans_skips_a_span_that_failed_the_gate_of_any_release(saved, tmp_path, monkeypatch):
     images, settings = tmp_path / "in", {"input_pattern": "{SPAN}/*", "last_spans": 2, "train": True}
     span(images / "1")
     run_pipeline(images, saved, input_pattern="{SPAN}/*")
     span(images / "2", {"dog": 40})
-    with pytest.raises(imagerecords.DataError, match="vanished_class"):
-        run_pipeline(images, saved, **settings)
-    span(images / "3", {"cat": 40})
     with monkeypatch.context() as earlier, pytest.raises(imagerecords.DataError, match="vanished_class"):
         earlier.setattr(ValidationGate, "__module__", "imagerecords.pipeline.validation.gate")
         run_pipeline(images, saved, **settings)
     assert b"pipeline.validation.gate.ValidationGate" in (tmp_path / "root/metadata.sqlite").read_bytes()
-    span(images / "4")
+    assert ValidationGate.get_class_type() in last_spans._GATES
+    span(images / "3")
     code = "def run_fn(fn_args):\n    from imagerecords.training import model\n"
     code += f"    open({str(tmp_path / 'files')!r}, 'w').write(' '.join(fn_args.train_files))\n"
     lay(tmp_path, {"own.py": code + "    model.run_fn(fn_args)"})
@@ -151,7 +154,7 @@ def test_last_spans_skips_spans_that_failed_the_gate_of_any_release(saved, tmp_p
     done = command(
         "run", images, "--root", tmp_path / "root", "--train", "--run-fn", tmp_path / "own.py", *flags
     )
-    assert "Did not train on spans 2, 3, which failed the gate." in done.stdout
+    assert "Did not train on span 2, which failed the gate." in done.stdout
     spans = [imagerecords.info(each.rsplit("/", 2)[0]) for each in (tmp_path / "files").read_text().split()]
     assert [each.class_counts for each in spans] == [[40, 40]] * 2
 

@@ -74,18 +74,8 @@ def images(tmp_path_factory):
 def first(images, tiny_backbone):
     root = images.parent / "root"
     flags = ["--split", "train=0.5,eval=0.3,test=0.2", "--slice-by", "site", "--label-column", "label"]
-    done = command(
-        "run",
-        images,
-        "--root",
-        root,
-        "--train",
-        "--pretrained",
-        "--backbone",
-        tiny_backbone,
-        *flags,
-        "--json",
-    )
+    flags += ["--train", "--pretrained", "--backbone", tiny_backbone, "--json"]
+    done = cli("run", images, "--root", root, *flags)
     assert done.returncode == 0, done.stderr
     return SimpleNamespace(**json.loads(done.stdout), serving=root / "serving")
 
@@ -102,6 +92,7 @@ def test_the_slices_are_in_the_report_and_open_with_tfma(first):
     import tensorflow_model_analysis as tfma
 
     page = Path(first.pages["model_report"]).read_text()
+    assert "<title>in · " in page
     assert "On test" in page and "By site" in page and "&lt;south&gt;" in page and "<south>" not in page
     slices = tfma.load_eval_result(first.artifacts["evaluation"]).get_slice_names()
     assert {value for each in slices for _, value in each} == {"north", "<south>"}

@@ -109,4 +109,5 @@ def test_prints_where_the_report_and_the_view_of_the_statistics_are(first_run):
     assert "data:image/" in report.read_text()
     assert "<svg" in view.read_text()
     assert not re.search("<script|<link|<iframe|https?:", view.read_text())
-    assert "<td>image/class/text<td>eval<td>4<td>2 distinct" in view.read_text()
+    assert "eval</bdi></b> 4 records: 2 distinct" in view.read_text().partition("image/class/text")[2]
+    assert "<title>my [photos] · " in view.read_text()

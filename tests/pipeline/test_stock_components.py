@@ -14,12 +14,13 @@ from tfx.orchestration.experimental.interactive.interactive_context import Inter
 from tfx.orchestration.metadata import sqlite_metadata_connection_config
 
 import imagerecords
-from helpers import lay, photo
+from helpers import lay
 from imagerecords import UsageError
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline import decode_images
 from imagerecords.pipeline.local import run_steps
 from imagerecords.tfx.base import step_flags
+from training_rig import tinted_photo
 
 
 def photos(folder, classes, count=10):
@@ -104,8 +105,11 @@ def test_input_fn_gives_from_transforms_output_what_load_gives(artifacts):
 
 
 def test_the_sample_pipeline_answers_for_kaggles_test_folder(tmp_path):
-    files = {f"train/{c}/{n}.jpg": photo(c, (40 + n, 90 - n)) for c in ("ants", "bees") for n in range(40)}
-    files |= {f"test/{n}.jpg": photo("bees", (20 + n, 20)) for n in range(5)}
+    tints = {"ants": "red", "bees": "blue"}
+    files = {
+        f"train/{c}/{n}.jpg": tinted_photo(tints[c], n, (40 + n, 90 - n)) for c in tints for n in range(40)
+    }
+    files |= {f"test/{n}.jpg": tinted_photo("blue", 100 + n, (20 + n, 20)) for n in range(5)}
     script = Path(__file__).parents[2] / "pipelines/stock_components.py"
     command = [sys.executable, script, lay(tmp_path / "in", files), tmp_path / "root"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)

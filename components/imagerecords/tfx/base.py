@@ -16,6 +16,9 @@ from imagerecords.storage import Location
 
 Artifacts = dict[str, list[Artifact]]
 
+# This property of the Examples holds the name of the images' folder, which titles the pages.
+SOURCE_NAME = "source_name"
+
 
 class Spec(ComponentSpec, validate=False):  # type: ignore[misc, call-arg]
     """A component's spec, which makes the channels of its own outputs."""
@@ -41,6 +44,10 @@ def folders(input_dict: Artifacts, output_dict: Artifacts) -> dict[str, Location
     for key in output_dict:
         found[key].make_folder()
     return found
+
+
+def source_name(input_dict: Artifacts) -> str:
+    return str(input_dict["examples"][0].get_string_custom_property(SOURCE_NAME))
 
 
 def step_flags(given: Sequence[str] = ()) -> list[str]:

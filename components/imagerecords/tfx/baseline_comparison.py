@@ -20,7 +20,7 @@ from imagerecords.dataset import names
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.report.page import render
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
+from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.embedding_gen import read_batch
 
 _COMPARISON_FILE = "comparison.json"
@@ -41,7 +41,8 @@ class BaselineComparisonExecutor(BaseExecutor):  # type: ignore[misc]
         comparison = compare_with_baseline(saved, batch, policy.max_drift)
         for_gate = msgspec.json.encode(replace(comparison, galleries={}))
         (folder["comparison"] / _COMPARISON_FILE).write_bytes(for_gate)
-        page = render(audit_batch(batch), comparison, policy.apply(batch.info, comparison, []).baseline)
+        result = policy.apply(batch.info, comparison, []).baseline
+        page = render(audit_batch(batch), comparison, result, source=source_name(input_dict))
         (folder["comparison"] / names.REPORT).write_bytes(page.encode())
 
 

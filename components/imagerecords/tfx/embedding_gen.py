@@ -26,7 +26,7 @@ from imagerecords.report.page import render
 from imagerecords.report.review import review_table
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
+from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.example_gen.executor import OwnWorkersExecutor
 from imagerecords.tfx.example_gen.options import decode_options, encode_options
 from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
@@ -56,7 +56,7 @@ class EmbeddingGenExecutor(OwnWorkersExecutor):
         audit = audit_batch(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)
-        (folder / names.REPORT).write_bytes(render(audit).encode())
+        (folder / names.REPORT).write_bytes(render(audit, source=source_name(input_dict)).encode())
         (folder / REVIEW_FILE).write_bytes(review_table(audit))
         (folder / _SUMMARY_FILE).write_bytes(audit.info.to_json().encode())
 

@@ -28,7 +28,7 @@ from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST, TRAIN
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, strings
+from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation
@@ -52,7 +52,7 @@ class EvaluatorExecutor(ShippingExecutor):
         model = Location.of(path_utils.serving_model_path(trained.uri))
         batch, folder = Batch.of_dataset(artifacts["examples"]), artifacts["evaluation"]
         if is_scored(batch.info.task):
-            evaluation = self._evaluate(model, batch, settings, folder)
+            evaluation = self._evaluate(model, batch, settings, folder, source_name(input_dict))
         else:
             is_saved = (model / SAVED_MODEL).exists()
             missing = [] if is_saved else ["Its run_fn left no SavedModel in fn_args.serving_model_dir."]
@@ -61,7 +61,7 @@ class EvaluatorExecutor(ShippingExecutor):
         _bless(blessing, trained, evaluation.is_scored and not evaluation.objections)
 
     def _evaluate(
-        self, model: Location, batch: Batch, settings: TrainOptions, folder: Location
+        self, model: Location, batch: Batch, settings: TrainOptions, folder: Location, source: str
     ) -> Evaluation:
         dataset, scorer = batch.info, scorer_for(batch.info.task)
         splits = [name for name in (EVAL, TEST) if name in dataset.splits and dataset.splits[name].labelled]
@@ -91,9 +91,8 @@ class EvaluatorExecutor(ShippingExecutor):
             objections=list(scorer.objections(scored[0].metrics, settings)) if EVAL in splits else [],
             left_out={split: len(paths) for split, paths in copies.items() if paths},
         )
-        (folder / REPORT_FILE).write_bytes(
-            model_report.render(audit_batch(batch), scored, evaluation).encode()
-        )
+        page = model_report.render(audit_batch(batch), scored, evaluation, source)
+        (folder / REPORT_FILE).write_bytes(page.encode())
         return evaluation
 
 

@@ -24,7 +24,7 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.report.statistics import PAGE_FILE, render
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels
+from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, source_name
 
 _BATCH_RECORDS = 1000
 _BATCH_BYTES = 8 << 20
@@ -55,7 +55,7 @@ class StatisticsGenExecutor(ShippingExecutor):
         of_images.split_names, of_images.span = statistics.split_names, statistics.span
         for name, measured in _write_image_statistics(root, Location.of(of_images.uri)):
             by_split[name].datasets.extend(measured.datasets)
-        page = render(by_split)
+        page = render(by_split, source=source_name(input_dict))
         (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
 
 

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from imagerecords.checks.audit import Audit
 from imagerecords.dataset.catalog import Rows
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import LABEL_TYPES, MultiClass, SingleClass, Target
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
@@ -82,24 +82,19 @@ class Mistake(NamedTuple):
     answer: str
 
 
-def render(audit: Audit, splits: Sequence[Scored], evaluation: Evaluation) -> str:
+def render(audit: Audit, splits: Sequence[Scored], evaluation: Evaluation, source: str = "") -> str:
     kind, previews = LABEL_TYPES[audit.info.task], Previews(audit)
     # The model may know classes of earlier spans, which this one lacks.
     known, columns = audit.info.class_names, splits[0].scores.shape[1] if splits else 0
     names = [*known, *map(str, range(len(known), columns))]
-    view = (
-        _regression_view
-        if not kind.has_classes
-        else _multi_label_view
-        if kind.takes_several
-        else _single_label_view
-    )
+    view = _VIEWS[type(kind)]
     sections = [{"split": each.split, "facts": _facts(each), **view(each, names)} for each in splits]
     for section, scored in zip(sections, splits, strict=True):
         section["tables"] += _slice_tables(scored)
         previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
     return render_template(
         "model.html",
+        source,
         info=audit.info,
         sections=sections,
         objections=evaluation.objections if evaluation.is_scored else [evaluation.why_unscored],
@@ -198,6 +193,9 @@ def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
             for at in _worst(np.arange(len(labels)), np.abs(errors))
         ],
     }
+
+
+_VIEWS = {SingleClass: _single_label_view, MultiClass: _multi_label_view, Target: _regression_view}
 
 
 def _worst(places: Rows, badness: Values) -> list[int]:

@@ -20,9 +20,10 @@ from imagerecords.options import Options
 from imagerecords.reasons import Status
 from imagerecords.runners.progress import current_progress
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts
+from imagerecords.tfx.base import SOURCE_NAME, Artifacts
 from imagerecords.tfx.example_gen.arguments import ResolvedArguments, resolve_arguments
 from imagerecords.tfx.example_gen.spec import WORKERS_KEY
+from imagerecords.wording import printable
 
 # TFX's only name for TFRecords. Its readers tell plain from gzip by the file's suffix.
 _FILE_FORMAT = "tfrecords_gzip"
@@ -62,6 +63,8 @@ class ExampleGenExecutor(OwnWorkersExecutor):
         examples_utils.set_payload_format(examples, example_gen_pb2.FORMAT_TF_EXAMPLE)
         examples_utils.set_file_format(examples, _FILE_FORMAT)
         examples.set_string_custom_property(utils.FINGERPRINT_PROPERTY_NAME, fingerprint)
+        source = Location.of(resolved.images) if isinstance(resolved.images, str) else resolved.images.root
+        examples.set_string_custom_property(SOURCE_NAME, printable(source.name))
         examples.set_int_custom_property(utils.SPAN_PROPERTY_NAME, resolved.span.span)
         if resolved.span.version is not None:
             examples.set_int_custom_property(utils.VERSION_PROPERTY_NAME, resolved.span.version)
