@@ -62,8 +62,8 @@ def new_pipeline(flags: Flags, *added: str) -> tuple[beam.Pipeline, PipelineOpti
 class JobServer:
     """The program through which Flink, Spark and Prism take their jobs. Other runners need none.
 
-    One serves the whole conversion. Beam starts one for each job, keeps them all until the process ends, and takes over
-    Ctrl-C, which fails in the thread that submits the job.
+    One serves the whole conversion. Left to itself, Beam starts one for each job, keeps them all until the
+    process ends, and takes over Ctrl-C, which fails in the thread that submits the job.
     """
 
     def __init__(self, flags: Flags, runner: Any, options: Any) -> None:
