@@ -19,10 +19,9 @@ from imagerecords.runners.driver import ATTEMPTS, Driver
 from imagerecords.runners.opening import open_driver
 from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
-from imagerecords.stages.channels import add_channel_statistics
 from imagerecords.stages.commit import commit, reusable_report
 from imagerecords.stages.conform import conform
-from imagerecords.stages.describe import describe, image_info
+from imagerecords.stages.describe import add_channel_statistics, describe, image_info
 from imagerecords.stages.duplicates import find_duplicate_sets
 from imagerecords.stages.groups import assign_groups
 from imagerecords.stages.inspect import inspect, inspect_batch
