@@ -121,9 +121,9 @@ def _time(owner: object, name: str, step: str, seconds: Counter[str]) -> None:
     function = getattr(owner, name)
 
     @functools.wraps(function)
-    def timed(*arguments: Any) -> Any:
+    def timed(*arguments: Any, **keywords: Any) -> Any:
         before = time.process_time() - seconds.total()
-        result = function(*arguments)
+        result = function(*arguments, **keywords)
         seconds[step] += time.process_time() - seconds.total() - before
         return result
 
