@@ -37,7 +37,7 @@ def test_a_runner_in_the_pipelines_flags_moves_the_work(images, local_bytes, tmp
 
 def test_beam_arg_reaches_the_statistics_too_with_our_package(images, tmp_path, jobs):
     run_steps(create_pipeline(images, root=tmp_path, beam_arg=RECORDING), on_step=lambda step: None)
-    assert ["imagerecords/pipeline/statistics.py" in job.shipped for job in jobs] == [True] * 3
+    assert ["imagerecords/tfx/statistics_gen.py" in job.shipped for job in jobs] == [True] * 3
 
 
 @pytest.mark.parametrize(
@@ -63,7 +63,7 @@ def test_only_the_steps_that_need_beam_are_given_a_runner(images, tmp_path, give
 def test_evaluators_remote_workers_get_our_metric_and_tfx():
     executor = Evaluator.EXECUTOR_SPEC.executor_class(BaseBeamExecutor.Context([RECORDING]))
     with zipfile.ZipFile(Flags(tuple(executor._beam_pipeline_args)).value("extra_package")) as wheel:
-        assert "imagerecords/pipeline/training/blessing.py" in wheel.namelist()
+        assert "imagerecords/tfx/evaluator_metrics.py" in wheel.namelist()
         (about,) = (name for name in wheel.namelist() if name.endswith("/METADATA"))
         assert b"Requires-Dist: tfx==1." in wheel.read(about)
 
