@@ -21,8 +21,8 @@ from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
-from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST, TRAIN
@@ -71,10 +71,11 @@ class EvaluatorExecutor(ShippingExecutor):
         copies = {split: _copies_of_train(batch.catalog, split) for split in splits}
         splits = [split for split in splits if len(copies[split]) < dataset.splits[split].num_examples]
         analyses = {split: folder if split == EVAL else folder / split for split in splits}
+        opened = Dataset.open(batch.images.blobs.dataset)
         with self._make_beam_pipeline() as pipeline:
             for split, analysis in analyses.items():
                 inference.answers_folder(folder, split).make_folder()
-                _analyse(pipeline, model, batch, split, copies[split], list(columns), folder, analysis)
+                _analyse(pipeline, model, opened, split, copies[split], list(columns), folder, analysis)
         scored = []
         for split, analysis in analyses.items():
             rows, scores = inference.read_answers(folder, split, batch.catalog)
@@ -129,20 +130,16 @@ def _copies_of_train(table: pa.Table, split: str) -> set[str]:
 def _analyse(
     pipeline: beam.Pipeline,
     model: Location,
-    batch: Batch,
+    dataset: Dataset,
     split: str,
     left_out: set[str],
     slice_keys: list[str],
     evaluation: Location,
     analysis: Location,
 ) -> None:
-    dataset, root = batch.info, batch.images.blobs.dataset
-    shards = [
-        RecordFile(root / s.path, dataset.compression, s.num_bytes) for s in dataset.splits[split].shards
-    ]
     answers = (
         pipeline
-        | f"Shards[{split}]" >> beam.Create(shards)
+        | f"Shards[{split}]" >> beam.Create(dataset.shards(split))
         | f"Predict[{split}]"
         >> beam.FlatMap(lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out))
     )
@@ -157,7 +154,7 @@ def _analyse(
         | f"Batch[{split}]" >> decoder.BeamSource()
         | f"Score[{split}]"
         >> tfma.ExtractEvaluateAndWriteResults(
-            eval_config=eval_config(dataset.task, slice_keys), output_path=analysis.uri
+            eval_config=eval_config(dataset.info.task, slice_keys), output_path=analysis.uri
         )
     )
 

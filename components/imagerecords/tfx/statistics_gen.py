@@ -20,8 +20,8 @@ from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import names
-from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.manifest import DatasetInfo, info
+from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.report.statistics import PAGE_FILE, render
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, source_name
@@ -34,26 +34,25 @@ class StatisticsGenExecutor(ShippingExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         examples = artifact_utils.get_single_instance(input_dict[EXAMPLES_KEY])
         statistics = artifact_utils.get_single_instance(output_dict[STATISTICS_KEY])
-        dataset, root = info(examples.uri), Location.of(examples.uri)
-        statistics.split_names = artifact_utils.encode_split_names(list(dataset.splits))
+        dataset = Dataset.open(examples.uri)
+        splits = list(dataset.info.splits)
+        statistics.split_names = artifact_utils.encode_split_names(splits)
         statistics.span = examples.span
-        targets = {
-            n: f"{artifact_utils.get_split_uri([statistics], n)}/{DEFAULT_FILE_NAME}" for n in dataset.splits
-        }
+        targets = {n: f"{artifact_utils.get_split_uri([statistics], n)}/{DEFAULT_FILE_NAME}" for n in splits}
         with self._make_beam_pipeline() as pipeline:
-            for name, split in dataset.splits.items():
-                files = [RecordFile(root / s.path, dataset.compression, s.num_bytes) for s in split.shards]
+            for name in splits:
                 _ = (
                     pipeline
-                    | f"Shards[{name}]" >> beam.Create(files)
-                    | f"Read[{name}]" >> beam.FlatMap(_record_batches).with_output_types(pa.RecordBatch)
-                    | f"Measure[{name}]" >> tfdv.GenerateStatistics(_stats_options(dataset))
+                    | f"Shards[{name}]" >> beam.Create(dataset.shards(name))
+                    | f"Read[{name}]"
+                    >> beam.FlatMap(_record_batches, dataset).with_output_types(pa.RecordBatch)
+                    | f"Measure[{name}]" >> tfdv.GenerateStatistics(_stats_options(dataset.info))
                     | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(targets[name])
                 )
         by_split = {name: tfdv.load_stats_binary(file) for name, file in targets.items()}
         (of_images,) = output_dict["picture_statistics"]
         of_images.split_names, of_images.span = statistics.split_names, statistics.span
-        for name, measured in _write_image_statistics(root, Location.of(of_images.uri)):
+        for name, measured in _write_image_statistics(dataset.root, Location.of(of_images.uri)):
             by_split[name].datasets.extend(measured.datasets)
         page = render(by_split, source=source_name(input_dict))
         (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
@@ -96,10 +95,10 @@ def _write_image_statistics(examples: Location, artifact: Location) -> Iterator[
         yield split, statistics
 
 
-def _record_batches(file: RecordFile) -> Iterator[pa.RecordBatch]:
+def _record_batches(shard: ShardInfo, dataset: Dataset) -> Iterator[pa.RecordBatch]:
     decoder = ExamplesToRecordBatchDecoder()
     records, size = [], 0
-    for record in file.records():
+    for record in dataset.records(shard):
         records.append(record)
         size += len(record)
         if size >= _BATCH_BYTES or len(records) == _BATCH_RECORDS:

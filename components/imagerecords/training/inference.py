@@ -15,7 +15,8 @@ from numpy.typing import NDArray
 from imagerecords.dataset import names
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.serving import SAVED_MODEL
@@ -57,14 +58,15 @@ def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def predict_shard(
-    shard: RecordFile, model: Location, dataset: DatasetInfo, keys: Sequence[str], left_out: Container[str]
+    shard: ShardInfo, model: Location, opened: Dataset, keys: Sequence[str], left_out: Container[str]
 ) -> Iterator[bytes]:
     """Yields for each record one with its path, its label, the model's scores, and the features in `keys`.
 
     It passes over the records whose paths are in `left_out`.
     """
+    dataset = opened.info
     kind, loaded = LABEL_TYPES[dataset.task], _load_cached(model, (model / SAVED_MODEL).stat().mtime_ns)
-    for records in in_batches(shard.records()):
+    for records in in_batches(opened.records(shard)):
         for record, scores in zip(records, loaded.on_records(records), strict=True):
             stored, answer = tf.train.Example.FromString(record).features.feature, tf.train.Example()
             features, path = answer.features.feature, stored[dataset.features["filename"].key]
