@@ -150,7 +150,7 @@ def _checked(given: Mapping[str, Any], labels: object) -> Options:
         raise UsageError(
             "group_by= takes only 'near-duplicates' or 'none' here. Give each image's group as groups=."
         )
-    if (labels is None) != isinstance(LABEL_TYPES.get(options.labels.task or ""), NoLabel):
+    if (labels is None) != options.labels.is_unlabelled:
         raise UsageError(
             "labels=None and task='unlabelled' go together. Give both, or a label for each image."
         )

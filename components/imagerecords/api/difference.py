@@ -104,7 +104,7 @@ def _read(path: PathLike) -> tuple[list[str], list[_ImageRow]]:
         return catalog.column(table, name) if name in table.column_names else [None] * len(table)
 
     labels = table[kind.column]
-    if kind.has_classes:  # By name, so that neither other ids nor another order counts as a change.
+    if info.class_names:  # By name, so that neither other ids nor another order counts as a change.
         labels = catalog.partial(
             {kind.column: [ids and sorted(map(ranks.__getitem__, ids)) for ids in cells(kind.column)]}
         )[0]

@@ -71,9 +71,15 @@ class Profile:
     backbone: BackboneInfo | None = None
 
     @property
-    def counts_ranges(self) -> bool:
-        label_type = LABEL_TYPES[self.task]
-        return label_type.is_labelled and not label_type.has_classes
+    def has_labels(self) -> bool:
+        return bool(self.counts)
+
+    @property
+    def named_counts(self) -> dict[str, int]:
+        names = LABEL_TYPES[self.task].bin_names(self.class_names, self.target_edges)
+        if len(names) != len(self.counts):
+            raise ValueError("it needs one count for each class")
+        return dict(zip(names, self.counts, strict=True))
 
 
 @dataclass(frozen=True)
@@ -117,15 +123,10 @@ def read_profile(folder: Location) -> Profile:
 def _check_counts(profile: Profile) -> None:
     if profile.task not in LABEL_TYPES:
         raise ValueError(f"task must be one of {', '.join(LABEL_TYPES)}")
-    if profile.counts_ranges and (profile.class_names or not profile.target_edges):
-        raise ValueError(f"a {profile.task} needs target_edges, and has no class_names")
-    expected = len(profile.target_edges) + 1 if profile.counts_ranges else len(profile.class_names)
-    if len(profile.counts) != expected:
-        raise ValueError("it needs one count for each class")
-    takes_several = LABEL_TYPES[profile.task].takes_several
-    if takes_several and max(profile.counts, default=0) > profile.num_labelled:
+    total = LABEL_TYPES[profile.task].total(profile.counts, profile.num_labelled)
+    if max(profile.named_counts.values(), default=0) > total:
         raise ValueError("a class has more images than num_labelled")
-    if (profile.num_labelled if takes_several else sum(profile.counts)) > _MOST_IMAGES:
+    if total > _MOST_IMAGES:
         raise ValueError(f"it counts more than {_MOST_IMAGES:,} images")
 
 
@@ -172,7 +173,7 @@ def _check_can_save(folder: Location, *, has_labels: bool, has_vectors: bool) ->
     old = None
     with suppress(DataError, UsageError):  # A missing or damaged one can check nothing.
         old = read_profile(folder)
-    if old and LABEL_TYPES[old.task].is_labelled and not has_labels:
+    if old and old.has_labels and not has_labels:
         raise UsageError(
             f"The baseline in {folder} has labels, and this data none. Save it in another folder."
         )
@@ -184,7 +185,7 @@ def _check_can_save(folder: Location, *, has_labels: bool, has_vectors: bool) ->
 
 def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
     """Writes a baseline, and returns whether the folder had an edited schema, which is kept."""
-    has_labels = LABEL_TYPES[baseline.profile.task].is_labelled
+    has_labels = baseline.profile.has_labels
     folder.make_folder()
     with locked_folder(folder):
         _check_can_save(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)

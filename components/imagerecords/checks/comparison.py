@@ -1,10 +1,8 @@
 """Compares a batch with a baseline: what differs, what could not be checked, and images of both."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
-from numpy.typing import NDArray
 
 from imagerecords.checks import shifts
 from imagerecords.checks.baseline import Baseline, Profile
@@ -39,9 +37,9 @@ def compare_with_baseline(saved: Baseline, batch: Batch, max_drift: float) -> Co
 
 
 def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Finding]:
-    if LABEL_TYPES[saved.profile.task].is_labelled and not LABEL_TYPES[current.profile.task].is_labelled:
+    if saved.profile.has_labels and not current.profile.has_labels:
         yield from (Finding(check, "This batch has no labels.") for check in _OF_LABELS)
-    if not LABEL_TYPES[saved.profile.task].is_labelled:
+    if not saved.profile.has_labels:
         yield from (Finding(check, "The baseline has no labels, so none were read.") for check in _OF_LABELS)
     if why := _why_not_all_measures(saved.profile, current.profile):
         yield Finding("pictures", why)
@@ -79,11 +77,6 @@ def _why_no_content(saved: Baseline, current: Baseline) -> str:
     return ""
 
 
-_RESAMPLES = 2000
-# One clean span in a thousand is stopped by mistake.
-_CONFIDENCE = 0.999
-
-
 def compare_profiles(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
     if not _same_shape(baseline.image, current.image):
         yield Finding(
@@ -93,7 +86,7 @@ def compare_profiles(baseline: Profile, current: Profile, max_drift: float) -> I
     moved += shifts.describe_format_shift(baseline.formats, current.formats)
     if moved:
         yield Finding("pictures", f"The images are {'; '.join(moved)}.")
-    if LABEL_TYPES[current.task].is_labelled:
+    if current.has_labels:
         yield from _of_labels(baseline, current, max_drift)
 
 
@@ -105,7 +98,7 @@ def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterato
     ids = {name: class_id for class_id, name in enumerate(current.class_names)}
     if moved := [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]:
         yield Finding("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
-    before, after = _counts(baseline), _counts(current)
+    before, after = baseline.named_counts, current.named_counts
     if new := [name for name in current.class_names if name not in before]:
         images = count(sum(after[name] for name in new), kind.unit)
         yield Finding("new_class", f"New since the baseline: {some(new)}, with {images}.")
@@ -119,13 +112,8 @@ def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterato
     counts = np.array([[side.get(name, 0) for name in shared] for side in (before, after)], np.int64)
     if not counts.sum(axis=1).all():
         return
-    takes_several = kind.takes_several
-    sizes = np.array([baseline.num_labelled, current.num_labelled]) if takes_several else counts.sum(axis=1)
-    distance, by_chance = _drift(counts, sizes, takes_several)
-    if kind.has_boxes:  # The objects of one image go together, so chance is as wide as for that many images.
-        by_chance *= np.sqrt(max(1, sizes.sum() / max(1, baseline.num_labelled + current.num_labelled)))
+    shares, distance, by_chance = kind.drift(counts, np.array([baseline.num_labelled, current.num_labelled]))
     if distance > max(max_drift, by_chance):
-        shares = counts / sizes[:, None]
         moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
         largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
         yield Finding(
@@ -133,32 +121,6 @@ def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterato
             f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
             f"and --max-drift allows {max_drift:.1%}: {largest}.",
         )
-
-
-def _drift(counts: NDArray[np.int64], sizes: NDArray[np.int64], takes_several: bool) -> tuple[float, float]:
-    """Returns how far two rows of counts are apart, and how far chance alone would put them.
-
-    The distance is the share of images that would have to change class to undo the change. Where an image
-    takes several classes, it is the largest change in the share of images that have a class.
-    Chance is simulated by resampling the pooled labels, because chi-squared is wrong for rare classes.
-    """
-    pooled, random = counts.sum(axis=0), np.random.default_rng(0)
-    if takes_several:
-        resampled = random.hypergeometric(pooled, sizes.sum() - pooled, sizes[1], (_RESAMPLES, len(pooled)))
-    else:
-        resampled = random.multivariate_hypergeometric(pooled, sizes[1], _RESAMPLES)
-    afters = np.vstack([counts[1], resampled])
-    gaps = np.abs((pooled - afters) / sizes[0] - afters / sizes[1])
-    distances = gaps.max(axis=1) if takes_several else gaps.sum(axis=1) / 2
-    return float(distances[0]), float(np.quantile(distances[1:], _CONFIDENCE, method="higher"))
-
-
-def _counts(profile: Profile) -> dict[str, int]:
-    if not profile.counts_ranges:
-        return dict(zip(profile.class_names, profile.counts, strict=True))
-    edges = [f"{edge:.9g}" for edge in profile.target_edges]
-    between = [f"{low} to {high}" for low, high in pairwise(edges)]
-    return dict(zip([f"up to {edges[0]}", *between, f"above {edges[-1]}"], profile.counts, strict=True))
 
 
 def _same_shape(was: ImageInfo, now: ImageInfo) -> bool:

@@ -20,8 +20,7 @@ def find(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
     is_written = table["reason"].is_null()
     duplicated = catalog.where(pc.and_(is_written, table["copy_set"].is_valid()))
     yield from _leaks(table, duplicated, catalog.where(pc.and_(is_written, table["group"].is_valid())))
-    if (label_type := LABEL_TYPES[info.task]).is_labelled:
-        yield from _conflicts(table, info, label_type)
+    yield from _conflicts(table, info, LABEL_TYPES[info.task])
     digests = table["sha256"].take(duplicated)
     identical = _mixed_sets(duplicated, digests, pa.chunked_array([duplicated]))
     yield from _duplicates("exact_duplicates", identical, "Identical to another file")
@@ -71,8 +70,7 @@ def _conflicts(table: pa.Table, info: DatasetInfo, label_type: LabelType) -> Ite
     has_both = pc.and_(table["copy_set"].is_valid(), table[label_type.column].is_valid())
     rows = catalog.where(pc.and_(counts, has_both))
     labels = label_type.comparison_key(table.select([label_type.column]).take(rows))
-    # Frames of one scene look alike, and rightly differ in their objects.
-    sets = _mixed_sets(rows, table["sha256" if label_type.is_drawn else "copy_set"].take(rows), labels)
+    sets = _mixed_sets(rows, table[label_type.copy_column].take(rows), labels)
     if images := len(sets.values):
         left_out = catalog.tally(table["reason"].take(sets.values))
         deduped = info.options.get("dedupe") and Reason.DUPLICATE.value in left_out

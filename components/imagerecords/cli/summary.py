@@ -18,21 +18,11 @@ Rows = list[tuple[str, str]]
 
 def describe(dataset: "DatasetInfo") -> str:
     """Says how the input was read, what was written, and what was left out."""
-    from imagerecords.labels.types import LABEL_TYPES, NoLabel, SingleClass  # Arrow would slow `--help`.
+    from imagerecords.labels.types import LABEL_TYPES  # Arrow would slow `--help`.
     from imagerecords.report.page import meaning_of
 
     summary, image = dataset.summary, dataset.image
-    rows = [("Read as", summary.reading)]
-    if not isinstance(LABEL_TYPES[dataset.task], SingleClass | NoLabel):
-        rows.append(("Task", dataset.task))
-    if dataset.class_names:
-        rows.append(("Classes", f"{len(dataset.class_names):,}: {some(dataset.class_names, 8)}"))
-    if LABEL_TYPES[dataset.task].has_boxes:
-        commonest = _by_count(dict(zip(dataset.class_names, dataset.class_counts, strict=True)))
-        each = ", ".join(f"{number:,} {name!r}" for name, number in commonest[:4])
-        rows.append(
-            ("Objects", f"{sum(dataset.class_counts):,}: {each}{' and others' if commonest[4:] else ''}")
-        )
+    rows = [("Read as", summary.reading), *LABEL_TYPES[dataset.task].summary_rows(dataset)]
     rows.append(("Written", count(summary.written, "image")))
     digits = len(f"{summary.written:,}")
     rows += [(f"  {name}", _split_line(split, digits)) for name, split in dataset.splits.items()]

@@ -14,7 +14,7 @@ from imagerecords.dataset import names
 from imagerecords.dataset.features import Count, Feature
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
-from imagerecords.options.labels import ANNOTATION_TASKS, TASKS
+from imagerecords.options.labels import TASKS
 from imagerecords.storage import Location, PathLike
 
 FORMAT_VERSION = 2
@@ -175,9 +175,9 @@ class DatasetInfo:
         They average 1 over the labels. Keras wants every id, so a class without examples has 1.
         """
         chosen = self.splits[self.split_name(split)]
-        has_classes = "text" in self.features and self.task not in ANNOTATION_TASKS
-        if not (has_classes and chosen.labelled):
-            why = f"{split!r} has no labels" if has_classes else f"the task is {self.task}"
+        of_images = "text" in self.features and "xmin" not in self.features
+        if not (of_images and chosen.labelled):
+            why = f"{split!r} has no labels" if of_images else f"the task is {self.task}"
             raise UsageError(f"Class weights need classes of whole images, and {why}.")
         return balancing_weights(chosen.class_counts)
 

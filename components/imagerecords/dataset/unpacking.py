@@ -24,7 +24,7 @@ from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
-from imagerecords.options.labels import ANNOTATION_TASKS, UNLABELLED
+from imagerecords.options.labels import UNLABELLED
 from imagerecords.options.splits import names_people
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
@@ -92,7 +92,7 @@ class DatasetPack(Pack):
                     yield _unpack(example, layout, row, dict(enumerate(info.class_names, 1)))
 
     def _label(self, example: Example, layout: Layout) -> tuple[str, ...] | None:
-        if not layout.labelled or layout.task in ANNOTATION_TASKS:
+        if not layout.labelled or layout.annotation_roles:
             return None
         return tuple(map(_as_text, layout.values(example, "text") or layout.values(example, "target")))
 
@@ -112,7 +112,7 @@ class RecordsPack(Pack):
             if sample := _sample_of(list(self._by_split[split].values())):
                 self._layouts[split] = self._layout(sample, hints, options)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
-        self.task = next((each.task for each in labelled if each.task in ANNOTATION_TASKS), None)
+        self.task = next((each.task for each in labelled if each.annotation_roles), None)
         self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
         self.has_names = bool(labelled) and all(STANDARD["text"].key in each.features for each in labelled)
         source = f", with labels from {labelled[0].features['label'].key!r}" if labelled else ""
@@ -159,7 +159,7 @@ class RecordsPack(Pack):
                 name=_as_text(name[0]) if name else None,
                 cells={key: _cell(values_at(example, key)) for key in (*self._cells, *self._people)},
             )
-            if layout.task in ANNOTATION_TASKS:
+            if layout.annotation_roles:
                 labels, texts = (
                     layout.values(example, "label"),
                     list(map(_as_text, layout.values(example, "text"))),
@@ -194,8 +194,8 @@ class RecordsPack(Pack):
 def _unpack(example: Example, layout: Layout, row: Row, names: Mapping[int, str]) -> _Unpacked:
     """Returns the row with any objects, its image as a file, and its masks. `names` are the classes by id."""
     values = partial(layout.values, example)
-    if layout.labelled and layout.task in ANNOTATION_TASKS:
-        roles = {role: values(role) for role in (*EDGES, "label", "mask") if role in layout.features}
+    if layout.annotation_roles:
+        roles = {role: values(role) for role in layout.annotation_roles}
         if "label" in roles and (fault := box_fault(roles)):
             return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, fault)), b"", ()
         row = row._replace(

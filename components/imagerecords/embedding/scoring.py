@@ -76,24 +76,16 @@ def score_embeddings(
     # An image that a correction drops is not scored, and does not vote on the labels of the others.
     rows = np.setdiff1d(np.flatnonzero(embeddings.places >= 0), catalog.corrected_rows(table, catalog.DROP))
     places = embeddings.places[rows]
-    has_classes = label_type.has_classes and not label_type.is_drawn
-    label_ids = (
-        table["label_ids"].take(rows) if has_classes else pa.chunked_array([], "null")
-    ).combine_chunks()
+    label_ids = label_type.image_class_ids(table.select([label_type.column]).take(rows)).combine_chunks()
     sizes = _class_sizes(label_ids, places, len(first_rows), len(class_names))
     scores = outlier_score(neighbours, sizes)[places]
     is_outlier = ~np.isnan(scores)
     table = catalog.update(table, rows[is_outlier], catalog.partial({"strangeness": scores[is_outlier]}))
     suspects = rows[is_outlier]
-    if has_classes:
+    if find := wrong_labels.FINDERS.get(type(label_type)):
         progress.start("Judging the labels", None)
         # An outlier belongs to no class, so no other label would be right.
         scored = np.flatnonzero(np.asarray(label_ids.is_valid()) & ~is_outlier)
-        find = (
-            wrong_labels.find_in_multi_label
-            if label_type.takes_several
-            else wrong_labels.find_in_single_label
-        )
         issues = find(predictor, places[scored], label_ids.take(scored), len(class_names))
         doubted = rows[scored[list(issues.scores)]]
         cells = {
@@ -102,7 +94,7 @@ def score_embeddings(
         }
         table = catalog.update(table, doubted, catalog.partial(cells))
         suspects, warnings = np.concatenate([suspects, doubted]), warnings + issues.warnings(class_names)
-    elif label_type.is_labelled:
+    elif table[label_type.column].null_count < len(table):
         warnings.append(f"Wrong labels are looked for only among classes, and the task is {label_type.task}.")
     beside = [
         _distinct_neighbours(place, neighbours, predictor.sets, first_rows)

@@ -3,9 +3,10 @@
 An image is predicted from the other images: never from its own label, nor from its copies'.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.embedding.linear import centre_and_spread, fit_logistic, sample_by_class
 from imagerecords.embedding.neighbours import Neighbours
+from imagerecords.labels.types import LabelType, MultiClass, SingleClass
 from imagerecords.wording import count, some
 
 Probabilities = NDArray[np.float32]
@@ -194,3 +196,10 @@ def find_in_multi_label(predictor: Predictor, places: Rows, label_ids: pa.Array,
 
 def _count_distinct(sets: Rows, ids: Rows, classes: int) -> Rows:
     return np.bincount(np.unique(sets * classes + ids) % classes, minlength=classes)
+
+
+FINDERS: dict[type[LabelType], Callable[..., Any]] = {
+    SingleClass: find_in_single_label,
+    MultiClass: find_in_multi_label,
+}
+"""By the kind of label. Other kinds have no class of the whole image that could be wrong."""

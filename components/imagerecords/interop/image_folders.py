@@ -37,12 +37,10 @@ class ImageFolders:
 
     def __init__(self, root: Location, labels: LabelSummary) -> None:
         self._root, self._labels, self._kind = root, labels, labels.type
-        self._has_class_folders = labels.type.has_classes and not (
-            labels.type.takes_several or labels.type.is_drawn
-        )
         names, self._names = _Names(), _Names()
         self._class_folders = [names.new("", name, "") for name in labels.class_names]
         self._coco: dict[str, _CocoWriter] = defaultdict(lambda: _CocoWriter(labels.class_names))
+        self._has_class_folders = False
         self._rows: list[dict[str, Any]] = []
         self._has_columns = False
 
@@ -57,9 +55,8 @@ class ImageFolders:
     ) -> None:
         """Writes one image, and notes its labels. `label` is the image's cell of the catalog."""
         data, folder = _as_file(data), split or ""
-        inner = "images" if self._kind.is_drawn else ""
-        if self._has_class_folders and label:
-            inner = self._class_folders[label[0]]
+        inner = self._kind.export_folder(label, self._class_folders)
+        self._has_class_folders |= bool(inner) and not self._labels.annotations
         path = self._names.new(posixpath.join(folder, inner), *_stem_and_suffix(name, data))
         self._put(path, data)
         if annotation and annotation.mask:
@@ -71,9 +68,7 @@ class ImageFolders:
         elif annotation:
             self._coco[folder].add(posixpath.relpath(path, folder or "."), data, annotation)
         row: dict[str, Any] = {"file_name": path, **({"split": split} if split else {})}
-        if self._kind.is_labelled and not self._kind.is_drawn:
-            named = [self._labels.class_names[each] for each in label] if isinstance(label, list) else label
-            row["label"] = named[0] if self._has_class_folders and named else named
+        row |= self._kind.export_cells(label, self._labels.class_names)
         self._rows.append(row | {key: _for_json(value) for key, value in columns.items() if key not in row})
         self._has_columns |= bool(columns)
 
@@ -87,8 +82,8 @@ class ImageFolders:
             pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
             self._put("class_names.txt", "".join(f"{pair.partition('=')[2]}\n" for pair in pairs).encode())
             layout = "images and masks"
-        elif self._kind.has_classes and not self._kind.is_drawn:
-            self._put(_CLASSES, json.dumps(labels.class_names, ensure_ascii=False, indent=2).encode())
+        elif classes := self._kind.export_classes(labels.class_names):
+            self._put(_CLASSES, json.dumps(classes, ensure_ascii=False, indent=2).encode())
         if self._folders_suffice():
             return layout
         self._put(_TABLE, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in self._rows).encode())
@@ -103,7 +98,7 @@ class ImageFolders:
                 folder_names.resemblance(names) or any(map(folder_names.is_a_split, names))
             )
             return self._class_folders == names and look_like_classes
-        return self._kind.is_drawn or not self._kind.is_labelled
+        return not any("label" in row for row in self._rows)
 
     def _put(self, path: str, data: bytes) -> None:
         file = self._root / path

@@ -118,11 +118,8 @@ class Records(Sequence[Any]):
         if not self._dataset.splits[self._split].labelled:
             return image
         kind, values = LABEL_TYPES[self._dataset.task], partial(self._values, example)
-        label = kind.decode(values, self._dataset)
-        if kind.is_drawn:
-            geometry = Geometry.plan((values("height")[0], values("width")[0]), 1, self._options)
-            label = kind.moved(label, geometry)
-        return image, label
+        geometry = Geometry.plan((values("height")[0], values("width")[0]), 1, self._options)
+        return image, kind.resize(kind.decode(values, self._dataset), geometry)
 
     def __repr__(self) -> str:
         """Describes the data. Grain keeps this in its checkpoints, and refuses to resume from another."""

@@ -55,7 +55,7 @@ def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str)
         "features": describe(dataset),
         "splits": [_split(split, splits[split], folder) for split, folder in folders.items()],
     }
-    roles = () if LABEL_TYPES[dataset.task].has_boxes else ("label", "target", "mask")
+    roles = () if "xmin" in dataset.features else ("label", "target", "mask")
     if label := next(filter(None, map(dataset.features.get, roles)), None):
         items = [{"featureKey": feature.key} for feature in (dataset.features["image"], label)]
         info["supervisedKeys"] = {"tuple": {"items": items}}

@@ -20,7 +20,13 @@ from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.box_table import BoxTables
 from imagerecords.labels.readers.shapes.mask_files import MaskFiles
 from imagerecords.labels.readers.workbook import Workbooks
-from imagerecords.labels.types import LabelType, NoLabel
+from imagerecords.labels.types import (
+    Boxes,
+    Instances,
+    LabelType,
+    NoLabel,
+    Segmentation,
+)
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary
 from imagerecords.options import split_names
 from imagerecords.options.splits import SplitColumn
@@ -241,7 +247,7 @@ def _with_objects_fit_for(kind: LabelType, known: LabelTable, reader: Annotation
             f"There is no box and no mask among the annotations, {origin}. {why} For the images alone, "
             "give --task unlabelled."
         )
-    if kind.mask_feature and not any(each.regions for each in objects):
+    if isinstance(kind, Instances | Segmentation) and not any(each.regions for each in objects):
         raise DataError(
             f"--task {kind.task} needs outlines, and there are only boxes, {origin}. Give --task detection."
         )
@@ -255,7 +261,7 @@ def _with_objects_fit_for(kind: LabelType, known: LabelTable, reader: Annotation
             "Export them again."
         )
     ignored = sum(each.name == IGNORED_CLASS for each in objects)
-    if ignored and kind.has_boxes:
+    if ignored and isinstance(kind, Boxes):
         for annotation in annotations:
             annotation.objects = [each for each in annotation.objects if each.name != IGNORED_CLASS]
         return known.with_warning(f"Passed over {count(ignored, 'shape')} with the label {IGNORED_CLASS}.")
@@ -265,7 +271,7 @@ def _with_objects_fit_for(kind: LabelType, known: LabelTable, reader: Annotation
 def _vocabulary(known: LabelTable, kind: LabelType, listing: Listing) -> Vocabulary:
     pinned = listing.pinned
     found = build_vocabulary(known, pinned)
-    if kind.has_boxes:
+    if isinstance(kind, Boxes):
         return found
     # A pixel outside every outline has the id 0.
     first = next((name for name in found.names if name.lower() in _BACKGROUNDS), BACKGROUND)

@@ -8,13 +8,10 @@ import unicodedata
 import warnings
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
-
-if TYPE_CHECKING:
-    from imagerecords.labels.types import LabelType
 
 Names = tuple[str, ...]
 Cell = str | Names
@@ -68,14 +65,16 @@ def _item_text(item: Any) -> str:
 
 
 def labels_by_cell(
-    distinct: Collection[Cell], place: str, asked: "LabelType | None", separator: str | None
+    distinct: Collection[Cell], place: str, separator: str | None, *, whole: bool
 ) -> tuple[dict[Cell, Names | None], bool]:
-    """Returns the labels in each of a column's cells, and whether they are lists. An empty cell has None."""
+    """Returns the labels in each of a column's cells, and whether they are lists. An empty cell has None.
+
+    With `whole`, a cell is one label, however much it looks like a list.
+    """
     texts = [cell for cell in distinct if isinstance(cell, str) and cell]
     names: dict[Cell, Names | None] = {
         cell: _once(cell) if isinstance(cell, tuple) else None for cell in distinct
     }
-    whole = asked is not None and not asked.takes_several
     written: dict[Cell, Names | None] = {} if whole else {cell: written_list(cell) for cell in texts}
     if written and None not in written.values():
         return names | written, True

@@ -22,6 +22,12 @@ from imagerecords.labels.corrections import (
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFile
+from imagerecords.labels.types import (
+    Classes,
+    MultiClass,
+    NoLabel,
+    Spatial,
+)
 from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import EarlierClasses
@@ -157,13 +163,13 @@ def _change(
 
 def _new_labels(decision: Decision, labels: LabelSummary, classes: ClassNames) -> _Labels | None:
     kind = labels.type
-    if kind.is_drawn or not kind.is_labelled:
+    if isinstance(kind, Spatial | NoLabel):
         raise DataError(
             f"{decision.place}, gives a new_label, but the task is {kind.task}, where an image can only be "
             "dropped. Clear that cell."
         )
-    if kind.has_classes:
-        ids = classes.ids(decision, takes_several=kind.takes_several)
+    if isinstance(kind, Classes):
+        ids = classes.ids(decision, takes_several=isinstance(kind, MultiClass))
         return None if ids is None else tuple(classes.names[each] for each in ids)
     target = str(decision.new_label).removeprefix(TEXT_MARK)
     if may_mark_gap(target):

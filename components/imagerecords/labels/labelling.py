@@ -25,7 +25,16 @@ from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.choice import annotation_reader
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.tables import discovery
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass
+from imagerecords.labels.types import (
+    LABEL_TYPES,
+    Classes,
+    LabelType,
+    MultiClass,
+    NoLabel,
+    SingleClass,
+    Spatial,
+    Target,
+)
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary, read_pinned
 from imagerecords.options import Options, split_names
 from imagerecords.reasons import Reason, Verdict
@@ -98,7 +107,7 @@ def label_images(
     )
     if reader:
         return _of_annotations(reader, choice)
-    if asked and asked.is_drawn:
+    if isinstance(asked, Spatial):
         raise DataError(
             f"There are no boxes or masks in {source}. Give them with --labels, or leave --task out."
         )
@@ -142,7 +151,7 @@ def _of_whole_images(
         for reader in readers:
             known = known.fill_from(reader.read_within_splits(known))
         kind = asked or LABEL_TYPES[(MultiClass if known.has_lists else SingleClass).task]
-        if kind.is_labelled:
+        if not isinstance(kind, NoLabel):
             known = _with_labels_required(known, kind, listing.paths, unused)
         if not (asked or pinned or options.labels.layout == "classes" or known.ordered_classes):
             plausibility.refuse_a_class_per_image(known)
@@ -151,13 +160,13 @@ def _of_whole_images(
     except Implausible as problem:
         raise plausibility.with_ways_out(problem, listing.paths[0], unused) from None
     known = _without_unfit(known, kind)
-    classes_read = classes_in(known) if choice.is_asked and kind.has_classes else frozenset()
+    classes_read = classes_in(known) if choice.is_asked and isinstance(kind, Classes) else frozenset()
     known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
-    if kind.has_classes:
+    if isinstance(kind, Classes):
         vocabulary = build_vocabulary(known, pinned)
     warnings = [*filter(None, (file.warning for file in used)), *known.warnings, *vocabulary.warnings]
-    if kind.has_classes and not (pinned or (listing.unpacked and known.ordered_classes)):
+    if isinstance(kind, Classes) and not (pinned or (listing.unpacked and known.ordered_classes)):
         warnings += plausibility.compare_splits(known, vocabulary.ids)
     warnings += _thinned_splits(known, listing.paths)
     if not (given or listing.unpacked):
@@ -168,7 +177,9 @@ def _of_whole_images(
             "--labels takes labels from a table, and --split-from takes splits."
         )
     example = "" if given else _example(known, listing.paths)
-    origins = known.label_origins or (() if listing.unpacked and kind.is_labelled else ("no labels",))
+    origins = known.label_origins or (
+        () if listing.unpacked and not isinstance(kind, NoLabel) else ("no labels",)
+    )
     summary = LabelSummary(
         description=", then ".join(known.split_origins + origins) + example,
         type=kind,
@@ -192,7 +203,7 @@ def _asked_type(options: Options, pinned: Pinned | None) -> LabelType | None:
         raise UsageError(
             f"{pinned.origin} pins the task {fixed.task}, but the options ask for {asked.task}. Drop one."
         )
-    if pinned and pinned.names and asked and not asked.has_classes:
+    if pinned and pinned.names and isinstance(asked, Target | NoLabel):
         raise UsageError(f"--task {asked.task} has no classes to pin. Leave --classes out.")
     return asked or fixed
 
@@ -236,7 +247,7 @@ def _with_labels_required(
         for image, number in zip(members[split], counts[members[split]].tolist(), strict=True):
             if number < 0:
                 verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
-            elif number != 1 and not kind.takes_several:
+            elif number != 1 and not isinstance(kind, MultiClass):
                 verdicts[image] = Verdict(
                     Reason.BAD_LABEL, f"it has {number} labels, and {kind.task} takes one"
                 )

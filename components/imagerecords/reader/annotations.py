@@ -15,11 +15,8 @@ from imagerecords.reader.selection import SelectedShards
 
 def roles(selection: SelectedShards) -> list[str]:
     """Returns what must be parsed of a record, beside its image and its label."""
-    kind = LABEL_TYPES[selection.task]
-    if not (selection.labelled and kind.is_drawn):
-        return []
-    of_boxes = [*EDGES, *(["mask"] if kind.mask_feature else [])] if kind.has_boxes else []
-    return of_boxes + ([] if selection.foreign else ["height", "width"])
+    wanted = LABEL_TYPES[selection.task].spatial_roles if selection.labelled else ()
+    return [role for role in wanted if not (selection.foreign and role in ("height", "width"))]
 
 
 def follow_image(
@@ -42,7 +39,7 @@ def follow_image(
     geometry = crop or GraphGeometry.of(
         _stored_size(parsed, pixels, selection, options), options.size, options.resize
     )
-    if not LABEL_TYPES[selection.task].has_boxes:
+    if "xmin" not in parsed:
         mask = geometry.mask(tf.io.decode_png(parsed["label"], 1), canvas, IGNORE)
         return parsed | {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
     boxes = geometry.boxes(tf.stack([parsed[edge] for edge in EDGES], axis=1), canvas)

@@ -90,7 +90,7 @@ def _elements(
     image = selection.image
     if options.batch_size is None:
         return _one_by_one(stream, seeds, selection, options)
-    if selection.labelled and LABEL_TYPES[selection.task].has_boxes:
+    if "xmin" in annotations.roles(selection):
         examples = _one_by_one(stream, seeds, selection, options)
         return annotations.padded_batches(examples, options.batch_size, drop_remainder)
     as_stored = image.height and image.width and options.size in (None, (image.height, image.width))
@@ -234,15 +234,12 @@ def _balance(records: tf.data.Dataset, seeds: tf.data.Dataset, selection: Select
         where=counts > 0,
     )
     rates /= min(math.ceil(max(rates.max(), 1) / _MOST_REPEATS), _MOST_ROUNDS)
-    takes_several = LABEL_TYPES[selection.task].takes_several
 
     def repeat(chunk: tf.Tensor, seed: tf.Tensor) -> tf.data.Dataset:
         table = tf.constant(rates, tf.float32)
-        labels = parse(chunk, selection, ReadOptions(label_encoding="index"))["label"]
-        if takes_several:  # An image goes by its rarest class, and one with none as the commonest does.
-            wanted = tf.maximum(tf.reduce_max(labels * table, axis=1), min(rates[rates > 0], default=1))
-        else:
-            wanted = tf.gather(table, labels)
+        labels = parse(chunk, selection, ReadOptions(label_encoding="one-hot"))["label"]
+        # An image goes by its rarest class, and one with none as the commonest does.
+        wanted = tf.maximum(tf.reduce_max(labels * table, axis=1), min(rates[rates > 0], default=1))
         times = tf.cast(wanted + tf.random.stateless_uniform(tf.shape(wanted), seed), tf.int64)
         # Copying only places keeps a record that comes a thousand times from taking that much room.
         places = tf.data.Dataset.from_tensor_slices(tf.repeat(tf.range(tf.size(times)), times))

@@ -177,7 +177,7 @@ def _in_range(pixels: tf.Tensor, stored: Sequence[float], wanted: Sequence[float
 
 
 def _foreign_jpeg(encoded: tf.Tensor, channels: int, decoded: Callable[[int], tf.Tensor]) -> tf.Tensor:
-    """Returns any channels of a JPEG, which TensorFlow may refuse. `decoded` gives them with 1 or 3 channels."""
+    """Returns any channels of a JPEG, which TensorFlow may refuse. `decoded` gives it with 1 or 3."""
     if channels != 1:
         return _from_colour(decoded(3), channels)
     is_cmyk = tf.image.extract_jpeg_shape(encoded)[2] == _CMYK

@@ -24,7 +24,6 @@ from imagerecords.dataset.foreign.layout import SIDES, Layout, box_fault, infer_
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import copies
 from imagerecords.reader.copies import ShardFile, fetch_copies
 from imagerecords.reader.guards import fingerprints
@@ -93,9 +92,9 @@ class Census:
         if layout.label:
             label = features.values(layout.label.key)
             self.labels.append(hash(tuple(label)))
-            has_boxes = LABEL_TYPES[layout.task].has_boxes
-            names = features.values(OF_OBJECTS["text"].key if has_boxes else _CLASS_NAME)
-            if layout.label.type == "int64" and len(label) == len(names) and (has_boxes or len(label) == 1):
+            of_objects = "xmin" in layout.features
+            names = features.values(OF_OBJECTS["text"].key if of_objects else _CLASS_NAME)
+            if layout.label.type == "int64" and len(label) == len(names) and (of_objects or len(label) == 1):
                 for class_id, name in zip(label, names, strict=True):
                     self.class_names.setdefault(class_id, set()).add(name)
 
@@ -120,7 +119,7 @@ def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Ite
         known = layout.features.get(name)
         key = known.key if known else name
         yield key, features.kind(key), len(features.values(key)) == (known.length if known else 1)
-    if LABEL_TYPES[layout.task].has_boxes:
+    if "xmin" in layout.features:
         roles = {role: layout.features[role] for role in (*EDGES, "label", "mask") if role in layout.features}
         are_typed = all(features.kind(each.key) in (None, f"{each.type}_list") for each in roles.values())
         objects = {role: features.values(each.key) for role, each in roles.items()}
@@ -228,7 +227,7 @@ def _refine_layout(
 ) -> Layout:
     """Returns the layout of the sample together with one record of every trait in the files."""
     keys = {"image": layout.features["image"].key, "label": layout.label.key if layout.label else None}
-    if LABEL_TYPES[layout.task].has_boxes:  # Naming the key of their classes would make those the label.
+    if "xmin" in layout.features:  # Naming the key of their classes would make those the label.
         del keys["label"]
     hints = replace(hints, key={**hints.key, **keys})
     seen: set[Hashable] = set()
@@ -260,12 +259,7 @@ def _names_of_objects(layout: Layout, censuses: Sequence[Census]) -> list[str]:
     """Returns the class names stored with the ids of boxes. An id that no box has is its own name."""
     pairs = {(at, name) for census in censuses for at, names in census.class_names.items() for name in names}
     names = {class_id: name.decode(errors="replace") for class_id, name in pairs}
-    if (
-        not LABEL_TYPES[layout.task].has_boxes
-        or not names
-        or len(names) < len(pairs)
-        or max(names) > _MOST_CLASSES
-    ):
+    if "xmin" not in layout.features or not names or len(names) < len(pairs) or max(names) > _MOST_CLASSES:
         return []
     return [names.get(at, str(at)) for at in range(layout.first_object_id, max(names) + 1)]
 

@@ -149,10 +149,12 @@ def _check_training(selection: SelectedShards, options: ReadOptions) -> None:
             f"Colour changes need to know black and white, and {selection} does not state them. Give "
             "augment=['crop', 'flip']."
         )
-    if options.balance and not (selection.labelled and selection.class_counts and not kind.is_drawn):
+    if options.balance and not (selection.labelled and selection.class_counts):
         raise UsageError(
             f"balance= needs classes of whole images, counted in a manifest, and {selection} has none."
         )
+    if options.balance:
+        kind.require_image_classes("balance=")
     if isinstance(options.normalize, tuple):
         if not {*map(len, options.normalize)} <= {1, image.channels}:
             raise UsageError(f"normalize= needs one value, or one for each of {image.channels} channels.")
@@ -217,19 +219,11 @@ def _check_labels(selection: SelectedShards, options: ReadOptions) -> None:
     if not selection.labelled:
         return
     label_type = LABEL_TYPES[selection.task]
-    if options.box_format != "xyxy" and not label_type.has_boxes:
+    if options.box_format != "xyxy" and "xmin" not in selection.features:
         raise UsageError(f"box_format= is for boxes, and {selection} has none. Leave it out.")
-    if options.label_encoding and label_type.is_drawn:
-        raise UsageError(
-            f"label_encoding= is for the classes of whole images, and {selection} is for {selection.task}. "
-            "Leave it out."
-        )
-    if options.label_encoding and not label_type.has_classes:
-        raise UsageError(
-            f"label_encoding= is for class ids, and the labels in {selection} are none. Leave it out."
-        )
-    if selection.num_classes is None and (options.label_encoding == "one-hot" or label_type.takes_several):
-        why = "have several labels, or none" if label_type.takes_several else "have class ids"
+    if options.label_encoding:
+        label_type.require_image_classes("label_encoding=")
+    if selection.num_classes is None and (why := label_type.why_classes_are_counted(options.label_encoding)):
         raise UsageError(
             f"Records in {selection} {why}, and do not say how many classes there are. Give num_classes=."
         )

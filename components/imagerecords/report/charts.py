@@ -15,6 +15,7 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels import types
 from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.report import overlays
 from imagerecords.report.rendering import short_name
 from imagerecords.wording import count
 
@@ -135,7 +136,10 @@ def class_chart(written: WrittenImages, remark: str = "") -> Chart | None:
 
 
 def split_chart(written: WrittenImages) -> Chart:
-    splits, has_labels = list(written.info.splits.items()), LABEL_TYPES[written.info.task].is_labelled
+    splits, has_labels = (
+        list(written.info.splits.items()),
+        any(each.labelled for each in written.info.splits.values()),
+    )
     labels, counts = [], np.zeros((min(len(splits), _SPLITS), len(written.series_names)), np.int64)
     for place, (name, split) in enumerate(splits[:_SPLITS]):
         lacks_labels = has_labels and split.num_examples and not split.labelled
@@ -284,9 +288,20 @@ class View(NamedTuple):
     sorted_by: str | None = None
     """The column of numbers that a split's samples are spread over."""
     positions: Callable[[WrittenImages], PositionMap | None] = lambda written: None
+    legend: Callable[[Sequence[str], list[int]], list[tuple[str, str]]] | None = None
+    """Gives the colour of each class that is drawn over the samples, from all names and those ids."""
 
 
-_OF_OBJECTS = View(object_charts, positions=position_map)
+def _object_legend(names: Sequence[str], ids: list[int]) -> list[tuple[str, str]]:
+    return [(names[each], overlays.colour_of(each)) for each in ids]
+
+
+def _mask_legend(names: Sequence[str], ids: list[int]) -> list[tuple[str, str]]:
+    """The first class is not tinted."""
+    return [*_object_legend(names, list(filter(None, ids))), ("no class (255)", overlays.IGNORED_COLOUR)]
+
+
+_OF_OBJECTS = View(object_charts, positions=position_map, legend=_object_legend)
 VIEWS: dict[type[types.LabelType], View] = {
     types.SingleClass: View(lambda written: [class_chart(written)], names_task=False),
     types.MultiClass: View(
@@ -296,7 +311,7 @@ VIEWS: dict[type[types.LabelType], View] = {
     types.NoLabel: View(lambda written: []),
     types.Boxes: _OF_OBJECTS,
     types.Instances: _OF_OBJECTS,
-    types.Segmentation: View(mask_charts),
+    types.Segmentation: View(mask_charts, legend=_mask_legend),
 }
 
 

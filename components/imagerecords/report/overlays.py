@@ -1,17 +1,15 @@
 """Draws a record's boxes and masks on its thumbnail."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from imagerecords.images import masks
-from imagerecords.images.geometry import Box
 from imagerecords.images.thumbnails import enlarge
 from imagerecords.images.types import Pixels
+from imagerecords.labels.types.base import Overlay
 from imagerecords.reasons import Rejection
 
 # These are bright, since they must show on any photo.
@@ -24,15 +22,6 @@ _COLOURS = (
 IGNORED_COLOUR = "#808080"
 _TINT = 0.45
 _MOST_NAMED = 8
-
-
-class Overlay(NamedTuple):
-    boxes: Sequence[Box] = ()
-    """In fractions of the image."""
-    ids: Sequence[int] = ()
-    names: Sequence[str] = ()
-    object_masks: Sequence[bytes] = ()
-    class_mask: bytes | None = None
 
 
 def colour_of(class_id: int) -> str:

@@ -81,7 +81,7 @@ def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
     paths, others = (table["path"].take(each).to_pylist() for each in (rows, _others(table, finding, rows)))
     columns = zip(paths, labels, suggested, others, finding.scores or nothing, strict=True)
     for path, label, suggestion, other, score in columns:
-        shown = as_text(label) if kind.has_classes else label or ""
+        shown = as_text(label) if audit.info.class_names else label or ""
         figure = "" if score is None else f"{score:.3g}"
         yield as_text(path), finding.kind.name, shown, as_text(suggestion), as_text(other), figure, "", ""
 

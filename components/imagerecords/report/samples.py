@@ -1,6 +1,6 @@
 """Chooses what the data report shows: a sample of the images, and the cases of each finding."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any, NamedTuple, TypeVar
@@ -12,8 +12,6 @@ from numpy.typing import NDArray
 
 from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import DatasetFinding
-from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.report import overlays
 from imagerecords.report.charts import WrittenImages, view_of
 from imagerecords.wording import count
 
@@ -49,8 +47,8 @@ def gallery(written: WrittenImages) -> Gallery:
     """Returns a grid for each class, and one for each split that has no classes."""
     info, sorted_by = written.info, view_of(written.info.task).sorted_by
     classes = np.flatnonzero(written.class_counts.sum(axis=1))
-    if LABEL_TYPES[info.task].is_drawn:
-        return _annotated_gallery(written, classes)
+    if legend := view_of(info.task).legend:
+        return _annotated_gallery(written, classes, legend)
     splits = [
         (place, name)
         for place, (name, split) in enumerate(info.splits.items())
@@ -75,7 +73,11 @@ def gallery(written: WrittenImages) -> Gallery:
     return Gallery(grids, len(splits[_SPLIT_GRIDS:]))
 
 
-def _annotated_gallery(written: WrittenImages, classes: NDArray[Any]) -> Gallery:
+def _annotated_gallery(
+    written: WrittenImages,
+    classes: NDArray[Any],
+    legend: Callable[[Sequence[str], list[int]], list[tuple[str, str]]],
+) -> Gallery:
     """Returns a grid for each split, of larger images, and one for the classes that those miss."""
     info, (rows, ids) = written.info, written.labels()
     splits = [(place, name) for place, (name, split) in enumerate(info.splits.items()) if split.num_examples]
@@ -89,10 +91,7 @@ def _annotated_gallery(written: WrittenImages, classes: NDArray[Any]) -> Gallery
         more = list(dict.fromkeys(_spread(rows[ids == class_id], 1)[0] for class_id in chosen))
         grids.append(Grid("Other classes", f"{len(chosen):,} of {len(missed):,}", more, "label"))
         shown += more
-    drawn = np.unique(ids[np.isin(rows, shown)]).tolist()
-    colours = [(info.class_names[at], overlays.colour_of(at)) for at in drawn[:_MOST_COLOURS]]
-    if not LABEL_TYPES[info.task].has_boxes:  # The first class is left as it is.
-        colours = [*(colours if 0 not in drawn else colours[1:]), ("no class (255)", overlays.IGNORED_COLOUR)]
+    colours = legend(info.class_names, np.unique(ids[np.isin(rows, shown)]).tolist()[:_MOST_COLOURS])
     return Gallery(grids, len(splits[_SPLIT_GRIDS:]), colours)
 
 

@@ -13,8 +13,8 @@ from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.stored_images import decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types.base import Overlay
 from imagerecords.report import overlays
-from imagerecords.report.overlays import Overlay
 from imagerecords.report.rendering import data_uri, encode, short_name
 from imagerecords.storage import prefetch
 
@@ -72,8 +72,11 @@ class Previews:
     def ask(self, cases: Sequence[Sequence[int]], side: int, left: float = _BUDGET) -> float:
         """Spends a budget on these rows, in order, and returns the rest. A case gets all previews or none."""
         entries = catalog_rows(self._audit.catalog, (row for case in cases for row in case), _COLUMNS)
-        is_drawn = LABEL_TYPES[self._audit.info.task].is_drawn  # Equal files may then differ in their boxes.
-        self._contents |= {row: row if is_drawn else entry["sha256"] or row for row, entry in entries.items()}
+        # Equal files may differ in what is drawn over them.
+        has_overlays = LABEL_TYPES[self._audit.info.task].spatial_roles
+        self._contents |= {
+            row: row if has_overlays else each["sha256"] or row for row, each in entries.items()
+        }
         for case in cases:
             stored = {self._contents[row]: row for row in case if entries[row]["reason"] in VIEWABLE}
             new = {content: row for content, row in stored.items() if content not in self._chosen}
@@ -102,24 +105,23 @@ class Previews:
         return prefetch.ahead(lambda job: _preview(*job), jobs, lambda _: share)
 
     def _overlays(self, rows: list[int]) -> Iterator[Overlay | None]:
-        audit, kind = self._audit, LABEL_TYPES[self._audit.info.task]
-        if not kind.is_drawn:
-            yield from [None] * len(rows)
-            return
-        entries = catalog_rows(audit.catalog, rows, ["label_ids", *(EDGES if kind.has_boxes else ())])
-        stored = (
-            audit.stored_masks(rows)
-            if rows and kind.mask_feature and audit.stored_masks
-            else [None] * len(rows)
+        audit, features = self._audit, self._audit.info.features
+        entries = catalog_rows(
+            audit.catalog, rows, ["label_ids", *(edge for edge in EDGES if edge in features)]
         )
+        has_masks = rows and "mask" in features
+        stored = audit.stored_masks(rows) if has_masks and audit.stored_masks else [None] * len(rows)
         for entry, feature in zip(entries.values(), stored, strict=True):
-            parsed = example.parse_example(example.encode_example([feature or b""]))
-            masks, ids = [mask for each in parsed.values() for mask in each.values], entry["label_ids"] or []
-            if kind.has_boxes and ids:
-                boxes = list(zip(*(entry[edge] for edge in EDGES), strict=True))
-                yield Overlay(boxes, ids, [audit.info.class_names[at] for at in ids], masks)
-            else:
-                yield Overlay(class_mask=masks[0]) if masks else None
+            parsed, ids = (
+                example.parse_example(example.encode_example([feature or b""])),
+                entry["label_ids"] or [],
+            )
+            values = {name: cell or [] for name, cell in entry.items()} | {
+                "label": ids,
+                "text": [audit.info.class_names[at].encode() for at in ids],
+                "mask": [mask for each in parsed.values() for mask in each.values],
+            }
+            yield LABEL_TYPES[audit.info.task].overlay(values.__getitem__, 0)
 
 
 def catalog_rows(catalog: pa.Table, rows: Iterable[int], columns: Sequence[str]) -> dict[int, CatalogRow]:

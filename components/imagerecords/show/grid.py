@@ -9,13 +9,12 @@ from typing import NamedTuple
 from PIL import Image, ImageDraw, ImageFont
 
 from imagerecords.dataset.example import Example
-from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.foreign.layout import is_text
 from imagerecords.errors import UsageError
 from imagerecords.images.thumbnails import enlarge, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types.base import Overlay
 from imagerecords.report import overlays
-from imagerecords.report.overlays import Overlay
 from imagerecords.show.descriptions import describe, one_line
 from imagerecords.show.overview import Overview
 from imagerecords.show.records import Interpretation, Record, spread
@@ -49,14 +48,9 @@ def captioned(record: Record, meaning: Interpretation, side: int) -> Captioned:
 
 def _overlay(example: Example, meaning: Interpretation) -> Overlay | None:
     layout = meaning.layout
-    if not (layout and layout.labelled and LABEL_TYPES[layout.task].is_drawn):
+    if not (layout and layout.labelled):
         return None
-    values = partial(layout.values, example)
-    if not LABEL_TYPES[layout.task].has_boxes:
-        return Overlay(class_mask=next(iter(values("mask")), None))
-    ids = [class_id - layout.first_object_id for class_id in values("label")]
-    names = [name.decode(errors="replace") for name in values("text")]
-    return Overlay(list(zip(*map(values, EDGES), strict=False)), ids, names, values("mask"))
+    return LABEL_TYPES[layout.task].overlay(partial(layout.values, example), layout.first_object_id)
 
 
 def _label(example: Example, meaning: Interpretation, overlay: Overlay | None) -> str:

@@ -11,12 +11,11 @@ import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog
-from imagerecords.dataset.features import EDGES
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.labels.annotations import placing
 from imagerecords.labels.annotations.drawing import Drawing
 from imagerecords.labels.annotations.model import Annotation
-from imagerecords.labels.annotations.placing import Flaw, Frame, Placed
+from imagerecords.labels.annotations.placing import Flaw, Frame
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.runners.driver import Driver
@@ -71,15 +70,15 @@ def annotate(
     for row, frame in frames.items():
         if row not in misfits:
             placed[row], found = placing.place(annotations[row].objects, frame)
-            flaws[row] = [*frame.flaws, *(found if labels.type.has_boxes else ())]
+            flaws[row] = [*frame.flaws, *labels.type.box_flaws(found)]
     for row in flaws.keys() & given.unannotated:
         flaws[row].append(Flaw.UNANNOTATED)
     rows = np.array(list(placed), np.int64)
-    columns = _object_columns(placed, given.ids) if labels.type.has_boxes else {}
+    columns = labels.type.object_columns(list(placed.values()), given.ids)
     table = catalog.update(table, rows, catalog.partial(columns))
     written = catalog.live_rows(table)
     table = catalog.update(table, written, catalog.partial({"source_id": _source_ids(table, written)}))
-    if labels.type.mask_feature:
+    if "mask" in labels.type.features(0, one_hot=False):
         drawings = {
             row: Drawing.of(
                 objects, annotations[row].mask, frames[row], given.ids, surveyed.checksums.get(row)
@@ -117,19 +116,6 @@ def _misfits(
             if not placing.has_shape(size, (height, width)):
                 detail = f"it is {width}×{height}, and its mask is of another shape, {size[1]}×{size[0]}"
                 yield row, Verdict(Reason.BAD_ANNOTATION, detail)
-
-
-def _object_columns(
-    placed: Mapping[int, list[Placed]], ids: Mapping[str, int]
-) -> dict[str, list[list[float]]]:
-    images = placed.values()
-    return {
-        "label_ids": [[ids[each.given.name] for each in objects] for objects in images],
-        **{edge: [[each.box[at] for each in objects] for objects in images] for at, edge in enumerate(EDGES)},
-        "area": [[each.area for each in objects] for objects in images],
-        "is_crowd": [[int(each.given.is_crowd) for each in objects] for objects in images],
-        "difficult": [[int(each.given.difficult) for each in objects] for objects in images],
-    }
 
 
 def _source_ids(table: pa.Table, rows: catalog.Rows) -> list[str]:

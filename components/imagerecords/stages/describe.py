@@ -82,14 +82,14 @@ def _split_info(
     )
 
     def class_counts(part: pa.Table) -> list[int]:
-        return kind.histogram(part, len(labels.class_names)).counts if kind.has_classes else []
+        return kind.class_counts(part, len(labels.class_names))
 
     parts = [
         rows.filter(pc.equal(rows["fold"], fold)) for fold in range(folds or 0) if split in (TRAIN, EVAL)
     ]
     return SplitInfo(
         num_examples=len(rows),
-        labelled=kind.is_labelled and not rows[kind.column].null_count,
+        labelled=kind.is_labelled_split(rows),
         class_counts=class_counts(rows),
         shards=shards,
         folds=[FoldInfo(num_examples=len(each), class_counts=class_counts(each)) for each in parts] or None,

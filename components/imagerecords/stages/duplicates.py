@@ -145,7 +145,7 @@ def resolve_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -
     """Rejects identical files with different labels, and leaves out the copies that are not wanted."""
     if dedupe == NONE:
         return table
-    return _drop_surplus(_reject_conflicts(table, label_type) if label_type.is_labelled else table, dedupe)
+    return _drop_surplus(_reject_conflicts(table, label_type), dedupe)
 
 
 def _reject_conflicts(table: pa.Table, label_type: LabelType) -> pa.Table:

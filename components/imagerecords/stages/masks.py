@@ -122,7 +122,8 @@ def draw(
     driver: Driver,
 ) -> tuple[pa.Table, dict[int, Verdict]]:
     """Returns the catalog with the place and the pixels of each image's masks, and the images that failed."""
-    painter, meaning = _painter(job, feature=kind.mask_feature, legend=legend), repr((kind.task, legend))
+    feature = kind.features(0, one_hot=False)["mask"]
+    painter, meaning = _painter(job, feature=feature, legend=legend), repr((kind.task, legend))
     keys = {row: drawing.digest(meaning) for row, drawing in drawings.items()}
     earlier = _drawn_before(previous)
     cells = {row: earlier[key] for row, key in keys.items() if key in earlier}
@@ -135,10 +136,7 @@ def draw(
             cells[row] = found
     columns = {name: [each[name] for each in cells.values()] for name in _CELLS}
     columns["mask_key"] = [keys[row] for row in cells]
-    if kind.has_boxes:
-        columns["area"] = columns["mask_pixels"]
-    else:
-        columns["label_ids"] = [np.flatnonzero(each).tolist() for each in columns["mask_pixels"]]
+    columns |= kind.mask_columns(columns["mask_pixels"])
     return catalog.update(table, np.array(list(cells), np.int64), catalog.partial(columns)), verdicts
 
 

@@ -126,9 +126,7 @@ def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] 
 def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
     """Puts every image into train, but for those of a split that has no labels where others have."""
     is_in = table["reason"].is_null()
-    rows = catalog.where(
-        pc.and_(is_in, table[labels.type.column].is_valid()) if labels.type.is_labelled else is_in
-    )
+    rows = catalog.where(pc.and_(is_in, labels.type.has_label(table)))
     table = catalog.update(table, rows, catalog.partial({"split": [TRAIN] * len(rows)}))
     return table, replace(
         labels, given_splits=split_names.in_order(catalog.tally(table["split"].filter(is_in)))
@@ -219,15 +217,15 @@ def _refuse_lopsided_groups(
 ) -> None:
     """Refuses splits in which groups that nobody asked for leave a split empty, or train without a class."""
     is_asked = options.splits.group_by or (labels.grouping and not labels.grouping.is_automatic)
-    if is_asked or not labels.type.is_labelled:
-        return
     assigned = table.select(["split", labels.type.column]).take(rows)
+    if is_asked or not labels.type.is_labelled_split(assigned):
+        return
     lacks = [
         f"the split {name!r} would be empty" for name in names if name not in catalog.tally(assigned["split"])
     ]
-    if labels.type.has_classes and TRAIN in names:
+    if TRAIN in names:
         everywhere, in_train = (
-            labels.type.histogram(each, len(labels.class_names)).counts
+            labels.type.class_counts(each, len(labels.class_names))
             for each in (assigned, assigned.filter(pc.equal(assigned["split"], TRAIN)))
         )
         counts = zip(labels.class_names, everywhere, in_train, strict=True)

@@ -43,11 +43,8 @@ class RecordLayout:
         cls, label_type: LabelType, class_names: list[str], columns: pa.Schema, options: Options
     ) -> "RecordLayout":
         one_hot = options.records.label_encoding == "one-hot"
-        if one_hot and (label_type.is_drawn or not label_type.has_classes):
-            raise UsageError(
-                f"--label-encoding one-hot needs classes of whole images, and the task is {label_type.task}. "
-                "Leave it out."
-            )
+        if one_hot:
+            label_type.require_image_classes("--label-encoding one-hot")
         raw_only = ["dtype"] if options.image.encoding == "raw" else []
         roles = ["image", "format", "height", "width", "channels", *raw_only, "filename"]
         labels = label_type.features(len(class_names), one_hot=one_hot)

@@ -13,7 +13,7 @@ from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.stored_images import stored_order
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.types import LABEL_TYPES, SingleClass
+from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader.selection import SelectedShards, disagreement, select_parts, select_patterns
 from imagerecords.reader.slices import parts_of
@@ -36,7 +36,7 @@ class TrainingSet:
 
     @property
     def has_too_few_classes(self) -> bool:
-        return isinstance(LABEL_TYPES[self.task], SingleClass) and np.count_nonzero(self.class_counts) < 2
+        return bool(np.count_nonzero(self.class_counts) < LABEL_TYPES[self.task].fewest_classes)
 
 
 def describe_training_set(files: Sequence[str]) -> TrainingSet:

@@ -7,12 +7,13 @@ import tensorflow as tf
 
 from imagerecords import serving
 from imagerecords.errors import UsageError
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
+from imagerecords.labels.types.classes import PRESENT
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
-from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PRESENT, check_task
+from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, check_task
 
 Scores = dict[str, tf.Tensor]
 
@@ -60,12 +61,8 @@ def export_model(
         plain = tf.autograph.experimental.do_not_convert(one)
         batch = tf.map_fn(plain, items, fn_output_signature=tf.TensorSpec(shape, tf.float32))
         scores = tf.cast(model(batch, training=False), tf.float32)
-        if not kind.has_classes:
-            return {"value": scores[:, 0]}
-        activation = tf.nn.sigmoid if kind.takes_several else tf.nn.softmax
-        return _class_outputs(
-            activation(scores) if from_logits else scores, data.class_names, kind.takes_several
-        )
+        activate, outputs = _OUTPUTS[type(kind)]
+        return outputs(activate(scores) if from_logits else scores, data.class_names)
 
     # These parameters' names are those of the signatures' inputs.
     def from_files(images: tf.Tensor) -> Scores:
@@ -88,11 +85,11 @@ def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
             f"The model must take images of one size. Start it with keras.Input((HEIGHT, WIDTH, {channels}))."
         )
     if tuple(model.output_shape)[1:] != (classes or 1,):
-        activation = "sigmoid" if kind.takes_several else "softmax"
         raise UsageError(
             f"The model's output has the shape {model.output_shape}, and "
             + (
-                f'there are {classes:,} classes. End it with Dense({classes}, activation="{activation}").'
+                f"there are {classes:,} classes. "
+                f'End it with Dense({classes}, activation="{kind.activation}").'
                 if classes
                 else "a label is one number. End it with Dense(1)."
             )
@@ -100,17 +97,20 @@ def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
     return shape
 
 
-def _class_outputs(scores: tf.Tensor, class_names: list[str], takes_several: bool) -> Scores:
-    names = tf.constant(class_names)
-    classes = tf.broadcast_to(names, tf.shape(scores))
-    if takes_several:
-        chosen = tf.strings.reduce_join(tf.ragged.boolean_mask(classes, scores >= PRESENT), 1, separator="|")
-    else:
-        chosen = tf.gather(names, tf.argmax(scores, axis=1))
+def _single_label_outputs(scores: tf.Tensor, class_names: list[str]) -> Scores:
+    return _class_outputs(scores, class_names, tf.gather(class_names, tf.argmax(scores, axis=1)))
+
+
+def _multi_label_outputs(scores: tf.Tensor, class_names: list[str]) -> Scores:
+    present = tf.ragged.boolean_mask(tf.broadcast_to(class_names, tf.shape(scores)), scores >= PRESENT)
+    return _class_outputs(scores, class_names, tf.strings.reduce_join(present, 1, separator="|"))
+
+
+def _class_outputs(scores: tf.Tensor, class_names: list[str], chosen: tf.Tensor) -> Scores:
     return {
         "class_name": chosen,
         "score": tf.reduce_max(scores, axis=1),
-        "classes": classes,
+        "classes": tf.broadcast_to(class_names, tf.shape(scores)),
         "scores": scores,
     }
 
@@ -125,3 +125,11 @@ def _save(functions: dict[str, Callable[..., Scores]], folder: str) -> None:
     holder = tf.Module()
     holder.weights = list(traced[FILES_SIGNATURE].variables)
     tf.saved_model.save(holder, folder, signatures=traced)
+
+
+# For each kind of label: what turns logits into scores, and what makes the outputs of those.
+_OUTPUTS: dict[type[LabelType], tuple[Callable[..., tf.Tensor], Callable[[tf.Tensor, list[str]], Scores]]] = {
+    SingleClass: (tf.nn.softmax, _single_label_outputs),
+    MultiClass: (tf.nn.sigmoid, _multi_label_outputs),
+    Target: (tf.identity, lambda scores, _: {"value": scores[:, 0]}),
+}

@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from imagerecords.dataset.manifest import balancing_weights
 from imagerecords.embedding.linear import fit_logistic
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
 from imagerecords.training.data import TrainingSet, training_rows
 from imagerecords.training.settings import check_task
 
@@ -44,10 +44,12 @@ class Head:
 
 def head_for(data: TrainingSet) -> Head:
     check_task(data.task)
-    kind = LABEL_TYPES[data.task]
-    if not kind.has_classes:
-        return _regression_head(data)
-    return _multi_label_head(data) if kind.takes_several else _single_label_head(data)
+    heads: dict[type[LabelType], Callable[[TrainingSet], Head]] = {
+        SingleClass: _single_label_head,
+        MultiClass: _multi_label_head,
+        Target: _regression_head,
+    }
+    return heads[type(LABEL_TYPES[data.task])](data)
 
 
 def _single_label_head(data: TrainingSet) -> Head:

@@ -72,9 +72,8 @@ def predict_shard(
             features, path = answer.features.feature, stored[dataset.features["filename"].key]
             if path.bytes_list.value[0].decode() in left_out:
                 continue
-            label = np.ravel(kind.decode(functools.partial(_values, stored, dataset), dataset))
-            is_one_hot = dataset.label_encoding == "one-hot" and not kind.takes_several
-            features[LABEL_KEY].float_list.value[:] = [label.argmax()] if is_one_hot else label.tolist()
+            label = kind.decode(functools.partial(_values, stored, dataset), dataset)
+            features[LABEL_KEY].float_list.value[:] = kind.true_scores(label)
             features[SCORES_KEY].float_list.value[:] = scores.tolist()
             features[PATH_KEY].CopyFrom(path)
             for key in (key for key in keys if key in stored):

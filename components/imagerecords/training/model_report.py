@@ -14,7 +14,6 @@ from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
 from imagerecords.training.scoring import Values, wilson_interval
-from imagerecords.training.settings import PRESENT
 
 _MISTAKES, _SIDE = 24, 192
 _CLASSES_IN_THE_MATRIX = 15
@@ -150,7 +149,7 @@ def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
 
 def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     has, scores = scored.labels > 0, scored.scores
-    named, misses = scores >= PRESENT, np.abs(scores - has)
+    named, misses = scores >= np.abs(scores - has)
     table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
     precisions = {
         names[at]: f"{average_precision_score(has[:, at], scores[:, at]):.2f}"

@@ -34,7 +34,6 @@ from imagerecords.stages.run import scan_and_inspect
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
-from imagerecords.training.settings import PRESENT
 
 _FILES_AT_ONCE = 256
 _HEADER = re.compile(rb'path,(value|label,score)(,score_[^,\n]*|,("score_[^"]*")("[^"]*")*)*,error\n')
@@ -177,7 +176,7 @@ def _predict_rows(
 def _cells(scores: NDArray[np.float32], facts: serving.ModelFacts, all_scores: bool) -> Sequence[str]:
     if not facts.class_names:
         return [f"{scores[0]:.7g}"]
-    chosen = np.flatnonzero(scores >= PRESENT) if LABEL_TYPES[facts.task].takes_several else [scores.argmax()]
+    chosen = LABEL_TYPES[facts.task].predicted_ids(scores)
     label = as_text("|".join(facts.class_names[each] for each in chosen))
     return [
         label,

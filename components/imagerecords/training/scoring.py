@@ -16,7 +16,8 @@ from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
 from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
-from imagerecords.training.settings import PRESENT, TrainOptions
+from imagerecords.labels.types.classes import PRESENT
+from imagerecords.training.settings import TrainOptions
 
 Values = NDArray[Any]
 """A row for each image. Labels are ids, multi-hot or numbers; scores have a column a class, or just one."""

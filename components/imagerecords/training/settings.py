@@ -13,8 +13,6 @@ from imagerecords.training.user_code import source_files
 # An exported model has these two signatures.
 FILES_SIGNATURE = "serving_default"
 EXAMPLES_SIGNATURE = "from_examples"
-# Where an image may have several classes, it has those whose score is at least this.
-PRESENT = 0.5
 
 
 def _error(value: Any) -> float:
@@ -113,7 +111,7 @@ def is_scored(task: str) -> bool:
     """Tells whether there are built-in models and metrics for a task."""
     from imagerecords.labels.types import LABEL_TYPES  # Arrow would slow `--help`.
 
-    return LABEL_TYPES[task].is_labelled and not LABEL_TYPES[task].is_drawn
+    return LABEL_TYPES[task].activation is not None
 
 
 def check_task(task: str) -> None:

@@ -60,6 +60,12 @@ class Layout:
         )
 
     @property
+    def annotation_roles(self) -> list[str]:
+        """The roles of the features that hold boxes and masks, with the classes of the boxes."""
+        spatial = [role for role in (*EDGES, "mask") if role in self.features and self.labelled]
+        return spatial + [role for role in ("label",) if spatial and role in self.features]
+
+    @property
     def channels_first(self) -> bool:
         return self.shape is not None and self.shape.channels_first
 

@@ -13,7 +13,13 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.values import find_groups, groups_of_column, kept_column
-from imagerecords.labels.types import LabelType, MultiClass, SingleClass
+from imagerecords.labels.types import (
+    LabelType,
+    MultiClass,
+    NoLabel,
+    SingleClass,
+    Target,
+)
 from imagerecords.wording import count
 
 # Above ImageNet-21k and the face sets. A larger integer is a serial number rather than a class id.
@@ -48,8 +54,14 @@ class ArrayLabels(LabelReader):
 
     def read(self, known: LabelTable) -> LabelTable:
         cells = list(map(to_cell, self.values))
-        names, _ = labels_by_cell(dict.fromkeys(cells), "the list of labels", self.type, None)
-        empty = () if self.type.takes_several and any(each is not None for each in names.values()) else None
+        names, _ = labels_by_cell(
+            dict.fromkeys(cells), "the list of labels", None, whole=not isinstance(self.type, MultiClass)
+        )
+        empty = (
+            ()
+            if isinstance(self.type, MultiClass) and any(each is not None for each in names.values())
+            else None
+        )
         found = LabelTable.of(
             len(known), labels={image: names[cell] or empty for image, cell in enumerate(cells)}
         )
@@ -87,10 +99,10 @@ def settle(
     regression: str = "task='regression'",
 ) -> ArrayLabels:
     """Works out what kind of label the values are, and which classes they name."""
-    several = asked is not None and asked.takes_several
+    several = isinstance(asked, MultiClass)
     if all(isinstance(value, tuple) and len(value) == 1 for value in values) and not several:
         values = [value[0] for value in values]  # A column, as CIFAR's labels come.
-    if asked and not asked.has_classes:
+    if isinstance(asked, Target | NoLabel):
         return ArrayLabels(values, asked)
     if _are_yes_no_rows(values):
         pinned = pinned or [str(column) for column in range(len(values[0]))]

@@ -12,7 +12,10 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.layout import FolderLayout, find_layout
 from imagerecords.labels.side_files import SideFile, SideFiles
 from imagerecords.labels.tables.index import ImageIndex
-from imagerecords.labels.types import LabelType
+from imagerecords.labels.types import (
+    LabelType,
+    NoLabel,
+)
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.options import Options
 from imagerecords.sources.base import Source
@@ -77,7 +80,7 @@ class Listing:
 
     @property
     def wants_labels(self) -> bool:
-        return self.asked is None or self.asked.is_labelled
+        return not isinstance(self.asked, NoLabel)
 
 
 class LabelReader(ABC):

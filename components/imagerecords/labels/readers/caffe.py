@@ -10,6 +10,10 @@ from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell
 from imagerecords.labels.side_files import NAME_FILES, SideFile
 from imagerecords.labels.tables import formats
+from imagerecords.labels.types import (
+    NoLabel,
+    Target,
+)
 from imagerecords.labels.vocabulary import Pinned, read_pinned
 
 
@@ -22,7 +26,12 @@ class Caffe(ToolExport):
         options, asked = listing.options.labels, listing.asked
         # A baseline's classes are those of an earlier dataset, and say nothing of this file's numbers.
         pinned = None if listing.pinned and listing.pinned.is_open else listing.pinned
-        if file.is_binary or options.label_column or options.path_column or (asked and not asked.has_classes):
+        if (
+            file.is_binary
+            or options.label_column
+            or options.path_column
+            or isinstance(asked, Target | NoLabel)
+        ):
             return None
         if not (names := pinned or _names_beside(file, listing)) or any(map(numbers.is_number, names.names)):
             return None

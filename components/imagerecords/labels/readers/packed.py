@@ -20,7 +20,16 @@ from imagerecords.labels.readers.shapes.mask_files import MaskFiles
 from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import (
+    LABEL_TYPES,
+    Boxes,
+    Instances,
+    MultiClass,
+    NoLabel,
+    Segmentation,
+    Spatial,
+    Target,
+)
 from imagerecords.options.splits import SplitColumn, names_people
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.packed import Row, Unpacked
@@ -94,7 +103,7 @@ class PackedLabels(LabelReader):
         listing, pack = self._listing, self._pack
         given = {image: row.label for image, row in self.rows.items() if row.label is not None}
         if pack.has_names or not given:
-            has_classes = listing.asked is None or listing.asked.has_classes
+            has_classes = not isinstance(listing.asked, Target | NoLabel)
             found = LabelTable.of(
                 size, labels={image: tuple(map(clean, each)) for image, each in given.items()}
             )
@@ -118,7 +127,7 @@ class PackedLabels(LabelReader):
         return replace(
             LabelTable.of(size, labels=dict(zip(given, names, strict=True))),
             ordered_classes=tuple(settled.classes or ()),
-            has_lists=settled.type.takes_several,
+            has_lists=isinstance(settled.type, MultiClass),
             warnings=tuple(settled.warnings),
         )
 
@@ -152,7 +161,9 @@ class PackedObjects(AnnotationReader):
             for each in row.objects or ()
         ]
         asked = self.pool.listing.asked
-        for each, file in zip(objects, files if asked and asked.mask_feature else (), strict=False):
+        for each, file in zip(
+            objects, files if isinstance(asked, Instances | Segmentation) else (), strict=False
+        ):
             each.regions = [regions.from_bitmap(np.minimum(masks.decode(file.source.read(file.entry)), 1))]
         return Annotation(objects, in_fractions=True, is_on_stored=True)
 
@@ -174,13 +185,11 @@ def packed_annotations(listing: Listing) -> AnnotationReader | None:
     """Returns the reader of the boxes or masks that came with the images, if those are wanted."""
     held = LABEL_TYPES.get(listing.unpacked.pack.task or "") if listing.unpacked else None
     if not (
-        held
-        and held.is_drawn
-        and listing.asked
-        and listing.asked.is_drawn
+        isinstance(held, Spatial)
+        and isinstance(listing.asked, Spatial)
         and listing.options.labels.wants_own_labels
     ):
         return None
-    if listing.asked.has_boxes and not held.has_boxes:
+    if isinstance(listing.asked, Boxes) and not isinstance(held, Boxes):
         raise UsageError(f"{listing.source} has masks of classes, and no objects. Leave --task out.")
-    return (PackedObjects if held.has_boxes else PackedMasks)(Pool(listing), [])
+    return (PackedObjects if isinstance(held, Boxes) else PackedMasks)(Pool(listing), [])

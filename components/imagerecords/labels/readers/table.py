@@ -13,6 +13,10 @@ from imagerecords.labels.tables.columns import Column, assign_roles, describe
 from imagerecords.labels.tables.joining import join_tables
 from imagerecords.labels.tables.matching import Matcher
 from imagerecords.labels.tables.table import Table
+from imagerecords.labels.types import (
+    NoLabel,
+    Target,
+)
 from imagerecords.options.labels import InMemory
 from imagerecords.options.splits import SplitColumn
 from imagerecords.reasons import Reason, Verdict
@@ -37,7 +41,7 @@ class Tables(LabelReader):
         self._listing, self._matcher = listing, Matcher(listing, known)
         self._columns = join_tables(tables, self._matcher, options.labels.path_column)
         self._lacks_labels = listing.wants_labels and bool((known.label_counts[known.is_live] < 1).any())
-        self._has_classes = listing.asked is None or listing.asked.has_classes
+        self._has_classes = not isinstance(listing.asked, Target | NoLabel)
         # A table that nobody asked for may be there for its captions.
         may_yield = bool(given) and not options.labels.labels and self._has_classes
         has_folders = may_yield and bool(passed_over.class_folders(listing))

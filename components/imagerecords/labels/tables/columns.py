@@ -8,7 +8,11 @@ from typing import Any
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.cells import Cell, to_cell
 from imagerecords.labels.tables.table import LABEL_HEADING, NOTE_HEADING
-from imagerecords.labels.types import LabelType
+from imagerecords.labels.types import (
+    LabelType,
+    NoLabel,
+    Target,
+)
 from imagerecords.options import Options
 from imagerecords.options.splits import SplitColumn, names_people
 from imagerecords.wording import some, suggestion
@@ -150,7 +154,7 @@ def assign_roles(
         raise DataError(
             f"With several --label-column, each must hold 0/1 or -1/1. These do not:\n{describe(odd)}"
         )
-    if len(labels) > 1 and asked and asked.is_labelled and not asked.has_classes:
+    if len(labels) > 1 and isinstance(asked, Target):
         raise DataError("--task regression takes one --label-column. Carry the others with --keep-column.")
     notes: list[Column] = []
     if wants_labels and not labels:
@@ -204,7 +208,8 @@ def _label_columns(candidates: list[Column], asked: LabelType | None) -> list[Co
         return called_label
     filled = [column for column in candidates if any(column.distinct())] or candidates[:1]
     if len(filled) <= 1 or (
-        (asked is None or asked.has_classes) and all(is_yes_no(column, or_blank=False) for column in filled)
+        not isinstance(asked, Target | NoLabel)
+        and all(is_yes_no(column, or_blank=False) for column in filled)
     ):
         return filled
     tables = " and ".join(dict.fromkeys(table for column in filled for table in column.tables))

@@ -9,7 +9,13 @@ from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, Names, gap_markers, labels_by_cell, marks_gap, may_mark_gap
 from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.types import LabelType
+from imagerecords.labels.types import (
+    LabelType,
+    MultiClass,
+    NoLabel,
+    SingleClass,
+    Target,
+)
 from imagerecords.wording import count, some
 
 _OBJECT = re.compile(r"""(\[\s*)?\{\s*(\}\s*\]?$|("[^"]*"|'[^']*'|\w+)\s*:)|\[\s*\[|\[\s*\(""")
@@ -43,10 +49,11 @@ def read_label_cells(
     column: Column, asked: LabelType | None, separator: str | None, pinned: Sequence[str]
 ) -> LabelCells:
     cells, place = column.distinct(), str(column)
-    has_classes = asked is None or asked.has_classes
+    has_classes = not isinstance(asked, Target | NoLabel)
+    whole = isinstance(asked, SingleClass | Target | NoLabel)
     _refuse_unclear_point(column, cells, has_classes)
     if not has_classes:
-        return LabelCells(*labels_by_cell(cells, place, asked, separator))
+        return LabelCells(*labels_by_cell(cells, place, separator, whole=whole))
     gaps: list[Cell] = [cell for cell in gap_markers(cells) if cell not in pinned]
     filled = [cell for cell in cells if cell and cell not in gaps]
     classes: Sequence[str] = ()
@@ -56,8 +63,8 @@ def read_label_cells(
         has_lists = any(sum(vector) != 1 for vector in vectors.values())
     else:
         _refuse_objects(filled, place)
-        names, has_lists = labels_by_cell([c for c in cells if c not in gaps], place, asked, separator)
-        _refuse_broken_words(names, place, is_whole=bool(asked and not asked.takes_several))
+        names, has_lists = labels_by_cell([c for c in cells if c not in gaps], place, separator, whole=whole)
+        _refuse_broken_words(names, place, is_whole=whole)
     used = {name for each in names.values() for name in each or ()}.difference(pinned)
     if in_lists := set(filter(marks_gap, used)):
         gaps += [cell for cell, each in names.items() if not in_lists.isdisjoint(each or ())]
@@ -174,7 +181,7 @@ def _are_bit_strings(
     if pinned:
         return len(pinned) == width and any("1" in cell[:-1] for cell in cells)  # 00 and 01 may be ids.
     if asked:
-        return asked.takes_several and any(cell[0] == "0" for cell in cells)
+        return isinstance(asked, MultiClass) and any(cell[0] == "0" for cell in cells)
     if len(cells) > 2 and any(cell[0] == "0" for cell in cells):
         raise DataError(
             f"The labels in {place}, such as {some(list(map(str, cells)), 3)}, could be vectors or the "

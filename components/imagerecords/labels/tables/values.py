@@ -12,7 +12,10 @@ from imagerecords.labels.tables.kept import kept_values
 from imagerecords.labels.tables.label_cells import LabelCells, read_label_cells
 from imagerecords.labels.tables.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.table import Table
-from imagerecords.labels.types import LabelType
+from imagerecords.labels.types import (
+    LabelType,
+    MultiClass,
+)
 from imagerecords.options import split_names
 from imagerecords.options.splits import names_people
 from imagerecords.reasons import Reason, Verdict
@@ -46,7 +49,7 @@ def labels_of_columns(
     tables = list(dict.fromkeys(table for column in columns for table in column.tables))
     # A split whose cells are all empty, like a competition's test set, is unlabelled.
     labelled = {known.splits[image] for image, names in labels.items() if names is not None}
-    empty = () if has_lists or (asked and asked.takes_several) else None
+    empty = () if has_lists or isinstance(asked, MultiClass) else None
     given = {image: names or empty for image, names in labels.items() if known.splits[image] in labelled}
     unknown = {
         image: Verdict(Reason.NO_LABEL, f"its label is {cell!r}, which marks a missing value")
@@ -201,7 +204,7 @@ def _of_one_column(
 ) -> tuple[dict[int, Names | None], Verdicts]:
     """Returns each image's labels, and the conflicts."""
     names = read.names
-    if not (read.has_lists or (asked and asked.takes_several)):
+    if not (read.has_lists or isinstance(asked, MultiClass)):
         cells, conflicts = _single_cells(
             column, "; if each row is one of several labels, give --task multilabel"
         )

@@ -1,8 +1,8 @@
-"""What a label is. Code elsewhere asks a dataset's LabelType, and never compares its task with a string."""
+"""What a label is. Code elsewhere asks a dataset's LabelType, and never branches on which it is."""
 
 from imagerecords.labels.types.base import Histogram, LabelType, NoLabel
-from imagerecords.labels.types.classes import MultiClass, SingleClass
-from imagerecords.labels.types.spatial import Boxes, Instances, Segmentation
+from imagerecords.labels.types.classes import Classes, MultiClass, SingleClass
+from imagerecords.labels.types.spatial import Boxes, Instances, Segmentation, Spatial
 from imagerecords.labels.types.target import Target
 
 LABEL_TYPES: dict[str, LabelType] = {
@@ -13,6 +13,7 @@ LABEL_TYPES: dict[str, LabelType] = {
 __all__ = [
     "LABEL_TYPES",
     "Boxes",
+    "Classes",
     "Histogram",
     "Instances",
     "LabelType",
@@ -20,5 +21,6 @@ __all__ = [
     "NoLabel",
     "Segmentation",
     "SingleClass",
+    "Spatial",
     "Target",
 ]

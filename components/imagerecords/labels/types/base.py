@@ -2,22 +2,31 @@
 
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from imagerecords.dataset.catalog import TEXT
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.images.geometry import Geometry
+from imagerecords.errors import UsageError
+from imagerecords.images.geometry import Box, Geometry
+from imagerecords.labels.annotations.placing import Flaw, Placed
 from imagerecords.labels.cells import Names
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import UNLABELLED
 
 Strata = Sequence[Hashable]
 NO_STRATUM = (-1,)
+Counts = NDArray[np.int64]
+
+RESAMPLES = 2000
+# One clean batch in a thousand is stopped by mistake.
+_CONFIDENCE = 0.999
 
 
 def label_texts(cells: pa.ChunkedArray, class_names: Sequence[str]) -> list[str | None]:
@@ -41,6 +50,33 @@ class Histogram(NamedTuple):
     """Where those ranges meet. Classes have none."""
 
 
+class Drift(NamedTuple):
+    shares: NDArray[np.float64]
+    """Of each class or range, in a row for the baseline and a row for the batch."""
+    distance: float
+    by_chance: float
+    """The distance that two samples of one population would seldom pass."""
+
+    @classmethod
+    def of(cls, counts: Counts, totals: Counts, resampled: Counts, reduce: Callable[..., Any]) -> "Drift":
+        """Resampling the batch from the pooled labels tells chance. Chi-squared is wrong for rare classes."""
+        batches = np.vstack([counts[1], resampled])
+        distances = reduce(np.abs((counts.sum(axis=0) - batches) / totals[0] - batches / totals[1]), axis=1)
+        by_chance = np.quantile(distances[1:], _CONFIDENCE, method="higher")
+        return cls(counts / totals[:, None], float(distances[0]), float(by_chance))
+
+
+class Overlay(NamedTuple):
+    """What is drawn over an image to show its label."""
+
+    boxes: Sequence[Box] = ()
+    """In fractions of the image."""
+    ids: Sequence[int] = ()
+    names: Sequence[str] = ()
+    object_masks: Sequence[bytes] = ()
+    class_mask: bytes | None = None
+
+
 class LabelType(ABC):
     """One kind of label, from the catalog to the records and back. `rows` are always rows of a catalog."""
 
@@ -48,14 +84,14 @@ class LabelType(ABC):
     """Its name in `--task` and in the manifest."""
     column: ClassVar[str]
     """The column of the catalog that holds it, and is null for an image without a label."""
-    is_labelled: ClassVar[bool] = True
-    has_classes: ClassVar[bool] = False
-    takes_several: ClassVar[bool] = False
-    """Whether an image may count for any number of classes, none included."""
-    is_drawn: ClassVar[bool] = False
-    """Whether it lies on the image, and so moves with it."""
-    has_boxes: ClassVar[bool] = False
-    mask_feature: ClassVar[Feature | None] = None
+    copy_column: ClassVar[str] = "copy_set"
+    """The column of the catalog that is equal for images which ought to have the same label."""
+    spatial_roles: ClassVar[tuple[str, ...]] = ()
+    """What must be read of a record, beside its label, to move that with a resized image."""
+    activation: ClassVar[str | None] = None
+    """What ends a built-in model for it, by Keras' name. None where there is no such model."""
+    fewest_classes: ClassVar[int] = 0
+    """How many classes must have images for a model to have something to learn."""
     unit: ClassVar[str] = "image"
     """What the counts of its classes count."""
     first_id: ClassVar[int] = 0
@@ -89,7 +125,7 @@ class LabelType(ABC):
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         """Returns a record's label in NumPy's types. `values` gives the record's values by role."""
 
-    def moved(self, label: Any, geometry: Geometry) -> Any:
+    def resize(self, label: Any, geometry: Geometry) -> Any:
         """Returns what `decode` gave, for the image after a resize."""
         return label
 
@@ -101,6 +137,83 @@ class LabelType(ABC):
     def histogram(self, rows: pa.Table, classes: int, edges: Sequence[float] = ()) -> Histogram:
         """Counts the labels. Given the edges of an earlier histogram, it counts in the same bins."""
 
+    def class_counts(self, rows: pa.Table, classes: int) -> list[int]:
+        """Returns the manifest's count for each class."""
+        return []
+
+    def bin_names(self, class_names: Sequence[str], edges: Sequence[float]) -> list[str]:
+        """Names the bins of its histogram. It raises a ValueError if they cannot be this kind's."""
+        return list(class_names)
+
+    def total(self, counts: Sequence[int], images: int) -> int:
+        """Returns what the counts of a histogram of so many images are shares of."""
+        return sum(counts)
+
+    def drift(self, counts: Counts, images: Counts) -> Drift:
+        """Compares two histograms. The distance is the share of labels that would have to change bins."""
+        totals, random = counts.sum(axis=1), np.random.default_rng(0)
+        resampled = random.multivariate_hypergeometric(counts.sum(axis=0), totals[1], RESAMPLES)
+        return Drift.of(counts, totals, resampled, lambda gaps, axis: gaps.sum(axis) / 2)
+
+    def summary_rows(self, dataset: DatasetInfo) -> list[tuple[str, str]]:
+        """Returns what a conversion's summary says of the labels, as headings and texts."""
+        return [("Task", self.task)]
+
+    def has_label(self, rows: pa.Table) -> pa.ChunkedArray:
+        """Tells, for each row, whether it has all the label that this kind needs."""
+        return rows[self.column].is_valid()
+
+    def is_labelled_split(self, rows: pa.Table) -> bool:
+        return not rows[self.column].null_count
+
+    def require_image_classes(self, what: str) -> None:
+        """Refuses an option that is only for the classes of whole images."""
+        raise UsageError(f"{what} needs classes of whole images, and the task is {self.task}. Leave it out.")
+
+    def why_classes_are_counted(self, encoding: str | None) -> str | None:
+        """Says why labels cannot be read in this encoding without the number of classes, if they cannot."""
+        return "have class ids" if encoding == "one-hot" else None
+
+    def image_class_ids(self, rows: pa.Table) -> pa.ChunkedArray:
+        """Returns the ids of each whole image's classes, which are null for other kinds of label."""
+        return pa.chunked_array([pa.nulls(len(rows), pa.list_(pa.int32()))])
+
+    def predicted_ids(self, scores: NDArray[np.float32]) -> Sequence[int]:
+        """Returns the classes that a model's scores for one image stand for."""
+        return []
+
+    def true_scores(self, label: Any) -> list[float]:
+        """Returns what `decode` gave as the floats that a model's scores are measured against."""
+        return list(np.ravel(label).tolist())
+
+    def object_columns(self, placed: Sequence[Sequence[Placed]], ids: Mapping[str, int]) -> dict[str, Any]:
+        """Returns its columns of the catalog, from each image's objects as they lie on the stored image."""
+        return {}
+
+    def box_flaws(self, found: Sequence[Flaw]) -> Sequence[Flaw]:
+        """Returns those flaws of an image's boxes that matter to this kind."""
+        return ()
+
+    def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:
+        """Returns its columns of the catalog, from the pixels of each image's objects or classes."""
+        return {}
+
+    def overlay(self, values: Callable[[str], Sequence[Any]], first_id: int) -> Overlay | None:
+        """Returns what shows a record's label on its image. `values` gives the record's values by role."""
+        return None
+
+    def export_folder(self, cell: Any, class_folders: Sequence[str]) -> str:
+        """Returns the folder that `export` puts an image into, below its split's."""
+        return ""
+
+    def export_cells(self, cell: Any, class_names: Sequence[str]) -> dict[str, Any]:
+        """Returns what `export` says of an image's label in its table."""
+        return {}
+
+    def export_classes(self, class_names: Sequence[str]) -> Sequence[str]:
+        """Returns the classes whose order `export` must list, as no file of annotations does."""
+        return ()
+
     def comparison_key(self, rows: pa.Table) -> pa.ChunkedArray:
         """Returns values that are equal for images with the same label."""
         values = rows[self.column]
@@ -110,7 +223,16 @@ class LabelType(ABC):
 
 
 class NoLabel(LabelType):
-    task, column, is_labelled = UNLABELLED, "label_ids", False
+    task, column = UNLABELLED, "label_ids"
+
+    def summary_rows(self, dataset: DatasetInfo) -> list[tuple[str, str]]:
+        return []
+
+    def has_label(self, rows: pa.Table) -> pa.ChunkedArray:
+        return pa.chunked_array([np.ones(len(rows), bool)])
+
+    def is_labelled_split(self, rows: pa.Table) -> bool:
+        return False
 
     def columns(self, labels: Sequence[Names | None], vocabulary: Vocabulary) -> dict[str, Sequence[Any]]:
         return {}

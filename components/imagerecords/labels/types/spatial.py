@@ -1,7 +1,7 @@
 """Labels that lie on the image: boxes, boxes with a mask each, and a class for each pixel."""
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -11,22 +11,29 @@ from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
-from imagerecords.labels.types.base import NO_STRATUM, Strata
-from imagerecords.labels.types.classes import Classes
+from imagerecords.labels.annotations.placing import Flaw, Placed
+from imagerecords.labels.types.base import NO_STRATUM, Counts, Drift, Overlay, Strata
+from imagerecords.labels.types.classes import Classes, SeveralClasses
 from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION
 
 
-class _Spatial(Classes):
+class Spatial(Classes):
     """Its columns are filled once the images are inspected, since only then is it known where they lie."""
 
-    is_drawn = True
+    # Frames of one scene look alike, and rightly differ in their objects.
+    copy_column = "sha256"
+    mask_feature: ClassVar[Feature | None] = None
+
+    def export_folder(self, cell: Any, class_folders: Sequence[str]) -> str:
+        return "images"
 
     def strata(self, rows: pa.Table) -> Sequence[Strata]:
         return [sorted(set(ids)) if ids else NO_STRATUM for ids in catalog.column(rows, self.column)]
 
 
-class Boxes(_Spatial):
-    task, has_boxes, unit = DETECTION, True, "object"
+class Boxes(Spatial):
+    task, unit = DETECTION, "object"
+    spatial_roles: ClassVar[tuple[str, ...]] = (*features.EDGES, "height", "width")
     first_id = features.FIRST_OBJECT_ID
 
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
@@ -60,7 +67,7 @@ class Boxes(_Spatial):
             found["masks"] = np.array(list(map(masks.decode, values("mask"))), np.uint8).reshape(-1, *size)
         return found
 
-    def moved(self, label: Any, geometry: Geometry) -> Any:
+    def resize(self, label: Any, geometry: Geometry) -> Any:
         if not geometry.changes_size:
             return label
         boxes = np.array(list(map(geometry.box, label["boxes"].tolist()))).reshape(-1, 4) * (
@@ -73,6 +80,42 @@ class Boxes(_Spatial):
         is_left = (found["boxes"][:, 2:] > found["boxes"][:, :2]).all(axis=1)
         return {name: each[is_left] for name, each in found.items()}
 
+    def drift(self, counts: Counts, images: Counts) -> Drift:
+        # The objects of one image go together, so chance is as wide as for that many images.
+        found = super().drift(counts, images)
+        return found._replace(
+            by_chance=found.by_chance * np.sqrt(max(1, counts.sum() / max(1, images.sum())))
+        )
+
+    def summary_rows(self, dataset: DatasetInfo) -> list[tuple[str, str]]:
+        counts = zip(dataset.class_names, dataset.class_counts, strict=True)
+        commonest = sorted(counts, key=lambda each: (-each[1], each[0]))
+        first = ", ".join(f"{number:,} {name!r}" for name, number in commonest[:4])
+        objects = f"{sum(dataset.class_counts):,}: {first}{' and others' if commonest[4:] else ''}"
+        return [*super().summary_rows(dataset), ("Objects", objects)]
+
+    def object_columns(self, placed: Sequence[Sequence[Placed]], ids: Mapping[str, int]) -> dict[str, Any]:
+        edges = enumerate(features.EDGES)
+        return {
+            "label_ids": [[ids[each.given.name] for each in objects] for objects in placed],
+            **{edge: [[each.box[at] for each in objects] for objects in placed] for at, edge in edges},
+            "area": [[each.area for each in objects] for objects in placed],
+            "is_crowd": [[int(each.given.is_crowd) for each in objects] for objects in placed],
+            "difficult": [[int(each.given.difficult) for each in objects] for objects in placed],
+        }
+
+    def box_flaws(self, found: Sequence[Flaw]) -> Sequence[Flaw]:
+        return found
+
+    def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:
+        return {"area": pixels}
+
+    def overlay(self, values: Callable[[str], Sequence[Any]], first_id: int) -> Overlay | None:
+        boxes = list(zip(*map(values, features.EDGES), strict=False))
+        ids = [class_id - first_id for class_id in values("label")]
+        texts = [name.decode(errors="replace") for name in values("text")]
+        return Overlay(boxes, ids, texts, values("mask")) if ids else None
+
     def comparison_key(self, rows: pa.Table) -> pa.ChunkedArray:
         """Returns the classes of the objects, in any order. Two boxes of one object never quite agree."""
         return pa.chunked_array(
@@ -82,10 +125,17 @@ class Boxes(_Spatial):
 
 class Instances(Boxes):
     task, mask_feature = INSTANCES, features.OBJECT_MASKS
+    spatial_roles = (*Boxes.spatial_roles, "mask")
 
 
-class Segmentation(_Spatial):
-    task, takes_several, mask_feature = SEGMENTATION, True, features.CLASS_MASK
+class Segmentation(Spatial, SeveralClasses):
+    task, mask_feature, spatial_roles = SEGMENTATION, features.CLASS_MASK, ("height", "width")
+
+    def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:
+        return {self.column: [np.flatnonzero(each).tolist() for each in pixels]}
+
+    def overlay(self, values: Callable[[str], Sequence[Any]], first_id: int) -> Overlay | None:
+        return next((Overlay(class_mask=mask) for mask in values("mask")), None)
 
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
         formats = {"mask_format": features.CLASS_MASK_FORMAT}
@@ -100,7 +150,7 @@ class Segmentation(_Spatial):
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         return masks.decode(values("mask")[0])[..., None]
 
-    def moved(self, label: Any, geometry: Geometry) -> Any:
+    def resize(self, label: Any, geometry: Geometry) -> Any:
         return np.ascontiguousarray(geometry.mask(label[..., 0], masks.IGNORE)[..., None])
 
 

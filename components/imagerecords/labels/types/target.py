@@ -1,6 +1,7 @@
 """A label that is a number, for regression."""
 
 from collections.abc import Callable, Collection, Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from imagerecords.options.labels import REGRESSION
 
 
 class Target(LabelType):
-    task, column = REGRESSION, "target"
+    task, column, activation = REGRESSION, "target", "linear"
 
     def unfit(self, labels: Collection[str]) -> dict[str, str]:
         if unclear := numbers.unclear_comma(sorted(labels)):
@@ -54,6 +55,19 @@ class Target(LabelType):
         return Histogram(
             np.bincount(np.searchsorted(bounds, targets), minlength=len(bounds) + 1).tolist(), bounds
         )
+
+    def bin_names(self, class_names: Sequence[str], edges: Sequence[float]) -> list[str]:
+        if class_names or not edges:
+            raise ValueError(f"a {self.task} needs target_edges, and has no class_names")
+        ends = [f"{edge:.9g}" for edge in edges]
+        return [
+            f"up to {ends[0]}",
+            *(f"{low} to {high}" for low, high in pairwise(ends)),
+            f"above {ends[-1]}",
+        ]
+
+    def export_cells(self, cell: Any, class_names: Sequence[str]) -> dict[str, Any]:
+        return {"label": cell}
 
 
 def _deciles(targets: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -16,7 +16,7 @@ from tfx.types.standard_component_specs import (
 
 from imagerecords.embedding.weights import local_digest
 from imagerecords.errors import UsageError
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import LABEL_TYPES, SingleClass
 from imagerecords.options import Options, split_names
 from imagerecords.options.records import META_KEY_PREFIX
 from imagerecords.sources.opening import Selection
@@ -58,9 +58,13 @@ def check_ids_pinned(properties: Mapping[str, Any]) -> None:
     config = getattr(properties.get(INPUT_CONFIG_KEY), "default", properties.get(INPUT_CONFIG_KEY))
     arguments = _read_arguments({OPTIONS_KEY: properties[OPTIONS_KEY], INPUT_CONFIG_KEY: config})
     labels = arguments.options.labels
-    has_classes = labels.asked_task is None or LABEL_TYPES[labels.asked_task].has_classes
+    roles = LABEL_TYPES.get(labels.asked_task or "", SingleClass()).features(0, one_hot=False)
     is_pinned = labels.classes or labels.mask_values or properties.get(BASELINE_KEY)
-    if (arguments.has_spans or properties.get(RANGE_CONFIG_KEY)) and has_classes and not is_pinned:
+    if (
+        (arguments.has_spans or properties.get(RANGE_CONFIG_KEY))
+        and roles.keys() & {"label", "mask"}
+        and not is_pinned
+    ):
         raise UsageError(
             "On a cluster, a span does not inherit the class ids of the one before it, so a new or missing "
             "class would shift the others. Pin them with --classes or --baseline, which in Python are "

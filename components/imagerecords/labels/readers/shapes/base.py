@@ -166,7 +166,7 @@ def _one_split_each(listed: dict[str, set[int]], warnings: list[str]) -> dict[in
             first = splits[min(repeated)]
             warnings.append(
                 f"The split {split!r} lists only the images of {first!r}, so it counts as not given. "
-                "--split draws one from train."
+                "--split takes one from train."
                 if len(repeated) == len(listed[split])
                 else f"The split {split!r} lists {count(len(repeated), 'image')} that {first!r} keeps."
             )

@@ -19,7 +19,12 @@ from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.readers.shapes.voc import Voc
 from imagerecords.labels.readers.shapes.yolo import Yolo
 from imagerecords.labels.tables import discovery
-from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types import (
+    LABEL_TYPES,
+    Boxes,
+    Segmentation,
+    Spatial,
+)
 from imagerecords.options.labels import DETECTION, SEGMENTATION
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
@@ -48,9 +53,9 @@ def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
     """Returns the reader, with a listing of its own. Else it returns a remark on any boxes that it saw."""
     options, asked, pool = listing.options.labels, listing.asked, Pool(listing)
     is_wanted = bool(
-        asked.is_drawn if asked else options.label_format in _ONLY_SPATIAL or options.coordinates
+        isinstance(asked, Spatial) if asked else options.label_format in _ONLY_SPATIAL or options.coordinates
     )
-    if asked and not asked.is_drawn:
+    if asked and not isinstance(asked, Spatial):
         if options.label_format in _ONLY_SPATIAL:
             raise UsageError(
                 f"--label-format {options.label_format} has boxes, but --task is {asked.task}. Drop one."
@@ -61,10 +66,10 @@ def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
         said = [f"{kind.tool} ({some([file.name for file in files], 1)})" for kind, files in claims.items()]
         return None, f"The boxes in {said[0]} were not used. --task detection reads them." if said else ""
     of_classes, masks = find_masks(pool)
-    wants_class_masks = bool(asked and asked.mask_feature and not asked.has_boxes)
+    wants_class_masks = isinstance(asked, Segmentation)
     has_given_objects = any(set(files) & set(pool.given) for files in claims.values())
     prefers_masks = not claims or (wants_class_masks and not has_given_objects and not options.label_format)
-    if of_classes and prefers_masks and not (asked and asked.has_boxes):
+    if of_classes and prefers_masks and not isinstance(asked, Boxes):
         claims = {MaskFiles: of_classes}
     if len(claims) > 1:
         ways = "".join(

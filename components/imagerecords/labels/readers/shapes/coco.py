@@ -15,6 +15,10 @@ from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import clean
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.types import (
+    Instances,
+    Segmentation,
+)
 from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 
@@ -126,7 +130,7 @@ class Coco(AnnotationReader):
                 own.append((number, each))
         uses = Counter(_key(each.id) for each in coco.images)
         split = split_of_file(file) if file.stem.startswith("instances") or len(self.claimed) > 1 else None
-        wants_masks = bool(self.pool.listing.asked and self.pool.listing.asked.mask_feature)
+        wants_masks = isinstance(self.pool.listing.asked, Instances | Segmentation)
         for listed, name, pairing in zip(coco.images, names, pairings, strict=True):
             if (image := reading.match_image(pairing, place := f"{file.name}: {name}", name)) is None:
                 continue

@@ -15,6 +15,10 @@ from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, r
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.readers.shapes.voc import read_image_sets
 from imagerecords.labels.tables.index import without_suffix
+from imagerecords.labels.types import (
+    Instances,
+    Segmentation,
+)
 from imagerecords.sources.exclusion import Exclusion
 
 _FOLDER = re.compile(
@@ -74,7 +78,7 @@ def _by_layout(files: list[File], pool: Pool) -> list[File]:
         named = [file for file in files if file.folder in of_masks or MASK_AFFIX.search(file.stem)]
     others = {without_suffix(file.path) for file in files if file.suffix != ".png"}
     namesakes = [file for file in files if file.suffix == ".png" and without_suffix(file.path) in others]
-    is_asked = bool(pool.listing.asked and pool.listing.asked.mask_feature)
+    is_asked = isinstance(pool.listing.asked, Instances | Segmentation)
     for found, is_named in ((named, True), (namesakes, False)):
         if not found:
             continue

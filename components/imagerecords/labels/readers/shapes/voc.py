@@ -12,6 +12,9 @@ from imagerecords.labels.annotations.model import Annotation, InMask, Object
 from imagerecords.labels.cells import clean
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.types import (
+    Instances,
+)
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason
 
@@ -52,7 +55,7 @@ class Voc(AnnotationReader):
     def _object_masks(self) -> dict[int, File]:
         """Returns the files in which the nth object of each image has the value n, if masks are wanted."""
         listing = self.pool.listing
-        if not (listing.asked and listing.asked.mask_feature and listing.asked.has_boxes):
+        if not isinstance(listing.asked, Instances):
             return {}
         entries = (e for e in listing.inventory.others if e.verdict and e.verdict.reason is Reason.ANNOTATION)
         files = [
