@@ -11,43 +11,7 @@ from imagerecords.runners.driver import Driver
 from imagerecords.runners.pool import LocalPool
 from scripts.stores.servers import HOST, client_environment
 
-# These start TFX, Beam, servers, a browser or hundreds of processes.
-_SLOW = (
-    "beam/",
-    "embedding/test_embedding",
-    "faults/test_kills",
-    "kubeflow/",
-    "manual/test_examples",
-    "manual/test_readme",
-    "manual/test_recipes",
-    "pipeline/",
-    "stores/",
-    "test_setup",
-    "packages/",
-    "report/test_page_in_chromium",
-    # These start the command or TensorFlow anew for each case, or try thousands of inputs.
-    "conversion/test_command",
-    "conversion/test_output.py::test_an_unwritable_folder",
-    "faults/test_faults",
-    "labels/test_known_sets",
-    "labels/test_table_formats.py::test_what_the_csv_module_writes",
-    "reader/test_resuming_and_workers.py::test_replicas",
-    "reader/test_resuming_and_workers.py::test_two_processes",
-    "report/test_check_command",
-    "show/test_show_foreign",
-    "sources/test_archives.py::test_a_flipped_bit",
-    "test_benchmarks.py::test_the_made_up_listing",
-    # These convert or read anew for each of many combinations of options.
-    "annotations/test_conversion.py::test_one_worker",
-    "annotations/test_geometry.py::test_the_readers",
-    "compatibility/test_format_1.py::test_every_command",
-    "conversion/test_operations",
-    "images/test_true_values.py::test_png_holds",
-    "reader/test_augmenting",
-    "report/test_findings.py::test_planted",
-    "sources/test_limits",
-)
-_SLOWEST = ("tests/faults/test_kills", "tests/kubeflow/test_tasks", "tests/manual/", "tests/pipeline/")
+_SLOWEST = ("tests/kubeflow/test_tasks", "tests/manual/", "tests/pipeline/")
 
 # Bound and never listening, so a stray request is refused at once, and reaches nobody else.
 _nowhere = socket.socket()
@@ -74,10 +38,7 @@ def _real_pool_where_asked(request, monkeypatch):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the slow tests. The slowest start first, so that no core idles while the other runs one."""
-    for item in items:
-        if item.nodeid.removeprefix("tests/").startswith(_SLOW):
-            item.add_marker(pytest.mark.slow)
+    """The slowest start first, so that no core idles while the other runs one."""
     items.sort(key=lambda item: not item.nodeid.startswith(_SLOWEST))
 
 

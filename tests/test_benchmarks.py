@@ -77,6 +77,7 @@ def test_a_suite_prints_the_table_that_the_manual_has():
     assert header in PAGES["performance.md"].read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_the_made_up_listing_passes_through_every_step_that_the_manual_names(tmp_path):
     done = bench("listing", "--files", "2", "--rounds", "1", "--folder", str(tmp_path), PHOTOS="")
     _, _, *rows = [line.split(" | ")[0] for line in done.stdout.splitlines() if line.startswith("|")]

@@ -12,6 +12,8 @@ from scripts import environment
 from scripts.hosts import RELEASES, Host, SetupError, choose_release, other_release
 from scripts.tools import find_python
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 DEBIAN_12 = Host("Linux", "x86_64", (2, 36))
 UBUNTU_24 = Host("Linux", "x86_64", (2, 39))

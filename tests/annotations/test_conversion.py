@@ -64,6 +64,7 @@ def test_an_archive_gives_the_bytes_of_its_folder(converted, tmp_path, task, kin
 
 @pytest.mark.pool
 @pytest.mark.parametrize("task", ["instances", "segmentation"])
+@pytest.mark.slow
 def test_one_worker_and_two_write_the_same_bytes(converted, tmp_path, task):
     dataset = converted(SETS[task], task=task, workers=1)
     imagerecords.convert(dataset.images, tmp_path / "two", task=task, workers=2)

@@ -52,6 +52,7 @@ def test_the_writer_moves_them_with_the_pixels(converted, mode, coordinates):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_the_readers_move_them_with_the_pixels(converted, mode):
     files = {"1.png": encode(MARKED, "PNG"), "coco.json": coco({"1.png": [("cat", *BOX)]})}
     out = converted(files, task="instances", split="train=1").out

@@ -16,6 +16,8 @@ from imagerecords.pipeline.local import run_steps
 from imagerecords.runners.beam.flags import LOCAL_RUNNER, Flags
 from imagerecords.tfx.evaluator import Evaluator
 
+pytestmark = pytest.mark.slow
+
 RECORDING = "--runner=beam_runners.Recording"
 
 

@@ -15,6 +15,8 @@ import imagerecords
 from beam_rigs import SHARDED, Register, RegisteringSource, convert_source, dataset_bytes
 from imagerecords.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 BEAM = metadata.version("apache-beam")
 IS_TOO_OLD = BEAM.startswith("2.59.")
 needs_new_beam = pytest.mark.skipif(

@@ -20,6 +20,8 @@ from imagerecords.sources.folder import FolderSource
 from imagerecords.storage import Location
 from sources.packing import pack_in_code_page
 
+pytestmark = pytest.mark.slow
+
 LOCAL = "--runner=FnApiRunner"
 RECORDING = "--runner=beam_runners.Recording"
 

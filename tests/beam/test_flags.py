@@ -12,6 +12,8 @@ from imagerecords.runners.beam.flags import LOCAL_RUNNER, Flags
 from imagerecords.runners.beam.shipping import build_wheel
 from imagerecords.storage import Location
 
+pytestmark = pytest.mark.slow
+
 FLINK = "--runner=FlinkRunner"
 
 

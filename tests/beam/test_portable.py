@@ -16,6 +16,8 @@ from beam_rigs import SHARDED, WaitingSource, convert_source, dataset_bytes, wai
 from helpers import cli
 from imagerecords.errors import UsageError
 
+pytestmark = pytest.mark.slow
+
 LOOPBACK = "--environment_type=LOOPBACK"
 
 

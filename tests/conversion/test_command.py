@@ -17,6 +17,8 @@ from imagerecords.options import Options
 from imagerecords.options.config import read_config
 from imagerecords.reasons import Reason, counted
 
+pytestmark = pytest.mark.slow
+
 PETS = [f"{name}/{i}.jpg" for name in ("cat", "dog") for i in range(15)]
 
 

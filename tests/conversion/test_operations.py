@@ -14,6 +14,8 @@ from imagerecords import DataError, UsageError
 from imagerecords.images import prepare
 from planting import jpeg, scene
 
+pytestmark = pytest.mark.slow
+
 
 def pets(folder, count=10, classes=("cat", "dog")):
     return lay(folder, {f"{c}/{n}.jpg": photo((folder.name, c, n)) for c in classes for n in range(count)})

@@ -65,6 +65,7 @@ def files_in(out):
     ("folder", "message"),
     [("", "Cannot write to"), ("Split-train", "Cannot write to"), ("index", "Cannot replace")],
 )
+@pytest.mark.slow
 def test_an_unwritable_folder_costs_nothing(images, out, folder, message):
     assert cli("export", out, "--to", "index").returncode == 0
     before = files_in(out)

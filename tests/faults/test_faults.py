@@ -18,6 +18,8 @@ from imagerecords.stages.job import Job
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 
+pytestmark = pytest.mark.slow
+
 PETS = [f"{name}/{i}.jpg" for name in ("cat", "dog") for i in range(20)]
 
 

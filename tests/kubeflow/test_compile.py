@@ -20,6 +20,8 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, entry
 from imagerecords.tfx.last_spans import last_spans
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parents[2]
 IN_PLACE = "--artifacts_in_place"
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parents[2]
 TEXT = (PROJECT / "Dockerfile").read_text()
 MANUAL = "".join(page.read_text() for page in (PROJECT / "README.md", *PROJECT.glob("docs/*.md")))

@@ -4,6 +4,8 @@ import pytest
 
 from imagerecords.pipeline.kubeflow.entry import prepare
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = {"instanceSchema": "title: tfx.Examples\ntype: object\n"}
 DECLARED = {"artifacts": {key: {"artifactType": EXAMPLES} for key in ("examples", "view")}}
 

@@ -14,7 +14,7 @@ from imagerecords.pipeline.kubeflow.entry import prepare
 from imagerecords.storage import Location
 from kubeflow import cluster
 
-pytestmark = pytest.mark.usefixtures("as_namespace")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("as_namespace")]
 
 
 @pytest.fixture(params=["s3", "gs"])

@@ -14,6 +14,8 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, runs
 from kubeflow.api_server import ApiServer
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def spec(tmp_path_factory):

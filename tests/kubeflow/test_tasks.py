@@ -25,6 +25,8 @@ from kubeflow import cluster, pod
 from kubeflow.launcher import Run, image_environment
 from training_rig import tinted_photo
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parents[2]
 CLASSES = ("ant", "bée")
 TINTS = {"ant": "red", "bée": "blue"}

@@ -14,6 +14,8 @@ from imagerecords.cli import main
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, runs
 from kubeflow.vertex_server import PARENT, TOKEN, signed_in_to_vertex
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).parents[2]
 WHERE = ("--project", "my-project", "--region", "europe-west4")
 CONSOLE = "https://console.cloud.google.com/vertex-ai/locations/europe-west4/pipelines"

@@ -12,6 +12,8 @@ import pytest
 import imagerecords
 from helpers import catalog, lay
 
+pytestmark = pytest.mark.slow
+
 MANUAL = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
 COMMANDS = {
     name: command.replace(r"\|", "|")

@@ -137,6 +137,7 @@ TEXTS = st.text(st.sampled_from("ab1 ,;|\t\n\"'\\#é猫"), min_size=1, max_size=
     header=st.booleans(),
     order=st.sampled_from([1, -1]),
 )
+@pytest.mark.slow
 def test_what_the_csv_module_writes_is_read_back(
     scanned, rows, delimiter, quoting, line_end, encoding, header, order
 ):

@@ -16,6 +16,8 @@ from manual.pages import PAGES, ROOT, Example, examples
 from manual.scenes import SCENES, plain
 from manual.session import Session
 
+pytestmark = pytest.mark.slow
+
 ALL = [example for page in PAGES for example in examples(page)]
 RUN_HERE = [example for example in ALL if not is_listed(example)]
 

@@ -4,10 +4,14 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 from helpers import lay, photo
 from manual.pages import ROOT, examples
 from manual.session import promised_lines
 from planting import jpeg, scene
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_first_screen_leads_from_the_clone_to_a_prediction_and_to_tensors(tmp_path):

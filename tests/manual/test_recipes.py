@@ -12,6 +12,8 @@ from manual.pages import examples, headings
 from manual.session import Session
 from showing import write
 
+pytestmark = pytest.mark.slow
+
 RECIPES = headings("recipes.md")[1:]
 BYTES, INTEGER = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.int64)
 

@@ -14,6 +14,8 @@ from imagerecords.options import OPTION_GROUPS
 from imagerecords.options.declaration import declared, flag
 from shells import COMPLETIONS, FILES, after_tab
 
+pytestmark = pytest.mark.slow
+
 
 def offered(*words):
     items = ShellComplete(main, {}, "imagerecords", "").get_completions(list(words), "")
@@ -29,7 +31,7 @@ def test_tab_in_bash(tmp_path):
     ("words", "values"),
     [
         ("convert --channels", ["1", "3", "4"]),
-        ("convert --group-by", ["near-duplicates"]),
+        ("convert --group-by", ["near-duplicates", "none"]),
         ("convert --quality", []),
         ("convert --max-bad", []),
         ("convert --config", ["<file>"]),

@@ -13,6 +13,8 @@ import imagerecords
 from building import build_wheel, install_on_borrowed_dependencies, run
 from scripts.hosts import RELEASES
 
+pytestmark = pytest.mark.slow
+
 ABOUT = f"imagerecords-{imagerecords.__version__}.dist-info"
 
 

@@ -9,6 +9,8 @@ import pytest
 from helpers import lay
 from imagerecords import UsageError, extras
 
+pytestmark = pytest.mark.slow
+
 PIP = [sys.executable, "-m", "pip", "install"]
 
 

@@ -18,6 +18,8 @@ from imagerecords.tfx.example_gen.arguments import resolve_arguments
 from planting import SHIFTS, jpeg, tinted
 from training_rig import run_pipeline
 
+pytestmark = pytest.mark.slow
+
 HUES = ("red", "blue")
 
 

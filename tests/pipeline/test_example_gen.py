@@ -17,6 +17,8 @@ from imagerecords.pipeline.local import run_steps
 from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.example_gen.options import decode_options
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def images(tmp_path):

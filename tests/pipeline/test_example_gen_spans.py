@@ -22,6 +22,8 @@ from imagerecords.tfx.example_gen.spans import Pattern, choose_span
 from imagerecords.tfx.last_spans import last_spans
 from sources.packing import pack_in_code_page
 
+pytestmark = pytest.mark.slow
+
 
 def inputs(**patterns):
     return tfx.proto.Input(splits=[{"name": name, "pattern": text} for name, text in patterns.items()])

@@ -11,6 +11,8 @@ from imagerecords.tfx import last_spans
 from imagerecords.tfx.gate import ValidationGate
 from training_rig import command, run_pipeline
 
+pytestmark = pytest.mark.slow
+
 COUNTS = {"cat": 40, "dog": 40}
 
 

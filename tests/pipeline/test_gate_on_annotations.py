@@ -8,6 +8,8 @@ from annotated import coco, herd, pictures
 from helpers import lay
 from training_rig import command, run_pipeline
 
+pytestmark = pytest.mark.slow
+
 
 def span(folder, truth):
     return lay(folder, pictures(truth, f"{folder.name}/") | {"coco.json": coco(truth)})

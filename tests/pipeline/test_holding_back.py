@@ -16,6 +16,8 @@ from imagerecords.tfx.pusher import push_folders
 from imagerecords.training.comparison import compare_models
 from training_rig import train
 
+pytestmark = pytest.mark.slow
+
 CLASSES = ["red", "green", "blue"]
 
 STRONGEST_CHANNEL = """

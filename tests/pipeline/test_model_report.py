@@ -17,6 +17,8 @@ from imagerecords.training.outcome import Evaluation
 from imagerecords.training.scoring import MAX_P_VALUE, P_VALUE, scorer_for, wilson_interval
 from imagerecords.training.settings import TrainOptions
 
+pytestmark = pytest.mark.slow
+
 RANDOM = np.random.default_rng(0)
 
 

@@ -28,6 +28,8 @@ from imagerecords.training.heads import head_for
 from scans import dicom
 from training_rig import command, train
 
+pytestmark = pytest.mark.slow
+
 COLOURS = {"red": (200, 40, 40), "green": (40, 200, 40), "=blue": (40, 40, 200)}
 
 ALWAYS_THE_FIRST_TWO = """

@@ -9,6 +9,8 @@ from helpers import lay
 from imagerecords.storage import Location
 from imagerecords.tfx import pusher
 
+pytestmark = pytest.mark.slow
+
 MODEL = {"saved_model.pb": b"graph", "fingerprint.pb": b"1", "variables/variables.index": b"weights"}
 
 

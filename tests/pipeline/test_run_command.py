@@ -8,6 +8,8 @@ import pytest
 from helpers import cli, lay
 from training_rig import command
 
+pytestmark = pytest.mark.slow
+
 STEPS = ["ImageExampleGen", "StatisticsGen", "SchemaGen", "ExampleValidator"]
 
 

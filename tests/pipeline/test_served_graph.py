@@ -22,6 +22,8 @@ from imagerecords.training.data import TrainingSet
 from images.specimens import chunk, noise, png, save
 from images.test_prepare import ALPHA, DEEP, GOOD, GREY, JPEG, PROGRESSIVE, RGB
 
+pytestmark = pytest.mark.slow
+
 A_FILE = [tf.TensorSpec([], tf.string)]
 INTEGERS = {"B": 1, "H": 3, "I": 4, "h": 8, "i": 9}
 

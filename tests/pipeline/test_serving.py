@@ -16,6 +16,8 @@ from imagerecords.dataset import manifest
 from imagerecords.serving import ImagePreparer
 from imagerecords.training.export import export_model
 
+pytestmark = pytest.mark.slow
+
 SIZE = (6, 8)
 
 

@@ -8,6 +8,8 @@ import tensorflow_data_validation as tfdv
 
 from imagerecords.report.statistics import render
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def page():

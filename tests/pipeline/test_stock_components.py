@@ -22,6 +22,8 @@ from imagerecords.pipeline.local import run_steps
 from imagerecords.tfx.base import step_flags
 from training_rig import tinted_photo
 
+pytestmark = pytest.mark.slow
+
 
 def photos(folder, classes, count=10):
     return lay(folder, [f"{name}/{n}.jpg" for name in classes for n in range(count)])

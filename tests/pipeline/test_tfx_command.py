@@ -12,6 +12,8 @@ from imagerecords.pipeline.settings import parse_settings
 from manual.pages import examples
 from manual.session import Session
 
+pytestmark = pytest.mark.slow
+
 PROJECT = Path(__file__).resolve().parents[2]
 
 

@@ -20,6 +20,8 @@ from imagerecords.training import user_code
 from imagerecords.training.settings import TrainOptions, check_training
 from training_rig import tinted_photo, train
 
+pytestmark = pytest.mark.slow
+
 CLIENT = """
 import json, pathlib, sys
 import tensorflow as tf

@@ -12,6 +12,8 @@ from annotated import Converted, coco, extent, patch
 from helpers import card, difference, encode, lay, photo
 from imagerecords import UsageError
 
+pytestmark = pytest.mark.slow
+
 
 def written(out, labels, **options):
     images = np.random.default_rng(0).integers(0, 256, (len(labels), 8, 8, 3), np.uint8)

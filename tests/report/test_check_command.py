@@ -13,6 +13,8 @@ from imagerecords.stages.inputs import open_temporary_job
 from imagerecords.stages.run import scan_and_inspect
 from planting import FAULTS, jpeg, scene
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def images(tmp_path_factory):

@@ -14,6 +14,8 @@ from PIL import Image
 from helpers import card, encode, lay, photo
 from showing import assert_both_read, run, show, shown, viewed, write
 
+pytestmark = pytest.mark.slow
+
 PAIRS = [(viewed(photo(n)), n) for n in range(6)]
 
 

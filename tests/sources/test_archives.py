@@ -142,6 +142,7 @@ def test_a_truncated_archive_is_never_taken_for_a_smaller_one(tmp_path, kind):
 
 
 @pytest.mark.parametrize("kind", [kind for kind in ALL_KINDS if kind != "tar"])  # Tar has no checksum.
+@pytest.mark.slow
 def test_a_flipped_bit_never_gives_other_bytes_or_a_traceback(tmp_path, kind):
     files = {"a/1.jpg": photo(1), "b/2.jpg": photo(2)}
     whole, chance = pack(tmp_path / "whole", files.items(), kind).read_bytes(), random.Random(0)

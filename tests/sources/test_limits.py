@@ -13,6 +13,8 @@ from imagerecords import DataError, limits
 from imagerecords.reasons import Rejection
 from sources.packing import listing, pack, source_of
 
+pytestmark = pytest.mark.slow
+
 PHOTOS = {f"{name}/{n}.jpg": photo((name, n)) for name in ("cat", "dog") for n in range(3)}
 HUGE = 6 << 30
 

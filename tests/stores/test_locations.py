@@ -12,6 +12,8 @@ import imagerecords
 from helpers import cli
 from imagerecords.storage import Location, prefetch
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize(
     ("given", "uri", "path", "parent"),

@@ -1,8 +1,12 @@
 """A Beam runner between two folders of a bucket."""
 
+import pytest
+
 import imagerecords
 from beam_rigs import SHARDED, lay_mixed
 from helpers import shard_bytes
+
+pytestmark = pytest.mark.slow
 
 
 def test_beam_gives_the_same_bytes_and_leaves_no_work_behind(store, tmp_path):

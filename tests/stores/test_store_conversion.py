@@ -18,6 +18,8 @@ from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location, spool
 
+pytestmark = pytest.mark.slow
+
 PETS = {f"{name}/{i}.jpg": photo((name, i)) for name in ("cat", "dog") for i in range(15)}
 AWKWARD = "a b%20c+d#e?[f]*é"
 

@@ -12,6 +12,8 @@ from imagerecords.dataset.verify import verify_dataset
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 
+pytestmark = pytest.mark.slow
+
 PETS = {f"{name}/{i}.jpg": photo((name, i)) for name in ("cat", "dog") for i in range(15)}
 
 

@@ -10,6 +10,8 @@ from imagerecords.interop.export import export
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 
+pytestmark = pytest.mark.slow
+
 FORKING = """
 import multiprocessing, sys, imagerecords
 found = imagerecords.records(sys.argv[1], "train", transform=lambda image: image.tobytes())

@@ -16,6 +16,8 @@ from imagerecords.storage import Location, connections, requests
 from imagerecords.storage.bucket import Bucket
 from imagerecords.storage.gcs import GcsBucket
 
+pytestmark = pytest.mark.slow
+
 on_gs = pytest.mark.parametrize("store", ["gs"], indirect=True)
 
 

@@ -1,10 +1,14 @@
 """The commands of docs/storage.md, against an S3 server and a Cloud Storage emulator at once."""
 
+import pytest
+
 import imagerecords
 from helpers import photo
 from manual.pages import examples
 from manual.session import Session
 from scripts.stores.servers import HOST
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_manuals_commands(s3, servers, tmp_path, monkeypatch):

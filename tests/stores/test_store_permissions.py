@@ -12,6 +12,8 @@ from helpers import cli, lay, photo
 from imagerecords.dataset.verify import verify_dataset
 from imagerecords.storage import Location, permissions
 
+pytestmark = pytest.mark.slow
+
 PETS = {f"{name}/{i}.jpg": photo((name, i)) for name in ("cat", "dog") for i in range(6)}
 S3_PERMISSIONS = ["s3:ListBucket", "s3:GetObject", "s3:PutObject", "s3:DeleteObject"]
 GCS_REQUESTS = {

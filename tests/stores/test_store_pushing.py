@@ -1,8 +1,12 @@
 """The Pusher's copy of a model, from a local folder to a store."""
 
+import pytest
+
 from helpers import lay
 from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push
+
+pytestmark = pytest.mark.slow
 
 MODEL = {"saved_model.pb": b"graph", "fingerprint.pb": b"1", "variables/variables.index": b"weights"}
 

@@ -15,6 +15,8 @@ from imagerecords.reader.copies import fetch_copies
 from imagerecords.reader.selection import select_split
 from showing import write
 
+pytestmark = pytest.mark.slow
+
 LIMIT = "IMAGERECORDS_COPIES_LIMIT"
 PETS = {f"{name}/{i}.jpg": photo((name, i)) for name in ("cat", "dog") for i in range(15)}
 

@@ -2,9 +2,13 @@
 
 from pathlib import Path
 
+import pytest
+
 import imagerecords
 from helpers import lay, photo
 from showing import run, shown
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_dataset_and_its_shards_alone(store, tmp_path):

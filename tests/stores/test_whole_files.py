@@ -11,6 +11,8 @@ import pytest
 from full_disk import full_disk
 from imagerecords.storage import Location
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def file(tmp_path):

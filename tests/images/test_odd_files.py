@@ -1,0 +1,63 @@
+"""Images at the edge of their formats: one pixel thin, or with chunks that libpng complains of."""
+
+import io
+import itertools
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+
+from imagerecords.images.prepare import prepare
+from imagerecords.images.types import Note
+from imagerecords.options.image import ImageOptions
+from images.specimens import chunk, png
+
+
+@pytest.mark.parametrize("encoding", ["png", "jpeg", "raw"])
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+@pytest.mark.parametrize("size", [(1, 17), (17, 1), (1, 1)])
+def test_an_image_one_pixel_thin_is_turned_every_way(size, mode, encoding):
+    picture = Image.linear_gradient("L").rotate(45 * (size[0] > 1)).resize(size).convert(mode)
+    for orientation, resized in itertools.product(range(1, 9), (None, (3, 2))):
+        picture.save(file := io.BytesIO(), "TIFF", tiffinfo={274: orientation})
+        stored = prepare(file.getvalue(), ImageOptions(encoding=encoding, size=resized))
+        picture.getexif()[274] = orientation
+        upright = np.asarray(ImageOps.exif_transpose(picture).convert("L"), int)
+        assert (stored.height, stored.width) == (resized or upright.shape)
+        if encoding != "raw" and not resized:
+            assert np.abs(np.asarray(Image.open(io.BytesIO(stored.data)).convert("L")) - upright).max() < 8
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        *((name, b"") for name in (b"abcd", b"hIST")),
+        *((name, bytes(26)) for name in (b"fcTL", b"fdAT")),
+        *((name, b"key\0\5\5ab") for name in (b"zTXt", b"iTXt", b"sPLT", b"pCAL")),
+        (b"eXIf", b"MM"),
+        (b"iTXt", b"key\0\1\0\0\0not deflated"),
+        (b"sCAL", b"\x010\x001"),
+    ],
+)
+def test_a_chunk_that_libpng_complains_of_is_left_out(name, body):
+    pixels = np.zeros((2, 2, 3), np.uint8)
+    stored = prepare(png(pixels, before=chunk(name, body)), ImageOptions())
+    assert (stored.data, stored.notes) == (png(pixels), (Note.REPAIRED,))
+
+
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        (b"iTXt", b"XML:com.adobe.xmp\0\0\0\0\0<x/>"),
+        (b"iTXt", b"key\0\1\0en\0key\0" + zlib.compress(b"text")),
+        (b"zTXt", b"key\0\0" + zlib.compress(b"text")),
+        (b"sPLT", b"key\0\x08" + bytes(12)),
+        (b"sCAL", b"\x010.5\x001e-3"),
+        (b"pCAL", b"key\0" + bytes(7) + b"\xff\0\2metre\0-1\x002.5"),
+    ],
+)
+def test_a_sound_chunk_of_text_is_kept_when_asked(name, body):
+    data = png(np.zeros((2, 2, 3), np.uint8), before=chunk(name, body))
+    assert prepare(data, ImageOptions(keep_metadata=True)).data is data
+    assert name not in prepare(data, ImageOptions()).data
