@@ -1,6 +1,6 @@
 # make run [IMAGES=folder]   run the pipeline, on sample digits unless given a folder
 # make test                  run the tests
-# make test-quick            run all but the slow ones, in under three minutes
+# make test-quick            run all but the slow ones
 # make test-sweeps           run whole the long sweeps, such as a hundred kills, of which `test` runs a sample
 # make test-other-tfx        run the TFX-facing tests on the version of TFX that this host would not pick
 # make test-wheel            install the wheel, the sdist and a git URL afresh, and use each
