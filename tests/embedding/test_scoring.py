@@ -7,7 +7,7 @@ from PIL import Image, ImageEnhance
 from sklearn.datasets import load_digits
 
 from imagerecords.embedding import copies, neighbours, wrong_labels
-from imagerecords.embedding.alignment import Sketch, agreement
+from imagerecords.embedding.copies import Sketch, agreement
 from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.wrong_labels import Predictor
 from imagerecords.runners.progress import Progress

@@ -12,7 +12,7 @@ from helpers import cli, lay, photo, shard_bytes
 from imagerecords.api import conversion as job
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
-from imagerecords.sources.stamps import wait_for_tick
+from imagerecords.sources.base import wait_for_tick
 from imagerecords.stages import cache
 from imagerecords.stages.fingerprint import fingerprint
 

@@ -13,10 +13,10 @@ from imagerecords import machine, wording
 from imagerecords.dataset.features import Feature
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.reader import annotations, augmenting
+from imagerecords.reader import augmenting
 from imagerecords.reader.decoding import decode_raw, decode_record, rescale
 from imagerecords.reader.guards import check_unchanged
-from imagerecords.reader.labels import PARSERS
+from imagerecords.reader.labels import PARSERS, follow_image, padded_batches, spatial_roles
 from imagerecords.reader.options import ReadOptions, extra_features
 from imagerecords.reader.selection import SelectedShards
 from imagerecords.reader.stream import RecordStream, WorkerShare, random_seeds, shuffle_by_seed
@@ -90,11 +90,11 @@ def _elements(
     image = selection.image
     if options.batch_size is None:
         return _one_by_one(stream, seeds, selection, options)
-    if "xmin" in annotations.roles(selection):
+    if "xmin" in spatial_roles(selection):
         examples = _one_by_one(stream, seeds, selection, options)
-        return annotations.padded_batches(examples, options.batch_size, drop_remainder)
+        return padded_batches(examples, options.batch_size, drop_remainder)
     as_stored = image.height and image.width and options.size in (None, (image.height, image.width))
-    if image.encoding == "raw" and as_stored and not (annotations.roles(selection) or options.augment):
+    if image.encoding == "raw" and as_stored and not (spatial_roles(selection) or options.augment):
         return _whole_batches(stream.batch(options.batch_size, drop_remainder), selection, options)
     if any(feature.length is None for feature in extra_features(selection, options).values()):
         return _one_by_one(stream, seeds, selection, options).ragged_batch(options.batch_size, drop_remainder)
@@ -169,8 +169,8 @@ def _example(parsed: dict[str, Any], selection: SelectedShards, options: ReadOpt
         pixels = augmenting.flip(pixels, flips := augmenting.sample_flips(randoms, options))
     if "colour" in augment:
         pixels = augmenting.recolour(pixels, randoms, image, augment["colour"])
-    if annotations.roles(selection):
-        parsed = annotations.follow_image(parsed, pixels, selection, options, crop, flips)
+    if spatial_roles(selection):
+        parsed = follow_image(parsed, pixels, selection, options, crop, flips)
     return _element(rescale(pixels, image, options), parsed)
 
 
@@ -188,7 +188,7 @@ def parse(serialized: tf.Tensor, selection: SelectedShards, options: ReadOptions
             features |= {role: selection.features[role] for role in ("height", "width")}
     if label := selection.label:
         features["label"] = selection.features["text"] if selection.by_name else label
-    features |= {role: selection.features[role] for role in annotations.roles(selection)}
+    features |= {role: selection.features[role] for role in spatial_roles(selection)}
     extras = extra_features(selection, options)
     specs = {each.key: _spec(each, options.features[name]) for name, each in extras.items()}
     serialized = check_unchanged(serialized, selection)

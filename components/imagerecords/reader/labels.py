@@ -1,11 +1,14 @@
-"""Turns a batch of stored labels into those that `load` gives, with one parser for each label type."""
+"""Turns stored labels into those that `load` gives: parsed by their type, and moved with their image."""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
+from imagerecords.dataset.features import EDGES, OBJECT_PREFIX
+from imagerecords.images.masks import IGNORE
 from imagerecords.labels.types import (
+    LABEL_TYPES,
     Boxes,
     Instances,
     LabelType,
@@ -15,7 +18,10 @@ from imagerecords.labels.types import (
     SingleClass,
     Target,
 )
+from imagerecords.reader.augmenting import flip
 from imagerecords.reader.guards import fingerprints, places_among
+from imagerecords.reader.options import ReadOptions, extra_features
+from imagerecords.reader.resizing import GraphGeometry
 from imagerecords.reader.selection import SelectedShards
 
 
@@ -83,3 +89,102 @@ def _within(ids: tf.Tensor, classes: int) -> tf.Tensor:
     message = f"A label is outside 0 to {classes - 1}. Give a larger num_classes."
     with tf.control_dependencies([tf.Assert(tf.reduce_all((ids >= 0) & (ids < classes)), [message, ids])]):
         return tf.identity(ids)
+
+
+def spatial_roles(selection: SelectedShards) -> list[str]:
+    """Returns what must be parsed of a record, beside its image and its label."""
+    wanted = LABEL_TYPES[selection.task].spatial_roles if selection.labelled else ()
+    return [role for role in wanted if not (selection.foreign and role in ("height", "width"))]
+
+
+def follow_image(
+    parsed: dict[str, Any],
+    pixels: tf.Tensor,
+    selection: SelectedShards,
+    options: ReadOptions,
+    crop: GraphGeometry | None,
+    flips: tf.Tensor | None,
+) -> dict[str, Any]:
+    """Returns the parsed record with its label on these pixels. Objects that are cropped away are dropped.
+
+    `crop` and `flips` are those of an augmentation.
+    """
+
+    def turn(values: tf.Tensor, first_axis: int = 0) -> tf.Tensor:
+        return values if flips is None else flip(values, flips, first_axis)
+
+    canvas = tf.shape(pixels)[:2]
+    geometry = crop or GraphGeometry.of(
+        _stored_size(parsed, pixels, selection, options), options.size, options.resize
+    )
+    if "xmin" not in parsed:
+        mask = geometry.mask(tf.io.decode_png(parsed["label"], 1), canvas, IGNORE)
+        return parsed | {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
+    boxes = geometry.boxes(tf.stack([parsed[edge] for edge in EDGES], axis=1), canvas)
+    if flips is not None:
+        boxes = tf.where(tf.tile(flips[::-1], [2]), 1 - tf.roll(boxes, 2, axis=1), boxes)
+    is_left = tf.reduce_all(boxes[:, 2:] > boxes[:, :2], axis=1)
+
+    def keep(values: tf.Tensor) -> tf.Tensor:
+        return tf.boolean_mask(values, is_left) if crop or options.resize == "crop" else values
+
+    label = {"boxes": _in_format(keep(boxes), canvas, options.box_format), "labels": keep(parsed["label"])}
+    if "mask" in parsed:
+
+        def moved(png: tf.Tensor) -> tf.Tensor:
+            return tf.minimum(geometry.mask(tf.io.decode_png(png, 1), canvas, 0)[..., 0], 1)
+
+        pngs = keep(parsed["mask"])
+        masks = tf.cond(  # Where the size varies, TensorFlow cannot stack an empty list.
+            tf.size(pngs) > 0,
+            lambda: tf.map_fn(moved, pngs, fn_output_signature=tf.uint8, infer_shape=False),
+            lambda: tf.zeros([0], tf.uint8),
+        )
+        label["masks"] = tf.ensure_shape(
+            turn(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1), (None, *pixels.shape[:2])
+        )
+    keys = {name: feature.key for name, feature in extra_features(selection, options).items()}
+    extras = {
+        name: keep(each) if keys[name].startswith(OBJECT_PREFIX) else each
+        for name, each in parsed["extras"].items()
+    }
+    return parsed | {"label": label, "extras": extras}
+
+
+def padded_batches(examples: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
+    def padding(spec: tf.TensorSpec) -> Any:
+        is_signed = spec.dtype in (tf.int64, tf.float32)
+        return tf.constant(-1, spec.dtype) if is_signed else tf.zeros((), spec.dtype)
+
+    values = tf.nest.map_structure(padding, examples.element_spec)
+    return examples.padded_batch(batch_size, padding_values=values, drop_remainder=drop_remainder)
+
+
+def _stored_size(
+    parsed: dict[str, Any], pixels: tf.Tensor, selection: SelectedShards, options: ReadOptions
+) -> tf.Tensor:
+    image = selection.image
+    if options.size is None or options.resize == "stretch":  # Any size then gives the same fractions.
+        return tf.shape(pixels)[:2]
+    if "height" in parsed:
+        return tf.stack([parsed["height"], parsed["width"]])
+    if image.height and image.width:
+        return tf.constant([image.height, image.width])
+    data = parsed["image"]  # The sizes that foreign records state are often not those of their images.
+    return tf.cond(
+        tf.io.is_jpeg(data),
+        lambda: tf.image.extract_jpeg_shape(data)[:2],
+        lambda: tf.shape(tf.io.decode_image(data, expand_animations=False))[:2],
+    )
+
+
+def _in_format(boxes: tf.Tensor, canvas: tf.Tensor, box_format: str) -> tf.Tensor:
+    """Converts from fractions, x first, to one of Keras' formats."""
+    if not box_format.startswith("rel_"):
+        boxes *= tf.cast(tf.tile(canvas[::-1], [2]), boxes.dtype)
+    start, end = tf.split(boxes, 2, axis=1)
+    if box_format.endswith(("yxyx", "yxhw")):
+        start, end = start[:, ::-1], end[:, ::-1]
+    if box_format.endswith(("wh", "hw")):
+        start, end = (start + end) / 2 if "center" in box_format else start, end - start
+    return tf.ensure_shape(tf.cast(tf.concat([start, end], axis=1), tf.float32), (None, 4))

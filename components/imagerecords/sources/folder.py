@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.reasons import Reason, Rejection, Verdict
-from imagerecords.sources.base import Entry, Source
-from imagerecords.sources.stamps import stamp_of, wait_for_tick
+from imagerecords.sources.base import Entry, Source, stamp_of, wait_for_tick
 
 _Identity = tuple[int, int]
 _READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)

@@ -5,8 +5,7 @@ from typing import Any
 
 from imagerecords import limits
 from imagerecords.reasons import Reason, Rejection, Verdict
-from imagerecords.sources.base import Entry, Source
-from imagerecords.sources.stamps import wait_for_tick
+from imagerecords.sources.base import Entry, Source, wait_for_tick
 from imagerecords.storage import Location, prefetch
 from imagerecords.storage.connections import endpoint_of
 from imagerecords.storage.volume import Listing

@@ -22,7 +22,7 @@ from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
-from imagerecords.sources.archives.peeking import first_members
+from imagerecords.sources.archives.source import first_members
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.opening import MergedSource
 from imagerecords.sources.packed import unpacked_of

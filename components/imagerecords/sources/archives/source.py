@@ -2,24 +2,32 @@
 
 import hashlib
 import io
+import lzma
 import os
+import posixpath
+import tarfile
+import zipfile
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from itertools import islice
 from typing import IO, Any
 
 from imagerecords import limits
 from imagerecords.errors import UsageError
 from imagerecords.sources.archives import tars, zip_names, zips
 from imagerecords.sources.archives.members import Member, Tree
-from imagerecords.sources.base import Entry, Source
-from imagerecords.sources.stamps import stamp_of, wait_for_tick
+from imagerecords.sources.base import Entry, Source, stamp_of, wait_for_tick
 from imagerecords.storage import Location
 from imagerecords.storage.connections import endpoint_of
 from imagerecords.storage.spool import SpoolFiles, SpoolWriter
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _STAMP_BYTES = _BUFFER_BYTES = 1 << 16
+
+
+_MEMBERS = 200
 
 
 class ArchiveSource(Source):
@@ -181,3 +189,18 @@ def _open(archive: Location, buffer_bytes: int = _BUFFER_BYTES) -> IO[bytes]:
         return io.BufferedReader(archive.open_input(), buffer_bytes)
     except PermissionError:
         raise UsageError(f"There is no permission to read {archive}. Make it readable.") from None
+
+
+def first_members(archive: Location) -> list[tuple[str, int]]:
+    """Returns the name and size of the first files of a zip or tar, or nothing if it is neither."""
+    try:
+        with archive.open_input() as file:
+            if archive.name.lower().endswith(".zip"):
+                found = [(each.filename, each.file_size) for each in zipfile.ZipFile(file).infolist()]
+            else:
+                with tarfile.open(fileobj=file, mode="r|*") as tar:
+                    found = [(each.name, each.size) for each in islice(tar, _MEMBERS)]
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError):
+        return []
+    named = ((posixpath.basename(name), size) for name, size in found)
+    return list(islice((each for each in named if not each[0].startswith(".")), _MEMBERS))
