@@ -23,7 +23,7 @@ def copies(bench: Bench) -> None:
 
 def _search_seconds(table: pa.Table) -> float:
     started = time.perf_counter()
-    duplicates.find_duplicate_sets(table)
+    duplicates.find_copy_sets(table)
     return time.perf_counter() - started
 
 
@@ -31,7 +31,7 @@ def _all_pairs_seconds(table: pa.Table) -> float:
     hashes = table["coarse_hash"].drop_null().to_numpy()
     started = time.perf_counter()
     for one in hashes[:100]:
-        duplicates.distance(hashes, one)
+        duplicates.hamming_distance(hashes, one)
     return (time.perf_counter() - started) / 100 * len(hashes) / 2
 
 

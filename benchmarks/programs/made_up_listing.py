@@ -40,7 +40,7 @@ _STEPS = {
     "Listing and labels": [(run, "scan")],
     "Cache": [(Cache, "recall")],
     "Tasks and results": [(run, "inspect"), (run, "write")],
-    "Duplicates": [(run, "find_duplicate_sets")],
+    "Duplicates": [(run, "find_copy_sets")],
     "Plan": [(run, "plan")],
     "Findings and report": [(Audit, "of"), (run, "reusable_report"), (analysis, "render")],
     "Manifest and catalog": [(run, "describe"), (run, "commit")],

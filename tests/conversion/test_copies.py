@@ -6,8 +6,8 @@ from PIL import Image, ImageDraw
 
 import imagerecords
 from helpers import catalog, encode, lay, photo, shard_bytes, written
+from imagerecords.dataset.catalog import connected
 from imagerecords.stages import duplicates
-from imagerecords.stages.duplicates import connected
 from planting import COPIES, jpeg, scene
 
 
@@ -68,7 +68,7 @@ def test_images_that_all_look_alike_are_no_copies_and_their_true_copies_are_foun
     files |= {f"{number}.jpg": jpeg(dial(number)) for number in range(0, 200, 10)}
     imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", task="unlabelled")
     coarse = np.array(list(written(tmp_path / "out", "coarse_hash").values()), np.uint64)
-    assert np.median(duplicates.distance(coarse, coarse[0])) <= duplicates.COARSE_BITS
+    assert np.median(duplicates.hamming_distance(coarse, coarse[0])) <= duplicates.COARSE_BITS
     sets = imagerecords.check(tmp_path / "out").findings["near_duplicates"].cases
     assert sorted(map(sorted, sets)) == sorted([f"{n}.jpg", f"{n}.png"] for n in range(0, 200, 10))
 

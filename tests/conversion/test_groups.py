@@ -2,6 +2,8 @@
 
 import hashlib
 import io
+import json
+import re
 from collections import defaultdict
 
 import numpy as np
@@ -38,6 +40,29 @@ def table(heading, *more):
     return {row[0]: photo(row[0]) for row in rows} | {"metadata.csv": "\n".join(map(",".join, lines))}
 
 
+def beside_class_folders(name, heading):
+    paths = {f"{'ab'[p % 2]}/{p}_{n}.jpg": p for p, n in PATIENTS}
+    rows = "".join(f"{path},SECRET{p}\n" for path, p in paths.items())
+    return {path: photo(path) for path in paths} | {name: f"file_name,{heading}\n{rows}"}
+
+
+def scans_of_lesions():
+    rows = "".join(f"{path},{path[0]},SECRET{number}\n" for number, path in enumerate(ward()))
+    return ward() | {"metadata.csv": "file_name,label,lesion_id\n" + rows}
+
+
+def studies_in_part_without_a_patient():
+    return {
+        f"{'ab'[p % 2]}/{p}_{n}.dcm": scan((p, n), StudyInstanceUID=f"1.9.{p}", PatientID=f"P{p}" * bool(n))
+        for p, n in PATIENTS
+    }
+
+
+def lesions_in_part_without_a_patient():
+    files = table("patient", ("lesion_id", lambda p, n: str(p)))
+    return files | {"metadata.csv": re.sub(r"(_0.jpg,.,)SECRET\d+", r"\1", files["metadata.csv"])}
+
+
 def patient_of(path):
     return path.rpartition("/")[2].partition("_")[0]
 
@@ -70,6 +95,12 @@ INPUTS = {
     "patient_id": lambda: table("patient_id"),
     "Patient ID": lambda: table("Patient ID"),
     "lesions of patients": lambda: table("patient", ("lesion_id", lambda p, n: f"L{p}-{n // 2}")),
+    "lesions in part without a patient": lesions_in_part_without_a_patient,
+    "participant": lambda: table("participant_id"),
+    "subjects beside class folders": lambda: beside_class_folders("metadata.csv", "subject"),
+    "a table of any name": lambda: beside_class_folders("people.csv", "patient_id"),
+    "scans of lesions": scans_of_lesions,
+    "studies": studies_in_part_without_a_patient,
     "parquet": parquet,
     "roboflow": lambda: {
         f"{'ab'[p % 2]}/{p}_jpg.rf.{hashlib.md5(photo((p, n))).hexdigest()}.jpg": photo((p, n))
@@ -89,9 +120,7 @@ def test_they_share_a_split_and_a_fold_and_no_id_is_stored(tmp_path, kind):
     )
     imagerecords.convert(out, tmp_path / "again", resplit=True, split_seed=1, **options)
     assert parted(tmp_path / "again") == 0
-    imagerecords.convert(
-        images, out, group_by="none", label_column="dx" if "patient" in kind.lower() else None
-    )
+    imagerecords.convert(images, out, group_by="none")
     assert parted(out) > 0
 
 
@@ -114,6 +143,41 @@ def test_features_of_records_and_columns_of_arrays_and_of_boxes_are_groups_too(t
     )
     assert imagerecords.convert(images, tmp_path / "boxes", labels="boxes.csv").task == "detection"
     assert [parted(tmp_path / each) for each in ("records", "arrays", "boxes")] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("is_given", [False, True])
+def test_a_table_of_patients_groups_the_images_of_an_annotation_file(tmp_path, is_given):
+    files = table("patient_id")
+    rows = files.pop("metadata.csv")
+    coco = {
+        "images": [{"id": n, "file_name": name} for n, name in enumerate(files)],
+        "categories": [{"id": 1, "name": "cell"}],
+        "annotations": [{"image_id": n, "category_id": 1, "bbox": [1, 1, 9, 9]} for n in range(len(files))],
+    }
+    images = lay(tmp_path / "in", files | {"coco.json": json.dumps(coco)})
+    people = lay(tmp_path if is_given else images, {"people.csv": rows}) / "people.csv"
+    labels = ["coco.json", str(people)] if is_given else None
+    assert imagerecords.convert(images, tmp_path / "out", labels=labels).task == "detection"
+    assert parted(tmp_path / "out") == 0
+
+
+def test_an_image_of_two_patients_joins_them(tmp_path):
+    files = table("patient_id")
+    files["metadata.csv"] += "".join(f"\n{p}_0.jpg,{'ab'[p % 2]},SECRET{p + 7}" for p in range(7))
+    dataset = imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", split="train=1,eval=1")
+    splits = written(tmp_path / "out", "split")
+    assert dataset.summary.grouped[0].startswith("7 groups")
+    assert all(splits[f"{p}_1.jpg"] == splits[f"{p + 7}_1.jpg"] for p in range(7))
+
+
+def test_a_second_lesion_moves_no_patient(tmp_path):
+    def splits(second):
+        files = table("lesion_id", ("patient_id", lambda p, n: f"P{p}"))
+        files["metadata.csv"] = files["metadata.csv"].replace("SECRET0", second, 1)
+        imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", split="train=1,eval=1")
+        return written(tmp_path / "out", "split")
+
+    assert splits("SECRET0") == splits("L99")
 
 
 def test_a_patient_keeps_a_side_as_the_set_grows_though_the_catalog_has_no_id(tmp_path):

@@ -27,6 +27,14 @@ def rows(*lost):
     return {"metadata.csv": "file_name,label,split\n" + "\n".join(lines)}
 
 
+def boxes(**files):
+    files = {f"{name}.jpg": data for name, data in files.items()} | {
+        p.replace("/", ""): PETS[p] for p in PETS
+    }
+    lines = "".join(f"{name},{name[:3]},1,1,9,9\n" for name in files)
+    return files | {"_annotations.csv": "filename,class,xmin,ymin,xmax,ymax\n" + lines}
+
+
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
@@ -34,6 +42,10 @@ def rows(*lost):
         (PETS | {f"fox/{n}.jp2": encode(card(), "JPEG2000") for n in range(8)}, "(?s)'fox'.*Export them"),
         (GIVEN | {f"val/dog/{n}.jpg": b"" for n in range(8)}, "The class 'dog' of eval"),
         (GIVEN | {"test/cat/1.jpg": b"", "test/dog/1.jpg": b""}, "The split 'test'"),
+        (GIVEN | {f"test/{name}/1.jp2": b"x" for name in ("cat", "dog")}, "The split 'test'"),
+        (PETS | {f"fox/{name}.jp2": b"x" for name in ("red", "grey")}, "The class 'fox' would be lost"),
+        (PETS | {f"fox/{n}.nii.gz": b"x" for n in range(3)}, "(?s)'fox'.*Export them"),
+        (boxes(fox=b""), "The class 'fox' would be lost"),
         (PETS | rows("fox,train", "fox,train"), "The class 'fox' would be lost, as none of its rows"),
         (PETS | rows("cat,test", "dog,test"), "The split 'test' would be lost, as none of its rows"),
         (PETS | dict.fromkeys(list(PETS)[3:12], b""), "rejecting 9 files, where --max-bad allows 8"),
@@ -69,6 +81,18 @@ def test_scans_are_read_beside_photos_and_yield_only_to_their_own(tmp_path, suff
     files = PETS | own | notes | {f"fox/{n}.{suffix}": scan(n) for n in range(4)}
     dataset = imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out")
     assert (dataset.class_counts, dataset.summary.rejected) == ([8, 8, 4], {})
+
+
+def test_side_files_are_told_from_a_small_class_and_from_a_split_with_the_same_names(tmp_path):
+    def convert(name, files):
+        return imagerecords.convert(lay(tmp_path / name, files), tmp_path / f"{name}-out")
+
+    side_files = {"stats/mean.npy": npy(1), "stats/std.npy": npy(2), "labels.npy": npy(3)}
+    masked = {path.replace("/", "_mask/"): data for path, data in PETS.items()}
+    assert convert("side", masked | side_files).class_counts == [8, 8]
+    assert convert("class", PETS | {"fox/red.npy": npy(1), "fox/grey.npy": npy(2)}).class_counts == [8, 8, 2]
+    held_back = {"test/cat/1.npy": npy(1), "test/dog/1.npy": npy(2)}
+    assert convert("split", GIVEN | held_back).splits["test"].num_examples == 2
 
 
 def test_a_class_that_is_still_packed_is_refused_but_not_the_download_itself(tmp_path):
@@ -117,6 +141,7 @@ def test_a_rerun_keeps_every_id_until_it_is_told_to_start_afresh(tmp_path):
     shutil.rmtree(images / "cat")
     assert imagerecords.convert(images, out, size="9x9").class_counts == [0, 8, 1]
     assert written(out, "label_ids")["ant/1.jpg"] == [2]
+    assert imagerecords.convert(images, out, exclude="*.txt").class_counts == [0, 8, 1]
     assert imagerecords.convert(images, out, replace=True).class_names == ["ant", "dog"]
     assert imagerecords.convert(images, out, rename_classes="ant=bee").class_names == ["bee", "dog"]
 

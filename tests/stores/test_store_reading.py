@@ -11,8 +11,8 @@ import pytest
 import imagerecords
 from helpers import lay, photo
 from imagerecords.dataset.opening import Dataset
-from imagerecords.reader.copies import fetch_copies
 from imagerecords.reader.selection import select_split
+from imagerecords.reader.shard_cache import fetch_copies
 from showing import write
 
 pytestmark = pytest.mark.slow

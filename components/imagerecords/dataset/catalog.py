@@ -219,6 +219,18 @@ def first_alike(values: pa.ChunkedArray) -> Rows:
     return np.asarray(pc.index_in(values, value_set=values).to_numpy(), np.int64)
 
 
+def connected(size: int, pairs: Iterable[tuple[Rows, Rows]]) -> Rows:
+    """Returns, for each place, the first one that a chain of pairs leads to."""
+    first = np.arange(size)
+    for one, other in pairs:
+        while (apart := first[one] != first[other]).any():
+            one, other = first[one[apart]], first[other[apart]]
+            np.minimum.at(first, np.maximum(one, other), np.minimum(one, other))
+            while ((further := first[first]) != first).any():
+                first = further
+    return first
+
+
 def text_bytes(values: pa.ChunkedArray) -> NDArray[np.int64]:
     """Returns the length of each text, or of the texts of each list together."""
     if pa.types.is_list(values.type):

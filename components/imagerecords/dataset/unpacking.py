@@ -25,7 +25,7 @@ from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
 from imagerecords.options.labels import UNLABELLED
-from imagerecords.options.splits import names_people
+from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
 from imagerecords.storage import Location
@@ -125,7 +125,7 @@ class RecordsPack(Pack):
             if not label or label.key not in sample.features:
                 hints = hints.with_key("label", None)
         path_column = None if options.labels.labels else options.labels.path_column
-        self._people += [key for key in sample.features if names_people(key) and key not in self._people]
+        self._people += [key for key in sample.features if is_patient_column(key) and key not in self._people]
         try:
             for key in filter(None, (*self._cells, path_column)):
                 sample.check_key(key, "Give one of them.")

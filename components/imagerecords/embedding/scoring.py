@@ -19,7 +19,7 @@ from imagerecords.labels.types import LabelType
 from imagerecords.options import Options
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import Progress
-from imagerecords.stages.duplicates import join_duplicate_sets
+from imagerecords.stages.duplicates import join_copy_sets
 from imagerecords.wording import count
 
 _SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours")
@@ -71,7 +71,7 @@ def score_embeddings(
         return EmbeddingResult(table, embeddings, warnings)
     neighbours, first_rows = nearest(embeddings.vectors, progress), embeddings.first_rows
     pairs = first_rows[copies.candidates(neighbours, _sets(table, first_rows))]
-    table = join_duplicate_sets(table, *copies.confirmed(pairs, table, images, driver, progress).T)
+    table = join_copy_sets(table, *copies.confirmed(pairs, table, images, driver, progress).T)
     predictor = wrong_labels.Predictor(embeddings.vectors, neighbours, _sets(table, first_rows))
     # An image that a correction drops is not scored, and does not vote on the labels of the others.
     rows = np.setdiff1d(np.flatnonzero(embeddings.places >= 0), catalog.corrected_rows(table, catalog.DROP))

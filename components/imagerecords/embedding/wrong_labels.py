@@ -18,7 +18,7 @@ from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.embedding.linear import centre_and_spread, fit_logistic, sample_by_class
 from imagerecords.embedding.neighbours import Neighbours
-from imagerecords.labels.types import LabelType, MultiClass, SingleClass
+from imagerecords.labels.types import LabelType, MultiLabel, SingleClass
 from imagerecords.wording import count, some
 
 Probabilities = NDArray[np.float32]
@@ -200,6 +200,6 @@ def _count_distinct(sets: Rows, ids: Rows, classes: int) -> Rows:
 
 FINDERS: dict[type[LabelType], Callable[..., Any]] = {
     SingleClass: find_in_single_label,
-    MultiClass: find_in_multi_label,
+    MultiLabel: find_in_multi_label,
 }
 """By the kind of label. Other kinds have no class of the whole image that could be wrong."""

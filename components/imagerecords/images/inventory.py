@@ -1,13 +1,15 @@
 """Sorts the entries of a source into images and everything else."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
+from typing import NamedTuple
 
 from imagerecords.errors import AccessError, DataError, StoreError
 from imagerecords.images import formats
+from imagerecords.options import split_names
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion, system_file
@@ -19,6 +21,8 @@ _DERIVED = re.compile(
     r"(?<![a-z])(dicom|dcm|raw|original|feat(ure)?|embedding|depth|mask|label|annotation|seg(mentation)?|gt)s?"
     r"(?![a-z])"
 )
+_STATISTICS = re.compile(r"mean|std|stat")
+_MASK = re.compile(r"(^|/)masks?/|mask[^/]*$", re.IGNORECASE)
 _WAY_OUT = "that belongs to other images; to read it, leave those out with --exclude"
 BESIDE_IMAGES = {
     "npy": Verdict(Reason.NOT_AN_IMAGE, f"a NumPy file {_WAY_OUT}"),
@@ -89,12 +93,12 @@ def take_inventory(
     if measurements and images and not wants_measurements:
         belongs = _companions_of(images, [entry for entry, _ in measurements])
         # A stray preview is no reason to give up a measurement.
-        if _FEW * sum("mask" not in entry.path.lower() for entry in images) >= len(measurements):
-            yielding = {e.path for e, format in measurements if belongs(e, may_be_side_file=format == "npy")}
+        if _FEW * sum(not _MASK.search(entry.path) for entry in images) >= len(measurements):
+            ignored = {e.path for e, format in measurements if belongs(e, may_be_side_file=format == "npy")}
             others += (
-                e._replace(verdict=BESIDE_IMAGES[format]) for e, format in measurements if e.path in yielding
+                e._replace(verdict=BESIDE_IMAGES[format]) for e, format in measurements if e.path in ignored
             )
-            measurements = [each for each in measurements if each[0].path not in yielding]
+            measurements = [each for each in measurements if each[0].path not in ignored]
     images += (entry for entry, _ in measurements)
     if unread:
         belongs, has_images = _companions_of(images, unread), bool(images)
@@ -132,40 +136,67 @@ def _companions_of(images: list[Entry], candidates: list[Entry]) -> Callable[...
 
     It has the stem of an image, in its folder or in a parallel tree. Classes often number their files
     alike, so a stem in a neighbouring folder counts only if a name such as depth/ says what that is for.
-    A file that `may_be_side_file` also goes with them if it is alone and named by a word, as labels.npy is.
+    A file that `may_be_side_file` also goes with them if it is named by a word, as labels.npy is, unless
+    several such files fill a folder among the class folders.
     """
-
-    def parts(entry: Entry) -> tuple[str, str, str, str]:
-        folder, name = _split(entry.path.lower())
-        above, own = _split(folder[:-1])
-        return folder, above, own, re.sub(r"(\.(dcm|dicom|npy))?\.[a-z]\w*$", "", name)
-
-    known = [parts(entry) for entry in images if "mask" not in entry.path.lower()]
-    twins, stems = {(own, stem) for _, _, own, stem in known}, {stem for *_, stem in known}
-    holders, crowds = {above for _, above, _, _ in known}, Counter(parts(entry)[0] for entry in candidates)
+    known = [_Place.of(entry) for entry in images if not _MASK.search(entry.path)]
+    splits_of: dict[tuple[str, ...], set[str | None]] = defaultdict(set)
+    for each in known:
+        splits_of[each.own, each.stem].add(each.split)
+        splits_of[(each.stem,)].add(each.split)
+    folders = {each.folder: each for each in known}
+    holders = {each.above for each in folders.values()}
+    classes = Counter(each.above for each in folders.values() if not split_names.well_known(each.own))
+    crowds = Counter(_split(entry.path.lower())[0] for entry in candidates)
 
     def belongs(entry: Entry, *, may_be_side_file: bool) -> bool:
-        folder, above, own, stem = parts(entry)
+        folder, above, own, stem, split = _Place.of(entry)
+
+        def has_image(*key: str) -> bool:
+            splits = splits_of.get(key, set())
+            return bool(splits & {split, None} if split else splits)
+
         is_derived = bool(_DERIVED.search(folder))
-        if (own, stem) in twins or (stem in stems and (is_derived or above not in holders)):
+        if has_image(own, stem) or (has_image(stem) and (is_derived or above not in holders)):
             return True
-        is_named = not re.search(r"\d", stem) and crowds[folder] <= _FEW // 2
+        is_class = folder not in folders and classes[above] > 1 and not _STATISTICS.search(stem)
+        is_named = not re.search(r"\d", stem) and crowds[folder] <= (1 if is_class else _FEW // 2)
         return may_be_side_file and (is_named or is_derived or bool(_DERIVED.search(stem)))
 
     return belongs
 
 
+class _Place(NamedTuple):
+    """The parts of a path by which files are paired, in lower case."""
+
+    folder: str
+    above: str
+    own: str
+    """The name of `folder`, which lies in `above`."""
+    stem: str
+    split: str | None
+
+    @classmethod
+    def of(cls, entry: Entry) -> "_Place":
+        folder, name = _split(entry.path.lower())
+        stem = re.sub(r"(\.(dcm|dicom|npy|nii))?\.[a-z]\w*$", "", name)
+        split = next(filter(None, map(split_names.well_known, folder.split("/"))), None)
+        return cls(folder, *_split(folder[:-1]), stem, split)
+
+
 def files_left_out(source: Source, inventory: Inventory) -> list[str]:
     """Returns the paths of the files that are not among the images, those inside excluded folders too."""
     paths = [entry.path for entry in inventory.others]
-    excluded = tuple(e.path for e in inventory.others if e.verdict and e.verdict.reason is Reason.EXCLUDED)
-    if folders := tuple(path for path in excluded if path.endswith("/")):
+    excluded = (e.path for e in inventory.others if e.verdict and e.verdict.reason is Reason.EXCLUDED)
+    if folders := {path for path in excluded if path.endswith("/")}:
+        on_the_way = {above for folder in folders for above in _folders_of(folder)}
 
-        def leads_there(folder: str) -> bool:
-            return folder.startswith(folders) or any(each.startswith(folder) for each in folders)
+        def is_inside(path: str) -> bool:
+            return not folders.isdisjoint(_folders_of(path))
 
         try:
-            paths += (entry.path for entry in source.entries(leads_there) if entry.path.startswith(folders))
+            entries = source.entries(lambda folder: folder in on_the_way or is_inside(folder))
+            paths += (entry.path for entry in entries if is_inside(entry.path))
         except StoreError:
             raise
         except (DataError, AccessError):
@@ -213,8 +244,14 @@ def _parent(folder: str) -> str:
     return _split(folder[:-1])[0]
 
 
+def _folders_of(path: str) -> list[str]:
+    """Returns "", "a/" and "a/b/" for "a/b/1.jpg"."""
+    return ["", *(path[: slash.end()] for slash in re.finditer("/", path))]
+
+
 def _suffix(name: str) -> str:
-    return name.rpartition(".")[2].lower() if "." in name else ""
+    name = name.lower().replace(".nii.gz", ".nii")
+    return name.rpartition(".")[2] if "." in name else ""
 
 
 def _format_of(source: Source, entry: Entry) -> Verdict | str:

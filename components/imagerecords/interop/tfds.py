@@ -18,7 +18,7 @@ from imagerecords.labels.types import (
     Boxes,
     Instances,
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     Segmentation,
     SingleClass,
@@ -32,7 +32,7 @@ Json = dict[str, Any]
 # TFDS has one set of features for all splits, and its own test sets have -1 for a label.
 DEFAULT_LABELS: dict[type[LabelType], dict[str, Any]] = {
     SingleClass: {"label": -1, "text": ""},
-    MultiClass: {"label": -1, "text": ""},
+    MultiLabel: {"label": -1, "text": ""},
     Target: {"target": math.nan},
     NoLabel: {},
     Boxes: {},

@@ -19,6 +19,7 @@ from imagerecords.labels.readers.pattern import PathPattern
 from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.box_table import BoxTables
 from imagerecords.labels.readers.shapes.mask_files import MaskFiles
+from imagerecords.labels.readers.table import groups_of_unused_tables
 from imagerecords.labels.readers.workbook import Workbooks
 from imagerecords.labels.types import (
     Boxes,
@@ -29,7 +30,7 @@ from imagerecords.labels.types import (
 )
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary
 from imagerecords.options import split_names
-from imagerecords.options.splits import SplitColumn
+from imagerecords.options.splits import PATIENT_WORDS, SplitColumn
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.base import Entry
 from imagerecords.wording import count, some
@@ -66,6 +67,7 @@ class Annotated:
 def annotate_images(reader: AnnotationReader, kind: LabelType, choice: ClassChoice) -> Annotated:
     listing = reader.pool.listing
     known = _read(reader)
+    known = known.fill_from(groups_of_unused_tables(listing, known, known.annotation_files))
     lacking = [image for image in known.live_images if image not in known.annotations]
     known, unannotated = _without_the_unknown(known, lacking, reader)
     known = _with_objects_fit_for(kind, known, reader)
@@ -160,7 +162,7 @@ def _without_labels(reader: AnnotationReader) -> Listing:
         options.labels.keep_column
         or options.splits.group_column
         or isinstance(options.splits.split_from, SplitColumn)
-        or (isinstance(reader, BoxTables) and reader.has_people())
+        or (isinstance(reader, BoxTables) and reader.has_patients())
     )
 
     def is_table(name: object) -> bool:
@@ -173,11 +175,12 @@ def _without_labels(reader: AnnotationReader) -> Listing:
             else files[0].suffix in _TABLE_SUFFIXES
         )
 
-    tables = tuple(
-        each
-        for each in options.labels.labels
-        if is_table(each) and (needs_columns or pool.by_option.get(str(each)) == [])
-    )
+    def is_needed(name: object) -> bool:
+        files = pool.by_option.get(str(name))
+        heads = (file.head().partition("\n")[0] for file in files or () if file not in reader.claimed)
+        return bool(needs_columns) or files == [] or any(map(PATIENT_WORDS.search, heads))
+
+    tables = tuple(each for each in options.labels.labels if is_table(each) and is_needed(each))
     labels = replace(
         options.labels,
         labels=tables,

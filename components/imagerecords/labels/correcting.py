@@ -24,7 +24,7 @@ from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.types import (
     Classes,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     Spatial,
 )
@@ -169,12 +169,12 @@ def _new_labels(decision: Decision, labels: LabelSummary, classes: ClassNames) -
             "dropped. Clear that cell."
         )
     if isinstance(kind, Classes):
-        ids = classes.ids(decision, takes_several=isinstance(kind, MultiClass))
+        ids = classes.ids(decision, takes_several=isinstance(kind, MultiLabel))
         return None if ids is None else tuple(classes.names[each] for each in ids)
     target = str(decision.new_label).removeprefix(TEXT_MARK)
     if may_mark_gap(target):
         return None
-    if numbers.unclear_comma([target]) or kind.unfit([target]):
+    if numbers.unclear_comma([target]) or kind.invalid_labels([target]):
         raise DataError(
             f"{decision.place}, gives {target!r}, which is no plain number. Write one such as 1234.5."
         )

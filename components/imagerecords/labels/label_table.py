@@ -2,7 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imagerecords.dataset.catalog import TEXT
+from imagerecords.dataset.catalog import TEXT, connected
 from imagerecords.labels.annotations.model import Annotation
 from imagerecords.labels.cells import Names
 from imagerecords.reasons import Verdict
@@ -29,6 +29,22 @@ class Grouping(NamedTuple):
     """Whether they name people, so that the catalog must hold only numbers for them."""
     is_automatic: bool = False
     """Whether no option asked for them."""
+    is_by_lesion: bool = False
+    """Whether a patient may have several."""
+
+
+def join_groups(sources: Sequence[Collection[tuple[int, str]]]) -> dict[int, str]:
+    """Makes one group of the images that share any id. Each source pairs images with ids.
+
+    A group is named by its least id in the earliest source, so that later sources never rename it.
+    """
+    names = list(dict.fromkeys(name for each in sources for name in sorted({name for _, name in each})))
+    places = {name: place for place, name in enumerate(names)}
+    anchors = {image: places[name] for each in sources for image, name in each}
+    pairs = [(anchors[image], places[name]) for each in sources for image, name in each]
+    one, other = np.array(pairs, np.int64).reshape(-1, 2).T
+    first = connected(len(names), [(one, other)]).tolist()
+    return {image: names[first[place]] for image, place in anchors.items()}
 
 
 @dataclass(frozen=True, kw_only=True)

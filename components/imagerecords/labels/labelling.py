@@ -23,13 +23,14 @@ from imagerecords.labels.readers.packed import PackedLabels, packed_annotations
 from imagerecords.labels.readers.pattern import PathPattern
 from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.choice import annotation_reader
+from imagerecords.labels.readers.table import groups_of_unused_tables
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import (
     LABEL_TYPES,
     Classes,
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     SingleClass,
     Spatial,
@@ -144,13 +145,12 @@ def _of_whole_images(
     used = [file for reader in readers for file in reader.files] + (
         [pinned.file] if pinned and pinned.file else []
     )
-    unused = discovery.unused_tables(
-        inventory.others, {file.path for file in used}, listing.source, listing.index, len(known)
-    )
+    used_paths = {file.path for file in used}
+    unused = discovery.unused_tables(inventory.others, used_paths, listing.source, listing.index, len(known))
     try:
         for reader in readers:
             known = known.fill_from(reader.read_within_splits(known))
-        kind = asked or LABEL_TYPES[(MultiClass if known.has_lists else SingleClass).task]
+        kind = asked or LABEL_TYPES[(MultiLabel if known.has_lists else SingleClass).task]
         if not isinstance(kind, NoLabel):
             known = _with_labels_required(known, kind, listing.paths, unused)
         if not (asked or pinned or options.labels.layout == "classes" or known.ordered_classes):
@@ -159,7 +159,8 @@ def _of_whole_images(
             known = known.with_warning(*class_folders.lone_class(known, listing.layout, unused))
     except Implausible as problem:
         raise plausibility.with_ways_out(problem, listing.paths[0], unused) from None
-    known = _without_unfit(known, kind)
+    known = _without_invalid_labels(known, kind)
+    known = known.fill_from(groups_of_unused_tables(listing, known, used_paths))
     classes_read = classes_in(known) if choice.is_asked and isinstance(kind, Classes) else frozenset()
     known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
@@ -247,15 +248,15 @@ def _with_labels_required(
         for image, number in zip(members[split], counts[members[split]].tolist(), strict=True):
             if number < 0:
                 verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
-            elif number != 1 and not isinstance(kind, MultiClass):
+            elif number != 1 and not isinstance(kind, MultiLabel):
                 verdicts[image] = Verdict(
                     Reason.BAD_LABEL, f"it has {number} labels, and {kind.task} takes one"
                 )
     return known.without(verdicts)
 
 
-def _without_unfit(known: LabelTable, kind: LabelType) -> LabelTable:
-    if not (unfit := kind.unfit(known.label_names())):
+def _without_invalid_labels(known: LabelTable, kind: LabelType) -> LabelTable:
+    if not (unfit := kind.invalid_labels(known.label_names())):
         return known
     labels = (
         (image, name) for image, names in enumerate(shared(known.rows["labels"])) for name in names or ()

@@ -16,13 +16,16 @@ NONE = "none"
 NUMBERED_GROUP = r"^(.*/)?#\d+$"
 """Matches the number that stands for a patient, after the names of any inputs that it was joined from."""
 
-_PERSON = re.compile(r"(id[ _.-]?)?(patient|subject|lesion)[ _.-]?(id|uid|no|nr|num|number|code|name)?\.?")
+PATIENT_WORDS = re.compile("patient|subject|participant|lesion", re.IGNORECASE)
+_PATIENT_HEADING = re.compile(
+    rf"(id[ _.-]?)?({PATIENT_WORDS.pattern})[ _.-]?(id|uid|no|nr|num|number|code|name)?\.?"
+)
 _seed = values.integer(0, 2**64 - 1)
 
 
-def names_people(heading: str) -> bool:
+def is_patient_column(heading: str) -> bool:
     """Tells whether a column or a feature of this name may hold patients, subjects or lesions."""
-    return _PERSON.fullmatch(heading.rpartition("/")[2].strip().casefold()) is not None
+    return _PATIENT_HEADING.fullmatch(heading.rpartition("/")[2].strip().casefold()) is not None
 
 
 def _by_split(value: Any, example: str, parse: Callable[[Any], Value]) -> dict[str, Value]:

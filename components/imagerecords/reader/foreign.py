@@ -24,11 +24,11 @@ from imagerecords.dataset.foreign.layout import SIDES, Layout, box_fault, infer_
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
-from imagerecords.reader import copies
-from imagerecords.reader.copies import ShardFile, fetch_copies
+from imagerecords.reader import shard_cache
 from imagerecords.reader.guards import fingerprints
 from imagerecords.reader.options import ReadOptions, check
 from imagerecords.reader.selection import SelectedShards, Shard
+from imagerecords.reader.shard_cache import ShardFile, fetch_copies
 from imagerecords.storage import Location, local_cache
 from imagerecords.wording import byte_size
 
@@ -299,10 +299,10 @@ def _with_plain_copies(
     shards = list(selection.shards)
     if not numbers:
         return selection.shards
-    folder = copies.folder()
+    folder = shard_cache.folder()
     paths = {n: folder / xxhash.xxh3_128_hexdigest(censuses[n].fingerprints.tobytes()) for n in numbers}
     sizes = {path.name: shards[number].plain_bytes for number, path in paths.items()}
-    if not copies.reserve(sizes, past_the_limit=True):  # There is no other way to read them.
+    if not shard_cache.reserve(sizes, past_the_limit=True):  # There is no other way to read them.
         raise DataError(
             f"{selection} must be decompressed into {folder}, to be shuffled well or because of joined "
             f"streams. That needs {byte_size(sum(sizes.values()))}, and the disk has no room for it. Free "
@@ -311,7 +311,7 @@ def _with_plain_copies(
     for number, path in paths.items():
         shard, copy = shards[number], Location.of(path)
         if copy.stat().size != shard.plain_bytes:
-            with copies.writing(path) as target:
+            with shard_cache.writing(path) as target:
                 for record in RecordFile(shard.location, shard.compression, shard.num_bytes).records():
                     target.writelines(tfrecord.framed(record))
         shards[number] = replace(shard, location=copy, compression="none", num_bytes=shard.plain_bytes)

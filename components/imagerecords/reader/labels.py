@@ -12,7 +12,7 @@ from imagerecords.labels.types import (
     Boxes,
     Instances,
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     Segmentation,
     SingleClass,
@@ -63,7 +63,7 @@ def _object_classes(stored: Any, selection: SelectedShards, encoding: str | None
 
 PARSERS: dict[type[LabelType], Callable[[Any, SelectedShards, str | None], Any]] = {
     SingleClass: _single_class,
-    MultiClass: _multi_class,
+    MultiLabel: _multi_class,
     Target: lambda stored, selection, encoding: stored,
     NoLabel: lambda stored, selection, encoding: None,
     Boxes: _object_classes,

@@ -223,7 +223,9 @@ def _check_labels(selection: SelectedShards, options: ReadOptions) -> None:
         raise UsageError(f"box_format= is for boxes, and {selection} has none. Leave it out.")
     if options.label_encoding:
         label_type.require_image_classes("label_encoding=")
-    if selection.num_classes is None and (why := label_type.why_classes_are_counted(options.label_encoding)):
+    if selection.num_classes is None and (
+        why := label_type.why_num_classes_is_needed(options.label_encoding)
+    ):
         raise UsageError(
             f"Records in {selection} {why}, and do not say how many classes there are. Give num_classes=."
         )

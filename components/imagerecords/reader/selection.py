@@ -24,7 +24,7 @@ from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.splits import NONE
-from imagerecords.reader.copies import ShardFile
+from imagerecords.reader.shard_cache import ShardFile
 from imagerecords.reader.slices import SplitPart
 from imagerecords.stages import splits
 from imagerecords.storage import Location, PathLike

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.reader.copies import fetch_copies
 from imagerecords.reader.guards import WAY_OUT, ManifestGuard
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.selection import SelectedShards, Shard
+from imagerecords.reader.shard_cache import fetch_copies
 from imagerecords.storage import Location, prefetch
 
 _COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}

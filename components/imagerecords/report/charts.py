@@ -304,7 +304,7 @@ def _mask_legend(names: Sequence[str], ids: list[int]) -> list[tuple[str, str]]:
 _OF_OBJECTS = View(object_charts, positions=position_map, legend=_object_legend)
 VIEWS: dict[type[types.LabelType], View] = {
     types.SingleClass: View(lambda written: [class_chart(written)], names_task=False),
-    types.MultiClass: View(
+    types.MultiLabel: View(
         lambda written: [class_chart(written, " An image counts for each of its classes.")]
     ),
     types.Target: View(lambda written: [target_chart(written)], sorted_by=types.Target.column),

@@ -15,7 +15,7 @@ from imagerecords.labels.types import (
     Boxes,
     Instances,
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     Segmentation,
     SingleClass,
@@ -257,7 +257,7 @@ def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
 
 LABEL_CODE: dict[type[LabelType], Callable[[_Value, Feature, Layout], list[str]]] = {
     SingleClass: _as_stored,
-    MultiClass: _multi_hot,
+    MultiLabel: _multi_hot,
     Target: _as_stored,
     NoLabel: lambda value, label, layout: ["return image"],
     Boxes: _objects,

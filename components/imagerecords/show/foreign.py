@@ -85,7 +85,7 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
 def _why_load_refuses_labels(layout: Layout, sample: Sample) -> str | None:
     if not (label := layout.label):
         return None
-    if layout.num_classes is None and LABEL_TYPES[layout.task].why_classes_are_counted(None):
+    if layout.num_classes is None and LABEL_TYPES[layout.task].why_num_classes_is_needed(None):
         return f"{label.key!r} is a list of ids. --num-classes makes it multi-hot."
     if label.length and len(sample.rows(label.key)) < len(sample.examples):
         return f"Some records lack the label {label.key!r}. --key label=KEY names another."

@@ -14,7 +14,7 @@ import pyarrow_hotfix  # noqa: F401  Before Arrow 14.0.1, a crafted Parquet file
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import Options, split_names
 from imagerecords.options.labels import MULTILABEL
-from imagerecords.options.splits import names_people
+from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, Row, plain_path
 from imagerecords.storage import Location
@@ -58,7 +58,7 @@ class ParquetPack(Pack):
             self.task = MULTILABEL
         self._cells = [_chosen(fullest, name, [], "An option") for name in options.own_columns]
         everywhere = set.intersection(*(set(schema.names) for schema in schemas.values()))
-        self._cells += sorted(filter(names_people, everywhere - {self._label, *self._cells}))
+        self._cells += sorted(filter(is_patient_column, everywhere - {self._label, *self._cells}))
         labels = f", with labels from {self._label!r}" if self._label else ""
         self.description = f"the column {self._image!r} of {count(len(schemas), 'Parquet file')}{labels}"
         self.check_splits({path: split_of(path) for path in schemas})

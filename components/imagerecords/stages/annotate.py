@@ -12,9 +12,10 @@ import xxhash
 
 from imagerecords.dataset import catalog
 from imagerecords.images.geometry import Geometry, Size
+from imagerecords.labels.annotating import Annotations
 from imagerecords.labels.annotations import placing
 from imagerecords.labels.annotations.drawing import Drawing
-from imagerecords.labels.annotations.model import Annotation
+from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation
 from imagerecords.labels.annotations.placing import Flaw, Frame
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.reasons import Reason, Verdict
@@ -76,6 +77,7 @@ def annotate(
     rows = np.array(list(placed), np.int64)
     columns = labels.type.object_columns(list(placed.values()), given.ids)
     table = catalog.update(table, rows, catalog.partial(columns))
+    table = _label_rejected_rows(table, given)
     written = catalog.live_rows(table)
     table = catalog.update(table, written, catalog.partial({"source_id": _source_ids(table, written)}))
     if "mask" in labels.type.features(0, one_hot=False):
@@ -94,6 +96,14 @@ def annotate(
     names = [sorted(flaw.value for flaw in each) for each in flaws.values()]
     table = catalog.update(table, rows, catalog.partial({"flaws": names}))
     return table, replace(labels, warnings=[*labels.warnings, *_warnings(table, flaws)])
+
+
+def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:
+    """Gives rejected images their class ids too, so that the loss of a class shows."""
+    rows = [row for row in catalog.rejected_rows(table).tolist() if row in given.by_image]
+    names = ({each.name for each in given.by_image[row].objects} - {IGNORED_CLASS} for row in rows)
+    ids = [sorted(given.ids[name] for name in each if name in given.ids) for each in names]
+    return catalog.update(table, np.array(rows, np.int64), catalog.partial({"label_ids": ids}))
 
 
 def _geometries(table: pa.Table, annotations: Mapping[int, Annotation], job: Job) -> dict[int, Geometry]:

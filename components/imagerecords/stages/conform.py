@@ -91,7 +91,7 @@ def _is_inverted(dataset: DatasetInfo) -> bool:
 
 
 def _refuse_stacks(table: pa.Table, rows: catalog.Rows) -> None:
-    if stacks := _most(table, rows, Note.FIRST_FRAME):
+    if stacks := _describe_if_majority(table, rows, Note.FIRST_FRAME):
         way_out = "Choose one with --frame first, --frame middle or --frame N."
         if len(_noted(table, rows, Note.PAGES_DROPPED)):
             way_out += " If the pages are channels, give --values stored, or choose among them with --bands."
@@ -102,7 +102,7 @@ def _refuse_stacks(table: pa.Table, rows: catalog.Rows) -> None:
 
 
 def _refuse_doubtful_alpha(table: pa.Table, rows: catalog.Rows) -> None:
-    if tiles := _most(table, rows, Note.ALPHA_IN_DOUBT):
+    if tiles := _describe_if_majority(table, rows, Note.ALPHA_IN_DOUBT):
         raise DataError(
             f"{tiles} have an alpha channel that would fade or hide much of them, so it may be a band such "
             "as infrared. --bands 1,2,3 leaves it out of colour images, and --values stored keeps every "
@@ -110,7 +110,7 @@ def _refuse_doubtful_alpha(table: pa.Table, rows: catalog.Rows) -> None:
         )
 
 
-def _most(table: pa.Table, rows: catalog.Rows, note: Note) -> str | None:
+def _describe_if_majority(table: pa.Table, rows: catalog.Rows, note: Note) -> str | None:
     """Names the images with this note, if they are several, and most of the rows."""
     noted = _noted(table, rows, note)
     if len(noted) < 2 or 2 * len(noted) <= len(rows):

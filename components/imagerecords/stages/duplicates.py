@@ -1,6 +1,6 @@
 """Finds the sets of identical and near-duplicate images, and leaves out those that would mislead."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import chain, combinations
 
 import numpy as np
@@ -46,21 +46,22 @@ def near_pairs(coarse: Hashes, fine: Hashes, details: Hashes) -> Iterator[tuple[
         # Each turn lines up a crowd by other details, so that copies come to lie close in one of them.
         word, shift = details[:, 1 + turn % (_DETAIL_WORDS - 2)], np.uint64(turn // (_DETAIL_WORDS - 2) * 20)
         for one, other in _sharing(coarse & np.uint64(first | second), word[order] << shift):
-            near = distance(coarse[one], coarse[other]) <= COARSE_BITS
+            near = hamming_distance(coarse[one], coarse[other]) <= COARSE_BITS
             one, other = one[near], other[near]
-            near = distance(fine[one], fine[other]) <= FINE_BITS
+            near = hamming_distance(fine[one], fine[other]) <= FINE_BITS
             yield order[one[near]], order[other[near]]
 
 
 def copy_pairs(images: pa.Table) -> Iterator[tuple[Places, Places]]:
     """Yields the pairs whose hashes are near, and whose details agree.
 
-    An image with two near ones whose details differ is one of a crowd, where chance brings some close.
+    An image that is near two others with different details is in a crowd, and gets a stricter threshold.
     """
     packed = images["detail_hash"].combine_chunks().buffers()[-1]
     details = np.frombuffer(packed, np.uint64, len(images) * 2 * _DETAIL_WORDS).reshape(len(images), -1)
     sides = (images[name].to_numpy() for name in ("source_height", "source_width"))
     is_small = np.minimum(*sides) < _FEWEST_PIXELS
+    # While first_unlike >= last_unlike, an image has at most one such neighbour.
     first_unlike, last_unlike, doubtful = np.full(len(images), len(images)), np.full(len(images), -1), []
     for ones, others in near_pairs(images["coarse_hash"].to_numpy(), images["fine_hash"].to_numpy(), details):
         for start in range(0, len(ones), _PAIRS_AT_ONCE):
@@ -81,11 +82,13 @@ def _contradicted(one: Hashes, other: Hashes) -> NDArray[np.float64]:
     """Returns the share of either image's clear details that have the opposite sign in the other."""
     differ = np.tile(one[:, :_DETAIL_WORDS] ^ other[:, :_DETAIL_WORDS], 2)
     clear = np.hstack([one[:, _DETAIL_WORDS:], other[:, _DETAIL_WORDS:]])
-    contradicted, total = (distance(each, np.uint64(0)).sum(axis=1) for each in (clear & differ, clear))
+    contradicted, total = (
+        hamming_distance(each, np.uint64(0)).sum(axis=1) for each in (clear & differ, clear)
+    )
     return np.asarray(contradicted / np.maximum(total, 1))
 
 
-def distance(one: Hashes, other: Hashes | np.uint64) -> Hashes:
+def hamming_distance(one: Hashes, other: Hashes | np.uint64) -> Hashes:
     by_byte: Hashes = _BITS_SET.take((one ^ other).view(np.uint8)).view(np.uint64)
     return by_byte * _ADD_BYTES >> np.uint64(56)
 
@@ -106,39 +109,27 @@ def _sharing(keys: Hashes, within_crowds: Hashes) -> Iterator[tuple[Places, Plac
         yield places[starts], places[starts + step]
 
 
-def find_duplicate_sets(table: pa.Table) -> pa.Table:
+def find_copy_sets(table: pa.Table) -> pa.Table:
     """Gives each live row that has a duplicate the number of the first row of its set, as `copy_set`."""
     rows = catalog.live_rows(table)
     images = table.select(["sha256", "source_height", "source_width", *HASHES]).take(rows)
     originals, own = catalog.first_alike(images["sha256"]), np.arange(len(rows))
     hashed = np.flatnonzero(images["coarse_hash"].is_valid().to_numpy() & (originals == own))
     near = copy_pairs(images.take(hashed)) if len(hashed) else ()
-    first = connected(len(rows), chain([(own, originals)], ((hashed[a], hashed[b]) for a, b in near)))
+    first = catalog.connected(len(rows), chain([(own, originals)], ((hashed[a], hashed[b]) for a, b in near)))
     has_duplicate = np.bincount(first)[first] > 1
     return catalog.update(
         table, rows[has_duplicate], catalog.partial({"copy_set": rows[first[has_duplicate]]})
     )
 
 
-def join_duplicate_sets(table: pa.Table, one: Places, other: Places) -> pa.Table:
+def join_copy_sets(table: pa.Table, one: Places, other: Places) -> pa.Table:
     """Joins the sets of these pairs of rows, which were found to be copies by other means."""
     in_sets = catalog.where(table["copy_set"].is_valid())
     known = in_sets, table["copy_set"].take(in_sets).to_numpy().astype(np.int64)
-    first = connected(len(table), [known, (one, other)])
+    first = catalog.connected(len(table), [known, (one, other)])
     rows = np.flatnonzero(np.bincount(first)[first] > 1)
     return catalog.update(table, rows, catalog.partial({"copy_set": first[rows]}))
-
-
-def connected(size: int, pairs: Iterable[tuple[Places, Places]]) -> Places:
-    """Returns, for each place, the first one that a chain of pairs leads to."""
-    first = np.arange(size)
-    for one, other in pairs:
-        while (apart := first[one] != first[other]).any():
-            one, other = first[one[apart]], first[other[apart]]
-            np.minimum.at(first, np.maximum(one, other), np.minimum(one, other))
-            while ((further := first[first]) != first).any():
-                first = further
-    return first
 
 
 def resolve_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -> pa.Table:

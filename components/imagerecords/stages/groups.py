@@ -13,7 +13,7 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
 from imagerecords.images.prepare import FileDecoder, hash_group
-from imagerecords.labels.label_table import Grouping
+from imagerecords.labels.label_table import Grouping, join_groups
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.merging import ORIGIN
 from imagerecords.labels.tables.columns import Column
@@ -32,6 +32,7 @@ from imagerecords.wording import some
 _HASHED_GROUP = "[0-9a-f]{32}"
 
 _Tags = Sequence[Sequence[str] | None]
+_ByRow = dict[int, str]
 
 
 def assign_groups(table: pa.Table, labels: LabelSummary, job: Job) -> tuple[pa.Table, LabelSummary]:
@@ -50,7 +51,7 @@ def assign_groups(table: pa.Table, labels: LabelSummary, job: Job) -> tuple[pa.T
 
 
 def hide_ids(table: pa.Table, grouping: Grouping | None, decoder: FileDecoder) -> pa.Table:
-    """Replaces people's ids, and hashes of them, with numbers. Counted ids are easily told by a hash."""
+    """Replaces patients' ids and their hashes with #1, #2 and so on. A serial id's hash can be guessed."""
     if len(rows := catalog.where(table["tags"].is_valid())):
         tags, kept = list(catalog.cells(table, "tags", rows)), len(decoder.kept_tags)
         numbers = _number([" ".join(each[kept:]) for each in tags])
@@ -71,7 +72,7 @@ def _number(names: Sequence[str]) -> list[str]:
 
 
 def _restore_hashes(table: pa.Table, job: Job) -> _Tags:
-    """Returns each row's tags. Where an earlier catalog has a number for hashes, one file is read again."""
+    """Returns each row's tags. Cached rows hold #N for their hashes, so one file for each N is read again."""
     tags, kept = catalog.column(table, "tags"), len(job.decoder.kept_tags)
     samples = {each[-1]: row for row, each in enumerate(tags) if each and each[-1].startswith("#")}
     files = table.select([*catalog.IDENTITY, "locator"]).take(np.array(list(samples.values()), np.int64))
@@ -104,43 +105,52 @@ def _add_kept_tags(table: pa.Table, tags: _Tags, decoder: FileDecoder) -> pa.Tab
 def _group_by_tags(
     table: pa.Table, tags: _Tags, labels: LabelSummary, job: Job
 ) -> tuple[pa.Table, Grouping | None]:
-    """Groups by the tag that was asked for, or else gives the DICOM files without a group their patient."""
-    decoder, rows = job.decoder, catalog.live_rows(table)
+    """Groups by the tag that was asked for, or else by patient and study, along with any column's groups."""
+    decoder, rows, by_column = job.decoder, catalog.live_rows(table).tolist(), labels.grouping
     is_asked = job.options.splits.group_column in labels.tags
-    if not is_asked and labels.grouping and not labels.grouping.is_automatic:
-        return table, labels.grouping
-    given = list(catalog.cells(table, "group", rows))
+    if not is_asked and by_column and not by_column.is_automatic:
+        return table, by_column
+    cells = zip(rows, catalog.cells(table, "group", np.array(rows)), strict=True)
+    given = {row: _hashed_group(group) for row, group in cells if group}
     hashes = {
-        name: [each[place] if (each := tags[row]) else "" for row in rows.tolist()]
+        name: {row: each[place] for row in rows if (each := tags[row]) and each[place]}
         for place, name in enumerate(decoder.group_tags, len(decoder.kept_tags))
     }
-    names = list(hashes) if is_asked else _telling_tags(hashes, is_joined=bool(labels.grouping))
-    if not names or (all(given) and not is_asked):
-        return table, labels.grouping
-    tagged = [next(filter(None, each), None) for each in zip(*map(hashes.get, names), strict=True)]
-    groups = [
-        tag or _as_tag(own) if is_asked else _as_tag(own) or tag
-        for tag, own in zip(tagged, given, strict=True)
-    ]
-    table = catalog.update(table, rows, catalog.partial({"group": groups}))
+    usable = hashes if is_asked else _usable_group_tags(hashes, given)
+    if not usable:
+        return table, by_column
     if is_asked:
-        lacking = Verdict(Reason.NO_GROUP, f"it has no {names[0]}, so it could be of any group")
-        verdicts = {row: lacking for row, group in zip(rows.tolist(), groups, strict=True) if not group}
-        table = reject_rows(table, verdicts, job.options.run)
-    return table, Grouping(f"the DICOM tag {names[0]}", is_private=True, is_automatic=not is_asked)
+        groups = given | next(iter(usable.values()))
+    else:
+        sources = [each.items() for each in usable.values()]
+        sources.insert(1 if by_column and by_column.is_by_lesion else 0, given.items())
+        groups = join_groups(sources)
+    table = catalog.update(table, np.array(rows), catalog.partial({"group": list(map(groups.get, rows))}))
+    tag = next(iter(usable))
+    if is_asked:
+        lacking = Verdict(Reason.NO_GROUP, f"it has no {tag}, so it could be of any group")
+        table = reject_rows(table, {row: lacking for row in rows if row not in groups}, job.options.run)
+    origin = f"{by_column.origin} and " if by_column and not is_asked else ""
+    return table, Grouping(f"{origin}the DICOM tag {tag}", is_private=True, is_automatic=not is_asked)
 
 
-def _telling_tags(hashes: dict[str, list[str]], *, is_joined: bool) -> list[str]:
+def _usable_group_tags(hashes: dict[str, _ByRow], given: _ByRow) -> dict[str, _ByRow]:
     """Returns the tags to group by, best first. Anonymising leaves a tag empty, alike or unique in all."""
-    filled = {name: list(filter(None, each)) for name, each in hashes.items()}
-    varying = [name for name, each in filled.items() if len(set(each)) > (0 if is_joined else 1)]
-    return sorted(varying, key=lambda name: not is_joined and len(set(filled[name])) == len(filled[name]))
+    distinct = {name: len(set(each.values())) for name, each in hashes.items()}
+    # Among the groups of other inputs, one value for all may be a real patient. It must not join any of them.
+    usable = {
+        name: each if distinct[name] > 1 else {row: each[row] for row in each if given and row not in given}
+        for name, each in hashes.items()
+    }
+    best_first = sorted(usable, key=lambda name: not given and distinct[name] == len(hashes[name]))
+    return {name: usable[name] for name in best_first if usable[name]}
 
 
-def _as_tag(group: str | None) -> str | None:
-    """Hashes the group that a column gives, unless it was a tag once, so that both name a patient alike."""
-    is_name = group and not re.fullmatch(_HASHED_GROUP, group) and not re.match(NUMBERED_GROUP, group)
-    return hash_group(group) if group and is_name else group
+def _hashed_group(group: str) -> str:
+    """Hashes a column's group as DICOM tags are hashed, so that both match. A hash or #N stays as it is."""
+    return (
+        group if re.fullmatch(_HASHED_GROUP, group) or re.match(NUMBERED_GROUP, group) else hash_group(group)
+    )
 
 
 def _check_joined_groups(table: pa.Table, job: Job) -> None:

@@ -33,7 +33,7 @@ _LARGEST_SHARD = 1 << 30
 # Shards stay small until there are this many, which is enough to read and write in parallel.
 _ENOUGH_SHARDS = 128
 # So many images seldom all miss a split by chance.
-_NO_CHANCE = 10
+_TOO_MANY_FOR_CHANCE = 10
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def plan(
         table = _assign_folds(table, options.splits.folds, labels, options)
     sizes = layout.size_bounds(table)
     shards = {split: _shards(table, split, sizes, options) for split in split_names.in_order(chosen)}
-    warnings = _empty_splits(shards, table)
+    warnings = _empty_split_warnings(shards, table)
     if warnings and job.for_training:
         raise DataError(" ".join(warnings))
     return Plan(
@@ -109,7 +109,7 @@ def check_plannable(table: pa.Table, labels: LabelSummary, job: Job) -> None:
 
 
 def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] | None:
-    """Returns how to divide the images, or train if splits are given. None leaves them as they are."""
+    """Returns the shares that divide all images, or only train if splits are given. None divides nothing."""
     options = job.options
     given, shares = labels.given_splits, options.splits.split
     if options.splits.resplit:
@@ -124,7 +124,7 @@ def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] 
 
 
 def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
-    """Puts every image into train, but for those of a split that has no labels where others have."""
+    """Moves every labelled image into train. Unlabelled ones keep their split."""
     is_in = table["reason"].is_null()
     rows = catalog.where(pc.and_(is_in, labels.type.has_label(table)))
     table = catalog.update(table, rows, catalog.partial({"split": [TRAIN] * len(rows)}))
@@ -229,8 +229,10 @@ def _refuse_lopsided_groups(
             for each in (assigned, assigned.filter(pc.equal(assigned["split"], TRAIN)))
         )
         counts = zip(labels.class_names, everywhere, in_train, strict=True)
-        lacks += [f"train would lack {name!r}" for name, n, own in counts if n >= _NO_CHANCE and not own]
-    if not lacks or len(rows) < _NO_CHANCE:
+        lacks += [
+            f"train would lack {name!r}" for name, n, own in counts if n >= _TOO_MANY_FOR_CHANCE and not own
+        ]
+    if not lacks or len(rows) < _TOO_MANY_FOR_CHANCE:
         return
     files = len(table["sha256"].take(rows).unique())
     if len(set(_keys(table, rows, options))) <= files // 2:
@@ -268,9 +270,9 @@ def _stratify(
     """Returns the split of each key, in exact shares of what would be written without any correction."""
     table = catalog.update(table, *labels.uncorrected) if labels.uncorrected else table
     table = resolve_copies(table, labels.type, options.splits.dedupe)
-    counts = table["reason"].take(rows).is_null().to_numpy()
-    strata = labels.type.strata(table.select([labels.type.column]).take(rows[counts]))
-    counted = list(compress(keys, counts))
+    is_counted = table["reason"].take(rows).is_null().to_numpy()
+    strata = labels.type.strata(table.select([labels.type.column]).take(rows[is_counted]))
+    counted = list(compress(keys, is_counted))
     return dict(
         zip(counted, splits.stratified(counted, strata, shares, options.splits.split_seed), strict=True)
     )
@@ -288,7 +290,7 @@ def _shards(table: pa.Table, split: str, sizes: NDArray[np.int64], options: Opti
     ]
 
 
-def _empty_splits(shards: Mapping[str, list[ShardPlan]], table: pa.Table) -> list[str]:
+def _empty_split_warnings(shards: Mapping[str, list[ShardPlan]], table: pa.Table) -> list[str]:
     total = count(len(catalog.live_rows(table)), "image")
     return [
         f"The split {split!r} is empty: it got none of the {total}. Add images, or change --split."

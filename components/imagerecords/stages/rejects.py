@@ -122,9 +122,9 @@ def check_losses(before: pa.Table, table: pa.Table, labels: LabelSummary, option
             f"{labels.missing[0]} would be lost, as none of its rows names an image:\n{name_rejects(table)}\n"
             f"{WAYS_OUT[Reason.MISSING_FILE]} To go on without them, give --max-bad {len(rejected)}."
         )
-    moved = np.setdiff1d(catalog.live_rows(before), np.concatenate([live, rejected]))
-    moved = moved[pc.fill_null(pc.equal(table["split"].take(moved), TRAIN), False).to_numpy()]
-    if not options.splits.dedupe and (lost := _find_lost_class_or_split(table, live, moved, labels)):
+    copies = np.setdiff1d(catalog.live_rows(before), np.concatenate([live, rejected]))
+    copies = copies[pc.fill_null(pc.equal(table["split"].take(copies), TRAIN), False).to_numpy()]
+    if not options.splits.dedupe and (lost := _find_lost_class_or_split(table, live, copies, labels)):
         first = table.select(["path", "detail"]).take(lost[1][:1]).to_pylist()[0]
         raise DataError(
             f"{lost[0]} would be lost, as each of its files is in a later split too, and so cannot be "

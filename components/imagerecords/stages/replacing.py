@@ -25,19 +25,17 @@ def keep_class_ids(listed: Listed, job: Job) -> Listed:
     earlier, labels = job.continued_dataset.info if job.continued_dataset else None, listed.labels
     if not earlier or earlier.task != labels.type.task or job.options.labels.classes is not None:
         return listed
-    gone, options = (
-        set(earlier.class_names) - set(labels.class_names),
-        stored_options(job.options, job.inputs),
-    )
+    gone = set(earlier.class_names) - set(labels.class_names)
+    counts = dict(zip(earlier.class_names, earlier.class_counts, strict=True))
+    options = stored_options(job.options, job.inputs)
     is_changed = any(options.get(name) != earlier.options.get(name) for name in _CLASS_OPTIONS)
-    if len(gone) == len(earlier.class_names) or (gone and is_changed):
+    if len(gone) == len(earlier.class_names) or (is_changed and any(counts[name] for name in gone)):
         return listed
     renumbered = renumber_classes(listed, list(dict.fromkeys(earlier.class_names + labels.class_names)))
-    return renumbered._replace(labels=replace(renumbered.labels, warnings=labels.warnings + _about(gone)))
-
-
-def _about(gone: set[str]) -> list[str]:
-    return [f"Classes that no image has any more keep their ids: {some(sorted(gone))}."] if gone else []
+    if not gone or job.options.labels.corrections:  # Corrections come later, and may fill those classes.
+        return renumbered
+    warning = f"Classes that no image has any more keep their ids: {some(sorted(gone))}."
+    return renumbered._replace(labels=replace(renumbered.labels, warnings=[*labels.warnings, warning]))
 
 
 def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:

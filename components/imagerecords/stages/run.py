@@ -22,7 +22,7 @@ from imagerecords.stages.cache import Cache, forget
 from imagerecords.stages.commit import commit, reusable_report
 from imagerecords.stages.conform import conform
 from imagerecords.stages.describe import add_channel_statistics, describe, image_info
-from imagerecords.stages.duplicates import find_duplicate_sets
+from imagerecords.stages.duplicates import find_copy_sets
 from imagerecords.stages.groups import assign_groups
 from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import Job
@@ -120,7 +120,7 @@ def _group_and_plan(
 
     check_some_are_left(table)
     table, labels = assign_groups(table, labels, job)
-    table, embeddings = find_duplicate_sets(table), None
+    table, embeddings = find_copy_sets(table), None
     if job.options.embedding.embed:
         images = StoredImages(cache.blobs, image_info(table, job))
         table, labels, embeddings = analysis.embed_catalog(table, labels, images, job)

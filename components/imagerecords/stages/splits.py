@@ -20,7 +20,6 @@ from imagerecords.errors import DataError
 from imagerecords.labels.types.base import Strata
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import NUMBERED_GROUP
-from imagerecords.stages.duplicates import connected
 
 DEFAULT_SHARES = {TRAIN: Fraction(8), EVAL: Fraction(2)}
 
@@ -48,7 +47,7 @@ def by_threshold(keys: Iterable[bytes], shares: Mapping[str, Fraction], seed: in
 
 
 def links(table: pa.Table, *, joins_copies: bool, joins_variants: bool) -> dict[str, pa.ChunkedArray]:
-    """Returns the columns by which these rows of a catalog stay together: those with one value do."""
+    """Returns the columns that link rows: rows with the same value in any of them stay in one split."""
     groups = table["group"].unique().drop_null().to_pylist()
     if len({found[1] for found in map(re.compile(NUMBERED_GROUP).match, groups) if found}) > 1:
         raise DataError(UNMATCHED_GROUPS)
@@ -62,7 +61,7 @@ def first_linked(links: Mapping[str, pa.ChunkedArray]) -> Rows:
     """Returns, for each row, the first of the rows that it stays together with."""
     filled = ((catalog.where(each.is_valid()), each) for each in links.values())
     pairs = ((rows, rows[catalog.first_alike(each.take(rows))]) for rows, each in filled if len(rows))
-    return connected(len(links["group"]), pairs)
+    return catalog.connected(len(links["group"]), pairs)
 
 
 def split_keys(digests: Sequence[bytes], links: Mapping[str, pa.ChunkedArray]) -> Sequence[bytes]:

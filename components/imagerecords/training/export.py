@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from imagerecords import serving
 from imagerecords.errors import UsageError
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
+from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.labels.types.classes import PRESENT
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
@@ -130,6 +130,6 @@ def _save(functions: dict[str, Callable[..., Scores]], folder: str) -> None:
 # For each kind of label: what turns logits into scores, and what makes the outputs of those.
 _OUTPUTS: dict[type[LabelType], tuple[Callable[..., tf.Tensor], Callable[[tf.Tensor, list[str]], Scores]]] = {
     SingleClass: (tf.nn.softmax, _single_label_outputs),
-    MultiClass: (tf.nn.sigmoid, _multi_label_outputs),
+    MultiLabel: (tf.nn.sigmoid, _multi_label_outputs),
     Target: (tf.identity, lambda scores, _: {"value": scores[:, 0]}),
 }

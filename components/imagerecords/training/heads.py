@@ -13,7 +13,7 @@ from sklearn.linear_model import Ridge
 
 from imagerecords.dataset.manifest import balancing_weights
 from imagerecords.embedding.linear import fit_logistic
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
+from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.training.data import TrainingSet, training_rows
 from imagerecords.training.settings import check_task
 
@@ -46,7 +46,7 @@ def head_for(data: TrainingSet) -> Head:
     check_task(data.task)
     heads: dict[type[LabelType], Callable[[TrainingSet], Head]] = {
         SingleClass: _single_label_head,
-        MultiClass: _multi_label_head,
+        MultiLabel: _multi_label_head,
         Target: _regression_head,
     }
     return heads[type(LABEL_TYPES[data.task])](data)

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 
 from imagerecords.checks.audit import Audit
 from imagerecords.dataset.catalog import Rows
-from imagerecords.labels.types import LABEL_TYPES, MultiClass, SingleClass, Target
+from imagerecords.labels.types import LABEL_TYPES, MultiLabel, SingleClass, Target
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
@@ -194,7 +194,7 @@ def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-_VIEWS = {SingleClass: _single_label_view, MultiClass: _multi_label_view, Target: _regression_view}
+_VIEWS = {SingleClass: _single_label_view, MultiLabel: _multi_label_view, Target: _regression_view}
 
 
 def _worst(places: Rows, badness: Values) -> list[int]:

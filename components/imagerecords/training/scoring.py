@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiClass, SingleClass, Target
+from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.labels.types.classes import PRESENT
 from imagerecords.training.settings import TrainOptions
 
@@ -195,7 +195,7 @@ class RegressionScorer(Scorer):
 
 SCORERS: dict[type[LabelType], Scorer] = {
     SingleClass: SingleLabelScorer(),
-    MultiClass: MultiLabelScorer(),
+    MultiLabel: MultiLabelScorer(),
     Target: RegressionScorer(),
 }
 

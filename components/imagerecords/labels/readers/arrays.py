@@ -15,7 +15,7 @@ from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.values import find_groups, groups_of_column, kept_column
 from imagerecords.labels.types import (
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     SingleClass,
     Target,
@@ -55,11 +55,11 @@ class ArrayLabels(LabelReader):
     def read(self, known: LabelTable) -> LabelTable:
         cells = list(map(to_cell, self.values))
         names, _ = labels_by_cell(
-            dict.fromkeys(cells), "the list of labels", None, whole=not isinstance(self.type, MultiClass)
+            dict.fromkeys(cells), "the list of labels", None, whole=not isinstance(self.type, MultiLabel)
         )
         empty = (
             ()
-            if isinstance(self.type, MultiClass) and any(each is not None for each in names.values())
+            if isinstance(self.type, MultiLabel) and any(each is not None for each in names.values())
             else None
         )
         found = LabelTable.of(
@@ -99,7 +99,7 @@ def settle(
     regression: str = "task='regression'",
 ) -> ArrayLabels:
     """Works out what kind of label the values are, and which classes they name."""
-    several = isinstance(asked, MultiClass)
+    several = isinstance(asked, MultiLabel)
     if all(isinstance(value, tuple) and len(value) == 1 for value in values) and not several:
         values = [value[0] for value in values]  # A column, as CIFAR's labels come.
     if isinstance(asked, Target | NoLabel):
@@ -111,7 +111,7 @@ def settle(
         ]
         if not several and all(len(row) == 1 for row in values):
             values = [row[0] for row in values]
-    kind = asked or (MultiClass() if any(isinstance(v, list | tuple) for v in values) else SingleClass())
+    kind = asked or (MultiLabel() if any(isinstance(v, list | tuple) for v in values) else SingleClass())
     used = {item for value in values for item in (value if isinstance(value, list | tuple) else [value])}
     used.discard(None)
     if not used or not all(isinstance(item, int | float) for item in used):

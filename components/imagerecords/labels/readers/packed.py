@@ -24,13 +24,13 @@ from imagerecords.labels.types import (
     LABEL_TYPES,
     Boxes,
     Instances,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     Segmentation,
     Spatial,
     Target,
 )
-from imagerecords.options.splits import SplitColumn, names_people
+from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.packed import Row, Unpacked
 
@@ -87,7 +87,9 @@ class PackedLabels(LabelReader):
         """Returns the groups in a column of patients, or else those that a dataset came with."""
         names = next((list(row.cells) for row in self.rows.values() if row.cells), [])
         if self._listing.options.splits.finds_groups:
-            found = values.find_groups([self._column(name) for name in filter(names_people, names)], known)
+            found = values.find_groups(
+                [self._column(name) for name in filter(is_patient_column, names)], known
+            )
             if found.grouping:
                 return found
         groups = {image: row.group for image, row in self.rows.items() if row.group}
@@ -127,7 +129,7 @@ class PackedLabels(LabelReader):
         return replace(
             LabelTable.of(size, labels=dict(zip(given, names, strict=True))),
             ordered_classes=tuple(settled.classes or ()),
-            has_lists=isinstance(settled.type, MultiClass),
+            has_lists=isinstance(settled.type, MultiLabel),
             warnings=tuple(settled.warnings),
         )
 

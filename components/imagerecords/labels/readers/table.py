@@ -1,7 +1,8 @@
 """Takes labels, splits, groups and kept columns from tables of any shape."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from imagerecords.errors import DataError, UsageError
@@ -9,7 +10,7 @@ from imagerecords.labels.label_table import LabelTable, hashable
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import discovery, formats, passed_over, values
-from imagerecords.labels.tables.columns import Column, assign_roles, describe
+from imagerecords.labels.tables.columns import Column, assign_roles, describe, heading_key
 from imagerecords.labels.tables.joining import join_tables
 from imagerecords.labels.tables.matching import Matcher
 from imagerecords.labels.tables.table import Table
@@ -152,3 +153,19 @@ def candidates(listing: Listing) -> list[SideFile | InMemory]:
         files.read_entry(each)
         for each in discovery.conventional_tables(listing.inventory.others, listing.layout)
     ]
+
+
+def groups_of_unused_tables(listing: Listing, known: LabelTable, used: Collection[str]) -> LabelTable:
+    """Takes the patients from tables that lie among the images and give no labels."""
+    columns: list[Column] = []
+    if listing.options.splits.finds_groups and not known.grouping:
+        for entry in discovery.tables_of_patients(listing.inventory.others, used, listing.source):
+            with suppress(DataError, UsageError):  # A file that nobody named may be anything.
+                table = formats.read_table(listing.files.read_entry(entry), listing.index)
+                columns += join_tables([table], Matcher(listing, known), None)
+    # Tables of several splits share their headings.
+    stacked: dict[str, Column] = {}
+    for column in (each for each in columns if not each.is_path):
+        if (first := stacked.setdefault(heading_key(column.name), column)) is not column:
+            first.parts += column.parts
+    return values.find_groups(list(stacked.values()), known)

@@ -14,7 +14,7 @@ from imagerecords.labels.types import (
     Target,
 )
 from imagerecords.options import Options
-from imagerecords.options.splits import SplitColumn, names_people
+from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.wording import some, suggestion
 
 
@@ -160,10 +160,7 @@ def assign_roles(
     if wants_labels and not labels:
         taken = [split, group, *kept.values(), *called_split]
         candidates = [column for column in columns if column not in taken and _could_label(column)]
-        # A bare "subject" or "lesion" may well be what an image shows.
-        ids = [
-            c for c in candidates if names_people(c.name) and not any(map(c.is_called, ("subject", "lesion")))
-        ]
+        ids = [column for column in candidates if _holds_ids(column, has_folders)]
         if has_folders or len(ids) < len(candidates):
             candidates = [column for column in candidates if column not in ids]
         if has_folders and all(map(_is_note, candidates)):
@@ -173,6 +170,13 @@ def assign_roles(
     if len(labels) == 1:
         _refuse_objects(labels[0], columns)
     return Roles(labels=labels, split=split, group=group, kept=kept, notes=notes)
+
+
+def _holds_ids(column: Column, has_folders: bool) -> bool:
+    """Tells ids of patients from labels. A bare "subject" or "lesion" may be what an image shows."""
+    if any(map(column.is_called, ("subject", "lesion"))):
+        return has_folders and all(re.search(r"\d", str(cell)) for cell in column.distinct() if cell)
+    return is_patient_column(column.name)
 
 
 def _is_note(column: Column) -> bool:

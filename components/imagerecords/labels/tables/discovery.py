@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from imagerecords import text
 from imagerecords.labels.layout import FolderLayout
 from imagerecords.labels.tables.index import ImageIndex
+from imagerecords.options.splits import PATIENT_WORDS
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.sources.base import Entry, Source
 
@@ -47,17 +48,25 @@ def unused_tables(
     others: Sequence[Entry], used: Collection[str], source: Source, index: ImageIndex, images: int
 ) -> list[str]:
     """Returns the paths of the tables that name images, judged by their first lines."""
-    unused = sorted(
-        (e for e in table_files(others) if e.path not in used), key=lambda e: (e.path.count("/"), -e.size)
-    )
     found = []
-    for entry in unused[:_MOST_SAMPLED]:
+    for entry, head in _heads(others, used, source):
+        folder = f"{source}/{entry.path}".rpartition("/")[0]
+        matches = {index.find(token, folder) for token in set(_TOKEN.findall(head))}
+        if len(matches - {None}) >= max(2, min(head.count("\n") / 2, images / 4, 20)):
+            found.append(entry.path)
+    return sorted(found)
+
+
+def tables_of_patients(others: Sequence[Entry], used: Collection[str], source: Source) -> list[Entry]:
+    """Returns the unused tables whose first line speaks of patients."""
+    heads = _heads(others, used, source)
+    return [entry for entry, head in heads if PATIENT_WORDS.search(head.partition("\n")[0])]
+
+
+def _heads(others: Sequence[Entry], used: Collection[str], source: Source) -> Iterator[tuple[Entry, str]]:
+    unused = [entry for entry in table_files(others) if entry.path not in used]
+    for entry in sorted(unused, key=lambda entry: (entry.path.count("/"), -entry.size))[:_MOST_SAMPLED]:
         with suppress(Rejection):
             head = text.decode(source.read(entry, _SAMPLE_BYTES), errors="replace").text
-            if _CORRECTIONS.search(head.partition("\n")[0]):
-                continue
-            folder = f"{source}/{entry.path}".rpartition("/")[0]
-            matches = {index.find(token, folder) for token in set(_TOKEN.findall(head))}
-            if len(matches - {None}) >= max(2, min(head.count("\n") / 2, images / 4, 20)):
-                found.append(entry.path)
-    return sorted(found)
+            if not _CORRECTIONS.search(head.partition("\n")[0]):
+                yield entry, head

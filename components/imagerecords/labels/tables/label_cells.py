@@ -11,7 +11,7 @@ from imagerecords.labels.cells import Cell, Names, gap_markers, labels_by_cell, 
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import (
     LabelType,
-    MultiClass,
+    MultiLabel,
     NoLabel,
     SingleClass,
     Target,
@@ -181,7 +181,7 @@ def _are_bit_strings(
     if pinned:
         return len(pinned) == width and any("1" in cell[:-1] for cell in cells)  # 00 and 01 may be ids.
     if asked:
-        return isinstance(asked, MultiClass) and any(cell[0] == "0" for cell in cells)
+        return isinstance(asked, MultiLabel) and any(cell[0] == "0" for cell in cells)
     if len(cells) > 2 and any(cell[0] == "0" for cell in cells):
         raise DataError(
             f"The labels in {place}, such as {some(list(map(str, cells)), 3)}, could be vectors or the "

@@ -6,7 +6,7 @@ from dataclasses import replace
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, Names, gap_markers, may_mark_gap
-from imagerecords.labels.label_table import Grouping, LabelTable
+from imagerecords.labels.label_table import Grouping, LabelTable, join_groups
 from imagerecords.labels.tables.columns import Column, describe, is_yes, is_yes_no
 from imagerecords.labels.tables.kept import kept_values
 from imagerecords.labels.tables.label_cells import LabelCells, read_label_cells
@@ -14,10 +14,10 @@ from imagerecords.labels.tables.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.table import Table
 from imagerecords.labels.types import (
     LabelType,
-    MultiClass,
+    MultiLabel,
 )
 from imagerecords.options import split_names
-from imagerecords.options.splits import names_people
+from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
@@ -49,7 +49,7 @@ def labels_of_columns(
     tables = list(dict.fromkeys(table for column in columns for table in column.tables))
     # A split whose cells are all empty, like a competition's test set, is unlabelled.
     labelled = {known.splits[image] for image, names in labels.items() if names is not None}
-    empty = () if has_lists or isinstance(asked, MultiClass) else None
+    empty = () if has_lists or isinstance(asked, MultiLabel) else None
     given = {image: names or empty for image, names in labels.items() if known.splits[image] in labelled}
     unknown = {
         image: Verdict(Reason.NO_LABEL, f"its label is {cell!r}, which marks a missing value")
@@ -102,40 +102,46 @@ def splits_of_lists(lists: Mapping[str, Table], matcher: Matcher, paths: Sequenc
 
 def groups_of_column(column: Column, known: LabelTable) -> LabelTable:
     """Reads the column that was asked for. An image without a row could be of any group, and is left out."""
-    groups, warnings = _read_groups(column)
+    ids, warnings = _read_ids(column)
     cells, conflicts = _single_cells(column)
     verdicts = conflicts | lacking_rows(known, cells, column.tables)
-    found = LabelTable.of(len(known), groups=groups, verdicts=verdicts).with_warning(*warnings)
-    return replace(found, grouping=Grouping(str(column), is_private=names_people(column.name)))
+    found = LabelTable.of(len(known), groups=dict(ids), verdicts=verdicts).with_warning(*warnings)
+    return replace(found, grouping=Grouping(str(column), is_private=is_patient_column(column.name)))
 
 
 def find_groups(columns: Sequence[Column], known: LabelTable) -> LabelTable:
     """Groups by the columns of patients, subjects or lesions, or by the one in which `export` left groups."""
-    read = {
-        column: _read_groups(column)[0]
+    ids = {
+        column: _read_ids(column)[0]
         for column in columns
-        if names_people(column.name)
+        if is_patient_column(column.name)
         or (column.name == "group" and column.tables[0].endswith("metadata.jsonl"))
     }
+    distinct = {column: len({name for _, name in each}) for column, each in ids.items()}
     # A column that differs in every row still counts, as the next rows may repeat it.
     widest_first = sorted(
-        (column for column, groups in read.items() if len(set(groups.values())) > 1 and not _is_flag(column)),
-        key=lambda column: len(set(read[column].values())) / len(read[column]),
+        (column for column in ids if distinct[column] > 1 and not _is_flag(column)),
+        key=lambda column: (_is_of_lesions(column), distinct[column] / len(ids[column])),
     )
     if not widest_first or known.grouping:
         return LabelTable.of(len(known))
-    groups = {image: group for column in reversed(widest_first) for image, group in read[column].items()}
-    for column in widest_first[1:]:
-        if len({(own, groups[image]) for image, own in read[column].items()}) > len(
-            set(read[column].values())
-        ):
-            raise DataError(
-                f"Several columns could give the groups that stay in one split, and they disagree:\n"
-                f"{describe(widest_first)}\nName one with --group-by, or give --group-by none."
-            )
-    first = widest_first[0]
-    grouping = Grouping(str(first), is_private=names_people(first.name), is_automatic=True)
+    first, *others = widest_first
+    # Patient 7 and lesion 7 have nothing to do with each other.
+    narrower = ([(image, f"{each.name} {name}") for image, name in ids[each]] for each in others)
+    widest, groups = join_groups([ids[first]]), join_groups([ids[first], *narrower])
+    if any(groups[image] != group for image, group in widest.items()):
+        raise DataError(
+            f"Several columns could give the groups that stay in one split, and they disagree:\n"
+            f"{describe(widest_first)}\nName one with --group-by, or give --group-by none."
+        )
+    grouping = Grouping(
+        str(first), is_patient_column(first.name), is_automatic=True, is_by_lesion=_is_of_lesions(first)
+    )
     return replace(LabelTable.of(len(known), groups=groups), grouping=grouping)
+
+
+def _is_of_lesions(column: Column) -> bool:
+    return "lesion" in column.name.casefold()
 
 
 def _is_flag(column: Column) -> bool:
@@ -143,7 +149,8 @@ def _is_flag(column: Column) -> bool:
     return column.is_called("lesion") and is_yes_no(column, or_blank=True)
 
 
-def _read_groups(column: Column) -> tuple[dict[int, str], list[str]]:
+def _read_ids(column: Column) -> tuple[list[tuple[int, str]], list[str]]:
+    """Returns the image and the id of each row that has both, and warnings."""
     # Ids have digits, as in P12, so a bare NA among them is no id.
     gaps = gap_markers(column.distinct(), lambda text: any(map(str.isdigit, text)))
     column = column.without(gaps)
@@ -164,7 +171,8 @@ def _read_groups(column: Column) -> tuple[dict[int, str], list[str]]:
     names = {text: each[0] for each in spellings.values() for text in each}
     if not numbers.are_codes(texts) and not (column.has_semicolons and numbers.unclear_points(texts)):
         names |= {text: numbers.tidy(text) for text in texts if numbers.is_number(text)}
-    return {image: names[str(cell)] for image, cell in column.by_image()[0].items() if cell}, warnings
+    rows = (row for images, cells in column.parts for row in zip(images, cells, strict=True))
+    return [(image, names[str(cell)]) for image, cell in rows if cell and image >= 0], warnings
 
 
 def kept_column(name: str, column: Column, known: LabelTable) -> LabelTable:
@@ -204,7 +212,7 @@ def _of_one_column(
 ) -> tuple[dict[int, Names | None], Verdicts]:
     """Returns each image's labels, and the conflicts."""
     names = read.names
-    if not (read.has_lists or isinstance(asked, MultiClass)):
+    if not (read.has_lists or isinstance(asked, MultiLabel)):
         cells, conflicts = _single_cells(
             column, "; if each row is one of several labels, give --task multilabel"
         )

@@ -1,12 +1,12 @@
-"""What a label is. Code elsewhere asks a dataset's LabelType, and never branches on which it is."""
+"""What a label is. Code outside `labels` calls a LabelType's methods, and never tests its class."""
 
 from imagerecords.labels.types.base import Histogram, LabelType, NoLabel
-from imagerecords.labels.types.classes import Classes, MultiClass, SingleClass
+from imagerecords.labels.types.classes import Classes, MultiLabel, SingleClass
 from imagerecords.labels.types.spatial import Boxes, Instances, Segmentation, Spatial
 from imagerecords.labels.types.target import Target
 
 LABEL_TYPES: dict[str, LabelType] = {
-    kind.task: kind() for kind in (SingleClass, MultiClass, Target, NoLabel, Boxes, Instances, Segmentation)
+    kind.task: kind() for kind in (SingleClass, MultiLabel, Target, NoLabel, Boxes, Instances, Segmentation)
 }
 """By task."""
 
@@ -17,7 +17,7 @@ __all__ = [
     "Histogram",
     "Instances",
     "LabelType",
-    "MultiClass",
+    "MultiLabel",
     "NoLabel",
     "Segmentation",
     "SingleClass",

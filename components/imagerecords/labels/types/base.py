@@ -97,7 +97,7 @@ class LabelType(ABC):
     first_id: ClassVar[int] = 0
     """What a record holds for the first class."""
 
-    def unfit(self, labels: Collection[str]) -> dict[str, str]:
+    def invalid_labels(self, labels: Collection[str]) -> dict[str, str]:
         """Returns those of a set's labels that cannot be of this kind, each with the reason."""
         return {}
 
@@ -131,7 +131,7 @@ class LabelType(ABC):
 
     @abstractmethod
     def strata(self, rows: pa.Table) -> Sequence[Strata]:
-        """Returns the groups of each image that `--stratify` shares out evenly."""
+        """Returns each image's strata, such as its class ids, which `--stratify` divides in exact shares."""
 
     @abstractmethod
     def histogram(self, rows: pa.Table, classes: int, edges: Sequence[float] = ()) -> Histogram:
@@ -170,7 +170,7 @@ class LabelType(ABC):
         """Refuses an option that is only for the classes of whole images."""
         raise UsageError(f"{what} needs classes of whole images, and the task is {self.task}. Leave it out.")
 
-    def why_classes_are_counted(self, encoding: str | None) -> str | None:
+    def why_num_classes_is_needed(self, encoding: str | None) -> str | None:
         """Says why labels cannot be read in this encoding without the number of classes, if they cannot."""
         return "have class ids" if encoding == "one-hot" else None
 

@@ -47,7 +47,7 @@ class Classes(LabelType):
         return [*super().summary_rows(dataset), ("Classes", classes)]
 
 
-class SeveralClasses(Classes):
+class CountedPerImage(Classes):
     """An image counts for any number of classes, none included."""
 
     def total(self, counts: Sequence[int], images: int) -> int:
@@ -59,7 +59,7 @@ class SeveralClasses(Classes):
         resampled = random.hypergeometric(pooled, images.sum() - pooled, images[1], (RESAMPLES, len(pooled)))
         return Drift.of(counts, images, resampled, np.max)
 
-    def why_classes_are_counted(self, encoding: str | None) -> str | None:
+    def why_num_classes_is_needed(self, encoding: str | None) -> str | None:
         return "have several labels, or none"
 
 
@@ -115,7 +115,7 @@ class SingleClass(ImageClasses):
         return {"label": class_names[cell[0]] if cell else cell}
 
 
-class MultiClass(SeveralClasses, ImageClasses):
+class MultiLabel(CountedPerImage, ImageClasses):
     task, length, activation = MULTILABEL, None, "sigmoid"
 
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:

@@ -13,7 +13,7 @@ from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
 from imagerecords.labels.annotations.placing import Flaw, Placed
 from imagerecords.labels.types.base import NO_STRATUM, Counts, Drift, Overlay, Strata
-from imagerecords.labels.types.classes import Classes, SeveralClasses
+from imagerecords.labels.types.classes import Classes, CountedPerImage
 from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION
 
 
@@ -128,7 +128,7 @@ class Instances(Boxes):
     spatial_roles = (*Boxes.spatial_roles, "mask")
 
 
-class Segmentation(Spatial, SeveralClasses):
+class Segmentation(Spatial, CountedPerImage):
     task, mask_feature, spatial_roles = SEGMENTATION, features.CLASS_MASK, ("height", "width")
 
     def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:

@@ -22,7 +22,7 @@ from imagerecords.options.labels import REGRESSION
 class Target(LabelType):
     task, column, activation = REGRESSION, "target", "linear"
 
-    def unfit(self, labels: Collection[str]) -> dict[str, str]:
+    def invalid_labels(self, labels: Collection[str]) -> dict[str, str]:
         if unclear := numbers.unclear_comma(sorted(labels)):
             raise DataError(
                 f"The comma in the label {unclear!r} could mark decimals or thousands. Write numbers with a "

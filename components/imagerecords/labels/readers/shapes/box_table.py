@@ -15,7 +15,7 @@ from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.readers.workbook import read_any_table
 from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
 from imagerecords.options import split_names
-from imagerecords.options.splits import names_people
+from imagerecords.options.splits import PATIENT_WORDS, is_patient_column
 from imagerecords.wording import count, some
 
 _HEADINGS = {
@@ -67,14 +67,12 @@ class BoxTables(AnnotationReader):
             for table in tables
         )
 
-    def has_people(self) -> bool:
+    def has_patients(self) -> bool:
         """Tells whether a column that does not name the images may hold patients, subjects or lesions."""
-        likely = [
-            f for f in self.claimed if re.search("(?i)patient|subject|lesion", f.head().partition("\n")[0])
-        ]
+        likely = [file for file in self.claimed if PATIENT_WORDS.search(file.head().partition("\n")[0])]
         tables = (_table(content, self.pool) for content in self.pool.contents(likely))
         return any(
-            names_people(heading) and place not in self._columns(table).values()
+            is_patient_column(heading) and place not in self._columns(table).values()
             for table in tables
             for place, heading in enumerate(table.header or ())
         )
