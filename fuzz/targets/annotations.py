@@ -143,7 +143,7 @@ def _draw(job: Job) -> bool:
         if annotation.mask:
             file = masks.read(job.source.read(annotation.mask.entry), 1 << 16)
             pixels = Counter(dict(zip(file.values, file.counts.tolist(), strict=True)))
-            legend = mask_values.legend(pixels, file.is_lossy, found.mask_values, None, False)
+            legend = mask_values.legend(pixels, file.is_lossy, found.mask_values, None)
             pngs = drawing.class_mask(file, legend).pngs
         elif all(placing.has_shape(size, _SIZE) for size in placing.covering_sizes(annotation, None)):
             pngs = drawing.object_masks(None).pngs

@@ -125,7 +125,11 @@ def test_digits_of_one_value_are_no_copies():
 
     pairs = np.arange(60).reshape(2, 30).T
     task = copies.CompareTask(
-        Digits(), np.arange(60), pa.table({"at": range(60)}), np.hstack([pairs, (pairs + 7) % 60])
+        Digits(),
+        np.arange(30),
+        np.arange(60),
+        pa.table({"at": range(60)}),
+        np.hstack([pairs, (pairs + 7) % 60]),
     )
     assert max(agreement(Sketch(threes[one]), Sketch(threes[other])) for one, other in pairs) > 0.78
     assert len(copies.compare_pairs(task).copies) == 0

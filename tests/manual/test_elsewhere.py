@@ -14,7 +14,9 @@ RECIPES = dict(re.findall(r"(?m)^([a-z-]+):.*\n((?:\t.*\n)*)", (ROOT / "Makefile
 def files_run_by(target):
     recipe = RECIPES[target]
     files = set(re.findall(r"tests/(\S+\.py)", recipe))
-    if re.search(r"(?m)\$\(PYTEST_ON_TWO\)$", recipe):  # Given no path, pytest collects test_*.py alone.
+    if re.search(
+        r"(?m)\$\(PYTEST_ON_TWO\)( --\S+)*$", recipe
+    ):  # Given no path, pytest collects test_*.py alone.
         files |= {str(path.relative_to(ROOT / "tests")) for path in ROOT.glob("tests/**/test_*.py")}
     if "scripts.interop test" in recipe:
         files |= {f"interop/check_{group}.py" for group in interop.GROUPS}

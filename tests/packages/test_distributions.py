@@ -73,4 +73,4 @@ def test_a_type_checker_outside_the_checkout_sees_the_types(built, venv, tmp_pat
     types = re.findall(r'Revealed type is "(.*)"', run(*mypy, "user.py", cwd=tmp_path))
     assert len(types) == len(names)
     assert all(each.startswith(("def (", "Overload(")) for each in types), types
-    assert "batch_size: " in types[names.index("load")]
+    assert "'batch_size'?: int | None" in types[names.index("load")]

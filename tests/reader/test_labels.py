@@ -51,7 +51,7 @@ def test_regression_gives_floats_and_no_labels_give_images_alone(tmp_path):
 
     assert labels_of(out, 2) == [0.5, -2.25]
     assert next(iter(imagerecords.load(tmp_path / "b", "train", batch_size=2))).shape == (2, 5, 6, 1)
-    with pytest.raises(UsageError, match="is for class ids"):
+    with pytest.raises(UsageError, match="needs classes of whole images"):
         imagerecords.load(out, "train", label_encoding="one-hot")
     with pytest.raises(UsageError, match="the task is regression"):
         imagerecords.info(out).class_weights()

@@ -10,6 +10,7 @@ from sklearn.metrics import average_precision_score
 from imagerecords.checks.audit import Audit
 from imagerecords.dataset.catalog import Rows
 from imagerecords.labels.types import LABEL_TYPES, MultiLabel, SingleClass, Target
+from imagerecords.labels.types.classes import PRESENT
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
 from imagerecords.training.outcome import Evaluation, describe_left_out
@@ -149,7 +150,7 @@ def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
 
 def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     has, scores = scored.labels > 0, scored.scores
-    named, misses = scores >= np.abs(scores - has)
+    named, misses = scores >= PRESENT, np.abs(scores - has)
     table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
     precisions = {
         names[at]: f"{average_precision_score(has[:, at], scores[:, at]):.2f}"
