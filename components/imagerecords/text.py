@@ -9,6 +9,10 @@ _ENCODINGS = (
 )
 
 
+GUESSED = "If that is wrong, name the encoding with --text-encoding"
+"""Stands in each warning about a code page that had to be guessed."""
+
+
 class Decoded(NamedTuple):
     text: str
     is_guessed: bool

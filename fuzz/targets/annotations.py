@@ -77,6 +77,15 @@ _CVAT = b"""<annotations><image name="a.jpg" width="6" height="4" subset="train"
 _VOC = b"""<?xml version="1.0" encoding="latin-1"?><annotation><filename>a.jpg</filename>
 <size><width>6</width><height>4</height></size><object><name>x</name><difficult>0</difficult>
 <bndbox><xmin>1</xmin><ymin>1</ymin><xmax>4</xmax><ymax>3</ymax></bndbox></object></annotation>"""
+_BLANK, _RECTANGLE = _png([[0] * 6] * 4), {"x": 3, "y": 2, "width": 2, "height": 2}
+_VIA = [
+    {"shape_attributes": shape, "region_attributes": {"class": "x"}}
+    for shape in (
+        {"name": "rect", **_RECTANGLE},
+        {"name": "polygon", "all_points_x": [0, 5, 5], "all_points_y": [0, 0, 3]},
+        {"name": "ellipse", "cx": 3, "cy": 2, "rx": 2, "ry": 1, "theta": 1},
+    )
+]
 _OUTLINES = {"task": "instances"}
 # The name and a seed of the file that is fuzzed, the files beside it, and the options.
 _CASES = [
@@ -94,6 +103,23 @@ _CASES = [
         _OUTLINES,
     ),
     ("t.csv", b"filename,class,xmin,ymin,xmax,ymax\na.jpg,x,1,1,4,3\n", {}, {"labels": "/in-memory/t.csv"}),
+    (
+        "t.csv",
+        b"ImageId,EncodedPixels\na.jpg,2 2 6 1\n",
+        {"images/a.jpg": _BLANK},
+        {"labels": "/in-memory/t.csv"},
+    ),
+    ("via.json", _json({"a": {"filename": "a.jpg", "regions": _VIA}}), {}, _OUTLINES),
+    (
+        "ml.json",
+        _json([{"image": "a.jpg", "annotations": [{"label": "x", "coordinates": _RECTANGLE}]}]),
+        {},
+        {},
+    ),
+    ("labels.json", _json({"labels": {"a": [{"label": "x", "bounding_box": [0, 0, 0.5, 0.5]}]}}), {}, {}),
+    ("import.csv", b"TRAIN,gs://b/a.jpg,x,0.1,0.1,,,0.6,0.6,,\n", {}, {}),
+    ("metadata.jsonl", _json({"file_name": "a.jpg", "objects": {"bbox": [[3, 1, 2, 2]]}}), {}, {}),
+    ("masks/a.png", _IDS, {}, _OUTLINES),
     ("masks/a.png", _IDS, {}, {"task": "segmentation"}),
     ("labelmap.txt", b"x:0,0,0::\ny:9,0,0::\n", {"masks/a.png": _COLOURS}, {}),
 ]

@@ -1,10 +1,11 @@
-"""Parquet files and anyone's TFRecords as IMAGES, through the scan. The first byte says which."""
+"""Parquet, its README, arrays and TFRecords as IMAGES, through the scan. The first byte says which."""
 
 import io
 import json
 from collections.abc import Iterator
 from tempfile import TemporaryDirectory
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -21,6 +22,12 @@ from imagerecords.storage import Location
 _BETWEEN = b"||"
 TOKENS = [_BETWEEN, *b"../ /a .b names feature ClassLabel Image bytes path label uint8 shape".split()]
 
+_NAMES = ("train.parquet", "train.tfrecord", "arrays.npz", "README.md")
+_README = b"""---
+configs: [{config_name: a, default: true, data_files: [{split: test, path: "*.parquet"}]}]
+dataset_info: {features: [{name: label, dtype: {class_label: {names: {0: x, 1: y}}}}]}
+---
+"""
 _PICTURE = b"\xff\xd8\xff\xe0"
 
 
@@ -42,14 +49,20 @@ def seeds() -> Iterator[bytes]:
         yield b"\1" + _BETWEEN.join(
             [encode_example([encode_feature(*each) for each in features.items()])] * 2
         )
+    np.savez(file := io.BytesIO(), x_train=np.zeros((2, 2, 2), np.uint8), y_train=[0, 1])
+    yield b"\2" + file.getvalue()
+    yield b"\3" + _README
 
 
 def run(data: bytes) -> bool:
-    is_records, content = sum(data[:1]) % 2, data[1:]
+    name, content = _NAMES[sum(data[:1]) % len(_NAMES)], data[1:]
+    is_records = name.endswith(".tfrecord")
     with TemporaryDirectory() as temporary:
         folder, options = Location.of(temporary), Options()
-        file = folder / ("train.tfrecord" if is_records else "train.parquet")
+        file = folder / name
         file.write_bytes(b"".join(map(tfrecord.frame, content.split(_BETWEEN))) if is_records else content)
+        if name == "README.md":
+            (file := folder / _NAMES[0]).write_bytes(next(seeds())[1:])
         try:
             job = open_job(file.uri, output_at(folder / "out", options), options, Progress())
             with job.output.claim():

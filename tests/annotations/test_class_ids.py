@@ -7,6 +7,7 @@ from annotated import (
     coco,
     exports,
     pictures,
+    voc_files,
 )
 
 ONE = pictures(["1.jpg"], "")
@@ -45,7 +46,7 @@ def test_a_source_id_is_a_number_that_is_unique_and_stays(converted):
     def ids(files):
         return {name: int(each["image/source_id"][0]) for name, each in converted(files).records.items()}
 
-    first, grown = ids(pictures() | exports()["voc"]), ids(pictures(["0.jpg"]))
+    first, grown = ids(pictures() | exports()["voc"]), ids(pictures(["0.jpg"]) | voc_files({"0.jpg": []}))
     assert first.items() < grown.items() and len(set(grown.values())) == 4 and max(grown.values()) < 2**63
 
 

@@ -129,12 +129,17 @@ def test_a_smaller_mask_of_the_same_shape_is_scaled_and_reported(converted):
     assert dataset.info.summary.findings["wrong_sizes"] == 1
 
 
-@pytest.mark.parametrize(("alone", "is_warned"), [(1, True), (2, False)])
-def test_masks_that_may_number_their_objects_are_pointed_out(converted, alone, is_warned):
+def test_masks_that_may_number_their_objects_are_refused_and_each_way_out_works(converted):
     both = np.maximum(patch(1), np.roll(patch(2), 26, axis=1))
-    files = pictures(["1.jpg", "2.jpg"]) | {"masks/1.png": png(both), "masks/2.png": png(patch(alone))}
+    files = pictures(["1.jpg", "2.jpg"]) | {"masks/1.png": png(both), "masks/2.png": png(patch(2))}
+    assert converted(files).info.class_names == ["0", "1", "2"]
     flag = "0=background,1=object,2=object"
-    assert (f"--mask-values {flag}" in converted(files).warnings) == is_warned
+    with pytest.raises(DataError, match=f"--task instances, or --mask-values {flag}"):
+        converted({"masks/2.png": png(patch(1))})
+    instances = converted({}, task="instances")
+    assert instances.boxes["1.jpg"] == [("object", 28, 8, 52, 28), ("object", 54, 8, 78, 28)]
+    assert np.array_equal(instances.masks()[1], both == 2)
+    assert converted({}, classes=["a", "b", "c"]).info.class_counts == [2, 2, 1]
     assert converted({}, mask_values=flag).info.class_names == ["background", "object"]
 
 

@@ -31,18 +31,23 @@ def test_each_flaw_is_a_finding_on_its_image(converted):
         "repeated_boxes.jpg": [fine, fine],
         "small_boxes.jpg": [("cat", 10, 10, 16, 30)],
     }
-    files = pictures([*truth, "wrong_sizes.jpg", "unannotated.jpg"]) | voc_files(truth)
+    files = pictures([*truth, "wrong_sizes.jpg"]) | voc_files(truth)
     dataset = converted(
         files | {"Annotations/wrong_sizes.xml": voc([fine], (64, 48))}, size="20x40", split="train=1"
     )
     page = (dataset.out / "report.html").read_text()
-    expected = {name[:-4] for name in [*truth, "wrong_sizes.jpg", "unannotated.jpg"]} - {"fine"}
+    expected = {name[:-4] for name in [*truth, "wrong_sizes.jpg"]} - {"fine"}
     for checked in (imagerecords.check(dataset.out), imagerecords.check(dataset.images, size="20x40")):
         assert expected <= checked.findings.keys()
         for name in expected:
             found = checked.findings[name]
             assert found.count == 1 and f"images/{name}.jpg" in repr(found.cases) and f"{name}.jpg" in page
     assert "small_boxes" not in imagerecords.check(dataset.images).findings
+
+
+def test_an_image_without_a_yolo_file_is_a_finding(converted):
+    dataset = converted(pictures(["1.jpg", "2.jpg"]) | {"labels/1.txt": "0 0.5 0.5 0.4 0.4"})
+    assert "images/2.jpg" in repr(imagerecords.check(dataset.out).findings["unannotated"].cases)
 
 
 @pytest.mark.parametrize("task", ["detection", "instances", "segmentation"])

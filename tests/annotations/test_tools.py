@@ -74,13 +74,19 @@ def test_two_tools_are_refused_until_one_is_named(converted):
     with pytest.raises(DataError, match=r"(?s)several tools.*--label-format coco.*--label-format voc"):
         converted(files)
     assert converted({}, label_format="coco").boxes == PETS
-    assert converted({}, label_format="voc").boxes == {"1.jpg": CAT, "2.jpg": [], "3.jpg": []}
+    assert converted({}, label_format="voc").boxes == {"1.jpg": CAT}
 
 
-def test_class_folders_stay_classes_until_the_task_says_otherwise(converted):
+def test_class_folders_stay_classes_only_where_their_boxes_repeat_them(converted):
     files = pictures(["1.jpg"], "tabby/") | pictures(["2.jpg"], "manx/")
-    dataset = converted(files | {"tabby/1.xml": voc(CAT), "manx/2.xml": voc(CAT)})
+    dataset = converted(
+        files
+        | {f"{name}/{n}.xml": voc([(name.title(), *CAT[0][1:])]) for name, n in (("tabby", 1), ("manx", 2))}
+    )
     assert dataset.info.class_names == ["manx", "tabby"] and "--task detection" in dataset.warnings
+    with pytest.raises(DataError, match=r"(?s)two ways.*--task detection.*--task classification"):
+        converted({"tabby/1.xml": voc(CAT), "manx/2.xml": voc(CAT)})
+    assert converted({}, task="classification").info.class_names == ["manx", "tabby"]
     assert converted({}, task="detection").boxes == {"1.jpg": CAT, "2.jpg": CAT}
 
 
@@ -323,11 +329,18 @@ def test_the_years_of_a_vocdevkit_are_no_classes(converted):
     assert converted(files).boxes == {"2007.jpg": CAT, "2012.jpg": CAT}
 
 
-@pytest.mark.parametrize(("second", "is_warned"), [(" 0.4 0.6", True), (" 0.4 0.6 0.3 0.3", False)])
-def test_polygons_of_one_length_may_be_keypoints(converted, second, is_warned):
-    start = "0 0.5 0.5 0.4 0.4 0.45 0.6 0.6 0.55"
-    dataset = converted(pictures(["1.jpg"]) | {"labels/1.txt": f"{start} 0.5 0.4\n{start}{second}\n"})
-    assert ("kpt_shape" in dataset.warnings) == is_warned
+def test_polygons_of_one_length_may_be_keypoints(converted):
+    line = "0 0.5 0.5 0.4 0.4 0.45 0.6 0.6 0.55 0.5 0.4"
+    with pytest.raises(DataError, match="kpt_shape"):
+        converted(pictures(["1.jpg"]) | {"labels/1.txt": f"{line}\n{line}\n"})
+    outlined = converted({}, label_format="yolo").boxes["1.jpg"][0]
+    assert (
+        outlined
+        == ("0", 32, 16, 48, 24)
+        == converted({"labels/1.txt": f"{line}\n{line} 0.5 0.5\n"}).boxes["1.jpg"][0]
+    )
+    posed = converted({"labels/1.txt": line, "data.yaml": "names: [a]\nkpt_shape: [3, 2]"})
+    assert posed.boxes == {"1.jpg": [("a", 24, 12, 56, 28)]}
 
 
 def test_splits_that_were_not_taken_are_pointed_out(converted):

@@ -269,7 +269,7 @@ def test_cvats_tags_in_a_project(scanned):
         ("elm", "eval"),
         ("elm", "train"),
     ]
-    assert (result.reasons[paths[3]], "'default' are in no split" in result.warnings) == ("no_row", True)
+    assert result.reasons[paths[3]] == "no_row"
     assert scanned([], label_column="age", task="regression").rows[paths[1]]["target"] == 15
 
 

@@ -53,8 +53,10 @@ def test_a_vehicle_with_kinds_of_its_own_is_a_class(scanned):
     assert scanned(files).labels.class_names == ["bus", "train"]
 
 
-def test_a_class_called_predict_is_pointed_out(scanned):
-    [glob] = offered(scanned(["cat/1.jpg", "dog/1.jpg", "predict/1.jpg"]).warnings, "--exclude")
+def test_a_class_called_predict_is_refused(scanned):
+    [glob] = offered(
+        refusal(scanned, ["cat/1.jpg", "dog/1.jpg", "predict/1.jpg"], "would be a class"), "--exclude"
+    )
     assert scanned([], exclude=glob).labels.class_names == ["cat", "dog"]
 
 
@@ -102,7 +104,9 @@ def test_a_lone_class_is_pointed_out_and_refused_beside_a_table(scanned):
 
 def test_a_level_that_every_class_repeats_is_seen_through_wrappers(scanned):
     files = [f"{site}/photos/{pet}/1.jpg" for site in ("north", "south") for pet in PETS]
-    assert "each holds the folders 'cat', 'dog'" in scanned(files).warnings
+    [pattern] = offered(refusal(scanned, files, "each holds 'cat', 'dog'"), "--path-pattern")
+    assert scanned([], path_pattern=pattern).labels.class_names == ["cat", "dog"]
+    assert scanned([], layout="classes").labels.class_names == ["north", "south"]
 
 
 @pytest.mark.parametrize(
@@ -141,9 +145,9 @@ def test_no_exclude_is_offered_that_would_take_an_image(scanned):
     assert "--exclude" not in refusal(scanned, files, "move them")
 
 
-def test_a_stray_mask_is_only_pointed_out(scanned):
+def test_a_stray_mask_is_left_out(scanned):
     files = [f"{pet}/{n}.jpg" for pet in PETS for n in range(10)]
-    assert "cat/1_mask.png of cat/1.jpg" in scanned([*files, "cat/1_mask.png"]).warnings
+    assert scanned([*files, "cat/1_mask.png"]).reasons == {"cat/1_mask.png": "annotation"}
 
 
 @pytest.mark.parametrize(
@@ -165,3 +169,56 @@ def test_a_table_settles_what_is_an_image(scanned):
     table = {"t.csv": "file,label\n1.jpg,bare\n1_mask.jpg,masked\n"}
     result = scanned(["1.jpg", "1_mask.jpg"], table, labels="t.csv")
     assert (result.column("label"), result.warnings) == ({"1.jpg": "bare", "1_mask.jpg": "masked"}, "")
+
+
+def test_a_table_that_disagrees_with_the_folders_is_refused_and_one_that_renames_them_is_not(scanned):
+    paths = [f"{who}/{n}.jpg" for who in ("kim", "lee") for n in range(4)]
+
+    def table(label):
+        return {"in/labels.csv": "file,label\n" + "".join(f"{path},{label(path)}\n" for path in paths)}
+
+    assert "were not used" in scanned(paths, table(lambda path: path[0])).warnings
+    with pytest.raises(DataError, match=r"--labels labels\.csv for the table, or --layout classes"):
+        scanned([], table(lambda path: PETS[int(path[4]) % 2]))
+    assert scanned([], labels="labels.csv").labels.class_names == ["cat", "dog"]
+    assert scanned([], layout="classes").labels.class_names == ["kim", "lee"]
+
+
+def test_an_old_table_yields_to_the_folders_that_it_repeats_and_loses_no_class(scanned):
+    paths, header = [f"{pet}/{n}.jpg" for pet in PETS for n in range(2)], "file_name,label\n"
+    repeats = {"in/metadata.csv": header + "".join(f"{path},{path[:3]}\n" for path in paths)}
+    assert scanned([*paths, "fox/1.jpg"], repeats).column("label")["fox/1.jpg"] == "fox"
+    with pytest.raises(DataError, match="no row for any image in 'fox'"):
+        scanned([], {"in/metadata.csv": header + "".join(f"{path},{path[0]}\n" for path in paths)})
+
+
+def test_a_class_in_another_case_is_merged_only_across_splits(scanned):
+    files = ["train/cat/1.jpg", "train/dog/1.jpg", "val/Cat/1.jpg", "val/dog/1.jpg"]
+    assert scanned(files).labels.class_names == ["cat", "dog"]
+    [pair] = offered(
+        refusal(scanned, ["train/Cat/2.jpg"], "differ only in case").replace(";", " "), "--rename-classes"
+    )
+    assert len(scanned([], rename_classes=pair).labels.class_names) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "files"),
+    [
+        ("Supervisely", {"a/ann/1.jpg.json": '{"objects": [{"classTitle": "cup"}]}'}),
+        ("DOTA", {"labelTxt/1.txt": "gsd:0.1\n1.0 2.0 9.0 2.0 9.0 7.0 1.0 7.0 small-vehicle 0\n"}),
+        ("KITTI", {"label_2/1.txt": "Car 0.0 0 -1.5 5 1 6 2 1.6 1.6 3.6 -0.6 1.7 46.7 -1.5\n"}),
+        ("MOT", {"a/gt/gt.txt": "1,1,912,484,97,109,0,7,1\n"}),
+    ],
+)
+def test_a_format_that_is_not_read_is_refused_by_name(scanned, name, files):
+    images = {path: photo(path) for path in ("a/1.jpg", "b/1.jpg")}
+    refusal(scanned, images | files, f"in {name}'s format")
+    assert scanned([], task="classification").labels.class_names == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"t10k-images-idx3-ubyte.gz": "x"}, {"data_batch_1": "x"}, {"train.csv": "label,pixel0,pixel1\n"}],
+)
+def test_packed_pixels_that_are_not_read_are_told_the_way(scanned, files):
+    refusal(scanned, files, "write_arrays")

@@ -11,6 +11,7 @@ import pytest
 
 import imagerecords
 from helpers import catalog, lay
+from imagerecords import DataError
 
 pytestmark = pytest.mark.slow
 
@@ -211,10 +212,19 @@ def test_without_its_flags_oxford_pets_is_labelled_by_its_trimaps(scanned):
     assert found.reasons == {path: "annotation" for path in expected if "trimaps" in path}
 
 
-@pytest.mark.parametrize(("name", "table"), [("Food-101", "meta/train.txt"), ("CUB-200", "images.txt")])
+@pytest.mark.parametrize(("name", "table"), [("CUB-200", "images.txt")])
 def test_tables_that_go_unused_are_pointed_out(scanned, name, table):
     folder, expected, files = SETS[name]()
     assert (
         table
         in scanned(list(expected), {p.replace(folder, "in"): text for p, text in files.items()}).warnings
     )
+
+
+def test_official_lists_are_never_passed_over(scanned):
+    folder, expected, files = SETS["Food-101"]()
+    lists = "train=meta/train.txt,test=meta/test.txt"
+    with pytest.raises(DataError, match=f"--split-from {lists} to keep them, or --resplit"):
+        scanned(list(expected), {path.replace(folder, "in"): text for path, text in files.items()})
+    assert scanned([], split_from=lists).labels.given_splits == ["train", "test"]
+    assert scanned([], resplit=True).labels.given_splits == []

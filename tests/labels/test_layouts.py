@@ -61,8 +61,13 @@ def test_a_class_per_image_is_refused(scanned):
     assert len(scanned([], task="classification").labels.class_names) == 100
 
 
-def test_a_level_that_every_class_repeats_is_pointed_out(scanned):
-    assert "--path-pattern" in scanned(under("cat/train", "cat/test", "dog/train", "dog/test")).warnings
+def test_splits_within_each_class_are_the_splits(scanned):
+    result = scanned(under("cat/train", "cat/test", "dog/train", "dog/test"))
+    assert all(
+        path.startswith(f"{label}/{result.rows[path]['split']}/")
+        for path, label in result.column("label").items()
+    )
+    assert len(result.column("label")) == 8
 
 
 def test_an_eval_that_shares_no_class_is_refused_and_a_test_is_pointed_out(scanned):

@@ -168,7 +168,9 @@ def test_a_missing_value_is_no_class(table, marker, others):
 
 def test_a_marker_can_be_a_class(table):
     assert values(table({"label": ["nan", "roti"]}, classes=["nan", "roti"]), "label") == ["nan", "roti"]
-    assert "'NA' was taken for a class" in table({"label": ["NA", "EU"]}).warnings
+    assert values(table({"label": ["NA", "EU"]}), "label") == ["NA", "EU"]
+    with pytest.raises(DataError, match=r"'NA' could be a class.*--classes"):
+        table({"label": ["NA", "cat"]})
 
 
 def test_a_missing_value_is_no_split_and_no_group(table):
@@ -271,7 +273,9 @@ def test_class_folders_that_disagree_with_the_table_are_named(scanned, labels, w
 
 
 def test_a_column_that_qualifies_the_labels_is_named(table):
-    assert "'Confidence' may qualify" in table({"label": ["x", "y"], "Confidence": ["1", "0"]}).warnings
+    assert "'Confidence' may qualify" in table({"label": ["x", "y"], "Confidence": ["1", "0.4"]}).warnings
+    for heading, cells in (("Confidence", ["1", "0"]), ("rejected", ["no", "yes"])):
+        assert values(table({"label": ["x", "y"], heading: cells}), "label") == ["x"]
     assert not table({"label": ["x", "y"], "Confidence": ["1", "1"]}).warnings
 
 

@@ -154,8 +154,12 @@ def test_what_the_csv_module_writes_is_read_back(
 @pytest.mark.parametrize(("name", "encoding"), [("берёза", "cp1251"), ("松", "gbk"), ("NG品", "cp932")])
 def test_another_code_page_is_never_read_without_a_word(scanned, name, encoding):
     files = {"t.csv": f"file,label\na.jpg,{name}\nb.jpg,oak\n".encode(encoding)}
-    guessed = scanned(["a.jpg", "b.jpg"], files, labels="t.csv")
+    try:
+        said = scanned(["a.jpg", "b.jpg"], files, labels="t.csv").warnings
+    except DataError as problem:
+        said = str(problem)
     misread = name.encode(encoding).decode("cp1252")
-    assert f"t.csv was read as Windows-1252, which gives names such as {misread!r}" in guessed.warnings
+    assert f"t.csv was read as Windows-1252, which gives names such as {misread!r}" in said
+    assert ("looks garbled" in said) == (encoding != "cp932")
     named = scanned([], labels="t.csv", text_encoding=encoding)
     assert (named.column("label"), named.warnings) == ({"a.jpg": name, "b.jpg": "oak"}, "")

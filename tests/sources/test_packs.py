@@ -106,7 +106,9 @@ def test_parquet_in_doubt_or_damaged_is_refused_with_the_way_out(hub, tmp_path):
 
     assert "Did you mean 'farm'" in refusal(hub, group_by="farms")
     assert "--task regression" in refusal(hub_file(tmp_path / "a.parquet", [0.5, 1.5], classes=None))
-    two = hub_file(tmp_path / "b.parquet", [0, 1], mask=[{"bytes": photo(n), "path": None} for n in range(2)])
+    two = hub_file(
+        tmp_path / "b.parquet", [0, 1], depth=[{"bytes": photo(n), "path": None} for n in range(2)]
+    )
     assert "Choose with --image-column" in refusal(two)
     assert imagerecords.convert(two, tmp_path / "chosen", image_column="image").summary.written == 2
     hub_file(hub / "other/train-00000-of-00003.parquet", [0, 7])
@@ -136,7 +138,10 @@ def table_set(labels):
 
 KEPT = {"keep_column": ["age", "tags"], "group_by": "farm", "label_column": "label"}
 DATASETS = {
-    "classes": (table_set(["zebra", "../..", "N/A x", "con", "Zebra"]), KEPT | {"task": "classification"}),
+    "classes": (
+        table_set(["zebra", "../..", "N/A x", "con", "Zebra"]),
+        KEPT | {"task": "classification", "classes": ["zebra", "../..", "N/A x", "con", "Zebra"]},
+    ),
     "folders": (
         {f"{s}/{c}/{n}.png": photo((s, c, n)) for s in ("train", "val") for c in "ab" for n in range(3)}
         | {"test/1.jpg": photo(1)},

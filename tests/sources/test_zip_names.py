@@ -22,16 +22,21 @@ def doubts(dataset):
 )
 def test_code_page_437_is_pointed_out_until_the_encoding_is_named(tmp_path, encoding, classes):
     archive = pack_in_code_page(tmp_path / "a.zip", photos(*classes), encoding)
-    [warning] = doubts(imagerecords.convert(archive, tmp_path / "out"))
+    if encoding == "cp437":
+        [warning] = doubts(imagerecords.convert(archive, tmp_path / "out"))
+    else:
+        with pytest.raises(DataError, match="looks garbled") as raised:
+            imagerecords.convert(archive, tmp_path / "out")
+        warning = str(raised.value)
     assert "a.zip were read as code page 437" in warning
     assert repr(f"{classes[0]}/1.jpg".encode(encoding).decode("cp437")) in warning
     named = imagerecords.convert(archive, tmp_path / "out", text_encoding=encoding)
     assert (named.class_names, doubts(named)) == (classes, [])
 
 
-def test_the_command_warns_and_its_workers_read_the_named_encoding(tmp_path):
+def test_the_command_refuses_and_its_workers_read_the_named_encoding(tmp_path):
     archive = pack_in_code_page(tmp_path / "a.zip", photos("狗", "鸟"), "gbk")
-    assert "Warning: The names in a.zip" in cli("check", archive, "--workers", 1).stderr
+    assert "looks garbled. The names in a.zip" in cli("check", archive, "--workers", 1).stderr
     cli("convert", archive, tmp_path / "out", "--text-encoding", "gbk", "--workers", 1)
     assert written(tmp_path / "out", "label") == {"狗/1.jpg": "狗", "鸟/1.jpg": "鸟"}
 

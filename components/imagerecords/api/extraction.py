@@ -34,7 +34,9 @@ class Extracted:
     warnings: list[str]
 
 
-def extract(records: PathLike, into: PathLike, options: Options, progress: Progress) -> Extracted:
+def extract(
+    records: PathLike, into: PathLike, options: Options, progress: Progress, to: str = "images"
+) -> Extracted:
     """Writes into a new or empty folder. No image is encoded anew, unless it was stored as bare values."""
     target = Location.of(into)
     _refuse_if_filled(target)
@@ -49,7 +51,7 @@ def extract(records: PathLike, into: PathLike, options: Options, progress: Progr
             raise UsageError(f"{records} holds no records. Give a dataset, TFRecords or Parquet files.")
         if options.run.max_bad:
             check_rejects(table, allowed_rejects(table, options.run))
-        layout = _write(table, labels, job.source, draft, progress)
+        layout = _write(table, labels, job.source, ImageFolders(draft, labels, to), progress)
     warnings = labels.warnings
     if rejected := len(catalog.rejected_rows(table)):
         warnings = [*warnings, f"Left out {count(rejected, 'record')}:\n{name_rejects(table)}"]
@@ -88,9 +90,9 @@ def _draft_of(target: Location) -> Iterator[Location]:
 
 
 def _write(
-    table: pa.Table, labels: LabelSummary, source: Source, folder: Location, progress: Progress
+    table: pa.Table, labels: LabelSummary, source: Source, folders: ImageFolders, progress: Progress
 ) -> str:
-    rows, folders = catalog.live_rows(table), ImageFolders(folder, labels)
+    rows = catalog.live_rows(table)
     table, annotations = table.take(rows), labels.annotations.by_image if labels.annotations else {}
     kept = [name for name in table.column_names if name.startswith(META_PREFIX)]
     kept += ["group"] if table["group"].null_count < len(table) else []

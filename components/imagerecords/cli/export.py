@@ -19,14 +19,12 @@ from imagerecords.wording import count, printable, some
 @click.option(
     "--to",
     required=True,
-    type=click.Choice(["tfds", "index", "images"]),
+    type=click.Choice(["tfds", "index", "images", "coco", "yolo", "voc"]),
     help="'tfds' is for tfds.builder_from_directory, and 'index' for DALI and the tfrecord package. 'images' "
-    "writes class folders or COCO.",
+    "writes class folders, masks or COCO, and the last three write boxes in that tool's layout.",
 )
-@click.option("--into", metavar="DIR", help="For --to images: a new or empty folder.")
-@click.option(
-    "--image-column", metavar="COLUMN", help="For --to images, as in `convert`; so are the next five."
-)
+@click.option("--into", metavar="DIR", help="A new or empty folder for the images.")
+@click.option("--image-column", metavar="COLUMN", help="With --into, as in `convert`; so are the next five.")
 @click.option("--label-column", metavar="COLUMN", help="The key of the labels, if that is in doubt.")
 @click.option(
     "--raw-pixels", metavar="HxWxC,TYPE", help="How the records hold bare pixels, if they do not say."
@@ -41,16 +39,17 @@ def export(out: str, to: str, into: str | None, as_json: bool, **told: Any) -> N
     The shards stay as they are. Those that the reader cannot use, such as compressed ones, are copied.
     The next conversion into OUT removes all that was added.
 
-    With --to images, OUT is only read, and may be anyone's TFRecords or Parquet files too.
+    With --into, OUT is only read, and may be anyone's TFRecords or Parquet files too.
 
     \b
     Examples:
       imagerecords export out --to tfds
       imagerecords export out --to index
+      imagerecords export out --to yolo --into cars
       imagerecords export old.tfrecord --to images --into photos
     """
-    if to == "images":
-        _extract(out, into, Options.from_mapping(told), as_json)
+    if to not in ("tfds", "index"):
+        _extract(out, to, into, Options.from_mapping(told), as_json)
         return
     if given := [name for name, value in (told | {"into": into}).items() if value not in (None, ())]:
         raise UsageError(f"{flag(given[0])} is for --to images. Leave it out.")
@@ -64,12 +63,12 @@ def export(out: str, to: str, into: str | None, as_json: bool, **told: Any) -> N
         click.echo(printable("\n".join(lines)))
 
 
-def _extract(records: str, into: str | None, options: Options, as_json: bool) -> None:
+def _extract(records: str, to: str, into: str | None, options: Options, as_json: bool) -> None:
     if not into:
-        raise UsageError("--to images needs a folder to write to. Add --into FOLDER.")
+        raise UsageError(f"--to {to} needs a folder to write to. Add --into FOLDER.")
     from imagerecords.api.extraction import extract
 
-    result = extract(records, into, options, TerminalProgress())
+    result = extract(records, into, options, TerminalProgress(), to)
     for warning in result.warnings:
         click.echo(f"Warning: {printable(warning)}", err=True)
     said = printable(f"Wrote {count(result.images, 'image')} into {into}, as {result.layout}.")

@@ -1,9 +1,10 @@
 """Reads TFRecords as the input of a conversion: one of our datasets, or anyone's records."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,8 +12,9 @@ import numpy as np
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.example import Example, parse_example
-from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
+from imagerecords.dataset.features import CLASS_MASK, EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
+from imagerecords.dataset.foreign.dialects import Dialect
 from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag, hints_from_options
 from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
@@ -24,7 +26,7 @@ from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
-from imagerecords.options.labels import UNLABELLED
+from imagerecords.options.labels import SEGMENTATION, UNLABELLED
 from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
@@ -89,7 +91,8 @@ class DatasetPack(Pack):
                         )
                     cells = {column: cells[at] for column, cells in kept.items()}
                     row = Row(name, name, split, self._label(example, layout), groups[at], cells)
-                    yield _unpack(example, layout, row, dict(enumerate(info.class_names, 1)))
+                    ids = layout.values(example, "label") if layout.annotation_roles else []
+                    yield _unpack(example, layout, row, [info.class_names[each - 1] for each in ids])
 
     def _label(self, example: Example, layout: Layout) -> tuple[str, ...] | None:
         if not layout.labelled or layout.annotation_roles:
@@ -98,24 +101,29 @@ class DatasetPack(Pack):
 
 
 class RecordsPack(Pack):
-    def __init__(self, files: Mapping[str, RecordFile], options: Options) -> None:
+    def __init__(
+        self, files: Mapping[str, RecordFile], options: Options, splits: Mapping[str, str] | None = None
+    ) -> None:
+        """Without `splits`, the names of the files give them."""
         super().__init__(options)
         self.files, self._cells = files, options.own_columns
         self._people: list[str] = []
         self._by_split: dict[str | None, dict[str, RecordFile]] = defaultdict(dict)
         for path, file in files.items():
-            self._by_split[record_files.split_of(file.location)][path] = file
+            self._by_split[splits[path] if splits else record_files.split_of(file.location)][path] = file
         self.check_splits({path: split for split, own in self._by_split.items() for path in own})
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
         hints = hints_from_options(options)
+        self._dialect = Dialect.beside(next(iter(files.values())).location.parent, options)
+        self._classes: dict[tuple[str | None, int, str], list[str]] = {}
         for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
-            if sample := _sample_of(list(self._by_split[split].values())):
+            if sample := _sample_of(list(self._by_split[split].values()), self._dialect):
                 self._layouts[split] = self._layout(sample, hints, options)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
         self.task = next((each.task for each in labelled if each.annotation_roles), None)
         self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
         self.has_names = bool(labelled) and all(STANDARD["text"].key in each.features for each in labelled)
-        source = f", with labels from {labelled[0].features['label'].key!r}" if labelled else ""
+        source = f", with labels from {labelled[0].label.key!r}" if labelled and labelled[0].label else ""
         self.description = f"{count(len(files), 'TFRecord file')}{source}"
 
     def _layout(self, sample: Sample, hints: Hints, options: Options) -> tuple[Layout, str | None]:
@@ -131,10 +139,20 @@ class RecordsPack(Pack):
                 sample.check_key(key, "Give one of them.")
         except Question as question:
             raise question.error(as_convert_flag) from None
-        return infer_layout(sample, hints).require(as_convert_flag), path_column or _name_key(sample)
+        has_masks = sample.features.get(CLASS_MASK.key) == CLASS_MASK and "label" not in hints.key
+        if CLASS_MASK.key in sample.features and STANDARD["image"].key in sample.features:
+            hints = hints.with_key("image", hints.key.get("image") or STANDARD["image"].key)
+        layout = infer_layout(sample, hints.with_key("label", None) if has_masks else hints).require(
+            as_convert_flag
+        )
+        if has_masks:
+            layout = replace(
+                layout, features=layout.features | {"mask": CLASS_MASK}, task=SEGMENTATION, labelled=True
+            )
+        return layout, path_column or _name_key(sample)
 
     def rows(self) -> Iterator[_Unpacked]:
-        ids: dict[str, int] = {}
+        ids = {name: number for number, name in enumerate(self._dialect.class_names)}
         for split, files in self._by_split.items():
             for path, file in files.items():
                 number = 0
@@ -148,12 +166,23 @@ class RecordsPack(Pack):
                     self.report_loss(str(damage).rpartition(" Restore")[0])
             if split and split not in self._layouts and not self.damaged.keys() & files:
                 self.report_loss(f"The split {split!r} has no records in {some(files, 3)}.")
+        self._tell_namesakes_apart(ids)
         self.class_names = sorted(ids, key=lambda name: (ids[name], name))
+
+    def _tell_namesakes_apart(self, ids: dict[str, int]) -> None:
+        """Adds its id to each name that two classes of one split share, in the labels that rows hold."""
+        uses = Counter((split, name) for split, _, name in self._classes)
+        shared = {name for (_, name), times in uses.items() if times > 1}
+        for (_, number, name), label in self._classes.items():
+            if name in shared:
+                label[0] = f"{name} ({number})"
+                ids.pop(name, None)
+                ids[label[0]] = number
 
     def _row(self, record: bytes, row: Row, ids: dict[str, int]) -> _Unpacked:
         layout, name_key = self._layouts[row.split]
         try:
-            example = parse_example(record)
+            example = self._dialect.standardise(parse_example(record))
             name = values_at(example, name_key) if name_key else []
             row = row._replace(
                 name=_as_text(name[0]) if name else None,
@@ -166,7 +195,7 @@ class RecordsPack(Pack):
                 )
                 texts = texts if len(texts) == len(labels) else list(map(str, labels))
                 ids |= zip(texts, labels, strict=True)
-                return _unpack(example, layout, row, dict(zip(labels, texts, strict=True)))
+                return _unpack(example, layout, row, texts)
             if self.has_names and layout.labelled:
                 labels, texts = (
                     layout.values(example, "label"),
@@ -175,12 +204,16 @@ class RecordsPack(Pack):
                 labels = np.flatnonzero(labels).tolist() if layout.label_encoding == "one-hot" else labels
                 ids |= zip(texts, labels, strict=False)
                 row = row._replace(label=tuple(texts) if texts or not labels else None)
+                if len(texts) == len(labels) == 1:
+                    row = row._replace(
+                        label=self._classes.setdefault((row.split, labels[0], texts[0]), texts)
+                    )
             elif layout.label and layout.label.key in example:
                 label = _cell(layout.values(example, "label"))
                 row = row._replace(
                     label=[label] if layout.label.length != 1 and not isinstance(label, list) else label
                 )
-            return _unpack(example, layout, row, {})
+            return _unpack(example, layout, row, [])
         except (ValueError, IndexError, TypeError) as problem:
             return (
                 row._replace(
@@ -191,16 +224,14 @@ class RecordsPack(Pack):
             )
 
 
-def _unpack(example: Example, layout: Layout, row: Row, names: Mapping[int, str]) -> _Unpacked:
-    """Returns the row with any objects, its image as a file, and its masks. `names` are the classes by id."""
+def _unpack(example: Example, layout: Layout, row: Row, names: Sequence[str]) -> _Unpacked:
+    """Returns the row with any objects, its image as a file, and masks. `names` are the objects' classes."""
     values = partial(layout.values, example)
     if layout.annotation_roles:
         roles = {role: values(role) for role in layout.annotation_roles}
         if "label" in roles and (fault := box_fault(roles)):
             return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, fault)), b"", ()
-        row = row._replace(
-            objects=[_object(values, at, names[each]) for at, each in enumerate(values("label"))]
-        )
+        row = row._replace(objects=[_object(values, at, name) for at, name in enumerate(names)])
     return row, _image_file(example, layout), values("mask")
 
 
@@ -224,12 +255,12 @@ def _image_file(example: Example, layout: Layout) -> bytes:
     return with_named_bands(raw_values(data, layout.raw(example)), names)
 
 
-def _sample_of(files: Sequence[RecordFile]) -> Sample | None:
+def _sample_of(files: Sequence[RecordFile], dialect: Dialect) -> Sample | None:
     """Returns the first records that can be read, since a file that is cut short may still be rescued."""
 
     def readable(file: RecordFile) -> Iterator[Example]:
         with suppress(Damage):
-            yield from examples_in(file)
+            yield from map(dialect.standardise, examples_in(file))
 
     examples = first_of(files, readable)
     return Sample(some([str(file.location) for file in files], 1), examples) if examples else None

@@ -31,6 +31,9 @@ class Value(NamedTuple):
         return f"#{self.colour:06x}" if self.number is None else str(self.number)
 
 
+NO_DATA = Value(-1, None)
+
+
 def of_colour(colour: int) -> Value:
     """Returns a grey as its level, so that it is one value in grey masks and in those of colour."""
     return Value(None, colour) if colour % 0x010101 else Value(colour & 0xFF, None)
@@ -47,24 +50,16 @@ class MaskFile(NamedTuple):
 
 def read(data: bytes, max_pixels: int) -> MaskFile:
     """Decodes a mask. It raises a Rejection if the file is unfit."""
-    from PIL import Image
-
     if (format := formats.sniff(data)) not in _FORMATS:
         raise Rejection(Reason.UNKNOWN_CONTENT, "it is no PNG, JPEG, GIF, BMP, TIFF or WebP")
-    with codec(format):
-        image = Image.open(io.BytesIO(data), formats=[format.upper()])
-    limits.check_source(image.height, image.width, max_pixels)
-    with codec(format):
-        image.load()
-        orientation = valid_orientation(image.getexif().get(ORIENTATION_TAG))
-        palette = bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
-        plain = {"1": "L", "LA": "RGBA", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB"}.get(image.mode)
-        pixels = np.asarray(image.convert(plain) if plain else image)
+    pixels, palette, orientation = _decode(data, format, max_pixels)
     is_colour = False
     if pixels.ndim == 3:
         pixels, is_colour = _as_numbers(pixels)
-    elif pixels.dtype != np.uint8 and not ((pixels >= 0) & (pixels < 1 << 16) & (pixels % 1 == 0)).all():
-        raise Rejection(Reason.UNSUPPORTED_PIXELS, "its values are not whole numbers from 0 to 65,535")
+    elif pixels.dtype != np.uint8:
+        pixels = np.where(pixels >= 0, pixels, np.int8(-1))  # Neither NaN nor a negative number is a class.
+        if not ((pixels < 1 << 16) & (pixels % 1 == 0)).all():
+            raise Rejection(Reason.UNSUPPORTED_PIXELS, "its values are not whole numbers from 0 to 65,535")
     numbers, places, counts = _distinct(pixels)
     if palette:
         values = [Value(n, int.from_bytes(palette[3 * n : 3 * n + 3], "big")) for n in numbers]
@@ -73,6 +68,28 @@ def read(data: bytes, max_pixels: int) -> MaskFile:
     size = (len(places), len(places[0]))
     is_lossy = format == "jpeg" or (format == "webp" and b"VP8 " in data[:64])
     return MaskFile(Geometry(size, size, size, orientation, size).upright(places), values, counts, is_lossy)
+
+
+def _decode(data: bytes, format: str, max_pixels: int) -> tuple[Pixels, bytes | None, int]:
+    """Returns the values as they are stored, any palette, and the orientation."""
+    import tifffile
+    from PIL import Image
+
+    if format == "tiff":  # Pillow reads few of the types that NumPy and GDAL write.
+        with codec(format), tifffile.TiffFile(io.BytesIO(data)) as file:
+            page = file.pages.first
+            if page.samplesperpixel == page.imagedepth == 1 and page.dtype not in (np.uint8, bool):
+                limits.check_source(page.imagelength, page.imagewidth, max_pixels)
+                return page.asarray(), None, valid_orientation(page.tags.valueof(ORIENTATION_TAG))
+    with codec(format):
+        image = Image.open(io.BytesIO(data), formats=[format.upper()])
+    limits.check_source(image.height, image.width, max_pixels)
+    with codec(format):
+        image.load()
+        orientation = valid_orientation(image.getexif().get(ORIENTATION_TAG))
+        palette = bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
+        plain = {"1": "L", "LA": "RGBA", "PA": "RGBA", "CMYK": "RGB", "YCbCr": "RGB"}.get(image.mode)
+        return np.asarray(image.convert(plain) if plain else image), palette, orientation
 
 
 def _as_numbers(pixels: Pixels) -> tuple[Pixels, bool]:

@@ -5,13 +5,15 @@ import json
 import math
 import posixpath
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
 from PIL import Image
 
+from imagerecords.errors import UsageError
 from imagerecords.images import encoding, formats
 from imagerecords.images.decoders import npy
 from imagerecords.images.geometry import Geometry, Size, exif_orientation
@@ -19,13 +21,17 @@ from imagerecords.images.thumbnails import UNDECODABLE
 from imagerecords.images.types import COLOUR_BANDS
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations import regions
-from imagerecords.labels.annotations.model import Annotation
+from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.readers.shapes import coco, voc, yolo
+from imagerecords.labels.readers.shapes.base import ExportedImage
 from imagerecords.options import split_names
 from imagerecords.options.image import ImageOptions
+from imagerecords.options.labels import DETECTION, INSTANCES
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location
 
+WRITERS = {"coco": ("COCO", coco.write), "yolo": ("YOLO", yolo.write), "voc": ("Pascal VOC", voc.write)}
 _CLASSES, _TABLE = "classes.json", "metadata.jsonl"
 _NAME_BYTES = 180
 _UNFIT = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
@@ -35,11 +41,12 @@ _DEVICE = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 class ImageFolders:
     """Writes the images one by one. Each path is made here, so no name can lead outside the folder."""
 
-    def __init__(self, root: Location, labels: LabelSummary) -> None:
+    def __init__(self, root: Location, labels: LabelSummary, to: str = "images") -> None:
+        _refuse_losses(labels, to)
+        self._to, self._images = to, list[ExportedImage]()
         self._root, self._labels, self._kind = root, labels, labels.type
         names, self._names = _Names(), _Names()
         self._class_folders = [names.new("", name, "") for name in labels.class_names]
-        self._coco: dict[str, _CocoWriter] = defaultdict(lambda: _CocoWriter(labels.class_names))
         self._has_class_folders = False
         self._rows: list[dict[str, Any]] = []
         self._has_columns = False
@@ -57,7 +64,8 @@ class ImageFolders:
         data, folder = _as_file(data), split or ""
         inner = self._kind.export_folder(label, self._class_folders)
         self._has_class_folders |= bool(inner) and not self._labels.annotations
-        path = self._names.new(posixpath.join(folder, inner), *_stem_and_suffix(name, data))
+        home = "JPEGImages" if self._to == "voc" else posixpath.join(folder, inner)
+        path = self._names.new(home, *_stem_and_suffix(name, data))
         self._put(path, data)
         if annotation and annotation.mask:
             stem = posixpath.splitext(posixpath.basename(path))[0]
@@ -65,22 +73,27 @@ class ImageFolders:
                 posixpath.join(folder, "masks", f"{stem}.png"),
                 annotation.mask.source.read(annotation.mask.entry),
             )
-        elif annotation:
-            self._coco[folder].add(posixpath.relpath(path, folder or "."), data, annotation)
+        elif self._labels.annotations:
+            self._images.append(_upright(path, split, data, annotation))
         row: dict[str, Any] = {"file_name": path, **({"split": split} if split else {})}
         row |= self._kind.export_cells(label, self._labels.class_names)
-        self._rows.append(row | {key: _for_json(value) for key, value in columns.items() if key not in row})
+        kept = {f"kept_{key}" if key in row else key: _for_json(value) for key, value in columns.items()}
+        self._rows.append(row | kept)
         self._has_columns |= bool(columns)
 
     def finish(self) -> str:
         """Writes the labels, and returns the layout in words."""
         labels, layout = self._labels, "class folders" if self._has_class_folders else "plain files"
-        for folder, coco in self._coco.items():
-            self._put(posixpath.join(folder, "annotations.json"), coco.to_json())
-            layout = "COCO"
+        if labels.annotations and not labels.annotations.are_mask_files:
+            layout, write = WRITERS.get(self._to, WRITERS["coco"])
+            for path, text in write(self._images, labels.class_names):
+                self._put(path, text.encode())
         if labels.annotations and labels.annotations.are_mask_files:
             pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
-            self._put("class_names.txt", "".join(f"{pair.partition('=')[2]}\n" for pair in pairs).encode())
+            self._put(
+                "class_names.txt",
+                "".join(" ".join(pair.partition("=")[2].splitlines()) + "\n" for pair in pairs).encode(),
+            )
             layout = "images and masks"
         elif classes := self._kind.export_classes(labels.class_names):
             self._put(_CLASSES, json.dumps(classes, ensure_ascii=False, indent=2).encode())
@@ -126,46 +139,33 @@ class _Names:
         return path + suffix
 
 
-class _CocoWriter:
-    def __init__(self, class_names: Sequence[str]) -> None:
-        self._ids = {name: number for number, name in enumerate(class_names, 1)}
-        self._images: list[dict[str, Any]] = []
-        self._objects: list[dict[str, Any]] = []
+def _refuse_losses(labels: LabelSummary, to: str) -> None:
+    if to not in WRITERS:
+        return
+    tool, task = WRITERS[to][0], labels.type.task
+    if task not in ((DETECTION, INSTANCES) if to == "coco" else (DETECTION,)):
+        way_out = "--to coco, or --task detection for the boxes alone" if task == INSTANCES else "--to images"
+        raise UsageError(f"The task is {task}, whose labels cannot be written as {tool}. Give {way_out}.")
+    if to != "coco" and (odd := [name for name in labels.given_splits if not split_names.well_known(name)]):
+        raise UsageError(f"{tool} has no split such as {odd[0]!r}. Give --to coco.")
 
-    def add(self, name: str, data: bytes, annotation: Annotation) -> None:
-        size, orientation = _size_and_orientation(data)
-        # COCO annotates the upright image, and records the one that TensorFlow decodes.
-        geometry = Geometry.plan(size, orientation, ImageOptions())
-        height, width = geometry.canvas
-        self._images.append(
-            {"id": len(self._images) + 1, "file_name": name, "height": height, "width": width}
+
+def _upright(path: str, split: str | None, data: bytes, annotation: Annotation | None) -> ExportedImage:
+    """Tools annotate the upright image, and records the one that TensorFlow decodes."""
+    size, orientation = _size_and_orientation(data)
+    geometry = Geometry.plan(size, orientation, ImageOptions())
+
+    def moved(shape: Object) -> Object:
+        pixels = np.multiply(shape.box, size[::-1] * 2 if annotation and annotation.in_fractions else 1)
+        box = np.multiply(geometry.box(tuple(pixels.tolist())), geometry.canvas[::-1] * 2)
+        masks = (geometry.mask(regions.bitmap(each, size, (1, 1)), 0) for each in shape.regions)
+        return msgspec.structs.replace(
+            shape, box=tuple(box.tolist()), regions=[*map(regions.from_bitmap, masks)]
         )
-        for each in annotation.objects:
-            upright = geometry.box(tuple(np.multiply(each.box, size[::-1] * 2).tolist()))
-            left, top, right, bottom = np.multiply(upright, (width, height) * 2).tolist()
-            box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
-            runs = (
-                regions.from_bitmap(geometry.mask(regions.bitmap(one, size, (1, 1)), 0))
-                for one in each.regions
-            )
-            masks = [{"size": one.size, "counts": one.counts.decode()} for one in runs]
-            self._objects.append(
-                {
-                    "id": len(self._objects) + 1,
-                    "image_id": len(self._images),
-                    "category_id": self._ids[each.name],
-                    "bbox": box,
-                    "area": each.area or box[2] * box[3],
-                    "iscrowd": int(each.is_crowd),
-                    **({"segmentation": masks[0]} if masks else {}),
-                }
-            )
 
-    def to_json(self) -> bytes:
-        categories = [{"id": number, "name": name} for name, number in self._ids.items()]
-        return json.dumps(
-            {"categories": categories, "images": self._images, "annotations": self._objects}
-        ).encode()
+    return ExportedImage(
+        path, split, geometry.canvas, [*map(moved, annotation.objects)] if annotation else None
+    )
 
 
 def _as_file(data: bytes) -> bytes:

@@ -18,8 +18,7 @@ from imagerecords.labels.readers.packed import PackedLabels
 from imagerecords.labels.readers.pattern import PathPattern
 from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.box_table import BoxTables
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles
-from imagerecords.labels.readers.table import groups_of_unused_tables
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles, ObjectMasks
 from imagerecords.labels.readers.workbook import Workbooks
 from imagerecords.labels.types import (
     Boxes,
@@ -28,6 +27,7 @@ from imagerecords.labels.types import (
     NoLabel,
     Segmentation,
 )
+from imagerecords.labels.unexplained import settle_unused_tables
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary
 from imagerecords.options import split_names
 from imagerecords.options.splits import PATIENT_WORDS, SplitColumn
@@ -67,7 +67,9 @@ class Annotated:
 def annotate_images(reader: AnnotationReader, kind: LabelType, choice: ClassChoice) -> Annotated:
     listing = reader.pool.listing
     known = _read(reader)
-    known = known.fill_from(groups_of_unused_tables(listing, known, known.annotation_files))
+    known = settle_unused_tables(
+        listing, known, {*known.annotation_files, *(f.path for f in reader.pool.given)}
+    )
     lacking = [image for image in known.live_images if image not in known.annotations]
     known, unannotated = _without_the_unknown(known, lacking, reader)
     known = _with_objects_fit_for(kind, known, reader)
@@ -227,7 +229,7 @@ def _without_the_unknown(
                 f"The given {known.splits[image]} split has no annotations: {paths[image]} has none, for "
                 "one. Add them, or leave the split out with --exclude."
             )
-    if isinstance(reader, MaskFiles):
+    if isinstance(reader, MaskFiles | ObjectMasks):
         verdict = Verdict(Reason.NO_LABEL, "it has no mask named after it, as 1_mask.png is after 1.jpg")
         return known.without(dict.fromkeys(lacking, verdict)), []
     return known, lacking

@@ -27,6 +27,8 @@ _CERTAIN = re.compile(
 # These can be a class too: NA is North America, and a null is an image of nothing.
 _LIKELY = re.compile(r"na|n/a|n\.a\.?|null|undefined", re.IGNORECASE)
 _POSSIBLE = re.compile(r"none|nil|nan|missing|[-\u2013\u2014]+|\?+|\.", re.IGNORECASE)
+_YES = re.compile(r"\+?1(\.0*)?|true|yes", re.IGNORECASE)
+_NO = re.compile(r"(0|-1)(\.0*)?|false|no", re.IGNORECASE)
 _NO_WORD = re.compile(r"true|false|[\[(].*[\])]|[\d\s,;|.+-]*\d\.?", re.IGNORECASE | re.DOTALL)
 
 
@@ -134,6 +136,14 @@ def apparent_list(cells: Collection[str]) -> tuple[str, str] | None:
             if combines or recurs or all(stands_alone):
                 return cell, separator
     return None
+
+
+def is_yes(cell: Cell) -> bool:
+    return isinstance(cell, str) and _YES.fullmatch(cell) is not None
+
+
+def is_no(cell: Cell) -> bool:
+    return isinstance(cell, str) and _NO.fullmatch(cell) is not None
 
 
 def marks_gap(text: str) -> bool:

@@ -24,6 +24,7 @@ _OLD, _NEW = (
     re.compile(rf"({words})([\s_-]*(name|class|label)s?)*", re.IGNORECASE)
     for words in ("old|from|original|before", "new|to|after")
 )
+_REMARKS = re.compile(r"\A(#\s.*\s*)+")
 _SHAPE = "Give each row the old name and then the new one, or head two of the columns old and new."
 
 
@@ -99,13 +100,6 @@ class ClassChoice:
         warnings = []
         for flag, given, named, there in asked:
             unknown = [name for name in named if name not in there]
-            if (
-                isinstance(given, str)
-                and flag == "--rename-classes"
-                and unknown[:1] == named[:1]
-                and len(unknown) < len(named)
-            ):
-                unknown = unknown[1:]  # It is a header in other words.
             if unknown:
                 said = (
                     f"{flag} names {count(len(unknown), 'class', 'classes')} that the images lack: "
@@ -175,5 +169,5 @@ def _rows(file: SideFile) -> list[list[str]]:
         header = table.header if table.path_column is None else None
         rows = [*([header] if header else []), *zip(*table.columns, strict=True)]
     else:
-        rows = delimited.read_rows(file.name, file.decoded.text)
+        rows = delimited.read_rows(file.name, _REMARKS.sub("", file.decoded.text))
     return [[str(cell or "") for cell in row] for row in zip(*zip_longest(*rows), strict=True)]

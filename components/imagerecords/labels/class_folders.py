@@ -2,19 +2,20 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from imagerecords.labels import folder_names
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.layout import Folder, FolderLayout
 from imagerecords.labels.plausibility import Implausible
+from imagerecords.options import split_names
 from imagerecords.wording import some
 
 _OWN_FOLDER = "--path-pattern '(?P<label>[^/]+)/[^/]+$'"
 
 
-def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> tuple[str, ...]:
-    """Refuses folders that do not look like classes, and returns any warnings about the rest."""
+def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> None:
+    """Refuses folders that do not look like classes."""
     for holder in holders:
         if len(holder.children) == 1 and any(set(holder.children) < set(each.children) for each in holders):
             continue  # It is judged among its siblings in that other split.
@@ -29,7 +30,32 @@ def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> tu
             kind = "batches that the pattern of input_config has matched"
         if kind:
             raise Implausible(_would_be(holder, kind) + _deeper(holder))
-    return (*[*filter(None, map(_repeated_level, holders))][:1], *_strangers(holders))
+        shared = sorted(set.intersection(*inner)) if len(inner := _inner(holder)) > 1 else []
+        has_masks = any(map(folder_names.MASK_FOLDER.fullmatch, shared))  # Those get a message of their own.
+        if shared[1:] and not has_masks and (in_splits or not splits_within_classes(holder)):
+            raise Implausible(
+                f"The folders {some(holder.children, 3)} would be the classes, but each holds "
+                f"{some(shared, 3)}.{_deeper(holder)}"
+            )
+        names = (name for name in holder.children if not (in_splits and split_names.well_known(name)))
+        for name in filter(folder_names.is_seldom_a_class, names):
+            raise Implausible(
+                f"The folder {name!r} would be a class. If it is none, convert it by itself, and give "
+                f"--exclude {shlex.quote(name + '/')} here."
+            )
+
+
+def splits_within_classes(holder: Folder) -> dict[int, str | None]:
+    """Returns each image's split, if every class holds nothing but split folders, as cat/train/ is."""
+    classes = holder.children.values()
+    if any(folder_names.is_a_split(each.name) or each.images for each in classes) or not classes:
+        return {}
+    inner = [
+        (split_names.well_known(name), folder) for each in classes for name, folder in each.children.items()
+    ]
+    if len(splits := {split for split, _ in inner}) < 2 or None in splits:
+        return {}
+    return {image: split for split, folder in inner for image in folder.all_images()}
 
 
 def lone_class(known: LabelTable, layout: FolderLayout, unused_tables: Sequence[str]) -> list[str]:
@@ -85,22 +111,3 @@ def _are_batches(holder: Folder) -> bool:
         return False
     is_series = len({re.sub(r"\d+", "0", name) for name in holder.children}) == 1
     return is_series or len(set().union(*inner)) < sum(map(len, inner))
-
-
-def _repeated_level(holder: Folder) -> str | None:
-    """Returns a warning if all class folders hold the same subfolders, which may be the real labels."""
-    if len(inner := _inner(holder)) < 2 or len(shared := set.intersection(*inner)) < 2:
-        return None
-    return (
-        f"The classes are {some(holder.children, 3)}, but each holds the folders {some(sorted(shared), 3)}. "
-        "If those are the labels or the splits, name them with --path-pattern."
-    )
-
-
-def _strangers(holders: Sequence[Folder]) -> Iterator[str]:
-    names = sorted({name for holder in holders for name in holder.children})
-    for name in filter(folder_names.is_seldom_a_class, names):
-        yield (
-            f"The folder {name!r} became a class. If it is none, convert it by itself, and give "
-            f"--exclude {shlex.quote(name + '/')} here."
-        )

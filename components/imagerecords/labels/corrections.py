@@ -110,9 +110,20 @@ class ClassNames:
     """Finds the class that a reviewer meant. A new one gets the next id, so that no other id changes."""
 
     def __init__(self, names: Collection[str], *, is_closed: bool, separator: str | None) -> None:
-        self.names, self._is_closed = list(names), is_closed
+        self.names: list[str] = []
+        self._is_closed = is_closed
+        self._ids: dict[str, int] = {}
+        self._alike: dict[object, list[int]] = {}
         self._are_numbers = all(map(numbers.is_number, names))
         self._separators = [*filter(None, [separator]), "|", ";", ","]
+        for name in names:
+            self._add(name)
+
+    def _add(self, name: str) -> int:
+        self._ids[name] = len(self.names)
+        self._alike.setdefault(numbers.comparable(name.casefold()), []).append(len(self.names))
+        self.names.append(name)
+        return self._ids[name]
 
     def ids(self, decision: Decision, *, takes_several: bool) -> list[int] | None:
         """Returns the classes that a decision gives, or None if its cell only marks a gap."""
@@ -138,11 +149,10 @@ class ClassNames:
 
     def _find(self, typed: str) -> int | None:
         for name in (typed, typed.removeprefix(TEXT_MARK)):
-            if name in self.names:
-                return self.names.index(name)
+            if name in self._ids:
+                return self._ids[name]
         # A spreadsheet makes 7 of 007, and TRUE of true.
-        key = numbers.comparable(typed.removeprefix(TEXT_MARK).casefold())
-        alike = [at for at, name in enumerate(self.names) if numbers.comparable(name.casefold()) == key]
+        alike = self._alike.get(numbers.comparable(typed.removeprefix(TEXT_MARK).casefold()), [])
         return alike[0] if len(alike) == 1 else None
 
     def _id(self, typed: str, place: str) -> int:
@@ -167,5 +177,4 @@ class ClassNames:
                 f"{place}, gives the label {name!r}, which is no class. {hint} "
                 "To add it as a class, list it last in --classes."
             )
-        self.names.append(name)
-        return len(self.names) - 1
+        return self._add(name)

@@ -10,11 +10,11 @@ import pyarrow as pa
 from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.inventory import Inventory
-from imagerecords.labels import class_folders, plausibility
+from imagerecords.labels import class_folders, plausibility, unexplained
 from imagerecords.labels.annotating import Annotations, annotate_images
 from imagerecords.labels.class_choice import ClassChoice, classes_in
 from imagerecords.labels.label_table import Grouping, LabelTable, shared
-from imagerecords.labels.masks import check_for_masks
+from imagerecords.labels.masks import without_masks
 from imagerecords.labels.plausibility import Implausible
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.readers.choice import reader_of_files
@@ -22,8 +22,8 @@ from imagerecords.labels.readers.folders import Folders
 from imagerecords.labels.readers.packed import PackedLabels, packed_annotations
 from imagerecords.labels.readers.pattern import PathPattern
 from imagerecords.labels.readers.shapes.base import AnnotationReader
-from imagerecords.labels.readers.shapes.choice import annotation_reader
-from imagerecords.labels.readers.table import groups_of_unused_tables
+from imagerecords.labels.readers.shapes.choice import Found, annotation_reader
+from imagerecords.labels.readers.sidecars import Sidecars
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import (
@@ -43,10 +43,10 @@ from imagerecords.sources.base import Source
 from imagerecords.sources.packed import unpacked_of
 from imagerecords.wording import some
 
-READERS = (PathPattern.detect, reader_of_files, Folders.detect)
+READERS = (PathPattern.detect, reader_of_files, Sidecars.detect, Folders.detect)
 """Each returns a reader if it finds its format. What one leaves open, the next may answer."""
 # The folders in the names of packed images say nothing that their rows do not.
-_READERS_OF_PACKS = (*READERS[:-1], PackedLabels.detect)
+_READERS_OF_PACKS = (*READERS[:2], PackedLabels.detect)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,23 +99,26 @@ def label_images(
     listing = Listing(
         source=source, inventory=inventory, files=files, options=options, pinned=pinned, asked=asked
     )
-    reader, remark = (
-        (None, "")
-        if given
-        else (packed_annotations(listing), "")
-        if has_own_labels
-        else annotation_reader(listing)
-    )
-    if reader:
-        return _of_annotations(reader, choice)
+    if given or has_own_labels:
+        shapes, has_rival = Found(None if given else packed_annotations(listing))
+    else:
+        shapes, has_rival = annotation_reader(listing)
+    if shapes and not has_rival:
+        return _of_annotations(shapes, choice)
     if isinstance(asked, Spatial):
         raise DataError(
             f"There are no boxes or masks in {source}. Give them with --labels, or leave --task out."
         )
+    if not shapes:
+        return _of_whole_images(listing, given, choice, [])
+    remark = f"The boxes of {shapes.origin()} were not used. --task {shapes.default_task()} reads them."
     try:
-        return _of_whole_images(listing, given, choice, [remark] if remark else [])
+        found = _of_whole_images(listing, given, choice, [remark])
     except DataError as problem:
-        raise type(problem)(f"{problem}\n{remark}".rstrip()) from None
+        raise type(problem)(f"{problem}\n{remark}") from None
+    if not unexplained.has_chosen_labels(listing) or set(shapes.claimed) & set(shapes.pool.given):
+        unexplained.refuse_second_reading(found.table, shapes)
+    return found
 
 
 def _of_annotations(reader: AnnotationReader, choice: ClassChoice) -> Labelling:
@@ -160,18 +163,21 @@ def _of_whole_images(
     except Implausible as problem:
         raise plausibility.with_ways_out(problem, listing.paths[0], unused) from None
     known = _without_invalid_labels(known, kind)
-    known = known.fill_from(groups_of_unused_tables(listing, known, used_paths))
+    if not (given or listing.unpacked):
+        known = unexplained.settle_unused_tables(
+            listing, without_masks(listing, known, kind.task), used_paths
+        )
     classes_read = classes_in(known) if choice.is_asked and isinstance(kind, Classes) else frozenset()
     known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
     if isinstance(kind, Classes):
+        if not (given or (pinned and not pinned.is_open)):
+            known = ClassChoice(renames=unexplained.spellings_to_merge(known)).apply(known)
         vocabulary = build_vocabulary(known, pinned)
     warnings = [*filter(None, (file.warning for file in used)), *known.warnings, *vocabulary.warnings]
     if isinstance(kind, Classes) and not (pinned or (listing.unpacked and known.ordered_classes)):
         warnings += plausibility.compare_splits(known, vocabulary.ids)
     warnings += _thinned_splits(known, listing.paths)
-    if not (given or listing.unpacked):
-        warnings += check_for_masks(listing, known, kind.task)
     if unused:
         warnings.append(
             f"These tables name the images, but were not used: {some(unused, 4)}. "

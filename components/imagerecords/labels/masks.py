@@ -4,7 +4,7 @@ import glob
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -17,7 +17,7 @@ from imagerecords.labels import folder_names
 from imagerecords.labels.folder_names import IMAGE_AFFIX, MASK_AFFIX, MASK_FOLDER, MASK_WORDS
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import Listing
-from imagerecords.reasons import Rejection
+from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion
 from imagerecords.wording import count
@@ -33,11 +33,11 @@ Pairs = dict[int, int]
 """The image of each mask."""
 
 
-def check_for_masks(listing: Listing, known: LabelTable, task: str) -> Iterator[str]:
-    """Refuses masks that no table names. It yields a warning if they are few, or may have been meant."""
+def without_masks(listing: Listing, known: LabelTable, task: str) -> LabelTable:
+    """Refuses masks that no table names, or leaves out a few. It warns where they may have been meant."""
     paths, options = listing.paths, listing.options.labels
     if len(known.listed) == len(paths):
-        return
+        return known
     live = known.live_images
     texts = pa.array(paths, TEXT)
 
@@ -47,25 +47,32 @@ def check_for_masks(listing: Listing, known: LabelTable, task: str) -> Iterator[
 
     named = unlisted(rf"(^|[-_. /\d]){MASK_WORDS}[-_. /\d]")
     pairs, is_sure = _paired_by_name(named, live, paths), True
-    if not pairs:
+    if not (is_named := bool(pairs)):
         pairs = _paired_by_stem(unlisted(r"\.png$"), live, paths)
         is_sure = all(
             is_grey_or_palette(listing.source, listing.inventory.images[i]) for i in [*pairs][:_SAMPLED]
         )
     is_common = len(pairs) >= max(2, _SHARE_REFUSED * len(live))
     if not pairs or not (is_sure or 3 * len(pairs) >= len(live)):
-        return
+        return known
     mask, original = next(iter(pairs.items()))
     problem = (
         f"{count(len(pairs), 'file')} may be the masks of other images, as {paths[mask]} of "
         f"{paths[original]}. To keep masks out of the records, {_way_out(pairs, live, paths)}."
     )
-    if is_sure and is_common and not (options.task or options.path_pattern or options.layout == "classes"):
+    has_chosen = options.task or options.path_pattern or options.layout == "classes"
+    if is_named and not (is_common or has_chosen):
+        verdicts = {
+            each: Verdict(Reason.ANNOTATION, f"it is the mask of {paths[pairs[each]]}") for each in pairs
+        }
+        warning = f"Ignored {count(len(pairs), 'mask')} among the images, such as {paths[mask]}."
+        return known.without(verdicts).with_warning(warning)
+    if is_sure and is_common and not has_chosen:
         raise DataError(
             f"{problem} If they are images to learn from, give --task {task}. If they are the labels, give "
             "--task segmentation."
         )
-    yield problem
+    return known.with_warning(problem)
 
 
 def _paired_by_name(named: Sequence[int], live: Sequence[int], paths: Sequence[str]) -> Pairs:
@@ -109,11 +116,12 @@ def _paired_by_stem(pngs: Sequence[int], live: Sequence[int], paths: Sequence[st
     folders = {paths[mask].rpartition("/")[0] for mask in pngs}
     of_masks = {each for each in folders if re.search(rf"(?i)(^|/){MASK_WORDS}$", each)}
     twins = {each: twin for each in folders if (twin := MASK_AFFIX.sub("", each)) != each}
-    if not pngs or (len(pngs) == len(live) and not twins):
+    if not pngs or (len(pngs) == len(live) and not twins and not of_masks):
         return {}
     unmasked = {_folder_and_stem(paths[image]): image for image in live} if twins else {}
     beside = {_folder_and_stem(paths[i]): i for i in live if paths[i].lower().endswith(_JPEG)}
-    anywhere = {stem: image for (_, stem), image in beside.items()} if of_masks else {}
+    places = ((_folder_and_stem(paths[image]), image) for image in (live if of_masks else ()))
+    anywhere = {stem: image for (folder, stem), image in places if folder not in of_masks}
     pairs = {}
     for mask in pngs:
         folder, stem = _folder_and_stem(paths[mask])

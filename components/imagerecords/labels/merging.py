@@ -13,7 +13,9 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
 from imagerecords.images.inventory import Inventory
+from imagerecords.images.masks import IGNORE
 from imagerecords.labels.annotating import Annotations
+from imagerecords.labels.annotations.model import IGNORED_CLASS
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.labelling import LabelSummary
@@ -168,10 +170,17 @@ def _annotations(parts: Sequence[Listed]) -> Annotations | None:
     found = [each.labels.annotations for each in parts if each.labels.annotations]
     if not found:
         return None
-    if len({(each.are_mask_files, tuple(each.mask_values)) for each in found}) > 1:
+    if (
+        len(
+            {
+                (each.are_mask_files, frozenset(each.mask_values) - {f"{IGNORE}={IGNORED_CLASS}"})
+                for each in found
+            }
+        )
+        > 1
+    ):
         raise DataError(
-            "The inputs' masks do not mean the same: only some are images, or their values "
-            "differ. Give one "
+            "The inputs' masks do not mean the same: only some are images, or their values differ. Give one "
             "--mask-values for all, or convert each and load the datasets as a list."
         )
     starts = [0, *accumulate(len(each.images) for each in parts)]

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from imagerecords.errors import DataError
+from imagerecords.labels import numbers
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.options import split_names
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.wording import some
 
-_ENOUGH_TO_JUDGE = 100
+_ENOUGH_TO_JUDGE, _ENOUGH_FRACTIONS = 100, 10
 _CLASSES_PER_IMAGE = 0.8
 
 
@@ -29,7 +30,9 @@ def with_ways_out(problem: Implausible, example_path: str, unused_tables: Sequen
 
 def refuse_a_class_per_image(known: LabelTable) -> None:
     labelled, classes = int((known.label_counts[known.is_live] > 0).sum()), known.label_names()
-    if labelled >= _ENOUGH_TO_JUDGE and len(classes) >= _CLASSES_PER_IMAGE * labelled:
+    fractions = sum(numbers.is_number(name) and float(name) % 1 != 0 for name in classes)
+    are_measurements = 2 * fractions > max(labelled, _ENOUGH_FRACTIONS)
+    if are_measurements or (labelled >= _ENOUGH_TO_JUDGE and len(classes) >= _CLASSES_PER_IMAGE * labelled):
         raise Implausible(
             f"Reading {' and '.join(known.label_origins)} gives {len(classes):,} classes for "
             f"{labelled:,} images: {some(sorted(classes), 3)}. If that is right, give --task "

@@ -66,7 +66,7 @@ class SideFile:
             return None
         return (
             f"{self.name} was read as Windows-1252, which gives names such as {word[0].strip()!r}. "
-            "If that is wrong, name its encoding with --text-encoding, such as gbk, cp932 or cp1251."
+            f"{text.GUESSED}, such as gbk, cp932 or cp1251."
         )
 
 

@@ -4,11 +4,11 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
@@ -16,6 +16,8 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.side_files import SideFile, SideFiles
 from imagerecords.options.labels import TASKS, EarlierClasses
 from imagerecords.wording import count, some, suggestion
+
+Id = TypeVar("Id")
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,12 @@ def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
     return Vocabulary(
         names, {name: ids[key(name)] for name in found}, [] if is_closed else _warnings(names, known)
     )
+
+
+def distinct_names(by_id: Mapping[Id, str]) -> dict[Id, str]:
+    """Adds its id to each name that several ids share. A mouse is an animal, and a device."""
+    uses = Counter(by_id.values())
+    return {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in by_id.items()}
 
 
 def _comparison(names: Collection[str], distinct: Iterable[Collection[str]]) -> Callable[[str], Hashable]:

@@ -24,8 +24,13 @@ TASKS = (CLASSIFICATION, MULTILABEL, REGRESSION, UNLABELLED, *ANNOTATION_TASKS)
 
 LABEL_FORMATS = (
     *("table", "xlsx", "label-studio", "vertex", "fiftyone", "cvat", "caffe", "open-images"),
-    *("coco", "voc", "yolo", "labelme", "masks"),
+    *("coco", "voc", "yolo", "labelme", "via", "create-ml", "hugging-face", "masks"),
 )
+BOX_FORMATS = [
+    prefix + name
+    for prefix in ("", "rel_")
+    for name in ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
+]
 
 _PATTERN_GROUPS = ("label", "split", "group")
 _MASK_VALUE = r"#[0-9a-fA-F]{6}|\(?\d{1,3}(?: *[,: ] *\d{1,3}){2}\)?|\d{1,5}"
@@ -189,6 +194,13 @@ class LabelOptions:
         repeatable=True,
         help="The class of each grey level or colour in the masks (0=background,#ff0000=road), with ids in "
         "this order. Other values become 255, and are counted.",
+    )
+    box_format: str | None = option(
+        None,
+        parse=values.choice(*BOX_FORMATS),
+        metavar="xyxy|xywh|center_xywh|...",
+        help="The order of a box's four numbers, by Keras' names, where the file does not say. rel_ before a "
+        "name means fractions of the image.",
     )
     coordinates: str | None = option(
         None,

@@ -25,6 +25,11 @@ def canonical(name: str) -> str:
     return well_known(name) or name
 
 
+def from_any_text(text: str) -> str:
+    """Returns `canonical` of a name that another tool allows, such as train.noisy."""
+    return canonical(re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-_")[:64] or "other")
+
+
 def in_order(names: Iterable[str]) -> list[str]:
     """Sorts the names: train, eval, test, then the others by code point."""
     rank = {TRAIN: 0, EVAL: 1, TEST: 2}

@@ -13,13 +13,8 @@ from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import image, values
 from imagerecords.options.declaration import build, option
+from imagerecords.options.labels import BOX_FORMATS
 from imagerecords.reader.selection import SelectedShards
-
-_BOX_FORMATS = [
-    prefix + name
-    for prefix in ("", "rel_")
-    for name in ("xyxy", "yxyx", "xywh", "center_xywh", "center_yxhw")
-]
 
 # The least share of the area for a crop, the chance of each flip, and the strength of colour changes.
 _AUGMENTATIONS = {"crop": 0.35, "flip": 0.5, "flip_vertical": 0.5, "colour": 0.2}
@@ -93,7 +88,7 @@ class ReadOptions:
     augment: Mapping[str, float] = field(default_factory=dict, metadata=option(None, parse=_augment).metadata)
     balance: bool = option(False, parse=values.boolean)
     label_encoding: str | None = option(None, parse=values.choice("index", "one-hot"))
-    box_format: str = option("xyxy", parse=values.choice(*_BOX_FORMATS))
+    box_format: str = option("xyxy", parse=values.choice(*BOX_FORMATS))
     features: Mapping[str, Any] = field(default_factory=dict, metadata=option(None, parse=_features).metadata)
     """The extra features, each with the default for a record that lacks it, or None."""
     epochs: int | None = option(None, parse=values.integer(1))

@@ -31,11 +31,11 @@ _UNPACKED = Verdict(Reason.UNPACKED, "the images and labels were read from it")
 
 class PackedObject(NamedTuple):
     name: str
-    box: tuple[float, float, float, float]
-    """Left, top, right and bottom, as fractions of the image."""
-    area: float | None
-    is_crowd: bool
-    difficult: bool
+    box: Sequence[Any]
+    """Four numbers, in the pack's `box_format`."""
+    area: float | None = None
+    is_crowd: bool = False
+    difficult: bool = False
 
 
 class Row(NamedTuple):
@@ -60,6 +60,8 @@ class Pack(ABC):
     """The paths of those that it accounts for."""
     task: str | None = None
     """Set where the files say what their labels are."""
+    box_format: str | None = "rel_xyxy"
+    """None where the files do not say."""
     has_names = False
     """Whether the labels are tuples of names."""
     kept: Mapping[str, pa.DataType] = {}

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,17 +13,20 @@ import pyarrow_hotfix  # noqa: F401  Before Arrow 14.0.1, a crafted Parquet file
 
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import Options, split_names
-from imagerecords.options.labels import MULTILABEL
+from imagerecords.options.labels import ANNOTATION_TASKS, DETECTION, MULTILABEL, SEGMENTATION
 from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
-from imagerecords.sources.packed import Pack, Row, plain_path
+from imagerecords.sources.dataset_card import DatasetCard, names_within
+from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
 from imagerecords.storage import Location
 from imagerecords.wording import count, some, suggestion
 
 _ROWS_AT_ONCE = 64
-_SHARD = re.compile(r"(?P<split>[A-Za-z]\w*)-\d+-of-\d+(-\w+)?\.parquet")
+_SHARD = re.compile(r"(?P<split>\w+(\.\w+)*)-\d+-of-\d+(-\w+)?\.parquet")
 _LABEL = re.compile(r"(?i)labels?|class|category|target")
 _NAME = re.compile(r"(?i)((image|img)_?)?(file_?)?(name|path)|(image|img)_?(id|file)|file")
+_OBJECT_CLASS = re.compile(r"(?i)(categor(y|ies)|labels?|class(es)?)(_id)?")
+_MASK = re.compile(r"(?i)labels?|annotations?|masks?|segmentation(_?(map|mask))?")
 _NO_BYTES = Verdict(Reason.MISSING_FILE, "its row names an image, but holds none")
 
 
@@ -40,34 +43,42 @@ class ParquetPack(Pack):
 
     def __init__(self, root: Location, schemas: dict[str, pa.Schema], options: Options) -> None:
         super().__init__(options)
-        self._root, self._schemas, self.files = root, schemas, schemas
-        if len(sets := sorted({_set_of(path) for path in schemas})) > 1:
-            raise UsageError(
-                f"{root} holds several sets, in {some(sets)}. Give one of those folders as IMAGES."
-            )
+        self._root, self.files, self._card = root, schemas, DatasetCard.read(root)
+        self._splits = _with_own_names(self._card.splits_of(schemas) or _splits_by_name(root, schemas))
+        self._schemas = schemas = {path: schemas[path] for path in self._splits}
         fullest = max(schemas.values(), key=len)
-        self._image = _chosen(fullest, options.inputs.image_column, _image_columns(fullest), "--image-column")
+        images = _image_columns(fullest)
+        masks = [name for name in images if _MASK.fullmatch(name)] if len(images) == 2 else []
+        others = [name for name in images if name not in masks] or images
+        self._image = _chosen(fullest, options.inputs.image_column, others, "--image-column")
         names = [each.name for each in fullest if _NAME.fullmatch(each.name) and _is_text(each.type)]
         path_column = None if options.labels.labels else options.labels.path_column
         self._name = (
             _chosen(fullest, path_column, [], "--path-column") if path_column else next(iter(names), None)
         )
-        self._label = _label_column(fullest, options)
-        self.has_names = bool(self._label and _class_names(fullest, self._label))
-        if self.has_names and pa.types.is_nested(fullest.field(self._label).type):
+        shapes = [name for name in (*masks, "objects") if name in fullest.names and name != self._image]
+        self._label = _label_column(fullest, options, shapes, self._class_names)
+        self.has_names = bool(self._label and self._class_names(fullest, self._label))
+        if self._label in shapes:
+            self.task, self.box_format = SEGMENTATION if self._label in masks else DETECTION, None
+        elif self.has_names and pa.types.is_nested(fullest.field(self._label).type):
             self.task = MULTILABEL
         self._cells = [_chosen(fullest, name, [], "An option") for name in options.own_columns]
         everywhere = set.intersection(*(set(schema.names) for schema in schemas.values()))
         self._cells += sorted(filter(is_patient_column, everywhere - {self._label, *self._cells}))
         labels = f", with labels from {self._label!r}" if self._label else ""
         self.description = f"the column {self._image!r} of {count(len(schemas), 'Parquet file')}{labels}"
-        self.check_splits({path: split_of(path) for path in schemas})
+        self.check_splits(self._splits)
+
+    def _class_names(self, schema: pa.Schema, column: str) -> list[str]:
+        """The README overrules what the files say, as it does for Hugging Face."""
+        return self._card.class_names(column) or names_within(_feature(schema, column))
 
     def rows(self) -> Iterator[tuple[Row, bytes, Sequence[bytes]]]:
-        for path in sorted(self._schemas, key=lambda path: (split_of(path) != split_names.TRAIN, path)):
+        for path in sorted(self._schemas, key=lambda path: (self._splits[path] != split_names.TRAIN, path)):
             schema, split, stem = (
                 self._schemas[path],
-                split_of(path),
+                self._splits[path],
                 plain_path(path.removesuffix(".parquet")),
             )
             if missing := [name for name in (self._image, *self._cells) if name not in schema.names]:
@@ -75,7 +86,7 @@ class ParquetPack(Pack):
                     f"{self._root / path} has no column {missing[0]!r}. Leave it out with --exclude."
                 )
             wanted = {self._image, self._name, self._label, *self._cells}
-            columns = {name: _class_names(schema, name) for name in schema.names if name in wanted}
+            columns = {name: self._class_names(schema, name) for name in schema.names if name in wanted}
             classes = columns.get(self._label) or []
             if self._label in columns and bool(classes) != self.has_names:
                 raise DataError(f"Only some files in {self._root} name their classes. Convert them apart.")
@@ -85,15 +96,42 @@ class ParquetPack(Pack):
                 data, name = (
                     (image.get("bytes"), image.get("path")) if isinstance(image, dict) else (image, None)
                 )
-                label, verdict = (
-                    _named(cells.get(self._label), classes) if classes else (cells.get(self._label), None)
-                )
                 others = {each: _readable(cells[each], columns[each]) for each in self._cells}
                 name = cells.get(self._name) or name
-                row = Row(
-                    f"{stem}/{number:06}", None if name is None else str(name), split, label, None, others
-                )
-                yield row._replace(verdict=_NO_BYTES if data is None else verdict), data or b"", ()
+                row = Row(f"{stem}/{number:06}", None if name is None else str(name), split, cells=others)
+                row, masks = self._labelled(row, cells.get(self._label), classes)
+                yield row._replace(verdict=_NO_BYTES) if data is None else row, data or b"", masks
+
+    def _labelled(self, row: Row, cell: Any, classes: Sequence[str]) -> tuple[Row, Sequence[bytes]]:
+        if self.task == SEGMENTATION:
+            mask = cell.get("bytes") if isinstance(cell, dict) else cell
+            return (row._replace(objects=[]), [mask]) if mask else (row, ())
+        if self.task == DETECTION:
+            try:
+                return row._replace(objects=None if cell is None else objects_in(cell, classes)), ()
+            except ValueError as problem:
+                return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, str(problem))), ()
+        label, verdict = _named(cell, classes) if classes else (cell, None)
+        return row._replace(label=label, verdict=verdict), ()
+
+
+def objects_in(cell: Any, classes: Sequence[str] = ()) -> list[PackedObject]:
+    """Reads a row's `objects`: a list of them, or a list for each of their fields. It raises a ValueError."""
+    if isinstance(cell, dict):
+        lists = {key: each for key, each in cell.items() if isinstance(each, list) and each}
+        cell = [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
+    if not isinstance(cell := cell or [], list) or not all(isinstance(each, dict) for each in cell):
+        raise ValueError("its objects are neither a list of them nor a list for each field")
+    found = []
+    for each in cell:
+        name = next((value for key, value in each.items() if _OBJECT_CLASS.fullmatch(key)), "object")
+        if classes and not (names := _named(name, classes)[0]):
+            raise ValueError(
+                f"an object's class {name!r:.40} is the id of none of the {len(classes):,} classes"
+            )
+        box, is_crowd = each.get("bbox", each.get("bboxes")), each.get("iscrowd") in (1, "1")
+        found.append(PackedObject(names[0] if classes and names else str(name), box, is_crowd=is_crowd))
+    return found
 
 
 @contextmanager
@@ -119,21 +157,43 @@ def _cells_in(location: Location, columns: list[str]) -> Iterator[dict[Any, Any]
                 yield from batch.to_pylist()
 
 
-def split_of(path: str) -> str | None:
-    """Reads `data/train-00000-of-00002.parquet`, `train/0000.parquet` and `train.parquet`."""
-    folder, name = posixpath.split(path)
-    words = [*re.findall("[A-Za-z]+", name), posixpath.basename(folder).removeprefix("partial-")]
-    known = next(filter(None, map(split_names.well_known, words)), None)
-    shard = _SHARD.fullmatch(name)
-    if shard and shard["split"].lower() not in ("data", "part", "shard") and name.isascii():
-        return split_names.canonical(shard["split"][:64])
-    return known
+def _splits_by_name(root: Location, paths: Collection[str]) -> dict[str, str | None]:
+    """Reads `train/0000.parquet`, or else `data/train-00000-of-00002.parquet` and `train.parquet`."""
+
+    def mentioned(name: str) -> str | None:
+        return next(filter(split_names.well_known, re.findall("[A-Za-z]+", name)), None)
+
+    folders = {posixpath.dirname(path) for path in paths}
+    above_splits = {posixpath.dirname(each) for each in folders if mentioned(posixpath.basename(each))}
+    of_splits = {each for each in folders if each and posixpath.dirname(each) in above_splits}
+    if len(sets := sorted({(posixpath.dirname(e) if e in of_splits else e) or "." for e in folders})) > 1:
+        raise UsageError(f"{root} holds several sets, in {some(sets)}. Give one of those folders as IMAGES.")
+
+    def split_of(folder: str, name: str) -> str | None:
+        if folder in of_splits:
+            return mentioned(own := posixpath.basename(folder)) or own.removeprefix("partial-")
+        shard = _SHARD.fullmatch(name)
+        return (
+            shard["split"]
+            if shard and shard["split"].lower() not in ("data", "part", "shard")
+            else mentioned(name)
+        )
+
+    return {path: split_of(*posixpath.split(path)) for path in paths}
 
 
-def _set_of(path: str) -> str:
-    folder = posixpath.dirname(path)
-    is_of_split = split_names.well_known(posixpath.basename(folder).removeprefix("partial-"))
-    return (posixpath.dirname(folder) if is_of_split else folder) or "."
+def _with_own_names(splits: Mapping[str, str | None]) -> dict[str, str | None]:
+    """Returns each file's split as a dataset names it. Two splits never become one."""
+    given = sorted(
+        {name.lower() if split_names.well_known(name) else name for name in splits.values() if name}
+    )
+    names = {name: split_names.from_any_text(name) for name in given}
+    if merged := [name for name in given if list(names.values()).count(names[name]) > 1]:
+        raise DataError(
+            f"The splits {some(merged)} would all be {names[merged[0]]!r}. Rename the files of one, or leave "
+            "them out with --exclude."
+        )
+    return {path: name and split_names.from_any_text(name) for path, name in splits.items()}
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -169,29 +229,36 @@ def _feature(schema: pa.Schema, column: str) -> dict[str, Any]:
         return {}
 
 
-def _class_names(schema: pa.Schema, column: str) -> list[str]:
-    names = _feature(schema, column).get("names")
-    return list(map(str, names)) if isinstance(names, list) else []
-
-
-def _label_column(schema: pa.Schema, options: Options) -> str | None:
+def _label_column(
+    schema: pa.Schema,
+    options: Options,
+    shapes: Sequence[str],
+    class_names: Callable[[pa.Schema, str], list[str]],
+) -> str | None:
+    """Returns the column of labels. `shapes` are those that hold boxes or masks."""
     labels = options.labels
     if not labels.wants_own_labels:
         return None
     if labels.label_column[1:]:
         raise UsageError("Parquet files of images take one --label-column. Carry others with --keep-column.")
-    classes = [name for name in schema.names if _class_names(schema, name)]
-    called = [name for name in classes or schema.names if _LABEL.fullmatch(name)]
-    name = _chosen(schema, next(iter(labels.label_column), None), called or classes, "--label-column")
+    plain = [name for name in schema.names if name not in shapes]
+    classes = [name for name in plain if class_names(schema, name)]
+    called = [name for name in plain if _LABEL.fullmatch(name)]
+    whole = [name for name in called if name in classes] or [*called, *classes]
+    task = labels.asked_task
+    candidates = shapes if task in ANNOTATION_TASKS else whole if task else [*whole, *shapes]
+    if (
+        name := _chosen(schema, next(iter(labels.label_column), None), candidates, "--label-column")
+    ) in shapes:
+        return name
     kind = schema.field(name).type
     kind = getattr(kind, "value_type", kind)
     if not (_is_text(kind) or pa.types.is_primitive(kind) or pa.types.is_null(kind)) or pa.types.is_temporal(
         kind
     ):
         raise UsageError(
-            f"The column {name!r} holds {kind}, and labels are names, ids or numbers. Boxes and "
-            "masks are not "
-            "read from Parquet. Give another --label-column, or --task unlabelled."
+            f"The column {name!r} holds {kind}, and labels are names, ids or numbers. "
+            "Give another --label-column, or --task unlabelled."
         )
     return name
 

@@ -11,6 +11,7 @@ from importlib.util import find_spec
 from itertools import chain
 
 from imagerecords.dataset import manifest, names
+from imagerecords.dataset.array_files import ArraysPack, role_of
 from imagerecords.dataset.foreign.files import bad_start, is_named_like_records
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
@@ -18,7 +19,7 @@ from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
 from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder
-from imagerecords.options import Options
+from imagerecords.options import Options, split_names
 from imagerecords.options.image import EACH, ImageOptions
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.progress import Progress
@@ -33,7 +34,7 @@ from imagerecords.storage import Location, PathLike
 
 # A repository of Parquet files may have a few images for its README.
 _STRAY_IMAGES = 3
-_PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|tfrecords?))?(\.(gz|bz2|xz))?$")
+_PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|npz|tfrecords?))?(\.(gz|bz2|xz))?$")
 
 
 def open_job(images: PathLike | Selection, output: Output, options: Options, progress: Progress) -> Job:
@@ -136,6 +137,8 @@ def _open_inputs(
         if isinstance(given, Selection) and (len(given.parts) > 1 or not is_pack_file(given.root)):
             source, location = SelectionSource(given.root, given.parts, plain), given.root
             is_folder = len(given.parts) == 1 and location.is_folder()
+            if given.parts[1:] and all(part.location.is_folder() for part in given.parts):
+                return UnpackingSource(location, source, spool, functools.partial(_in_parts, given, options))
         elif is_pack_file(location := given.root if isinstance(given, Selection) else given):
             return UnpackingSource(location, None, spool, functools.partial(_in_file, location, options))
         else:
@@ -175,12 +178,14 @@ def _origins(locations: Sequence[Location]) -> list[str]:
 def is_pack_file(location: Location) -> bool:
     if location.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz")) or not location.stat().is_file:
         return False
-    return location.name.lower().endswith(".parquet") or bool(
+    return location.name.lower().endswith((".parquet", ".npz")) or bool(
         location.stat().size and RecordFile.at(location)
     )
 
 
 def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tuple[Pack, Iterator[Entry]]:
+    if file.name.lower().endswith(".npz"):
+        return ArraysPack(file.parent, [file.name], options), listing
     if records := RecordFile.at(file):
         from imagerecords.dataset.unpacking import RecordsPack
 
@@ -188,6 +193,26 @@ def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tupl
     if not (pack := ParquetPack.of(file.parent, [file.name], options)):
         raise UsageError(f"No column of {file} holds images. If it has their labels, give it as --labels.")
     return pack, listing
+
+
+def _in_parts(
+    selection: Selection, options: Options, listing: Iterator[Entry]
+) -> tuple[Pack | None, Iterator[Entry]]:
+    """Searches for records among what the component's pattern for each split has matched."""
+    from imagerecords.dataset.unpacking import RecordsPack
+
+    seen, files, splits = [], {}, {}
+    for entry in listing:
+        seen.append(entry)
+        if entry.path.rpartition(".")[2].lower() in formats.SUFFIXES:
+            return None, chain(seen, listing)
+        for part in (each for each in selection.parts if each.prefix and entry.path.startswith(each.prefix)):
+            location = part.location / entry.path.removeprefix(part.prefix)
+            if not entry.verdict and is_named_like_records(location.name) and location.stat().is_file:
+                if not (file := RecordFile.at(location)):
+                    raise bad_start(location)
+                files[entry.path], splits[entry.path] = file, split_names.canonical(part.prefix[:-1])
+    return RecordsPack(files, options, splits) if files else None, iter(seen)
 
 
 def _in_folder(
@@ -199,6 +224,7 @@ def _in_folder(
         seen.append(entry)
         if (
             entry.path.rpartition(".")[2].lower() in formats.SUFFIXES
+            and not (entry.path.endswith(".npy") and role_of(entry.path))
             and (images := images + 1) > _STRAY_IMAGES
         ):
             return None, chain(seen, listing)
@@ -220,6 +246,9 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
     parquet = [path for path in files if path.lower().endswith(".parquet")]
     if pack := ParquetPack.of(root, parquet, options):
         return pack
+    arrays = [p for p in files if p.endswith(".npz") or (p.endswith(".npy") and role_of(p))]
+    if not has_images and any(p.endswith(".npz") or (role_of(p) or ("",))[0] == "labels" for p in arrays):
+        return ArraysPack(root, sorted(arrays), options)
     named = sorted(
         path for path in files if path not in parquet and is_named_like_records(path.rpartition("/")[2])
     )

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -90,11 +90,9 @@ class Surveyed:
         if not (given.are_mask_files and self.pixels):
             return None
         legend = mask_values.legend(self.pixels, self.is_lossy, given.mask_values, given.pinned)
-        if given.mask_values or given.pinned or legend.by_colour:
-            return legend
-        return replace(
-            legend, warnings=[*legend.warnings, *mask_values.about_numbered_objects(self.value_sets)]
-        )
+        if not (given.mask_values or given.pinned or legend.by_colour or legend.threshold):
+            mask_values.refuse_unclear_values(self.value_sets)
+        return legend
 
 
 def survey(annotations: Mapping[int, Annotation], job: Job, driver: Driver) -> Surveyed:
@@ -106,7 +104,7 @@ def survey(annotations: Mapping[int, Annotation], job: Job, driver: Driver) -> S
             surveyed.verdicts[row] = found
         else:
             surveyed.sizes[row], surveyed.checksums[row] = found.size, found.checksum
-            surveyed.pixels.update(found.pixels)
+            surveyed.pixels.update({value: n for value, n in found.pixels.items() if value != masks.NO_DATA})
             surveyed.value_sets.add(frozenset(value.number for value in found.pixels))
             surveyed.is_lossy |= found.is_lossy
     return surveyed

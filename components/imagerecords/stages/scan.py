@@ -9,17 +9,20 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from imagerecords import extras
+from imagerecords import extras, text
 from imagerecords.dataset import catalog, features
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
+from imagerecords.labels.annotations.files import File
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.correcting import apply_corrections
 from imagerecords.labels.labelling import LabelSummary, label_images
 from imagerecords.labels.merging import Listed, merge_inputs, options_for
+from imagerecords.labels.other_formats import refuse_other_formats
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
+from imagerecords.labels.unexplained import refuse_garbled_names
 from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.archives.source import first_members
@@ -82,6 +85,7 @@ def _list_input(source: Source, options: Options, job: Job) -> Listed:
     inventory = take_inventory(source, options.labels.exclude, wants_measurements=options.image.takes_values)
     warnings = source.warnings() + _unsupported_formats(inventory)
     if not inventory.images:
+        refuse_other_formats([File.of(source, entry) for entry in inventory.others])
         raise DataError(" ".join([f"There are no images in {source}.", _what_it_holds(inventory), *warnings]))
     if inventory.has_dicom:
         extras.require("dicom")
@@ -98,6 +102,8 @@ def _list_input(source: Source, options: Options, job: Job) -> Listed:
             raise DataError("\n".join([str(problem), *doubts])) from None
         raise
     read, inventory = labelling.table, labelling.inventory
+    guesses = [each for each in labelling.summary.warnings + warnings if text.GUESSED in each]
+    refuse_garbled_names(labelling.summary.class_names, guesses)
     # They are rejected only now that they have labels, so that the loss of a class shows.
     unread = (
         (image, unread_format(entry.path))
@@ -145,6 +151,13 @@ def _what_it_holds(inventory: Inventory) -> str:
     paths = [entry.path for entry in inventory.others]
     if archives := [path for path in paths if path.lower().endswith(_ARCHIVES)]:
         return f"It holds {some(archives)}: give an archive itself as IMAGES, or unpack them all."
+    if gone := [e for e in inventory.others if e.verdict and e.verdict.reason is Reason.MISSING_FILE]:
+        return (
+            f"Its rows name images, such as {gone[0].path}, but hold no bytes. Give the folder that has "
+            "those files as IMAGES, and this table as --labels."
+        )
+    if any(path.endswith(".arrow") for path in paths):
+        return "Hugging Face's save_to_disk wrote it. Save the set with to_parquet, and give that file."
     return f"It holds only {some(paths)}." if paths else "It has no files."
 
 

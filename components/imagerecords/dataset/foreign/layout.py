@@ -1,5 +1,6 @@
 """What a manifest would say of foreign records: their features, images and labels."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -30,6 +31,7 @@ SIDES = ("height", "width", "channels")
 _SIZE_WORDS = {"height": ("height", "rows"), "width": ("width", "cols"), "channels": ("channels", "depth")}
 _LABEL_WORDS = ("label", "labels", "class", "target")
 _NO_LABEL_WORDS = ("format", "dtype", "filename", "path", "colorspace")
+_TENSOR_PROTO = re.compile(rb'\x08.\x12.(\x12.\x08.{1,3}){2,3}"', re.DOTALL)  # A type, sides, and content.
 _MAGIC = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n", b"GIF87a", b"GIF89a")
 
 
@@ -258,6 +260,11 @@ def _raw_image(sample: Sample, found: Inference, hints: Hints) -> ImageInfo:
             f"{key!r} in {sample.origin} holds {format.upper()} files, which TensorFlow does not decode."
         )
         raise Question(problem, "Write them as JPEG or PNG, or give {all} for raw pixels.", wanted, "image")
+    if wanted and all(_TENSOR_PROTO.match(each) for each in images):
+        raise DataError(
+            f"{key!r} in {sample.origin} was written with tf.io.serialize_tensor. Read it with "
+            "tf.io.parse_tensor, and give the arrays to imagerecords.write_arrays."
+        )
     if wanted or not dtype:
         raise Question(
             f"{key!r} in {sample.origin} holds {len(images[0]):,} bytes of raw pixels, and the records do "

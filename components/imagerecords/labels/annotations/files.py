@@ -6,8 +6,9 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain, repeat
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
@@ -74,6 +75,7 @@ class Content:
     """The file, or why it cannot be had."""
     warning: str | None = None
     """Set once its text was needed, if the encoding had to be guessed."""
+    _lines: dict[Element, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, file: File, encoding: str | None) -> "Content":
@@ -134,12 +136,20 @@ class Content:
             raise Broken(f"it is not XML that can be read ({problem})") from None
         return root
 
+    def _lines_of(self, tag: str) -> list[int]:
+        """Returns the line on which each element of `xml` with this tag starts."""
+        lines, line, place = [], 1, 0
+        for found in re.finditer(rf"<!--.*?-->|(<{re.escape(tag)})[\s/>]", self.text, re.DOTALL):
+            line, place = line + self.text.count("\n", place, found.start()), found.start()
+            lines += [line] if found[1] else []
+        return lines
+
     def line_of(self, element: Element, root: Element) -> int:
-        """Returns the line on which an element of `xml` starts."""
-        tags = re.compile(rf"<!--.*?-->|(<{re.escape(element.tag)})[\s/>]", re.DOTALL)
-        starts = [found.start() for found in tags.finditer(self.text) if found[1]]
-        place = list(root.iter(element.tag)).index(element)
-        return self.text.count("\n", 0, starts[place] if starts[place:] else 0) + 1
+        if element not in self._lines:
+            self._lines |= zip(
+                root.iter(element.tag), chain(self._lines_of(element.tag), repeat(1)), strict=False
+            )
+        return self._lines[element]
 
 
 def contents(files: Sequence[File], encoding: str | None) -> Iterator[Content]:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from imagerecords.errors import DataError
-from imagerecords.images.masks import IGNORE, Value, of_colour
+from imagerecords.images.masks import IGNORE, NO_DATA, Value, of_colour
+from imagerecords.labels.annotations.model import IGNORED_CLASS
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.wording import count, some
 
@@ -15,7 +16,6 @@ BACKGROUND = "background"
 STRAY = 256
 """Stands for the id of a value that has no class, until it is counted."""
 
-_IGNORED_NAMES = ("ignore", "__ignore__")
 _MIDDLE = 128
 # Lossy compression and soft edges leave few pixels of a binary mask between these.
 _DARK, _LIGHT, _MOST_BETWEEN = 48, 208, 0.08
@@ -39,8 +39,10 @@ class Legend:
     warnings: Sequence[str] = ()
 
     def id_of(self, value: Value) -> int:
+        if value == NO_DATA:
+            return IGNORE
         if self.threshold:
-            return int(_level(value) >= _MIDDLE)
+            return int(is_light(value))
         value = _palette_colour(value) if self.by_colour else value
         grey = value.number * 0x010101 if value.number is not None and value.number <= IGNORE else None
         colour = grey if value.colour is None else value.colour
@@ -53,7 +55,7 @@ def legend(pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned:
     # A tool that shrinks PNGs gives each its own palette, and numbers the grey levels from 0.
     by_colour = len({value.number for value in indexed}) < len(indexed)
     listed = pinned.names if pinned else []
-    if is_lossy or (not table and _is_soft(pixels)):
+    if is_lossy or (not table and is_soft(pixels)):
         return _by_threshold(pixels, is_lossy, [pair.partition("=")[2] for pair in table] or listed)
     if table:
         keys = {pair.partition("=")[0] for pair in table}
@@ -76,24 +78,29 @@ def legend(pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned:
     )
 
 
-def about_numbered_objects(value_sets: Collection[frozenset[int | None]]) -> list[str]:
-    """Returns a warning if the masks count up from 1, to different ends, as if they numbered objects."""
-    counted = [values - {0, IGNORE} for values in value_sets]
-    most = max(map(len, counted))
+def refuse_unclear_values(value_sets: Collection[frozenset[int | None]]) -> None:
+    """Refuses masks whose values may be no classes, judging by those that occur together in one."""
+    present = {values - {0, NO_DATA.number} for values in value_sets} - {frozenset()}
+    if present == {frozenset({1}), frozenset({IGNORE})}:
+        raise DataError(
+            "Some masks hold 1 and others 255, which may mean the same. If so, give --mask-values "
+            f"0={BACKGROUND},1=object,255=object; if 255 is to be ignored, end that with 255=ignore."
+        )
+    counted = [values - {IGNORE} for values in present]
+    most = max(map(len, counted), default=0)
     varies = any(0 < len(values) < most for values in counted)
-    if not varies or any(values != set(range(1, len(values) + 1)) for values in counted):
-        return []
-    pairs = ",".join([f"0={BACKGROUND}", *(f"{number}=object" for number in range(1, most + 1))])
-    return [
-        "The values of every mask count up from 1, so they may number its objects, and were taken for "
-        f"classes. For one class, give --mask-values {pairs}; if they are classes, name them with --classes."
-    ]
+    if varies and all(values == set(range(1, len(values) + 1)) for values in counted):
+        pairs = ",".join([f"0={BACKGROUND}", *(f"{number}=object" for number in range(1, most + 1))])
+        raise DataError(
+            "The values of every mask count up from 1, so they may number its objects. If they do, give "
+            f"--task instances, or --mask-values {pairs}. If they are classes, name them with --classes."
+        )
 
 
 def _from_table(table: Sequence[str], pinned: Pinned | None, by_colour: bool) -> Legend:
     by_key = {key: name for key, _, name in (pair.partition("=") for pair in table)}
     listed = pinned.names if pinned else []
-    new = [name for name in dict.fromkeys(by_key.values()) if name not in (*listed, *_IGNORED_NAMES)]
+    new = [name for name in dict.fromkeys(by_key.values()) if name not in (*listed, IGNORED_CLASS)]
     if pinned and listed and new and not pinned.is_open:
         raise DataError(f"The masks have classes that {pinned.origin} does not list: {some(new)}. Add them.")
     names = checked_count(listed + new)
@@ -106,7 +113,7 @@ def _from_ids(seen: Counter[Value], listed: list[str], *, is_closed: bool, by_co
     common = [number for number in numbers if seen[Value(number, None)] >= _RARE * seen.total()]
     gaps = [high - low for low, high in pairwise(common)]
     are_levels = len(gaps) > 1 and min(gaps) >= _WIDE_GAP
-    if not listed and are_levels and common[-1] == IGNORE and max(gaps) - min(gaps) <= 2:
+    if not listed and are_levels and common[-1] == IGNORE and common[-2] > 2 * _WIDE_GAP:
         raise DataError(
             f"The masks hold the grey levels {', '.join(map(str, common))}, which are no class ids: 255 "
             f"would be ignored. {_way_out(seen)}"
@@ -135,18 +142,25 @@ def _by_threshold(pixels: Counter[Value], is_lossy: bool, names: Sequence[str]) 
     return Legend(_two_names(names), threshold=True, warnings=[warning])
 
 
-def _is_soft(pixels: Counter[Value]) -> bool:
+def is_soft(pixels: Counter[Value]) -> bool:
     """Tells a black and white mask with blended edges from one of ids, which do not reach up to 255."""
     levels = {value.number for value in pixels if value.colour is None}
-    is_spread = len(levels) > _SOFT_LEVELS and not levels.isdisjoint(range(_LIGHT, IGNORE))
-    ends = pixels[Value(0, None)] + pixels[Value(IGNORE, None)]
-    return is_spread and ends > pixels.total() / 2 and _is_black_and_white(pixels)
+    white, near_white = pixels[Value(IGNORE, None)], levels.intersection(range(_LIGHT, IGNORE))
+    between = pixels.total() - pixels[Value(0, None)] - white
+    is_spread = len(near_white) > 2 or (
+        bool(near_white) and (len(levels) > _SOFT_LEVELS or between < white / 4)
+    )
+    return is_spread and between < pixels.total() / 2 and _is_black_and_white(pixels)
 
 
 def _is_black_and_white(pixels: Counter[Value]) -> bool:
     light = sum(number for value, number in pixels.items() if _level(value) >= _LIGHT)
     between = sum(number for value, number in pixels.items() if _DARK < _level(value) < _LIGHT)
     return light > between and between <= _MOST_BETWEEN * pixels.total()
+
+
+def is_light(value: Value) -> bool:
+    return _level(value) >= _MIDDLE
 
 
 def _level(value: Value) -> int:

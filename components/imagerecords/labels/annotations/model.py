@@ -2,16 +2,18 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from imagerecords.errors import DataError
 from imagerecords.images.geometry import Box, Size
 from imagerecords.labels.annotations.files import Broken, File
-from imagerecords.labels.cells import clean
+from imagerecords.labels.cells import clean, is_yes
 
 Point = tuple[float, float]
 
@@ -95,7 +97,7 @@ def stated_size(height: Any, width: Any) -> Size | None:
 
 
 def is_set(flag: Any) -> bool:
-    return str(flag).strip().lower() in ("1", "1.0", "true", "yes")
+    return is_yes(str(flag).strip())
 
 
 def in_order(box: Box) -> Box:
@@ -105,6 +107,45 @@ def in_order(box: Box) -> Box:
             f"its box ends before it starts, from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g})"
         )
     return box
+
+
+def box_from(values: Any, box_format: str) -> Box:
+    """Returns the edges of a box that is given as four numbers, in one of Keras' formats."""
+    if not isinstance(values, list | tuple) or len(values) != 4:
+        raise Broken("its bbox is not four numbers")
+    x, y, across, down = (number(value, "bbox") for value in values)
+    if "yx" in box_format and not box_format.endswith("xyxy"):
+        x, y, across, down = y, x, down, across
+    if "center" in box_format:
+        x, y = x - across / 2, y - down / 2
+    is_size = box_format.endswith(("wh", "hw"))
+    return in_order((x, y, x + across, y + down) if is_size else (x, y, across, down))
+
+
+def infer_box_format(boxes: Iterable[Any], origin: str) -> str:
+    """Returns xywh if the numbers rule out two corners, and else asks. Public sets use both."""
+    example = None
+    for values in boxes:
+        with suppress(Broken, TypeError, ValueError):
+            x, y, across, down = example = [number(value, "bbox") for value in values]
+            if max(example) > 1.5 and (across < x or down < y):
+                return "xywh"
+    if example is None:
+        return "xywh"
+    raise DataError(
+        f"The boxes in {origin}, such as {', '.join(f'{each:g}' for each in example)}, could be two corners, "
+        "or a corner and a size. Give --box-format xyxy or xywh; for fractions around a centre, "
+        "rel_center_xywh."
+    )
+
+
+def turned(shape: Object, degrees: Any) -> Object:
+    """Turns a box about its centre. CVAT gives it as it was before, in each of its exports."""
+    if shape.regions or not (angle := number(degrees or 0, "rotation")):
+        return shape
+    left, top, right, bottom = shape.box
+    outline = rotate(corners(shape.box), angle, ((left + right) / 2, (top + bottom) / 2))
+    return msgspec.structs.replace(shape, box=bounds(outline), regions=[polygon(outline)])
 
 
 def bounds(points: Sequence[Point]) -> Box:

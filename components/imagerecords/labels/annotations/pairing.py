@@ -9,11 +9,13 @@ from typing import NamedTuple
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations.files import File
 from imagerecords.labels.tables.index import ImageIndex, without_suffix
+from imagerecords.options import split_names
 
 _ANNOTATION_WORDS = re.compile(
     rf"(?i){folder_names.MASK_WORDS}|segmentation(class|object)\w*|gtfine|leftimg8bit|anns?|xmls?|txts?|jsons?"
     r"|yolo|voc|obj|class"
 )
+_LEADING_NUMBER = re.compile(r"(\d+)[-_ ][^\W\d_]+\d?$")
 _LAST_WORD = re.compile(r"[-_. ][^\W\d_][^\W_]*$")
 
 
@@ -58,7 +60,9 @@ class ImageFinder:
             for stems in (self._by_stem, self._by_bare_stem):
                 if (found := self._nearest(stems.get(stem.casefold(), ()), file)).images:
                     return found._replace(closeness=(*found.closeness, -min(distance, 1)))
-        return NO_MATCH
+        number = _LEADING_NUMBER.match(file.stem)  # 21_manual1.gif is the mask of 21_training.tif.
+        found = self._nearest(self._by_number.get(number[1], ()), file) if number else NO_MATCH
+        return found._replace(closeness=(*found.closeness, -2)) if len(found.images) == 1 else NO_MATCH
 
     def is_beside(self, file: File, image: int) -> bool:
         """Tells whether their folders differ only as `labels/train` and `images/train` do."""
@@ -90,6 +94,14 @@ class ImageFinder:
                 stems.setdefault(bare, []).extend(images)
         return stems
 
+    @functools.cached_property
+    def _by_number(self) -> dict[str, list[int]]:
+        numbers: dict[str, list[int]] = {}
+        for stem, images in self._by_stem.items():
+            if number := _LEADING_NUMBER.match(stem):
+                numbers.setdefault(number[1], []).extend(images)
+        return numbers
+
 
 def _shorter_stems(stem: str) -> Iterator[str]:
     yield stem
@@ -103,8 +115,9 @@ def _folder(path: str) -> str:
 
 
 @functools.lru_cache(maxsize=4096)
-def _closeness(home: str, folder: str) -> tuple[int, int]:
-    return int(_place(home) == _place(folder)), shared_levels(home, folder)
+def _closeness(home: str, folder: str) -> tuple[int, int, int]:
+    has_same_end = _place(home)[-1:] == _place(folder)[-1:]
+    return int(_place(home) == _place(folder)), int(has_same_end), shared_levels(home, folder)
 
 
 def shared_levels(folder: str, other: str) -> int:
@@ -135,6 +148,11 @@ def _split_of_level(level: str) -> str | None:
 @functools.lru_cache(maxsize=4096)
 def split_of_folder(folder: str) -> str | None:
     return next(filter(None, map(_split_of_level, reversed(folder.split("/")))), None)
+
+
+def split_of_subset(subset: str) -> str:
+    """Returns the split for a name that a tool lets people type. Without one, an image is for training."""
+    return split_names.TRAIN if subset in ("", "default") else split_names.from_any_text(subset)
 
 
 def split_of_file(file: File) -> str | None:

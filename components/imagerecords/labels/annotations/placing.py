@@ -64,9 +64,9 @@ def frames(
         image: size
         for image, frame in found.items()
         if Flaw.WRONG_SIZE in frame.flaws and not annotations[image].in_fractions
-        if (size := annotations[image].size) and has_shape(size, frame.geometry.source)
+        if (size := annotations[image].size) and min(size) > 0
     }
-    # The images were shrunk after they were annotated, if the boxes fit only the size that is stated.
+    # The images were resized after they were annotated, if the boxes fit only the size that is stated.
     if all(_fits(annotations[image].objects, size) for image, size in resized.items()) and not all(
         _fits(annotations[image].objects, found[image].geometry.source) for image in resized
     ):

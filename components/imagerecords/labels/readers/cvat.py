@@ -4,6 +4,7 @@ from dataclasses import replace
 from xml.etree.ElementTree import Element, ParseError
 
 from imagerecords.errors import DataError
+from imagerecords.labels.annotations.pairing import split_of_subset
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
@@ -50,11 +51,7 @@ class Cvat(ToolExport):
         )
         subsets = [image.get("subset") or "default" for image in images]
         if any(map(split_names.well_known, subsets)):
-            columns["split"] = [split_names.well_known(each) or split_names.TRAIN for each in subsets]
-            if others := sorted({each for each in subsets if not split_names.well_known(each)}):
-                warnings.append(
-                    f"In {file.name}, the images of {some(others)} are in no split, so they join train."
-                )
+            columns["split"] = list(map(split_of_subset, subsets))
         table = replace(table_of(file, columns, "image"), folder=f"{file.folder}/images")
         label, *more = listing.options.labels.label_column or ["label"]
         if more or label not in columns:

@@ -1,13 +1,19 @@
-"""FiftyOne's export of an image classification dataset: labels.json beside a folder called data."""
+"""FiftyOne's export for classification or detection: labels.json beside a folder called data."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
+from imagerecords.labels.annotations import model
+from imagerecords.labels.annotations.files import Content
+from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
@@ -18,7 +24,9 @@ from imagerecords.labels.readers.export import (
     label_cell,
     table_of,
 )
+from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
 from imagerecords.labels.side_files import SideFile
+from imagerecords.labels.vocabulary import distinct_names
 
 
 class FiftyOne(ToolExport):
@@ -79,6 +87,27 @@ class FiftyOne(ToolExport):
         return ParsedExport(
             table=table, classes=names, has_lists=any(isinstance(each, list) for each in targets.values())
         )
+
+
+class _Detections(msgspec.Struct):
+    labels: dict[str, list[dict[str, Any]] | None]
+    classes: list[str] | None = None
+
+
+class FiftyOneBoxes(ImageList):
+    format, tool, image_folders, in_fractions = "fiftyone", "FiftyOne", ("data",), True
+    mark = re.compile(r'"labels"\s*:\s*\{.*"bounding_box"', re.DOTALL)
+
+    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
+        found: _Detections = content.json(_Detections)
+        self._names = distinct_names(dict(enumerate(map(clean, found.classes or ()))))
+        reading.classes |= dict.fromkeys(self._names.values())
+        return [ListedImage(clean(name), each) for name, each in found.labels.items() if each is not None]
+
+    def object_of(self, shape: Any, reading: Reading) -> Object:
+        label = shape.get("label")
+        name = self._names.get(label) if isinstance(label, int) and self._names else label
+        return Object(model.class_name(name), model.box_from(shape.get("bounding_box"), "xywh"))
 
 
 def _listed(target: Any) -> list[Any]:

@@ -23,7 +23,10 @@ class Folders(LabelReader):
     def read(self, known: LabelTable) -> LabelTable:
         layout = self.listing.layout
         if not layout.has_splits:
-            return LabelTable.of(len(known))
+            inner = {} if any(known.splits) else class_folders.splits_within_classes(layout.top)
+            return replace(
+                LabelTable.of(len(known), splits=inner), split_origins=("split folders",) * bool(inner)
+            )
         splits: dict[int, str | None] = {}
         used: dict[str | None, list[str]] = {}
         for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
@@ -59,9 +62,8 @@ class Folders(LabelReader):
             return LabelTable.of(len(known))
         filled = frozenset(name for holder in used for name in holder.children)
         empty = {name for holder in used for name in holder.empty_children} - filled
-        warnings: tuple[str, ...] = ()
         if not self._is_trusted():
-            warnings = class_folders.judge(
+            class_folders.judge(
                 used, in_splits=self.listing.layout.has_splits, is_globbed=self.listing.source.is_globbed
             )
         return replace(
@@ -70,7 +72,6 @@ class Folders(LabelReader):
             empty_classes=tuple(sorted(empty)),
             label_origins=("class folders",),
             why_unlabelled="it is outside every class folder",
-            warnings=warnings,
         )
 
     def _is_trusted(self) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-from collections import Counter
 from collections.abc import Collection
 
 from imagerecords.errors import DataError
@@ -12,6 +11,7 @@ from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell, table_of
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import formats
+from imagerecords.labels.vocabulary import distinct_names
 from imagerecords.wording import count
 
 _HEADINGS = ("imageid", "labelname", "confidence")
@@ -99,6 +99,4 @@ def class_descriptions(listing: Listing, but: Collection[str] = ()) -> tuple[lis
     ]
     rows = (row for file in files for row in csv.reader(io.StringIO(file.decoded.text, newline="")))
     names = {clean(row[0]): clean(row[1]) for row in rows if len(row) == 2}
-    uses = Counter(names.values())
-    # A mouse is an animal, and a device.
-    return files, {mid: name if uses[name] == 1 else f"{name} ({mid})" for mid, name in names.items()}
+    return files, distinct_names(names)

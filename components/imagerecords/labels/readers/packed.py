@@ -2,15 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from imagerecords.errors import UsageError
 from imagerecords.images import masks
-from imagerecords.labels.annotations import regions
-from imagerecords.labels.annotations.files import File
-from imagerecords.labels.annotations.model import Annotation, Object
+from imagerecords.images.geometry import Box
+from imagerecords.labels.annotations import model, regions
+from imagerecords.labels.annotations.files import Broken, File
+from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.cells import clean, split_cell
 from imagerecords.labels.label_table import Grouping, LabelTable, hashable
 from imagerecords.labels.readers.arrays import settle
@@ -148,6 +150,9 @@ class PackedObjects(AnnotationReader):
         listing = self.pool.listing
         assert listing.unpacked is not None
         reading.classes |= dict.fromkeys(map(clean, listing.unpacked.pack.class_names))
+        boxes = (each.box for row in listing.unpacked.rows.values() for each in row.objects or ())
+        stated = listing.unpacked.pack.box_format or listing.options.labels.box_format
+        self._box_format = stated or model.infer_box_format(boxes, str(listing.source))
         for image, entry in enumerate(listing.inventory.images):
             row, own = listing.unpacked.rows.get(entry.path), listing.unpacked.masks.get(entry.path, ())
             if row and row.objects is not None:
@@ -156,10 +161,12 @@ class PackedObjects(AnnotationReader):
                     reading.annotations[image] = self._annotation(row, files)
                 except Rejection as rejection:
                     reading.verdicts[image] = Verdict(Reason.BAD_ANNOTATION, f"of a mask, {rejection.detail}")
+                except Broken as problem:
+                    reading.reject(image, "its row", problem)
 
     def _annotation(self, row: Row, files: Sequence[File]) -> Annotation:
         objects = [
-            Object(clean(each.name), each.box, (), each.area, each.is_crowd, each.difficult)
+            Object(clean(each.name), self._edges(each.box), (), each.area, each.is_crowd, each.difficult)
             for each in row.objects or ()
         ]
         asked = self.pool.listing.asked
@@ -167,17 +174,21 @@ class PackedObjects(AnnotationReader):
             objects, files if isinstance(asked, Instances | Segmentation) else (), strict=False
         ):
             each.regions = [regions.from_bitmap(np.minimum(masks.decode(file.source.read(file.entry)), 1))]
-        return Annotation(objects, in_fractions=True, is_on_stored=True)
+        is_of_records = self._box_format == "rel_xyxy"
+        return Annotation(
+            objects, in_fractions=self._box_format.startswith("rel_"), is_on_stored=is_of_records
+        )
+
+    def _edges(self, box: Sequence[Any]) -> Box:
+        # A record's box that ends before it starts is dropped later, and its image stays.
+        return tuple(box) if self._box_format == "rel_xyxy" else model.box_from(box, self._box_format)
 
 
 class PackedMasks(PackedObjects, MaskFiles):
     def collect(self, reading: Reading) -> None:
         super().collect(reading)
-        pairs = (f"{number}={name}" for number, name in enumerate(reading.classes))
-        reading.mask_values = self.pool.listing.options.labels.mask_values or (
-            *pairs,
-            f"{masks.IGNORE}=__ignore__",
-        )
+        pairs = tuple(f"{number}={name}" for number, name in enumerate(reading.classes))
+        reading.mask_values = self.asked_values() or (pairs and (*pairs, f"{masks.IGNORE}={IGNORED_CLASS}"))
 
     def _annotation(self, row: Row, files: Sequence[File]) -> Annotation:
         return Annotation([], mask=files[0])

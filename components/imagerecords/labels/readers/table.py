@@ -1,8 +1,7 @@
 """Takes labels, splits, groups and kept columns from tables of any shape."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from imagerecords.errors import DataError, UsageError
@@ -10,7 +9,7 @@ from imagerecords.labels.label_table import LabelTable, hashable
 from imagerecords.labels.readers.base import LabelReader, Listing
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import discovery, formats, passed_over, values
-from imagerecords.labels.tables.columns import Column, assign_roles, describe, heading_key
+from imagerecords.labels.tables.columns import Column, assign_roles, describe
 from imagerecords.labels.tables.joining import join_tables
 from imagerecords.labels.tables.matching import Matcher
 from imagerecords.labels.tables.table import Table
@@ -21,6 +20,8 @@ from imagerecords.labels.types import (
 from imagerecords.options.labels import InMemory
 from imagerecords.options.splits import SplitColumn
 from imagerecords.reasons import Reason, Verdict
+
+_DENIED = Verdict(Reason.NO_ROW, "its row says that its label does not hold")
 
 
 class Tables(LabelReader):
@@ -132,7 +133,18 @@ class Tables(LabelReader):
         listing, roles = self._listing, self._roles
         pinned = listing.pinned.names if listing.pinned else []
         separator = listing.options.labels.label_separator
-        found = values.labels_of_columns(roles.labels, known, listing.asked, separator, pinned)
+        others = [each for each in self._columns if each not in (*roles.labels, *roles.kept.values())]
+        columns = [passed_over.without_false_rows(each, others) for each in roles.labels]
+        found = values.labels_of_columns(columns, known, listing.asked, separator, pinned)
+        if columns[0] is not roles.labels[0]:
+            denied = roles.labels[0].by_image()[0].keys() - columns[0].by_image()[0].keys()
+            found = LabelTable.of(len(known), verdicts=dict.fromkeys(denied, _DENIED)).fill_from(found)
+        elif (
+            self._has_classes
+            and not listing.options.labels.labels
+            and passed_over.is_outgrown(found, listing)
+        ):
+            return LabelTable.of(len(known))
         paths = " and ".join(str(column) for column in self._columns if column.is_path)
         found = replace(found, label_origins=(f"{found.label_origins[0]}, by the paths in {paths}",))
         if self._has_classes and len(roles.labels) == 1 and not found.has_lists:
@@ -153,19 +165,3 @@ def candidates(listing: Listing) -> list[SideFile | InMemory]:
         files.read_entry(each)
         for each in discovery.conventional_tables(listing.inventory.others, listing.layout)
     ]
-
-
-def groups_of_unused_tables(listing: Listing, known: LabelTable, used: Collection[str]) -> LabelTable:
-    """Takes the patients from tables that lie among the images and give no labels."""
-    columns: list[Column] = []
-    if listing.options.splits.finds_groups and not known.grouping:
-        for entry in discovery.tables_of_patients(listing.inventory.others, used, listing.source):
-            with suppress(DataError, UsageError):  # A file that nobody named may be anything.
-                table = formats.read_table(listing.files.read_entry(entry), listing.index)
-                columns += join_tables([table], Matcher(listing, known), None)
-    # Tables of several splits share their headings.
-    stacked: dict[str, Column] = {}
-    for column in (each for each in columns if not each.is_path):
-        if (first := stacked.setdefault(heading_key(column.name), column)) is not column:
-            first.parts += column.parts
-    return values.find_groups(list(stacked.values()), known)

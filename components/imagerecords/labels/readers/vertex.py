@@ -1,11 +1,15 @@
 """The import files of Vertex AI and AutoML Vision: CSV and JSON Lines."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
+from imagerecords.labels.annotations import model
+from imagerecords.labels.annotations.files import Broken, Content
+from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import Cell, clean
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.export import (
@@ -16,6 +20,7 @@ from imagerecords.labels.readers.export import (
     label_cell,
     table_of,
 )
+from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables.dialects import BadQuotes, best_dialect
 from imagerecords.options import split_names
@@ -23,6 +28,7 @@ from imagerecords.options.splits import SplitColumn
 from imagerecords.wording import count
 
 _ML_USE = "aiplatform.googleapis.com/ml_use"
+_BOX_KEYS = ("displayName", "xMin", "yMin", "xMax", "yMax")
 _UNASSIGNED = ("", "unassigned")
 
 
@@ -33,6 +39,8 @@ class _Item(NamedTuple):
     labels: Sequence[Any] | None
     is_list: bool = False
     has_boxes: bool = False
+    boxes: Sequence[Sequence[Any]] = ()
+    """Each is a class, and the x and y of two or four corners."""
 
 
 class VertexImport(ToolExport):
@@ -70,6 +78,29 @@ class VertexImport(ToolExport):
         return ParsedExport(table=table, has_lists=any(item.is_list for item in items), warnings=warnings)
 
 
+class VertexBoxes(ImageList):
+    format, tool, suffixes, in_fractions = "vertex", "Vertex AI", (".jsonl", ".json", ".csv"), True
+    mark = re.compile(r'"boundingBoxAnnotations"|gs://[^,\n]*,[^,\n]*[^\d.,\n][^,\n]*(,[\d.e-]*){8}')
+
+    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
+        file = content.side_file
+        if not (items := _of_json(file) or _of_csv(file, self.pool.listing)):
+            raise Broken("it is not an import file of Vertex AI")
+        has_splits = any(item.use.lower() not in _UNASSIGNED for item in items)
+        boxes: dict[tuple[str, str | None], list[Sequence[Any]]] = {}
+        for item in items:
+            boxes.setdefault((clean(item.uri), _split(item, file) if has_splits else None), []).extend(
+                item.boxes
+            )
+        return [ListedImage(uri, shapes, split) for (uri, split), shapes in boxes.items()]
+
+    def object_of(self, shape: Any, reading: Reading) -> Object:
+        values = [model.number(each, "corner") for each in shape[1:]]
+        return Object(
+            model.class_name(shape[0] or None), model.bounds([*zip(values[::2], values[1::2], strict=False)])
+        )
+
+
 def _split(item: _Item, file: SideFile) -> str:
     if split := split_names.TRAIN if item.use.lower() in _UNASSIGNED else split_names.well_known(item.use):
         return split
@@ -89,6 +120,9 @@ def _of_json(file: SideFile) -> list[_Item]:
         try:
             given = several or ([one] if one else None)
             labels = None if given is None else [each["displayName"] for each in given]
+            boxes = [
+                [each.get(key, 0) for key in _BOX_KEYS] for each in row.get("boundingBoxAnnotations") or ()
+            ]
             use = str((row.get("dataItemResourceLabels") or {}).get(_ML_USE, ""))
         except (KeyError, TypeError, AttributeError):
             raise DataError(
@@ -96,7 +130,7 @@ def _of_json(file: SideFile) -> list[_Item]:
                 'Give each class as {"displayName": "cat"}.'
             ) from None
         has_boxes = not labels and bool(row.get("boundingBoxAnnotations") or row.get("maskAnnotation"))
-        items.append(_Item(line, use, str(row["imageGcsUri"]), labels, several is not None, has_boxes))
+        items.append(_Item(line, use, str(row["imageGcsUri"]), labels, several is not None, has_boxes, boxes))
     return items
 
 
@@ -121,7 +155,7 @@ def _of_csv(file: SideFile, listing: Listing) -> list[_Item]:
                 and all(map(numbers.is_number, labels[1:]))
                 and not numbers.is_number(labels[0])
             )
-            items.append(_Item(line, use, uri, labels or None, has_boxes=has_boxes))
+            items.append(_Item(line, use, uri, labels or None, False, has_boxes, [labels] * has_boxes))
         # A column of 0 and 1 for each class is no list of labels.
         repeats = any(
             item.labels and len(set(item.labels)) < len(item.labels) and not item.has_boxes for item in items

@@ -25,6 +25,7 @@ from imagerecords.wording import some
 _PIECE = re.compile(
     r'"[^"]*"|\\.|[_*].|\[[^]]*\]|am/pm|y+|m+|d+|h+|s+|[0#?][0#?,]*(?:\.[0#?]*)?|.', re.I | re.S
 )
+_MERGED = re.compile(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"')
 _DIGITS = re.compile(r"(?P<whole>[0#?][0#?,]*)(?:\.(?P<decimals>[0#?]*))?")
 # The module `calendar` would follow the locale, and a label must not.
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -81,8 +82,9 @@ def _sheets(file: SideFile) -> Iterator[tuple[str, list[NumberedRow]]]:
             unpacked = sum(
                 member.file_size for member in archive.infolist() if member.filename.endswith(".xml")
             )
-        if unpacked > limits.TABLE_BYTES:
-            refuse_too_many_cells(file.name, limits.TABLE_CELLS + 1)
+            if unpacked > limits.TABLE_BYTES:
+                refuse_too_many_cells(file.name, limits.TABLE_CELLS + 1)
+            _refuse_large_merges(archive, file)
         with warnings.catch_warnings():
             # They are about styles and extensions that it would drop on saving.
             warnings.simplefilter("ignore")
@@ -94,6 +96,22 @@ def _sheets(file: SideFile) -> Iterator[tuple[str, list[NumberedRow]]]:
     for sheet in book.worksheets:
         if sheet.sheet_state == "visible":
             yield sheet.title, _rows(sheet, file)
+
+
+def _refuse_large_merges(archive: zipfile.ZipFile, file: SideFile) -> None:
+    """openpyxl makes an object of every merged cell, and a whole column has a million."""
+    from openpyxl.utils import range_boundaries
+
+    sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
+    ranges = (range_boundaries(each.decode()) for sheet in sheets for each in _MERGED.findall(sheet))
+    if (
+        sum((right - left + 1) * (bottom - top + 1) for left, top, right, bottom in ranges)
+        > limits.MERGED_CELLS
+    ):
+        raise DataError(
+            f"{file.name} has more than {limits.MERGED_CELLS:,} merged cells. Unmerge them, or save it as "
+            "CSV."
+        )
 
 
 def _rows(sheet: Any, file: SideFile) -> list[NumberedRow]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.cells import Cell, to_cell
+from imagerecords.labels.cells import Cell, is_no, is_yes, to_cell
 from imagerecords.labels.tables.table import LABEL_HEADING, NOTE_HEADING
 from imagerecords.labels.types import (
     LabelType,
@@ -109,8 +109,6 @@ def find_column(columns: Sequence[Column], name: str, flag: str) -> Column:
     )
 
 
-_YES = re.compile(r"\+?1(\.0*)?|true|yes", re.IGNORECASE)
-_NO = re.compile(r"(0|-1)(\.0*)?|false|no", re.IGNORECASE)
 _MINUS_ONE = re.compile(r"-1(\.0*)?")
 _ZERO = re.compile(r"0(\.0*)?")
 _FEWEST_TO_JUDGE = 10
@@ -128,10 +126,6 @@ class Roles:
     kept: dict[str, Column]
     notes: list[Column]
     """Captions, licences and the like, which yielded to the class folders."""
-
-
-def is_yes(cell: Cell) -> bool:
-    return isinstance(cell, str) and _YES.fullmatch(cell) is not None
 
 
 def assign_roles(
@@ -227,4 +221,4 @@ def is_yes_no(column: Column, or_blank: bool) -> bool:
     cells = [str(cell) for cell in column.distinct() if cell or not or_blank]
     # Beside 0, a -1 means "unsure", which is neither.
     is_three_way = any(map(_MINUS_ONE.fullmatch, cells)) and any(map(_ZERO.fullmatch, cells))
-    return not is_three_way and all(_YES.fullmatch(cell) or _NO.fullmatch(cell) for cell in cells)
+    return not is_three_way and all(is_yes(cell) or is_no(cell) for cell in cells)

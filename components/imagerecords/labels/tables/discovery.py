@@ -8,7 +8,6 @@ from contextlib import suppress
 from imagerecords import text
 from imagerecords.labels.layout import FolderLayout
 from imagerecords.labels.tables.index import ImageIndex
-from imagerecords.options.splits import PATIENT_WORDS
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.sources.base import Entry, Source
 
@@ -49,7 +48,7 @@ def unused_tables(
 ) -> list[str]:
     """Returns the paths of the tables that name images, judged by their first lines."""
     found = []
-    for entry, head in _heads(others, used, source):
+    for entry, head in heads(others, used, source):
         folder = f"{source}/{entry.path}".rpartition("/")[0]
         matches = {index.find(token, folder) for token in set(_TOKEN.findall(head))}
         if len(matches - {None}) >= max(2, min(head.count("\n") / 2, images / 4, 20)):
@@ -57,13 +56,8 @@ def unused_tables(
     return sorted(found)
 
 
-def tables_of_patients(others: Sequence[Entry], used: Collection[str], source: Source) -> list[Entry]:
-    """Returns the unused tables whose first line speaks of patients."""
-    heads = _heads(others, used, source)
-    return [entry for entry, head in heads if PATIENT_WORDS.search(head.partition("\n")[0])]
-
-
-def _heads(others: Sequence[Entry], used: Collection[str], source: Source) -> Iterator[tuple[Entry, str]]:
+def heads(others: Sequence[Entry], used: Collection[str], source: Source) -> Iterator[tuple[Entry, str]]:
+    """Yields the start of each table that nothing has read."""
     unused = [entry for entry in table_files(others) if entry.path not in used]
     for entry in sorted(unused, key=lambda entry: (entry.path.count("/"), -entry.size))[:_MOST_SAMPLED]:
         with suppress(Rejection):

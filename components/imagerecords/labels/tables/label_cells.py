@@ -74,10 +74,11 @@ def read_label_cells(
             f"In {place}, {some([*map(str, gaps)])} marks a missing value, so those images have no label. "
             "If it is a class, list it in --classes."
         )
-    if likely := sorted(filter(may_mark_gap, used)):
-        warnings.append(
-            f"In {place}, {some(likely)} was taken for a class. If it marks a missing value, empty "
-            "those cells."
+    likely = sorted(filter(may_mark_gap, used))
+    if likely and not all(name.isupper() and len(name) < 4 for name in used):  # NA fits beside EU and AS.
+        raise DataError(
+            f"In {place}, {some(likely)} could be a class or mark a missing value. If it is a class, list "
+            "all the classes in a file for --classes; if not, empty those cells."
         )
     return LabelCells(
         dict.fromkeys(["", *cells]) | names | dict.fromkeys(gaps), has_lists, classes, gaps, warnings

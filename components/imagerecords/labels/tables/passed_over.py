@@ -3,15 +3,20 @@
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
+from imagerecords.errors import DataError
 from imagerecords.labels import folder_names, numbers
-from imagerecords.labels.cells import Names
-from imagerecords.labels.label_table import LabelTable, hashable
+from imagerecords.labels.cells import Names, is_no, is_yes
+from imagerecords.labels.label_table import LabelTable, hashable, shared
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.tables.columns import Column, Roles, is_yes
+from imagerecords.labels.tables.columns import Column, Roles, is_yes_no
+from imagerecords.labels.tables.matching import NO_IMAGE
 from imagerecords.labels.tables.table import QUALIFIER_HEADING
+from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 
+_DOUBT = re.compile("uncertain|unsure|absent|negative|rejected|cancel|ignore", re.IGNORECASE)
 _ABOUT_LABELS = re.compile("label|class|category", re.IGNORECASE)
 
 
@@ -38,7 +43,7 @@ def disagreeing_folders(labels: Sequence[Names | None], listing: Listing) -> Ite
     """Yields a warning if the class folders say something else than the table, whose labels these are."""
     folders = class_folders(listing)
     # Beside a table that was asked for, folders of other names are patients or cameras rather than classes.
-    if images := _disagreeing(labels, folders, needs_shared_name=bool(listing.options.labels.labels)):
+    if images := disagreeing_images(labels, folders, needs_shared_name=bool(listing.options.labels.labels)):
         yield (
             f"The table and the class folders disagree on {count(len(images), 'image')}: "
             f"{listing.paths[images[0]]} is labelled {some(labels[images[0]] or (), 3):.80}. The table was "
@@ -55,7 +60,7 @@ def disagreeing_columns(known: LabelTable, columns: Sequence[Column], listing: L
         cells = {
             image: cell for image, cell in column.by_image()[0].items() if cell and isinstance(cell, str)
         }
-        if images := _disagreeing(labels, cells, needs_shared_name=True):
+        if images := disagreeing_images(labels, cells, needs_shared_name=True):
             yield (
                 f"The {column} of {column.tables[0]} was not used, and disagrees on "
                 f"{count(len(images), 'image')}: it has {cells[images[0]]!r:.80} for "
@@ -63,7 +68,7 @@ def disagreeing_columns(known: LabelTable, columns: Sequence[Column], listing: L
             )
 
 
-def _disagreeing(
+def disagreeing_images(
     labels: Sequence[Names | None], second: Mapping[int, str], needs_shared_name: bool
 ) -> list[int]:
     """Returns the images to which a second source gives another class, unless it only renames them all."""
@@ -82,15 +87,56 @@ def _disagreeing(
     return [image for image, pair in rows.items() if pair in odd]
 
 
+def is_outgrown(found: LabelTable, listing: Listing) -> bool:
+    """Tells whether a table that nobody named repeats the class folders, but lacks some of their images."""
+    folders, labels = class_folders(listing), hashable(found.rows["labels"])
+    reasons = shared(found.rows["reason"])
+    lacking = {name for image, name in folders.items() if reasons[image] == Reason.NO_ROW.value}
+    listed = {image: name for image, name in folders.items() if labels[image]}
+    if lacking and listed and all(labels[image] == (name,) for image, name in listed.items()):
+        return True
+    if listed and (lost := sorted(lacking - set(listed.values()))):
+        raise DataError(
+            f"The table has no row for any image in {some(lost)}, which would be lost. Complete the table, "
+            "give --layout classes for the folders' labels, or name the table with --labels to use it as it "
+            "is."
+        )
+    return False
+
+
+def without_false_rows(labels: Column, columns: Sequence[Column]) -> Column:
+    """Returns a column of labels without the rows that a yes/no column, such as Confidence, denies."""
+    verdicts = {
+        id(images): map(is_yes if _DOUBT.search(column.name) else is_no, cells)
+        for column in columns
+        if _is_qualifier(column) and is_yes_no(column, or_blank=True)
+        for images, cells in column.parts
+    }
+    parts = [
+        (
+            [
+                NO_IMAGE if is_false else image
+                for image, is_false in zip(images, verdicts[id(images)], strict=True)
+            ],
+            cells,
+        )
+        if id(images) in verdicts
+        else (images, cells)
+        for images, cells in labels.parts
+    ]
+    return replace(labels, parts=parts) if verdicts else labels
+
+
 def qualifiers(columns: Sequence[Column], roles: Roles) -> Iterator[str]:
-    """Yields a warning for each column, such as Confidence, by which some of the labels may not hold."""
-    for column in columns:
-        if column in (*roles.labels, roles.split, roles.group) or column.is_key:
-            continue
-        if QUALIFIER_HEADING.fullmatch(column.heading or ""):
-            cells = [cell for cell in column.distinct() if cell]
-            if len(cells) > 1 or not all(map(is_yes, cells)):
-                yield (
-                    f"The {column} may qualify the labels, with {some([str(c)[:40] for c in cells], 3)}, but "
-                    "every row was taken as true. Remove any rows whose label does not hold."
-                )
+    """Yields a warning for each column of scores, by which some of the labels may not hold."""
+    for column in filter(_is_qualifier, columns):
+        if column not in (*roles.labels, roles.split, roles.group) and not is_yes_no(column, or_blank=True):
+            yield (
+                f"The {column} may qualify the labels, with "
+                f"{some([str(c)[:40] for c in column.distinct() if c], 3)}, but every row was taken as true. "
+                "Remove any rows whose label does not hold."
+            )
+
+
+def _is_qualifier(column: Column) -> bool:
+    return not column.is_key and QUALIFIER_HEADING.fullmatch(column.heading or "") is not None

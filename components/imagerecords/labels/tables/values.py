@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import Cell, Names, gap_markers, may_mark_gap
+from imagerecords.labels.cells import Cell, Names, gap_markers, is_yes, may_mark_gap
 from imagerecords.labels.label_table import Grouping, LabelTable, join_groups
-from imagerecords.labels.tables.columns import Column, describe, is_yes, is_yes_no
+from imagerecords.labels.tables.columns import Column, describe, is_yes_no
 from imagerecords.labels.tables.kept import kept_values
 from imagerecords.labels.tables.label_cells import LabelCells, read_label_cells
 from imagerecords.labels.tables.matching import NO_IMAGE, Matcher

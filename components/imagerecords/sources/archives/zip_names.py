@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from zipfile import ZipInfo
 
 from imagerecords.errors import DataError
+from imagerecords.text import GUESSED
 
 _UTF8_FLAG = 0x800
 _UNICODE_NAME_FIELD = 0x7075
@@ -36,7 +37,7 @@ class Names:
             return cls(None, [])
         warning = (
             f"The names in {archive} were read as code page 437, which gives names such as "
-            f"{not_utf8[0].decode('cp437')!r}. If that is wrong, name their encoding with --text-encoding, "
+            f"{not_utf8[0].decode('cp437')!r}. {GUESSED}, "
             "such as gbk, cp932 or cp866."
         )
         return cls(None, [warning])

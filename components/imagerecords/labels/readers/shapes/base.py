@@ -1,20 +1,27 @@
 """What the readers of boxes and masks share: each says what it finds, and this accounts for all of it."""
 
+import re
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import msgspec
+
+from imagerecords import limits
 from imagerecords.errors import DataError
+from imagerecords.images.geometry import Size
 from imagerecords.labels.annotations.files import Broken, Content, File
-from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation
-from imagerecords.labels.annotations.pairing import Pairing
+from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
+from imagerecords.labels.annotations.pairing import Pairing, split_of_file
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader
-from imagerecords.labels.readers.shapes.pool import Pool
+from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.types import Segmentation
 from imagerecords.options import split_names
+from imagerecords.options.labels import DETECTION
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some
 
@@ -37,6 +44,11 @@ class Reading:
     warnings: list[str] = field(default_factory=list)
     _owners: dict[int, tuple[tuple[int, ...], str]] = field(default_factory=dict)
     _encoding_warning: str | None = None
+
+    @property
+    def paints_in_order(self) -> bool:
+        """Whether the parts of an object stay apart, so that each is painted at its own depth."""
+        return isinstance(self.pool.listing.asked, Segmentation)
 
     def each(self, files: list[File]) -> Iterator[Content]:
         """Yields the content of each file, which then counts as used."""
@@ -72,6 +84,11 @@ class Reading:
             self.strays[place] = Verdict(Reason.NO_IMAGE, f"its image {name!r} is not there")
 
     def add(self, image: int, annotation: Annotation, place: str) -> None:
+        if len(annotation.objects) > limits.OBJECTS_IN_AN_IMAGE:
+            raise DataError(
+                f"{place} has {len(annotation.objects):,} objects, and an image may have "
+                f"{limits.OBJECTS_IN_AN_IMAGE:,}. Cut it into tiles."
+            )
         if self.annotations.setdefault(image, annotation) != annotation:
             owner = self._owners[image][1]
             which = f"{owner} and {place} disagree" if owner != place else f"those in {place} disagree"
@@ -117,8 +134,15 @@ class AnnotationReader(LabelReader):
     def claim(cls, pool: Pool) -> list[File]:
         """Returns the files that are in its format."""
 
+    def default_task(self) -> str:
+        return DETECTION
+
+    def names_its_folders(self) -> bool:
+        """Tells whether its files say what the folders of images are, which are then no classes."""
+        return False
+
     def also_labels_images(self) -> bool:
-        """Tells whether its files label whole images too. Those labels then win, unless `--task` says not."""
+        """Tells whether its files label whole images too, which is a second way to read them."""
         return False
 
     def embedded_images(self) -> Sequence[File]:
@@ -137,6 +161,11 @@ class AnnotationReader(LabelReader):
     def read(self, known: LabelTable) -> LabelTable:
         self.collect(reading := Reading(self.pool))
         warnings = reading.warnings
+        if len(reading.classes) > limits.CLASSES_OF_OBJECTS:
+            raise DataError(
+                f"There are {len(reading.classes):,} classes in {self.origin()}, and objects may have "
+                f"{limits.CLASSES_OF_OBJECTS:,}. Remove those that are not needed."
+            )
         if reading.not_stored:
             shapes = ", ".join(count(number, shape) for shape, number in reading.not_stored.most_common())
             warnings.append(f"These shapes are not stored, and were passed over: {shapes}.")
@@ -158,6 +187,53 @@ class AnnotationReader(LabelReader):
         )
 
 
+class ListedImage(NamedTuple):
+    name: str
+    shapes: Sequence[Any]
+    split: str | None = None
+
+
+class ImageList(AnnotationReader):
+    """A format whose one file lists the images, each with its shapes."""
+
+    lists_every_image = True
+    suffixes: ClassVar[tuple[str, ...]] = (".json",)
+    mark: ClassVar[re.Pattern[str]]
+    """The start of each of its files holds this."""
+    image_folders: ClassVar[tuple[str, ...]] = ()
+    in_fractions = False
+
+    @classmethod
+    def claim(cls, pool: Pool) -> list[File]:
+        return [file for file in sample(pool.candidates(*cls.suffixes)) if cls.mark.search(file.head())]
+
+    @abstractmethod
+    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
+        """Parses a file. It raises Broken if that is not as the tool writes it."""
+
+    @abstractmethod
+    def object_of(self, shape: Any, reading: Reading) -> Object | None:
+        """Returns None for a shape that is not stored, and raises Broken for one that is unfit."""
+
+    def collect(self, reading: Reading) -> None:
+        for content in reading.each(self.claimed):
+            with required(content):
+                listed = self.images(content, reading)
+            file = content.file
+            for name, shapes, split in listed:
+                pairing, place = self.finder.named(name, file, *self.image_folders), f"{file.name}: {name}"
+                if (image := reading.match_image(pairing, place, name)) is None:
+                    continue
+                objects = []
+                for number, shape in enumerate(shapes, 1):
+                    try:
+                        objects.append(self.object_of(shape, reading))
+                    except (Broken, msgspec.ValidationError) as problem:
+                        reading.broken(f"{place}, shape {number}", problem)
+                reading.add(image, Annotation([*filter(None, objects)], None, self.in_fractions), place)
+                reading.join_split(split or (split_of_file(file) if self.claimed[1:] else None), [image])
+
+
 def _one_split_each(listed: dict[str, set[int]], warnings: list[str]) -> dict[int, str | None]:
     """Leaves an image in the first split that lists it."""
     splits: dict[int, str | None] = {}
@@ -172,3 +248,13 @@ def _one_split_each(listed: dict[str, set[int]], warnings: list[str]) -> dict[in
             )
         splits = dict.fromkeys(listed[split], split) | splits
     return splits
+
+
+class ExportedImage(NamedTuple):
+    """What a format's writer is given. The objects are in pixels of the upright image."""
+
+    path: str
+    split: str | None
+    size: Size
+    objects: Sequence[Object] | None
+    """None in a split that has no labels."""

@@ -1,36 +1,63 @@
-"""Tables with a row for each box, known by their header: TensorFlow's kind, and that of Open Images."""
+"""Tables with a row for each box, or for each of Kaggle's run-length masks, known by their header."""
 
+import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from PIL import Image
 
 from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError
-from imagerecords.labels.annotations import model
+from imagerecords.images.thumbnails import UNDECODABLE
+from imagerecords.labels import numbers
+from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.annotations.pairing import split_of_file
+from imagerecords.labels.cells import marks_gap
 from imagerecords.labels.readers.open_images import class_descriptions
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.readers.workbook import read_any_table
 from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
 from imagerecords.options import split_names
+from imagerecords.options.labels import DETECTION, SEGMENTATION
 from imagerecords.options.splits import PATIENT_WORDS, is_patient_column
+from imagerecords.reasons import Rejection
 from imagerecords.wording import count, some
 
 _HEADINGS = {
-    "xmin": "xmin|x1|minx|left",
-    "ymin": "ymin|y1|miny|top",
+    "xmin": "xmin|x1|minx|left|x",
+    "ymin": "ymin|y1|miny|top|y",
     "xmax": "xmax|x2|maxx|right",
     "ymax": "ymax|y2|maxy|bottom",
-    "width": "(image|img)?width",
-    "height": "(image|img)?height",
+    "x_centre": "xcent(er|re)|cent(er|re)x|cx|xc",
+    "y_centre": "ycent(er|re)|cent(er|re)y|cy|yc",
+    "width": "w|width",
+    "height": "h|height",
+    "image_width": "(image|img)width",
+    "image_height": "(image|img)height",
+    "bbox": "|es",
+    "runs": "encodedpixels|rle|maskrle|rlemask",
     "is_crowd": "iscrowd|isgroupof",
     "difficult": "difficult",
     "confidence": "confidence",
     "split": "split",
 }
-_MAY_HAVE_BOXES = re.compile(r"(?i)y[\W_]?(max|2)|max[\W_]?y|bottom")
+# The roles that may give a shape, best first, each with the order of its numbers.
+_SHAPES = {
+    EDGES: "xyxy",
+    ("xmin", "ymin", "width", "height"): "xywh",
+    ("x_centre", "y_centre", "width", "height"): "center_xywh",
+    ("bbox",): None,
+    ("runs",): None,
+}
+_MAY_HAVE_BOXES = re.compile(r"(?i)y[\W_]?(max|2)|max[\W_]?y|bottom|height|\bh\b|bbox|encoded.?pixels|rle")
+_NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
+_SIDES = ("height", "width")
 _BINARY_TABLES = (".xlsx", ".xlsm", ".parquet")
 
 
@@ -46,26 +73,16 @@ class BoxTables(AnnotationReader):
             file
             for file in named
             if file.suffix not in (".xml", ".json")
-            if (
-                pool.listing.asked
-                if file.suffix in _BINARY_TABLES
-                else _MAY_HAVE_BOXES.search(file.head()[:1000])
-            )
+            if pool.listing.asked
+            or pool.listing.options.labels.box_format
+            or (file.suffix not in _BINARY_TABLES and _MAY_HAVE_BOXES.search(file.head()[:1000]))
         ]
         tables = tables or [file for file in unasked if _MAY_HAVE_BOXES.search(file.head()[:1000])]
-        return [
-            each.file for each in pool.contents(tables) if _roles(_table(each, pool)).keys() >= set(EDGES)
-        ]
+        return [each.file for each in pool.contents(tables) if _shape_roles(_roles(_table(each, pool)))]
 
-    def also_labels_images(self) -> bool:
-        """Tells whether its columns were named for whole images, or it has just one `label` for each."""
-        options = self.pool.listing.options.labels
-        tables = [_table(content, self.pool) for content in self.pool.contents(self.claimed)]
-        return bool(options.label_column or options.keep_column) or all(
-            "label" in map(str.lower, table.header or ())
-            and len(set(paths := table.columns[self._columns(table)["path"]])) == len(paths)
-            for table in tables
-        )
+    def default_task(self) -> str:
+        tables = (_table(content, self.pool) for content in self.pool.contents(self.claimed[:1]))
+        return SEGMENTATION if _shape_roles(_roles(next(tables))) == ("runs",) else DETECTION
 
     def has_patients(self) -> bool:
         """Tells whether a column that does not name the images may hold patients, subjects or lesions."""
@@ -95,24 +112,48 @@ class BoxTables(AnnotationReader):
                 )
                 pairings = {name: pairing for name, pairing in pairings.items() if pairing.images}
             found: dict[int, Annotation] = {}
+            roles = _shape_roles(columns)
+            box_format = self._box_format(roles, (row for rows in by_image.values() for _, row in rows), file)
             for name, pairing in pairings.items():
                 line, first = by_image[name][0]
                 if (image := reading.match_image(pairing, f"{file.name}:{line}", name)) is not None:
-                    size = model.stated_size(first.get("height"), first.get("width"))
-                    found.setdefault(image, Annotation([], size)).objects += _objects(
-                        by_image[name], names, file, reading
+                    sides = (
+                        first.get(f"image_{side}", None if side in roles else first.get(side))
+                        for side in _SIDES
                     )
+                    annotation = found.setdefault(image, Annotation([], model.stated_size(*sides)))
+                    shape = partial(self._runs, image) if roles == ("runs",) else partial(_box, box_format)
+                    annotation.objects += _objects(by_image[name], roles, shape, names, file, reading)
                     own = split_of_file(file) if self.claimed[1:] else None
                     reading.join_split(split_names.well_known(first.get("split", "")) or own, [image])
-            in_fractions = all(
-                max(each.box) <= 1.5 for annotation in found.values() for each in annotation.objects
-            )
+            boxes = (each.box for annotation in found.values() for each in annotation.objects)
+            in_fractions = roles != ("runs",) and all(max(box) <= 1.5 for box in boxes)
             for image, annotation in found.items():
                 annotation.in_fractions, annotation.size = (
                     in_fractions,
                     None if in_fractions else annotation.size,
                 )
                 reading.add(image, annotation, file.name)
+
+    def _box_format(self, roles: tuple[str, ...], rows: Iterable[dict[str, str]], file: File) -> str:
+        if (asked := self.pool.listing.options.labels.box_format) or roles != ("bbox",):
+            return asked or _SHAPES[roles] or ""
+        return model.infer_box_format((_NUMBER.findall(row["bbox"])[:4] for row in rows), file.name)
+
+    def _runs(self, image: int, name: str, cells: list[str]) -> Iterator[Object]:
+        """Reads Kaggle's pairs of a start and a length, which count from 1, down the columns."""
+        listing = self.pool.listing
+        try:
+            data = listing.source.read(listing.inventory.images[image])
+            size = regions.checked_size(*Image.open(io.BytesIO(data)).size[::-1])
+            starts, lengths = np.array(cells[0].split(), np.int64).reshape(-1, 2).T
+        except (Rejection, *UNDECODABLE, OverflowError):
+            raise Broken(
+                "its runs are not pairs of whole numbers, or its image has no size that can be read"
+            ) from None
+        edges = [0, *np.column_stack([starts - 1, starts - 1 + lengths]).ravel().tolist(), size[0] * size[1]]
+        runs = regions.from_counts(size, np.diff(edges).tolist())
+        yield Object(name, regions.box_of(runs), [runs])
 
     def _columns(self, table: Table) -> dict[str, int]:
         """Returns the column of each role."""
@@ -145,7 +186,23 @@ def _table(content: Content, pool: Pool) -> Table:
     with required(content):
         table = read_any_table(content.side_file, pool.listing)
         content.warning = content.side_file.warning
-    return table
+    if table.header or not pool.listing.options.labels.box_format:
+        return table
+    # Without a header, the path comes first, the box is four numbers in a row, and what is left is the class.
+    is_number = [all(numbers.is_number(str(cell)) for cell in cells if cell) for cells in table.columns]
+    starts = [at for at in range(1, len(is_number) - 3) if all(is_number[at : at + 4])]
+    if len(starts) != 1 or len(is_number) > 6:
+        raise DataError(
+            f"Cannot tell which four columns of {table.name} are the box. Give it a header, such as "
+            "file,class,xmin,ymin,xmax,ymax."
+        )
+    header = ["file", *["class"] * (len(is_number) - 1)]
+    header[starts[0] : starts[0] + 4] = EDGES
+    return replace(table, header=header)
+
+
+def _shape_roles(roles: Mapping[str, int]) -> tuple[str, ...]:
+    return next((each for each in _SHAPES if roles.keys() >= set(each)), ())
 
 
 def _roles(table: Table) -> dict[str, int]:
@@ -154,7 +211,7 @@ def _roles(table: Table) -> dict[str, int]:
         (role, at)
         for role, names in _HEADINGS.items()
         for at, each in enumerate(plain)
-        if re.fullmatch(names, each)
+        if re.fullmatch(names, each) and (role != "bbox" or "box" in (table.heading(at) or "").lower())
     )
     return dict(pairs)
 
@@ -165,19 +222,31 @@ def _rows(table: Table, columns: Mapping[str, int]) -> Iterator[tuple[int, dict[
         yield line, dict(zip(columns, map(str, row), strict=True))
 
 
+def _box(box_format: str, name: str, cells: list[str]) -> Iterator[Object]:
+    values = cells if len(cells) == 4 else _NUMBER.findall(cells[0])  # One cell may list several boxes.
+    for start in range(0, len(values), 4):
+        yield Object(name, model.box_from(values[start : start + 4], box_format))
+
+
 def _objects(
-    rows: list[tuple[int, dict[str, str]]], names: Mapping[str, str], file: File, reading: Reading
+    rows: list[tuple[int, dict[str, str]]],
+    roles: tuple[str, ...],
+    shapes: Callable[[str, list[str]], Iterator[Object]],
+    names: Mapping[str, str],
+    file: File,
+    reading: Reading,
 ) -> Iterator[Object]:
     for line, row in rows:
+        cells = [row[role] for role in roles]
         try:
-            if (
-                not any(row[edge] for edge in EDGES)
-                or model.number(row.get("confidence") or 1, "confidence") == 0
-            ):
+            is_empty = not any(cells) or cells == ["-1"] or all(map(marks_gap, cells))
+            if is_empty or model.number(row.get("confidence") or 1, "confidence") == 0:
                 continue  # The row says that the image has no such object.
             name = model.class_name(row.get("class", "object"))
-            left, top, right, bottom = (model.number(row[edge], edge) for edge in EDGES)
-            flags = {flag: model.is_set(row.get(flag)) for flag in ("is_crowd", "difficult")}
-            yield Object(names.get(name, name), model.in_order((left, top, right, bottom)), (), None, **flags)
+            for each in shapes(names.get(name, name), cells):
+                each.is_crowd, each.difficult = (
+                    model.is_set(row.get(flag)) for flag in ("is_crowd", "difficult")
+                )
+                yield each
         except Broken as problem:
             reading.broken(f"{file.name}:{line}", problem)

@@ -3,21 +3,28 @@
 import re
 from dataclasses import replace
 from operator import attrgetter
+from typing import NamedTuple
 
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations.files import File
+from imagerecords.labels.other_formats import refuse_other_formats
 from imagerecords.labels.readers.base import Listing
+from imagerecords.labels.readers.fiftyone import FiftyOneBoxes
 from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.readers.shapes.box_table import BoxTables
 from imagerecords.labels.readers.shapes.coco import Coco
+from imagerecords.labels.readers.shapes.create_ml import CreateMl
 from imagerecords.labels.readers.shapes.cvat import CvatShapes
+from imagerecords.labels.readers.shapes.hugging_face import HuggingFaceObjects
 from imagerecords.labels.readers.shapes.label_studio import LabelStudioRegions
 from imagerecords.labels.readers.shapes.labelme import LabelMe
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles, find_masks
+from imagerecords.labels.readers.shapes.mask_files import MaskFiles, ObjectMasks, find_masks
 from imagerecords.labels.readers.shapes.pool import Pool
+from imagerecords.labels.readers.shapes.via import Via
 from imagerecords.labels.readers.shapes.voc import Voc
 from imagerecords.labels.readers.shapes.yolo import Yolo
+from imagerecords.labels.readers.vertex import VertexBoxes
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import (
     LABEL_TYPES,
@@ -25,7 +32,6 @@ from imagerecords.labels.types import (
     Segmentation,
     Spatial,
 )
-from imagerecords.options.labels import DETECTION, SEGMENTATION
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
@@ -36,11 +42,16 @@ READERS: tuple[type[AnnotationReader], ...] = (
     LabelMe,
     CvatShapes,
     LabelStudioRegions,
+    Via,
+    CreateMl,
+    HuggingFaceObjects,
+    FiftyOneBoxes,
+    VertexBoxes,
     BoxTables,
 )
 
 MASK = Verdict(Reason.ANNOTATION, "it is a mask")
-_ONLY_SPATIAL = (Coco.format, Voc.format, Yolo.format, LabelMe.format)
+_ONLY_SPATIAL = (Coco.format, Voc.format, Yolo.format, Via.format, CreateMl.format, HuggingFaceObjects.format)
 _TABLE_FORMATS = ("xlsx", "open-images")
 _OF_ANNOTATIONS = re.compile(
     rf"{folder_names.MASK_FOLDER.pattern}|segmentation\w*|gtfine|\w+annot|voc20\d\d", re.I
@@ -49,28 +60,38 @@ _OF_ANNOTATIONS = re.compile(
 _Claims = dict[type[AnnotationReader], list[File]]
 
 
-def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
-    """Returns the reader, with a listing of its own. Else it returns a remark on any boxes that it saw."""
+class Found(NamedTuple):
+    reader: AnnotationReader | None
+    """It has a listing of its own."""
+    has_rival: bool = False
+    """Whether something seems to label the whole images too."""
+
+
+def annotation_reader(listing: Listing) -> Found:
     options, asked, pool = listing.options.labels, listing.asked, Pool(listing)
-    is_wanted = bool(
-        isinstance(asked, Spatial) if asked else options.label_format in _ONLY_SPATIAL or options.coordinates
-    )
+    is_implied = options.label_format in _ONLY_SPATIAL or options.coordinates or options.box_format
+    is_wanted = bool(isinstance(asked, Spatial) if asked else is_implied)
     if asked and not isinstance(asked, Spatial):
         if options.label_format in _ONLY_SPATIAL:
             raise UsageError(
                 f"--label-format {options.label_format} has boxes, but --task is {asked.task}. Drop one."
             )
-        return None, ""
+        return Found(None)
+    if not (options.labels or options.label_format or options.masks or options.layout == "classes"):
+        refuse_other_formats(pool.around)
     claims = _claims(pool)
     if not is_wanted and _labels_whole_images(claims, pool):
-        said = [f"{kind.tool} ({some([file.name for file in files], 1)})" for kind, files in claims.items()]
-        return None, f"The boxes in {said[0]} were not used. --task detection reads them." if said else ""
+        return Found(next((_reader(kind, files, listing, []) for kind, files in claims.items()), None), True)
     of_classes, masks = find_masks(pool)
     wants_class_masks = isinstance(asked, Segmentation)
     has_given_objects = any(set(files) & set(pool.given) for files in claims.values())
     prefers_masks = not claims or (wants_class_masks and not has_given_objects and not options.label_format)
-    if of_classes and prefers_masks and not isinstance(asked, Boxes):
-        claims = {MaskFiles: of_classes}
+    if of_classes and prefers_masks:
+        of_objects = ObjectMasks(_with_roles(listing, masks, []), of_classes)
+        has_objects = isinstance(asked, Boxes) or (
+            of_objects.has_classes_in_folders() and not options.mask_values
+        )
+        claims = {ObjectMasks if has_objects else MaskFiles: of_classes}
     if len(claims) > 1:
         ways = "".join(
             f"\n  --label-format {k.format:<13} {some([f.name for f in files], 2)}"
@@ -82,14 +103,20 @@ def annotation_reader(listing: Listing) -> tuple[AnnotationReader | None, str]:
             raise UsageError(
                 f"--mask-values is for mask images, and the annotations are {kind.tool}. Leave it out."
             )
-        label_type = asked or LABEL_TYPES[SEGMENTATION if kind is MaskFiles else DETECTION]
-        pool = _with_roles(replace(listing, asked=label_type), masks, [])
-        if embedded := kind(pool, files).embedded_images():
-            pool = _with_roles(pool.listing, [], list(embedded))
-        return kind(pool, files), ""
+        return Found(_reader(kind, files, listing, masks))
     if is_wanted:
-        raise DataError(_nothing_found(pool, has_masks=bool(of_classes)))
-    return None, ""
+        raise DataError(_nothing_found(pool))
+    return Found(None)
+
+
+def _reader(
+    kind: type[AnnotationReader], files: list[File], listing: Listing, masks: list[File]
+) -> AnnotationReader:
+    label_type = listing.asked or LABEL_TYPES[kind(Pool(listing), files).default_task()]
+    pool = _with_roles(replace(listing, asked=label_type), masks, [])
+    if embedded := kind(pool, files).embedded_images():
+        pool = _with_roles(pool.listing, [], list(embedded))
+    return kind(pool, files)
 
 
 def _claims(pool: Pool) -> _Claims:
@@ -101,7 +128,7 @@ def _claims(pool: Pool) -> _Claims:
 
 
 def _labels_whole_images(claims: _Claims, pool: Pool) -> bool:
-    """Tells whether something gives the images classes. A set that has those keeps them, whatever else."""
+    """Tells whether something seems to give the whole images classes."""
     listing, options = pool.listing, pool.listing.options.labels
     if options.labels:
         is_table = all(len(files) <= 1 for files in pool.by_option.values()) and not any(
@@ -114,8 +141,10 @@ def _labels_whole_images(claims: _Claims, pool: Pool) -> bool:
     elif (
         options.layout == "classes"
         or "label" in re.compile(options.path_pattern or "").groupindex
-        or _has_class_folders(listing)
-        or _has_tables_of_classes(pool)
+        or (
+            _has_class_folders(listing) and not any(k(pool, f).names_its_folders() for k, f in claims.items())
+        )
+        or (_has_tables_of_classes(pool) and HuggingFaceObjects not in claims)
     ):
         return True
     return any(kind(pool, files).also_labels_images() for kind, files in claims.items())
@@ -153,7 +182,7 @@ def _with_roles(listing: Listing, masks: list[File], embedded: list[File]) -> Po
     return Pool(replace(listing, inventory=inventory))
 
 
-def _nothing_found(pool: Pool, *, has_masks: bool) -> str:
+def _nothing_found(pool: Pool) -> str:
     listing, options = pool.listing, pool.listing.options.labels
     for name, files in pool.by_option.items():
         if not files:
@@ -161,16 +190,11 @@ def _nothing_found(pool: Pool, *, has_masks: bool) -> str:
                 f"--labels names {name}, but no file is there, here or below {listing.files.root}."
             )
     where = some(pool.by_option) if pool.by_option else listing.source
-    if has_masks:
-        return (
-            f"{listing.source} has mask images, whose values are read only as classes, and no objects in a "
-            "format that is read. Give --task segmentation."
-        )
     what = (
         f"annotations of --label-format {options.label_format}" if options.label_format else "boxes or masks"
     )
     return (
-        f"Found no {what} in {where}. COCO, Pascal VOC, YOLO, LabelMe, CVAT and Label Studio are found below "
+        f"Found no {what} in {where}. The files of labelling tools are found below "
         "IMAGES. Name any that are elsewhere, or a table with xmin, ymin, xmax and ymax, with --labels, and "
         "name masks with --masks."
     )

@@ -1,8 +1,13 @@
 """COCO's JSON: boxes, polygons and both kinds of run-length encoding."""
 
+import json
+import math
+import posixpath
 import re
 from array import array
 from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -13,17 +18,20 @@ from imagerecords.labels.annotations.files import HEAD_BYTES, Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon, Region, Runs
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
+from imagerecords.labels.readers.shapes.base import AnnotationReader, ExportedImage, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.types import (
     Instances,
     Segmentation,
 )
+from imagerecords.labels.vocabulary import distinct_names
 from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 
 _LISTS = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _KEYS = re.compile(r'"(file_name|image_id|supercategory|coco_url)"|"categories"')
+_BOX_MODES = {"0": "xyxy", "1": "xywh"}  # These are Detectron2's.
+_SAMPLED, _FEWEST_BRUSHES = 50, 3
 _NONE = msgspec.Raw(b"null")
 
 _Id = int | float | str | None
@@ -50,6 +58,8 @@ class _Annotation(msgspec.Struct, gc=False):
     bbox: Any = None
     area: Any = None
     iscrowd: Any = 0
+    attributes: Any = None
+    bbox_mode: Any = None
     num_keypoints: Any = None
     keypoints: msgspec.Raw = _NONE
     segmentation: msgspec.Raw = _NONE  # It is most of the file, and is parsed only if it is needed.
@@ -131,6 +141,8 @@ class Coco(AnnotationReader):
         uses = Counter(_key(each.id) for each in coco.images)
         split = split_of_file(file) if file.stem.startswith("instances") or len(self.claimed) > 1 else None
         wants_masks = isinstance(self.pool.listing.asked, Instances | Segmentation)
+        box_format = self.pool.listing.options.labels.box_format or _box_format(coco.annotations or [])
+        _unmark_crowds(coco.annotations or [])
         for listed, name, pairing in zip(coco.images, names, pairings, strict=True):
             if (image := reading.match_image(pairing, place := f"{file.name}: {name}", name)) is None:
                 continue
@@ -140,7 +152,7 @@ class Coco(AnnotationReader):
             objects = []
             for number, each in by_image[_key(listed.id)]:
                 try:
-                    found, fault = _object(each, classes, wants_masks)
+                    found, fault = _object(each, classes, box_format, wants_masks)
                     objects.append(found)
                 except Broken as problem:
                     fault = str(problem)
@@ -148,7 +160,8 @@ class Coco(AnnotationReader):
                     reading.broken(_place(file, number, each), fault)
                 if len(each.keypoints) > len(_NONE) and each.num_keypoints != 0:
                     reading.not_stored["skeleton"] += 1
-            reading.add(image, Annotation(objects, model.stated_size(listed.height, listed.width)), place)
+            size = model.stated_size(listed.height, listed.width)
+            reading.add(image, Annotation(objects, size, box_format.startswith("rel_")), place)
             reading.join_split(split, [image])
         return True
 
@@ -182,14 +195,13 @@ def _classes(coco: _CocoFile) -> dict[str, str]:
     if all(isinstance(each.id, int) for each in categories):
         categories.sort(key=lambda each: int(each.id or 0))
 
+    children = Counter(str(each.supercategory) for each in categories)
+
     def is_dummy(category: _Category) -> bool:
-        if _key(category.id) in used:
-            return False
-        children = (
-            each for each in categories if each is not category and each.supercategory == category.name
+        is_parent = category.supercategory in (None, "", "none") and children[str(category.name)]
+        return _key(category.id) not in used and (
+            bool(is_parent) or category.name in ("_background_", "__background__")
         )
-        is_parent = category.supercategory in (None, "", "none") and any(children)
-        return is_parent or category.name in ("_background_", "__background__")
 
     names: dict[str, str] = {}
     for each in categories:
@@ -197,19 +209,39 @@ def _classes(coco: _CocoFile) -> dict[str, str]:
             raise DataError(
                 f"The categories {name!r} and {names[_key(each.id)]!r} have one id. Correct that."
             )
-    return names
+    return names | distinct_names({key: name for key, name in names.items() if key in used})
 
 
-def _object(annotation: _Annotation, classes: dict[str, str], wants_mask: bool) -> tuple[Object, str]:
+def _box_format(annotations: list[_Annotation]) -> str:
+    """Some scripts write two corners, which shows where the boxes then fit their outlines."""
+    votes = []
+    for each in annotations[:: len(annotations) // _SAMPLED + 1]:
+        with suppress(Broken):
+            if parts := _regions(each.segmentation)[0]:
+                outline = model.bounds([corner for part in parts for corner in _extremes(part)])
+                stated = model.box_from(each.bbox, "xywh")
+                as_corners = (*stated[:2], stated[2] - stated[0], stated[3] - stated[1])
+                votes.append(math.dist(as_corners, outline) < math.dist(stated, outline) / 4)
+    return "xyxy" if 2 * sum(votes) > len(votes) else "xywh"
+
+
+def _unmark_crowds(annotations: list[_Annotation]) -> None:
+    """CVAT sets iscrowd on every brush mask. In COCO itself, one object in a hundred is a crowd."""
+    runs = [each for each in annotations if memoryview(each.segmentation)[0] == ord("{")]
+    if _FEWEST_BRUSHES <= len(runs) > len(annotations) / 2 and all(model.is_set(e.iscrowd) for e in runs):
+        for each in runs:
+            each.iscrowd = 0
+
+
+def _object(
+    annotation: _Annotation, classes: dict[str, str], box_format: str, wants_mask: bool
+) -> tuple[Object, str]:
     """Returns the object, and what had to be left out of it."""
     if not (name := classes.get(_key(annotation.category_id))):
         raise Broken(f"no category has its category_id {annotation.category_id!r:.40}")
     parts, fault = _regions(annotation.segmentation) if wants_mask or not annotation.bbox else ([], "")
     if annotation.bbox:
-        if not isinstance(annotation.bbox, list) or len(annotation.bbox) != 4:
-            raise Broken("its bbox is not four numbers")
-        left, top, width, height = [model.number(value, "bbox") for value in annotation.bbox]
-        box = model.in_order((left, top, left + width, top + height))
+        box = model.box_from(annotation.bbox, _BOX_MODES.get(str(annotation.bbox_mode), box_format))
     elif parts:
         box = model.bounds([corner for part in parts for corner in _extremes(part)])
     else:
@@ -217,7 +249,9 @@ def _object(annotation: _Annotation, classes: dict[str, str], wants_mask: bool) 
     area = (
         annotation.area if isinstance(annotation.area, int | float) and 0 < annotation.area < 1e18 else None
     )
-    return Object(name, box, parts, area, model.is_set(annotation.iscrowd)), fault
+    attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
+    flags = map(model.is_set, (annotation.iscrowd, attributes.get("difficult")))
+    return model.turned(Object(name, box, parts, area, *flags), attributes.get("rotation")), fault
 
 
 def _regions(segmentation: msgspec.Raw) -> tuple[list[Region], str]:
@@ -243,3 +277,42 @@ def _extremes(region: Region) -> list[model.Point]:
         return model.corners(regions.box_of(region))
     assert isinstance(region, Polygon)
     return [(x, y) for x, y in region.points.tolist()]
+
+
+def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields the path and the text of a file for each split."""
+    ids = {name: number for number, name in enumerate(class_names, 1)}
+    labelled = [each for each in images if each.objects is not None]
+    for folder in dict.fromkeys(each.split or "" for each in labelled):
+        own = list(enumerate((each for each in labelled if (each.split or "") == folder), 1))
+        objects = [(number, each) for number, image in own for each in image.objects or ()]
+        listed = [
+            {
+                "id": number,
+                "file_name": posixpath.relpath(path, folder or "."),
+                "height": height,
+                "width": width,
+            }
+            for number, (path, _, (height, width), _) in own
+        ]
+        annotations = [
+            {"id": number, "image_id": image, "category_id": ids[each.name], **_fields_of(each)}
+            for number, (image, each) in enumerate(objects, 1)
+        ]
+        categories = [{"id": number, "name": name} for name, number in ids.items()]
+        content = {"categories": categories, "images": listed, "annotations": annotations}
+        yield posixpath.join(folder, "annotations.json"), json.dumps(content)
+
+
+def _fields_of(shape: Object) -> dict[str, Any]:
+    left, top, right, bottom = shape.box
+    box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
+    fields: dict[str, Any] = {
+        "bbox": box,
+        "area": shape.area or box[2] * box[3],
+        "iscrowd": int(shape.is_crowd),
+    }
+    for each in shape.regions:
+        assert isinstance(each, Runs)
+        fields["segmentation"] = {"size": each.size, "counts": each.counts.decode()}
+    return fields | ({"attributes": {"difficult": True}} if shape.difficult else {})

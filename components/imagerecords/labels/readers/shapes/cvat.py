@@ -10,6 +10,7 @@ from imagerecords.errors import DataError
 from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
+from imagerecords.labels.annotations.pairing import split_of_subset
 from imagerecords.labels.cells import clean
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
@@ -64,7 +65,7 @@ class CvatShapes(AnnotationReader):
                     size = model.stated_size(element.get("height"), element.get("width"))
                     reading.add(image, Annotation(_objects(element, root, content, reading), size), place)
                     if has_splits:
-                        reading.join_split(split_names.well_known(subset) or split_names.TRAIN, [image])
+                        reading.join_split(split_of_subset(subset), [image])
 
 
 def _objects(image: Element, root: Element, content: Content, reading: Reading) -> list[Object]:
@@ -81,7 +82,7 @@ def _objects(image: Element, root: Element, content: Content, reading: Reading) 
             continue
         flags = {each.get("name", "").lower().replace("_", "") for each in shape if model.is_set(each.text)}
         found = msgspec.structs.replace(found, is_crowd="iscrowd" in flags, difficult="difficult" in flags)
-        is_grouped = shape.tag != "box" and shape.get("group_id", "0") != "0"
+        is_grouped = shape.tag != "box" and shape.get("group_id", "0") != "0" and not reading.paints_in_order
         groups.setdefault((found.name, shape.get("group_id")) if is_grouped else number, []).append(
             (depth, found)
         )
@@ -96,12 +97,7 @@ def _object(shape: Element) -> Object:
     name, degrees = model.class_name(shape.get("label")), model.number(shape.get("rotation", 0), "rotation")
     if shape.tag == "box":
         left, top, right, bottom = numbers("xtl", "ytl", "xbr", "ybr")
-        box, centre = model.bounds([(left, top), (right, bottom)]), ((left + right) / 2, (top + bottom) / 2)
-        return (
-            model.from_outline(name, model.rotate(model.corners(box), degrees, centre))
-            if degrees
-            else Object(name, box)
-        )
+        return model.turned(Object(name, model.bounds([(left, top), (right, bottom)])), degrees)
     if shape.tag == "ellipse":
         x, y, across, down = numbers("cx", "cy", "rx", "ry")
         return model.from_outline(name, model.rotate(model.ellipse((x, y), (across, down)), degrees, (x, y)))

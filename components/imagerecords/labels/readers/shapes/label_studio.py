@@ -47,7 +47,7 @@ class LabelStudioRegions(AnnotationReader):
             with required(content):
                 rows, controls = label_studio.rows_of(content.side_file, self.pool.listing) or ([], [])
             answers = (item for row in rows for key in controls for item in _items(row.get(key)))
-            if self.pool.listing.options.labels.label_column or any(map(_is_choice, answers)):
+            if any(map(_is_choice, answers)):
                 return True
         return False
 
@@ -128,8 +128,11 @@ def _objects(row: Row, controls: list[str], place: str, reading: Reading) -> Ite
             if key.endswith("labels") and isinstance(given, list)
             for name in given
         ]
+        chosen = region["choices"] if isinstance(region.get("choices"), list) else []
         try:
-            yield from [_object(model.class_name(name), region) for name in names or [region["control"]]]
+            yield from [
+                _object(model.class_name(each), region) for each in names or chosen or [region["control"]]
+            ]
         except Broken as problem:
             reading.broken(f"{place}, region {number}", problem)
 

@@ -13,8 +13,8 @@ import numpy as np
 from imagerecords import limits
 from imagerecords.images import masks
 from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import Broken, File
-from imagerecords.labels.annotations.model import Annotation, Object
+from imagerecords.labels.annotations.files import Broken, Content, File
+from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.annotations.pairing import Pairing
 from imagerecords.labels.cells import clean
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading
@@ -35,6 +35,7 @@ class _Shape(msgspec.Struct):
 
 class _File(msgspec.Struct, rename="camel"):
     shapes: list[Any] | None = None
+    flags: Any = None
     image_path: str | None = None
     image_data: msgspec.Raw = msgspec.Raw(b"null")
     image_height: Any = None
@@ -42,12 +43,15 @@ class _File(msgspec.Struct, rename="camel"):
 
 
 class LabelMe(AnnotationReader):
-    format, tool = "labelme", "LabelMe"
+    format, tool, lists_every_image = "labelme", "LabelMe", True
 
     @classmethod
     def claim(cls, pool: Pool) -> list[File]:
         files = pool.candidates(".json")
         return files if any(_KEYS.search(file.head()) for file in sample(files)) else []
+
+    def also_labels_images(self) -> bool:
+        return any(flags_in(content) for content in self.pool.contents(sample(self.claimed)))
 
     def embedded_images(self) -> Sequence[File]:
         source, found = self.pool.listing.source, []
@@ -88,6 +92,16 @@ class LabelMe(AnnotationReader):
                 reading.add(image, Annotation(_objects(given.shapes, file, reading), size), file.name)
 
 
+def flags_in(content: Content) -> dict[str, bool]:
+    """Returns the classes of the whole image, each with whether it is ticked. It is empty if none is."""
+    with suppress(Broken):
+        given: _File = content.json(_File)
+        if given.shapes is not None and isinstance(given.flags, dict):
+            flags = {clean(name): each is True for name, each in given.flags.items() if name != IGNORED_CLASS}
+            return flags if any(flags.values()) else {}
+    return {}
+
+
 def _objects(shapes: list[Any], file: File, reading: Reading) -> list[Object]:
     """Returns the objects. Shapes with one label and one group make one."""
     groups: dict[object, list[Object]] = {}
@@ -98,9 +112,10 @@ def _objects(shapes: list[Any], file: File, reading: Reading) -> list[Object]:
                 reading.not_stored[_NOT_STORED[shape.shape_type]] += 1
                 continue
             found = _object(shape)
-            groups.setdefault(number if shape.group_id is None else (found.name, shape.group_id), []).append(
-                found
-            )
+            groups.setdefault(
+                number if shape.group_id is None or reading.paints_in_order else (found.name, shape.group_id),
+                [],
+            ).append(found)
         except (Broken, msgspec.ValidationError) as problem:
             reading.broken(f"{file.name}: shape {number}", problem)
     return list(map(model.join_parts, groups.values()))
@@ -126,4 +141,4 @@ def _object(shape: _Shape) -> Object:
     except (Rejection, ValueError):
         raise Broken("its mask is no PNG in Base64") from None
     is_inside = np.array([value.number != 0 for value in mask.values])
-    return regions.from_pixels(name, is_inside[mask.places], (int(box[1]), int(box[0])))
+    return regions.from_pixels(name, is_inside[mask.places], (round(box[1]), round(box[0])))

@@ -1,24 +1,34 @@
 """Mask images: which files they are, which image each belongs to, and any table of their colours."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
+
+import numpy as np
 
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
-from imagerecords.labels import masks
-from imagerecords.labels.annotations.files import File
-from imagerecords.labels.annotations.model import Annotation
-from imagerecords.labels.annotations.pairing import ImageFinder
+from imagerecords.images.masks import NO_DATA
+from imagerecords.images.masks import read as read_mask
+from imagerecords.labels import folder_names, masks
+from imagerecords.labels.annotations import mask_values, regions
+from imagerecords.labels.annotations.files import Broken, File
+from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
+from imagerecords.labels.annotations.pairing import ImageFinder, split_of_folder
 from imagerecords.labels.cells import clean
 from imagerecords.labels.folder_names import MASK_AFFIX, MASK_FOLDER
 from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.readers.shapes.voc import read_image_sets
+from imagerecords.labels.readers.shapes.yolo import mask_values_of_yaml
 from imagerecords.labels.tables.index import without_suffix
 from imagerecords.labels.types import (
+    Boxes,
     Instances,
     Segmentation,
 )
+from imagerecords.options.labels import SEGMENTATION
+from imagerecords.reasons import Rejection
 from imagerecords.sources.exclusion import Exclusion
 
 _FOLDER = re.compile(
@@ -109,7 +119,18 @@ class MaskFiles(AnnotationReader):
             if (image := reading.match_image(self.finder.of_mask(file), file.name, file.stem)) is not None:
                 reading.add(image, Annotation([], mask=file), file.name)
         read_image_sets(reading, "Segmentation")
-        reading.mask_values = self.pool.listing.options.labels.mask_values or self._table(reading)
+        reading.mask_values = self.asked_values() or mask_values_of_yaml(reading) or self._table(reading)
+
+    def default_task(self) -> str:
+        return SEGMENTATION
+
+    def asked_values(self) -> tuple[str, ...]:
+        return tuple(map(self._with_ignore, self.pool.listing.options.labels.mask_values))
+
+    def _with_ignore(self, pair: str) -> str:
+        """Reads `128=ignore` as it is meant, unless `--classes` has a class of that name."""
+        pinned = self.pool.listing.pinned
+        return pair if pinned and "ignore" in pinned.names else re.sub("=ignore$", f"={IGNORED_CLASS}", pair)
 
     def _table(self, reading: Reading) -> tuple[str, ...]:
         """Returns what a table beside the masks says, in the form of `--mask-values`."""
@@ -128,5 +149,66 @@ class MaskFiles(AnnotationReader):
                 key = parts.get("level") or "#" + "".join(
                     f"{int(parts[c]):02x}" for c in ("red", "green", "blue")
                 )
-                pairs[f"{key}={clean(parts['name'].strip(chr(34)))}"] = None
+                pairs[self._with_ignore(f"{key}={clean(parts['name'].strip(chr(34)))}")] = None
         return tuple(pairs)
+
+
+class ObjectMasks(AnnotationReader):
+    """Masks of which each shows one class or one object, or numbers its objects."""
+
+    format, tool = "masks", "masks"
+
+    @classmethod
+    def claim(cls, pool: Pool) -> list[File]:
+        return find_masks(pool)[0]
+
+    def default_task(self) -> str:
+        return SEGMENTATION
+
+    def has_classes_in_folders(self) -> bool:
+        """Tells `masks/rust/1.png` beside `masks/dent/1.png` from folders that mirror those of the images."""
+        of_images = {level for path in self.finder.paths for level in path.split("/")[:-1]}
+        names = set(map(_class_folder, self.claimed))
+        return len(names) > 1 and "" not in names and names.isdisjoint(of_images)
+
+    def collect(self, reading: Reading) -> None:
+        has_folders, found = self.has_classes_in_folders(), dict[int, list[Object]]()
+        for content in reading.each(self.claimed):
+            file = content.file
+            if len(images := self.finder.of_mask(file).images) != 1:
+                reading.match_image(self.finder.of_mask(file), file.name, file.stem)
+                continue
+            try:
+                objects = self._objects(
+                    content.side_file.data, _class_folder(file) if has_folders else "object"
+                )
+                found.setdefault(images[0], []).extend(objects)
+            except (Broken, Rejection) as problem:
+                reading.reject(images[0], file.name, Broken(getattr(problem, "detail", problem)))
+        for image, own in found.items():
+            reading.add(image, Annotation(own, in_fractions=True), self.finder.paths[image])
+        read_image_sets(reading, "Segmentation")
+
+    def _objects(self, data: bytes, name: str) -> Iterator[Object]:
+        mask = read_mask(data, self.pool.listing.options.image.max_pixels)
+        pixels = Counter(dict(zip(mask.values, mask.counts.tolist(), strict=True)))
+        if mask.is_lossy or mask_values.is_soft(pixels):
+            numbers = np.array([mask_values.is_light(value) for value in mask.values], np.int64)
+        else:
+            numbers = np.array(
+                [0 if each.number in (0, NO_DATA.number) else at for at, each in enumerate(mask.values, 1)]
+            )
+        if not isinstance(self.pool.listing.asked, Boxes):
+            numbers = numbers.clip(0, 1)
+        height, width = mask.places.shape
+        for number in np.unique(numbers[numbers > 0]):
+            runs = regions.from_bitmap((numbers == number)[mask.places])
+            left, top, right, bottom = regions.box_of(runs)
+            yield Object(name, (left / width, top / height, right / width, bottom / height), [runs])
+
+
+def _class_folder(file: File) -> str:
+    """Returns the name of a mask's folder, if that lies in one of masks and says something more."""
+    *above, own = ["", *file.path.split("/")[:-1]]
+    is_plain = split_of_folder(own) or folder_names.is_container(own) or _FOLDER.fullmatch(own)
+    return own if not is_plain and any(map(_FOLDER.fullmatch, above)) else ""

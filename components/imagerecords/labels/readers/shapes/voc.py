@@ -1,7 +1,11 @@
 """Pascal VOC: an XML file for each image, and the lists in ImageSets."""
 
+import json
+import posixpath
 import re
-from xml.etree.ElementTree import Element
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 import msgspec
 
@@ -10,7 +14,7 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, InMask, Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
+from imagerecords.labels.readers.shapes.base import AnnotationReader, ExportedImage, Reading, required
 from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.types import (
     Instances,
@@ -19,11 +23,12 @@ from imagerecords.options import split_names
 from imagerecords.reasons import Reason
 
 _ROOT = re.compile(r"<annotation[\s>/]")
+_CLASSES = "ImageSets/classes.json"  # VOC itself gives its classes no order.
 _NO_BOX = Element("bndbox")
 
 
 class Voc(AnnotationReader):
-    format, tool = "voc", "Pascal VOC"
+    format, tool, lists_every_image = "voc", "Pascal VOC", True
 
     @classmethod
     def claim(cls, pool: Pool) -> list[File]:
@@ -51,6 +56,9 @@ class Voc(AnnotationReader):
             if (image := reading.match_image(pairing, file.name, stated or file.stem)) is not None:
                 reading.add(image, _annotation(root, content, masks.get(image), reading), file.name)
         read_image_sets(reading, "Segmentation" if masks else "Main")
+        for content in reading.each(self.pool.helpers(lambda file: file.path == _CLASSES)):
+            with suppress(Broken):
+                reading.classes |= dict.fromkeys(map(clean, content.json(list[str])))
 
     def _object_masks(self) -> dict[int, File]:
         """Returns the files in which the nth object of each image has the value n, if masks are wanted."""
@@ -83,7 +91,8 @@ def _object(element: Element) -> Object:
     edges = next(iter(element.findall("bndbox")), _NO_BOX)
     left, top, right, bottom = (model.number(edges.findtext(edge), edge) for edge in EDGES)
     box = model.in_order((left, top, right, bottom))
-    return Object(name, box, difficult=model.is_set(element.findtext("difficult")))
+    found = Object(name, box, difficult=model.is_set(element.findtext("difficult")))
+    return model.turned(found, element.findtext("attributes/attribute[name='rotation']/value"))
 
 
 def read_image_sets(reading: Reading, kind: str) -> None:
@@ -100,3 +109,33 @@ def read_image_sets(reading: Reading, kind: str) -> None:
         pairings = (pool.finder.named(name, content.file) for name in names)
         split = split_names.well_known(content.file.stem) or split_names.TRAIN
         reading.join_split(split, (each.images[0] for each in pairings if len(each.images) == 1))
+
+
+def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields the path and the text of each image's file, and of each split's list."""
+    lists: dict[str, list[str]] = {}
+    for image in images:
+        stem = posixpath.splitext(posixpath.basename(image.path))[0]
+        if image.split:
+            lists.setdefault("val" if image.split == split_names.EVAL else image.split, []).append(stem)
+        if image.objects is not None:
+            yield f"Annotations/{stem}.xml", _as_xml(image)
+    for split, stems in lists.items():
+        yield f"ImageSets/Main/{split}.txt", "".join(f"{stem}\n" for stem in stems)
+    yield _CLASSES, json.dumps(list(class_names), ensure_ascii=False)
+
+
+def _as_xml(image: ExportedImage) -> str:
+    def add(parent: Element, **texts: object) -> Element:
+        for tag, text in texts.items():
+            SubElement(parent, tag).text = str(text)
+        return parent
+
+    root = add(Element("annotation"), filename=posixpath.basename(image.path))
+    add(SubElement(root, "size"), width=image.size[1], height=image.size[0], depth=3)
+    for each in image.objects or ():
+        element = add(SubElement(root, "object"), name=each.name, difficult=int(each.difficult))
+        edges = (f"{value:.3f}".rstrip("0").rstrip(".") for value in each.box)
+        add(SubElement(element, "bndbox"), **dict(zip(EDGES, edges, strict=True)))
+    indent(root)
+    return tostring(root, "unicode") + "\n"

@@ -1,0 +1,85 @@
+"""The VGG Image Annotator's JSON: its export of annotations, and its project file."""
+
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from imagerecords.errors import DataError
+from imagerecords.labels.annotations import model
+from imagerecords.labels.annotations.files import Broken, Content
+from imagerecords.labels.annotations.model import Object
+from imagerecords.labels.cells import clean
+from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
+from imagerecords.labels.tables.table import LABEL_HEADING
+from imagerecords.wording import some
+
+_NOT_STORED = {"point": "point", "polyline": "line"}
+
+
+class _Region(msgspec.Struct):
+    shape_attributes: dict[str, Any]
+    region_attributes: dict[str, Any] = {}
+
+
+class _Image(msgspec.Struct):
+    filename: str
+    regions: list[_Region] | dict[str, _Region] = []
+    """The first version has them by number."""
+
+
+class _Project(msgspec.Struct):
+    images: dict[str, _Image] = msgspec.field(name="_via_img_metadata")
+
+
+class Via(ImageList):
+    format, tool = "via", "VIA"
+    mark = re.compile(r'"(_via_settings|_via_img_metadata|shape_attributes|file_attributes)"')
+
+    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
+        is_project = '"_via_img_metadata"' in content.text
+        listed = content.json(_Project).images if is_project else content.json(dict[str, _Image])
+        found = [
+            ListedImage(
+                clean(each.filename), [*own.values()] if isinstance(own := each.regions, dict) else own
+            )
+            for each in listed.values()
+        ]
+        keys = sorted({key for image in found for each in image.shapes for key in each.region_attributes})
+        asked = self.pool.listing.options.labels.label_column
+        named = [key for key in keys if LABEL_HEADING.fullmatch(key) or key == "name"]
+        fitting = [key for key in keys if key in asked] if asked else named or keys
+        if len(fitting) != 1 and (keys or asked):
+            raise DataError(
+                f"Cannot tell which attribute in {content.file.name} is the class. Give --label-column one "
+                f"of {some(keys, 15) or 'none'}."
+            )
+        self._key = next(iter(fitting), None)
+        return found
+
+    def object_of(self, shape: _Region, reading: Reading) -> Object | None:
+        def numbers(*keys: str) -> list[float]:
+            return [model.number(given.get(key), key) for key in keys]
+
+        given, label = (
+            shape.shape_attributes,
+            shape.region_attributes.get(self._key) if self._key else "object",
+        )
+        if isinstance(label, dict) and len(ticked := [key for key in label if label[key]]) == 1:
+            label = ticked[0]
+        if (kind := str(given.get("name"))) in _NOT_STORED:
+            reading.not_stored[_NOT_STORED[kind]] += 1
+            return None
+        name = model.class_name(label)
+        if kind == "rect":
+            return Object(name, model.box_from(numbers("x", "y", "width", "height"), "xywh"))
+        if kind == "polygon":
+            across, down = (msgspec.convert(given.get(f"all_points_{axis}"), list[float]) for axis in "xy")
+            pairs = zip(across, down, strict=False)
+            return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, y in pairs])
+        if kind not in ("circle", "ellipse"):
+            raise Broken(f"its shape {kind!r:.40} is not known")
+        x, y, wide, high = numbers("cx", "cy", *(("r", "r") if kind == "circle" else ("rx", "ry")))
+        degrees = math.degrees(model.number(given.get("theta", 0), "theta"))
+        return model.from_outline(name, model.rotate(model.ellipse((x, y), (wide, high)), degrees, (x, y)))

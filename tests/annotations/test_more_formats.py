@@ -1,0 +1,228 @@
+"""The same boxes from each further tool, from tables of every shape, and out to other tools and back."""
+
+import io
+import json
+import random
+import re
+import zipfile
+
+import numpy as np
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tensorflow as tf
+
+import imagerecords
+from annotated import HEIGHT, PETS, WIDTH, Converted, coco, patch, pictures, png, voc, voc_files
+from helpers import cli, lay, photo, written
+from imagerecords import DataError, limits
+
+FILLED = {name: boxes for name, boxes in PETS.items() if boxes}
+ROWS = [(path, name, x, y, r - x, b - y) for path, boxes in PETS.items() for name, x, y, r, b in boxes]
+
+
+def each_image(shape):
+    return {path: [shape(*row[1:]) for row in ROWS if row[0] == path] for path in PETS}
+
+
+def lines(header, row):
+    return "\n".join([*filter(None, [header]), *(",".join(map(str, row(*each))) for each in ROWS)])
+
+
+def fractions(x, y, across, down):
+    return [x / WIDTH, y / HEIGHT, across / WIDTH, down / HEIGHT]
+
+
+def via():
+    regions = each_image(
+        lambda name, x, y, w, h: {
+            "shape_attributes": {"name": "rect", "x": x, "y": y, "width": w, "height": h},
+            "region_attributes": {"pet": {name: True}},
+        }
+    )
+    images = {f"{path}-1": {"filename": path, "regions": each} for path, each in regions.items()}
+    return {"_via_settings": {}, "_via_img_metadata": images}
+
+
+def create_ml():
+    shapes = each_image(
+        lambda name, x, y, w, h: {
+            "label": name,
+            "coordinates": {"x": x + w / 2, "y": y + h / 2, "width": w, "height": h},
+        }
+    )
+    return [{"image": path, "annotations": each} for path, each in shapes.items()]
+
+
+def vertex():
+    def box(name, x, y, w, h):
+        edges = zip(("xMin", "yMin", "xMax", "yMax"), fractions(x, y, x + w, y + h), strict=True)
+        return {"displayName": name, **dict(edges)}
+
+    rows = ({"imageGcsUri": f"gs://b/{p}", "boundingBoxAnnotations": e} for p, e in each_image(box).items())
+    return "\n".join(map(json.dumps, rows))
+
+
+def hugging_face():
+    objects = each_image(lambda name, *box: {"category": name, "bbox": box})
+    return "\n".join(json.dumps({"file_name": f"images/{p}", "objects": e}) for p, e in objects.items())
+
+
+def fiftyone():
+    shapes = each_image(lambda name, *box: {"label": int(name == "dog"), "bounding_box": fractions(*box)})
+    return {"classes": ["cat", "dog"], "labels": {path[0]: each for path, each in shapes.items()}}
+
+
+TABLE = {"labels": "t.csv"}
+SETS = {
+    "via": ({"project.json": json.dumps(via())}, {}),
+    "create-ml": ({"images/a.json": json.dumps(create_ml())}, {}),
+    "vertex": ({"import.jsonl": vertex()}, {}),
+    "hugging-face": ({"metadata.jsonl": hugging_face()}, {}),
+    "fiftyone": ({"labels.json": json.dumps(fiftyone())}, {}),
+    "size": ({"t.csv": lines("file,class,x,y,w,h", lambda *row: row)}, TABLE),
+    "centre": (
+        {
+            "t.csv": lines(
+                "file,class,cx,cy,width,height", lambda p, n, x, y, w, h: (p, n, x + w / 2, y + h / 2, w, h)
+            )
+        },
+        TABLE,
+    ),
+    "one cell": ({"t.csv": lines("file,bbox,class", lambda p, n, *box: (p, f'"{list(box)}"', n))}, TABLE),
+    "no header": (
+        {"t.csv": lines("", lambda p, n, x, y, w, h: (p, y, x, y + h, x + w, n))},
+        TABLE | {"box_format": "yxyx"},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_each_gives_the_same_boxes(converted, name):
+    files, options = SETS[name]
+    assert converted(pictures() | files, **options).boxes == PETS
+
+
+def test_kaggles_runs_are_masks_and_their_gaps_are_empty_images(converted):
+    table = f"ImageId,ClassId,EncodedPixels\n1.jpg,rust,{HEIGHT + 3} 2 {2 * HEIGHT + 3} 2\n2.jpg,rust,\n"
+    dataset = converted(pictures(FILLED) | {"t.csv": table}, labels="t.csv")
+    assert np.array_equal(dataset.masks()[0], patch(1, (1, 2, 3, 4))) and not dataset.masks("2.jpg")[0].any()
+    assert converted({}, labels="t.csv", task="instances").boxes["1.jpg"] == [("rust", 1, 2, 3, 4)]
+
+
+def test_a_folder_for_each_class_gives_one_image_several_masks(converted):
+    dent, rust = patch(255, (2, 2, 9, 9)), patch(255)
+    dataset = converted(pictures(["1.jpg"]) | {"masks/dent/1.png": png(dent), "masks/rust/1.png": png(rust)})
+    assert dataset.info.class_names == ["background", "dent", "rust"]
+    assert np.array_equal(dataset.masks()[0], dent // 255 + 2 * (rust // 255))
+
+
+def test_two_ids_of_one_name_stay_apart_until_they_are_renamed(converted):
+    files = pictures() | {"coco.json": coco().replace('"dog"', '"cat"')}
+    assert converted(files).info.class_names == ["cat (1)", "cat (4)"]
+    assert converted({}, rename_classes={"cat (1)": "cat", "cat (4)": "cat"}).info.class_counts == [3]
+
+
+def test_parquet_has_masks_and_boxes_with_their_names(tmp_path):
+    def file(name, about=None, **columns):
+        images = [{"bytes": photo(n, (WIDTH, HEIGHT)), "path": f"{n}.jpg"} for n in (1, 2)]
+        stated = about and {"huggingface": json.dumps({"info": {"features": about}})}
+        pq.write_table(pa.table({"image": images, **columns}, metadata=stated), data := io.BytesIO())
+        return Converted(tmp_path / name, {"rows.parquet": data.getvalue()})
+
+    masks = file("masks", annotation=[{"bytes": png(patch(n)), "path": None} for n in (1, 2)])
+    assert np.array_equal(masks.masks("2.jpg")[0], patch(2))
+    about = {"objects": {"feature": {"category": {"_type": "ClassLabel", "names": ["cat", "dog"]}}}}
+    objects = [{"bbox": [[40, 16, 36, 20]], "category": [1]}, {"bbox": [], "category": []}]
+    assert file("boxes", about, objects=objects).boxes == {"1.jpg": [("dog", 40, 16, 76, 36)], "2.jpg": []}
+
+
+def test_the_boxes_of_tfds_get_the_names_beside_them(converted, tmp_path):
+    example = tf.train.Example()
+    features = example.features.feature
+    features["image"].bytes_list.value.append(photo(1, (WIDTH, HEIGHT)))
+    features["image/filename"].bytes_list.value.append(b"1.jpg")
+    features["objects/bbox"].float_list.value.extend([0.1, 0.1, 0.6, 0.4])
+    features["objects/label"].int64_list.value.append(1)
+    folder = lay(tmp_path / "in", {"objects-label.labels.txt": "cat\ndog\n"})
+    with tf.io.TFRecordWriter(str(folder / "pets-train.tfrecord-00000-of-00001")) as writer:
+        writer.write(example.SerializeToString())
+    dataset = converted({})
+    assert (dataset.info.class_names, dataset.boxes) == (["cat", "dog"], {"1.jpg": [("dog", 8, 4, 32, 24)]})
+
+
+def test_arrays_of_many_images_are_read_and_never_unpickled(tmp_path):
+    pixels, folder = np.random.default_rng(0).integers(0, 255, (6, 9, 9, 3), np.uint8), tmp_path / "in"
+    folder.mkdir()
+    for split, rows in (("train", slice(4)), ("val", slice(4, 6))):
+        np.save(folder / f"X_{split}.npy", pixels[rows])
+        np.save(folder / f"y_{split}.npy", np.array([[0], [2]] * 3)[rows])
+    dataset = imagerecords.convert(folder, tmp_path / "out")
+    assert dataset.class_counts == [3, 0, 3] and written(tmp_path / "out", "split")["eval/000001"] == "eval"
+    np.savez(tmp_path / "a.npz", images=pixels, labels=np.array([{}] * 6))
+    with pytest.raises(DataError, match="no plain arrays"):
+        imagerecords.convert(tmp_path / "a.npz", tmp_path / "other")
+
+
+@pytest.mark.parametrize("tool", ["coco", "yolo", "voc"])
+def test_generated_boxes_go_out_and_come_back(tmp_path, tool):
+    chance = random.Random(7)
+    names = ["zebra", "no", "007", "a: b", "<é & ü>", "#1", "unused"]
+
+    def box():
+        left, top = (round(chance.uniform(0, side - 9), 2) for side in (WIDTH, HEIGHT))
+        return chance.choice(names[:-1]), left, top, left + chance.randint(1, 9), top + chance.randint(1, 9)
+
+    truth = {f"img {n}.v2.jpg": [box() for _ in range(chance.randrange(4))] for n in range(30)}
+    categories = [{"id": number, "name": name} for number, name in enumerate(names, 5)]
+    files = pictures(truth) | {"a.json": coco(truth, categories, attributes={"difficult": True})}
+    made = Converted(tmp_path, files, split="train=2,eval=1,test=1")
+    cli("export", made.out, "--to", tool, "--into", tmp_path / "again/in")
+    again = Converted(tmp_path / "again", {})
+    assert (again.boxes, again.info.class_names) == (made.boxes, names)
+    assert sorted(written(again.out, "split").values()) == sorted(written(made.out, "split").values())
+    flags = {flag for each in again.records.values() for flag in each["image/object/difficult"]}
+    assert flags == {int(tool != "yolo")}
+
+
+def test_an_export_that_would_lose_the_masks_is_refused(converted, tmp_path):
+    made = converted(pictures() | {"a.json": coco()}, task="instances")
+    done = cli("export", made.out, "--to", "voc", "--into", tmp_path / "voc")
+    assert "--task detection for the boxes alone" in done.stderr and not (tmp_path / "voc").exists()
+    assert (
+        cli("export", made.out, "--to", "voc", "--into", tmp_path / "voc", "--task", "detection").returncode
+        == 0
+    )
+
+
+def test_a_stray_id_of_yolo_makes_no_classes(converted):
+    dataset = converted(pictures(["1.jpg"]) | {"labels/1.txt": "1 .5 .5 .2 .2\n99999 .5 .5 .2 .2\n"})
+    assert dataset.info.class_names == ["0", "1"] and "99999" in dataset.rejected["labels/1.txt:2"][1]
+
+
+@pytest.mark.parametrize(
+    ("limit", "said"), [("OBJECTS_IN_AN_IMAGE", "tiles"), ("CLASSES_OF_OBJECTS", "2 classes")]
+)
+def test_annotations_past_a_limit_are_refused(converted, monkeypatch, limit, said):
+    monkeypatch.setattr(limits, limit, 1)
+    with pytest.raises(DataError, match=said):
+        converted(pictures() | {"a.json": coco()})
+
+
+def test_each_of_many_broken_objects_is_named_by_its_line(converted):
+    broken = voc([PETS["2.jpg"][0]] + [("cat", 9, 9, 1, 1)] * 3000)
+    dataset = converted(pictures() | voc_files() | {"Annotations/2.xml": broken}, max_bad=3000)
+    assert dataset.rejected.keys() == {f"Annotations/2.xml:{line}" for line in range(4, 3004)}
+
+
+def test_a_workbook_with_a_whole_column_merged_is_refused(converted):
+    book = openpyxl.Workbook()
+    book.active.append(["1.jpg", "cat"])
+    book.active.merge_cells("B1:B2")
+    book.save(small := io.BytesIO())
+    with zipfile.ZipFile(small) as given, zipfile.ZipFile(large := io.BytesIO(), "w") as changed:
+        for name in given.namelist():
+            changed.writestr(name, re.sub(b"B1:B2", b"B1:B1048576", given.read(name)))
+    with pytest.raises(DataError, match="merged cells"):
+        converted(pictures() | {"t.xlsx": large.getvalue()}, labels="t.xlsx")
