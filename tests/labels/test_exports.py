@@ -10,9 +10,7 @@ import openpyxl
 import pytest
 
 from imagerecords import DataError, UsageError
-from imagerecords.labels.readers.choice import EXPORTS
-from imagerecords.labels.readers.shapes.choice import READERS
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles
+from imagerecords.labels.formats.registry import FORMATS
 from imagerecords.options.labels import LABEL_FORMATS
 
 TRUTH = {"a.jpg": "oak", "b.jpg": "elm", "c.jpg": "oak"}
@@ -34,7 +32,8 @@ def label_sets(result):
 
 
 def test_every_reader_has_a_name_in_the_flag():
-    assert {"xlsx", *(each.format for each in (*EXPORTS, *READERS, MaskFiles))} == set(LABEL_FORMATS)
+    assert {"xlsx", "masks", *FORMATS} == set(LABEL_FORMATS)
+    assert all(reader.format == name for name, each in FORMATS.items() for reader in each[:2] if reader)
 
 
 def annotation(*choices, control="tree", **more):

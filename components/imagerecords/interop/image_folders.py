@@ -22,16 +22,15 @@ from imagerecords.images.types import COLOUR_BANDS
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations import regions
 from imagerecords.labels.annotations.model import Annotation, Object
+from imagerecords.labels.formats.registry import FORMATS
+from imagerecords.labels.formats.shapes import ExportedImage
 from imagerecords.labels.labelling import LabelSummary
-from imagerecords.labels.readers.shapes import coco, voc, yolo
-from imagerecords.labels.readers.shapes.base import ExportedImage
 from imagerecords.options import split_names
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.labels import DETECTION, INSTANCES
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location
 
-WRITERS = {"coco": ("COCO", coco.write), "yolo": ("YOLO", yolo.write), "voc": ("Pascal VOC", voc.write)}
 _CLASSES, _TABLE = "classes.json", "metadata.jsonl"
 _NAME_BYTES = 180
 _UNFIT = re.compile(r'[\0-\x1f\x7f<>:"/\\|?*]|^[. ]|[. ]$')
@@ -85,7 +84,9 @@ class ImageFolders:
         """Writes the labels, and returns the layout in words."""
         labels, layout = self._labels, "class folders" if self._has_class_folders else "plain files"
         if labels.annotations and not labels.annotations.are_mask_files:
-            layout, write = WRITERS.get(self._to, WRITERS["coco"])
+            _, shapes, write = FORMATS.get(self._to, FORMATS["coco"])
+            assert shapes and write
+            layout = shapes.tool
             for path, text in write(self._images, labels.class_names):
                 self._put(path, text.encode())
         if labels.annotations and labels.annotations.are_mask_files:
@@ -140,14 +141,14 @@ class _Names:
 
 
 def _refuse_losses(labels: LabelSummary, to: str) -> None:
-    if to not in WRITERS:
+    if to not in FORMATS:
         return
-    tool, task = WRITERS[to][0], labels.type.task
+    task = labels.type.task
     if task not in ((DETECTION, INSTANCES) if to == "coco" else (DETECTION,)):
         way_out = "--to coco, or --task detection for the boxes alone" if task == INSTANCES else "--to images"
-        raise UsageError(f"The task is {task}, whose labels cannot be written as {tool}. Give {way_out}.")
+        raise UsageError(f"The task is {task}, whose labels --to {to} cannot write. Give {way_out}.")
     if to != "coco" and (odd := [name for name in labels.given_splits if not split_names.well_known(name)]):
-        raise UsageError(f"{tool} has no split such as {odd[0]!r}. Give --to coco.")
+        raise UsageError(f"--to {to} cannot write a split such as {odd[0]!r}. Give --to coco.")
 
 
 def _upright(path: str, split: str | None, data: bytes, annotation: Annotation | None) -> ExportedImage:

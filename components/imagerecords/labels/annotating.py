@@ -12,14 +12,14 @@ from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation
 from imagerecords.labels.annotations.pairing import split_of_folder
 from imagerecords.labels.class_choice import ClassChoice, classes_in
 from imagerecords.labels.folder_names import splits_named
+from imagerecords.labels.formats.box_table import BoxTables
+from imagerecords.labels.formats.mask_files import MaskFiles, ObjectMasks
+from imagerecords.labels.formats.shapes import AnnotationReader
+from imagerecords.labels.formats.workbook import Workbooks
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.readers.packed import PackedLabels
 from imagerecords.labels.readers.pattern import PathPattern
-from imagerecords.labels.readers.shapes.base import AnnotationReader
-from imagerecords.labels.readers.shapes.box_table import BoxTables
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles, ObjectMasks
-from imagerecords.labels.readers.workbook import Workbooks
 from imagerecords.labels.types import (
     Boxes,
     Instances,

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, Names, marks_gap, may_mark_gap, split_cell, written_list
+from imagerecords.labels.formats.workbook import read_any_table
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.workbook import read_any_table
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables.index import EXACT
 from imagerecords.labels.tables.table import FILE_HEADING, Table

@@ -13,17 +13,16 @@ from imagerecords.images.inventory import Inventory
 from imagerecords.labels import class_folders, plausibility, unexplained
 from imagerecords.labels.annotating import Annotations, annotate_images
 from imagerecords.labels.class_choice import ClassChoice, classes_in
+from imagerecords.labels.formats.choice import Found, annotation_reader, reader_of_files
+from imagerecords.labels.formats.shapes import AnnotationReader
+from imagerecords.labels.formats.sidecars import Sidecars
 from imagerecords.labels.label_table import Grouping, LabelTable, shared
 from imagerecords.labels.masks import without_masks
 from imagerecords.labels.plausibility import Implausible
 from imagerecords.labels.readers.base import LabelReader, Listing
-from imagerecords.labels.readers.choice import reader_of_files
 from imagerecords.labels.readers.folders import Folders
 from imagerecords.labels.readers.packed import PackedLabels, packed_annotations
 from imagerecords.labels.readers.pattern import PathPattern
-from imagerecords.labels.readers.shapes.base import AnnotationReader
-from imagerecords.labels.readers.shapes.choice import Found, annotation_reader
-from imagerecords.labels.readers.sidecars import Sidecars
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import (

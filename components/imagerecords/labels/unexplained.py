@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.folder_names import splits_named
+from imagerecords.labels.formats.shapes import AnnotationReader
 from imagerecords.labels.label_table import LabelTable, hashable
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.shapes.base import AnnotationReader
 from imagerecords.labels.tables import discovery, formats, values
 from imagerecords.labels.tables.columns import Column, heading_key
 from imagerecords.labels.tables.joining import join_tables

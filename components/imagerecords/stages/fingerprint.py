@@ -6,7 +6,7 @@ from itertools import chain
 
 from imagerecords.images.inventory import take_inventory
 from imagerecords.labels import side_files
-from imagerecords.labels.readers.shapes.pool import folder_entries
+from imagerecords.labels.formats.pool import folder_entries
 from imagerecords.options import Options
 from imagerecords.reasons import Reason
 from imagerecords.sources.archives.source import archive_stamp, file_stamp

@@ -17,9 +17,9 @@ from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_invento
 from imagerecords.labels.annotations.files import File
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.correcting import apply_corrections
+from imagerecords.labels.formats.not_read import refuse_other_formats
 from imagerecords.labels.labelling import LabelSummary, label_images
 from imagerecords.labels.merging import Listed, merge_inputs, options_for
-from imagerecords.labels.other_formats import refuse_other_formats
 from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFiles
 from imagerecords.labels.unexplained import refuse_garbled_names

@@ -1,1 +1,1 @@
-"""Where labels come from: a LabelReader for each format. `choice.py` picks among those that read files."""
+"""Where labels come from, other than a tool's files: folders, patterns, tables, records and arrays."""

@@ -14,12 +14,12 @@ from imagerecords.labels.annotations import model, regions
 from imagerecords.labels.annotations.files import Broken, File
 from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.cells import clean, split_cell
+from imagerecords.labels.formats.mask_files import MaskFiles
+from imagerecords.labels.formats.pool import Pool
+from imagerecords.labels.formats.shapes import AnnotationReader, Reading
 from imagerecords.labels.label_table import Grouping, LabelTable, hashable
 from imagerecords.labels.readers.arrays import settle
 from imagerecords.labels.readers.base import LabelReader, Listing
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles
-from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import (

@@ -6,8 +6,8 @@ from dataclasses import replace
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell
+from imagerecords.labels.formats.whole_images import ParsedExport, ToolExport, label_cell
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell
 from imagerecords.labels.side_files import NAME_FILES, SideFile
 from imagerecords.labels.tables import formats
 from imagerecords.labels.types import (

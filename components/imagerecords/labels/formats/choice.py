@@ -1,6 +1,8 @@
-"""Decides whether a set is one of boxes or masks, and whose format it is in."""
+"""Chooses the format of a set's label files, and whether its shapes or its whole images are read."""
 
 import re
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from operator import attrgetter
 from typing import NamedTuple
@@ -8,23 +10,25 @@ from typing import NamedTuple
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import folder_names
 from imagerecords.labels.annotations.files import File
-from imagerecords.labels.other_formats import refuse_other_formats
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.fiftyone import FiftyOneBoxes
-from imagerecords.labels.readers.shapes.base import AnnotationReader
-from imagerecords.labels.readers.shapes.box_table import BoxTables
-from imagerecords.labels.readers.shapes.coco import Coco
-from imagerecords.labels.readers.shapes.create_ml import CreateMl
-from imagerecords.labels.readers.shapes.cvat import CvatShapes
-from imagerecords.labels.readers.shapes.hugging_face import HuggingFaceObjects
-from imagerecords.labels.readers.shapes.label_studio import LabelStudioRegions
-from imagerecords.labels.readers.shapes.labelme import LabelMe
-from imagerecords.labels.readers.shapes.mask_files import MaskFiles, ObjectMasks, find_masks
-from imagerecords.labels.readers.shapes.pool import Pool
-from imagerecords.labels.readers.shapes.via import Via
-from imagerecords.labels.readers.shapes.voc import Voc
-from imagerecords.labels.readers.shapes.yolo import Yolo
-from imagerecords.labels.readers.vertex import VertexBoxes
+from imagerecords.labels.formats.box_table import BoxTables
+from imagerecords.labels.formats.caffe import Caffe
+from imagerecords.labels.formats.coco import Coco
+from imagerecords.labels.formats.create_ml import CreateMl
+from imagerecords.labels.formats.hugging_face import HuggingFaceObjects
+from imagerecords.labels.formats.mask_files import MaskFiles, ObjectMasks, find_masks
+from imagerecords.labels.formats.not_read import refuse_other_formats
+from imagerecords.labels.formats.pool import Pool
+from imagerecords.labels.formats.registry import FORMATS
+from imagerecords.labels.formats.shapes import AnnotationReader
+from imagerecords.labels.formats.via import Via
+from imagerecords.labels.formats.voc import Voc
+from imagerecords.labels.formats.whole_images import ParsedExport, ToolExport
+from imagerecords.labels.formats.workbook import Workbooks, is_workbook
+from imagerecords.labels.formats.yolo import Yolo
+from imagerecords.labels.label_table import LabelTable
+from imagerecords.labels.readers.base import LabelReader, Listing
+from imagerecords.labels.readers.table import Tables, candidates
+from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import (
     LABEL_TYPES,
@@ -35,20 +39,14 @@ from imagerecords.labels.types import (
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
-READERS: tuple[type[AnnotationReader], ...] = (
-    Coco,
-    Voc,
-    Yolo,
-    LabelMe,
-    CvatShapes,
-    LabelStudioRegions,
-    Via,
-    CreateMl,
-    HuggingFaceObjects,
-    FiftyOneBoxes,
-    VertexBoxes,
-    BoxTables,
-)
+_EXPORTS = [each.whole_images for each in FORMATS.values() if each.whole_images]
+
+_SUFFIXES = (".json", ".jsonl", ".csv", ".xml")
+# Detection sets have a file for each image. An export is near the top, so those few are opened.
+_MOST_TRIED = 40
+
+Claims = dict[type[ToolExport], dict[str, ParsedExport]]
+_SHAPE_READERS = [each.shapes for each in FORMATS.values() if each.shapes]
 
 MASK = Verdict(Reason.ANNOTATION, "it is a mask")
 _ONLY_SPATIAL = (Coco.format, Voc.format, Yolo.format, Via.format, CreateMl.format, HuggingFaceObjects.format)
@@ -57,7 +55,83 @@ _OF_ANNOTATIONS = re.compile(
     rf"{folder_names.MASK_FOLDER.pattern}|segmentation\w*|gtfine|\w+annot|voc20\d\d", re.I
 )
 
-_Claims = dict[type[AnnotationReader], list[File]]
+_ShapeClaims = dict[type[AnnotationReader], list[File]]
+
+
+def reader_of_files(listing: Listing, known: LabelTable) -> LabelReader:
+    listing = listing.for_tables
+    asked, given = listing.options.labels.label_format, candidates(listing)
+    files = [each for each in given if isinstance(each, SideFile)]
+    kinds = [kind for kind in _EXPORTS if asked in (None, kind.format)]
+    claims: Claims = {}
+    if listing.options.labels.labels:
+        claims = _claims(kinds, files, listing)
+    elif (asked or not given) and not listing.unpacked:
+        claims, found = _found(kinds, listing, known)
+        given = [*found] or given
+    if len(claims) > 1:
+        ways = "".join(f"\n  --label-format {kind.format:<13} {some(each)}" for kind, each in claims.items())
+        raise DataError(f"The labels could be those of several tools. Say which:{ways}")
+    for kind, exports in claims.items():
+        return kind(listing, known, given, exports)
+    if asked and kinds:
+        where = "no file of --labels" if files else f"no file in {listing.source}"
+        raise UsageError(
+            f"--label-format {asked} takes {kinds[0].shape}, and {where} has that shape. "
+            "Check the file, and any flags that name its columns, or leave --label-format out."
+        )
+    return (Workbooks if asked == Workbooks.format or any(map(is_workbook, files)) else Tables)(
+        listing, known, given
+    )
+
+
+def _claims(kinds: Sequence[type[ToolExport]], files: Sequence[SideFile], listing: Listing) -> Claims:
+    claims: Claims = {}
+    for kind in kinds:
+        for file in files:
+            if exported := kind.recognise(file, listing):
+                claims.setdefault(kind, {})[file.name] = exported
+    return claims
+
+
+def _found(
+    kinds: Sequence[type[ToolExport]], listing: Listing, known: LabelTable
+) -> tuple[Claims, list[SideFile]]:
+    """Looks below IMAGES. Beside class folders, only a file with a tool's usual name counts."""
+    options, usual = listing.options.labels, {kind.usual_name: kind for kind in kinds}
+    has_labels = (known.label_counts[known.is_live] > 0).all()
+    if not kinds or (
+        not options.label_format and (has_labels or not listing.wants_labels or options.layout == "classes")
+    ):
+        return {}, []
+    classes = {name for _, holder in listing.layout.holders for name in holder.children}
+    tries_any = bool(options.label_format) or len(classes) < 2
+    entries = [
+        entry
+        for entry in listing.inventory.others
+        if entry.verdict and entry.verdict.reason is Reason.NOT_AN_IMAGE
+        if entry.path.rpartition("/")[2] in usual or (tries_any and entry.path.lower().endswith(_SUFFIXES))
+    ]
+    unasked = [kind for kind in kinds if kind is not Caffe]  # Any list of numbers looks like Caffe's.
+    claims: Claims = {}
+    files = []
+    for entry in sorted(entries, key=lambda entry: (entry.path.count("/"), -entry.size))[:_MOST_TRIED]:
+        own = usual.get(entry.path.rpartition("/")[2])
+        # A file that nobody named may be anything, and is then left to the warning about unused tables.
+        with suppress(DataError) if not (options.label_format or own) else nullcontext():
+            file = listing.files.read_entry(entry)
+            for kind, exports in _claims(
+                [own] if own and not tries_any else unasked, [file], listing
+            ).items():
+                claims.setdefault(kind, {}).update(exports)
+                files.append(file)
+    for kind, exports in claims.items():
+        if len(exports) > 1 and not kind.usual_name:
+            raise DataError(
+                f"{listing.source} holds several exports of {kind.tool}: {some(exports)}. "
+                "Give those that are wanted with --labels."
+            )
+    return claims, sorted(files, key=lambda file: file.name)
 
 
 class Found(NamedTuple):
@@ -79,7 +153,7 @@ def annotation_reader(listing: Listing) -> Found:
         return Found(None)
     if not (options.labels or options.label_format or options.masks or options.layout == "classes"):
         refuse_other_formats(pool.around)
-    claims = _claims(pool)
+    claims = _shape_claims(pool)
     if not is_wanted and _labels_whole_images(claims, pool):
         return Found(next((_reader(kind, files, listing, []) for kind, files in claims.items()), None), True)
     of_classes, masks = find_masks(pool)
@@ -119,15 +193,17 @@ def _reader(
     return kind(pool, files)
 
 
-def _claims(pool: Pool) -> _Claims:
+def _shape_claims(pool: Pool) -> _ShapeClaims:
     asked = pool.listing.options.labels.label_format
     asked = BoxTables.format if asked in _TABLE_FORMATS else asked
-    claims = {kind: files for kind in READERS if asked in (None, kind.format) if (files := kind.claim(pool))}
+    claims = {
+        kind: files for kind in _SHAPE_READERS if asked in (None, kind.format) if (files := kind.claim(pool))
+    }
     given = set(pool.given)
     return {kind: files for kind, files in claims.items() if given.intersection(files)} or claims
 
 
-def _labels_whole_images(claims: _Claims, pool: Pool) -> bool:
+def _labels_whole_images(claims: _ShapeClaims, pool: Pool) -> bool:
     """Tells whether something seems to give the whole images classes."""
     listing, options = pool.listing, pool.listing.options.labels
     if options.labels:
@@ -138,7 +214,7 @@ def _labels_whole_images(claims: _Claims, pool: Pool) -> bool:
         )
         if is_table:
             return True
-    elif (
+    elif not (options.label_format and claims) and (
         options.layout == "classes"
         or "label" in re.compile(options.path_pattern or "").groupindex
         or (

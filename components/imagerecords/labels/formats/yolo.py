@@ -13,8 +13,8 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.annotations.pairing import shared_levels, split_of_folder
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, ExportedImage, Reading, required
-from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.formats.pool import Pool, sample
+from imagerecords.labels.formats.shapes import AnnotationReader, ExportedImage, Reading, required
 from imagerecords.labels.types import Instances, Segmentation
 from imagerecords.labels.vocabulary import distinct_names
 from imagerecords.options import split_names

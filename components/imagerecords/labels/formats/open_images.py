@@ -7,8 +7,8 @@ from collections.abc import Collection
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, clean
+from imagerecords.labels.formats.whole_images import ParsedExport, ToolExport, label_cell, table_of
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import ParsedExport, ToolExport, label_cell, table_of
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables import formats
 from imagerecords.labels.vocabulary import distinct_names

@@ -18,8 +18,8 @@ from imagerecords.labels.annotations.files import HEAD_BYTES, Broken, File
 from imagerecords.labels.annotations.model import Annotation, Object, Polygon, Region, Runs
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, ExportedImage, Reading, required
-from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.formats.pool import Pool, sample
+from imagerecords.labels.formats.shapes import AnnotationReader, ExportedImage, Reading, required
 from imagerecords.labels.types import (
     Instances,
     Segmentation,

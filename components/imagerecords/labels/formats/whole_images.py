@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import Cell, Names, clean, split_cell
+from imagerecords.labels.formats.workbook import Workbooks
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.workbook import Workbooks
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.tables.formats import parse_json
 from imagerecords.labels.tables.table import Table

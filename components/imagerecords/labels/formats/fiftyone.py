@@ -15,8 +15,8 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Content
 from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import Cell, clean
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.export import (
+from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
+from imagerecords.labels.formats.whole_images import (
     ParsedExport,
     ToolExport,
     boxes_are_not_read,
@@ -24,7 +24,7 @@ from imagerecords.labels.readers.export import (
     label_cell,
     table_of,
 )
-from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
+from imagerecords.labels.readers.base import Listing
 from imagerecords.labels.side_files import SideFile
 from imagerecords.labels.vocabulary import distinct_names
 

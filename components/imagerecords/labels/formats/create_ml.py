@@ -9,8 +9,8 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Content, File
 from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
-from imagerecords.labels.readers.shapes.pool import Pool
+from imagerecords.labels.formats.pool import Pool
+from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
 
 
 class _Shape(msgspec.Struct):

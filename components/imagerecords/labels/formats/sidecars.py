@@ -5,10 +5,10 @@ from dataclasses import replace
 from imagerecords.errors import DataError
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.cells import Names, clean
+from imagerecords.labels.formats.labelme import LabelMe, flags_in
+from imagerecords.labels.formats.pool import Pool
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader, Listing
-from imagerecords.labels.readers.shapes.labelme import LabelMe, flags_in
-from imagerecords.labels.readers.shapes.pool import Pool
 from imagerecords.labels.tables.passed_over import class_folders
 
 

@@ -11,7 +11,7 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Broken, Content
 from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
+from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
 from imagerecords.labels.tables.table import LABEL_HEADING
 from imagerecords.wording import some
 

@@ -17,10 +17,10 @@ from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Obj
 from imagerecords.labels.annotations.pairing import ImageFinder, split_of_folder
 from imagerecords.labels.cells import clean
 from imagerecords.labels.folder_names import MASK_AFFIX, MASK_FOLDER
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
-from imagerecords.labels.readers.shapes.pool import Pool, sample
-from imagerecords.labels.readers.shapes.voc import read_image_sets
-from imagerecords.labels.readers.shapes.yolo import mask_values_of_yaml
+from imagerecords.labels.formats.pool import Pool, sample
+from imagerecords.labels.formats.shapes import AnnotationReader, Reading, required
+from imagerecords.labels.formats.voc import read_image_sets
+from imagerecords.labels.formats.yolo import mask_values_of_yaml
 from imagerecords.labels.tables.index import without_suffix
 from imagerecords.labels.types import (
     Boxes,

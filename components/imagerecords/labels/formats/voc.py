@@ -14,8 +14,8 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, InMask, Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, ExportedImage, Reading, required
-from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.formats.pool import Pool, sample
+from imagerecords.labels.formats.shapes import AnnotationReader, ExportedImage, Reading, required
 from imagerecords.labels.types import (
     Instances,
 )

@@ -17,8 +17,8 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.annotations.pairing import Pairing
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading
-from imagerecords.labels.readers.shapes.pool import Pool, sample
+from imagerecords.labels.formats.pool import Pool, sample
+from imagerecords.labels.formats.shapes import AnnotationReader, Reading
 from imagerecords.reasons import Rejection
 
 _KEYS = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')

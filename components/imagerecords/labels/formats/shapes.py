@@ -16,9 +16,9 @@ from imagerecords.images.geometry import Size
 from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.annotations.pairing import Pairing, split_of_file
+from imagerecords.labels.formats.pool import Pool, sample
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.readers.base import LabelReader
-from imagerecords.labels.readers.shapes.pool import Pool, sample
 from imagerecords.labels.types import Segmentation
 from imagerecords.options import split_names
 from imagerecords.options.labels import DETECTION

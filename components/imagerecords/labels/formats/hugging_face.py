@@ -7,8 +7,8 @@ from imagerecords.labels.annotations import model
 from imagerecords.labels.annotations.files import Broken, Content
 from imagerecords.labels.annotations.model import Object
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.export import json_values
-from imagerecords.labels.readers.shapes.base import ImageList, ListedImage, Reading
+from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
+from imagerecords.labels.formats.whole_images import json_values
 from imagerecords.sources.parquet import objects_in
 
 

@@ -18,10 +18,10 @@ from imagerecords.labels.annotations.files import Broken, Content, File
 from imagerecords.labels.annotations.model import Annotation, Object
 from imagerecords.labels.annotations.pairing import split_of_file
 from imagerecords.labels.cells import marks_gap
-from imagerecords.labels.readers.open_images import class_descriptions
-from imagerecords.labels.readers.shapes.base import AnnotationReader, Reading, required
-from imagerecords.labels.readers.shapes.pool import Pool
-from imagerecords.labels.readers.workbook import read_any_table
+from imagerecords.labels.formats.open_images import class_descriptions
+from imagerecords.labels.formats.pool import Pool
+from imagerecords.labels.formats.shapes import AnnotationReader, Reading, required
+from imagerecords.labels.formats.workbook import read_any_table
 from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
 from imagerecords.options import split_names
 from imagerecords.options.labels import DETECTION, SEGMENTATION

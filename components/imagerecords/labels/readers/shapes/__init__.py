@@ -1,1 +1,0 @@
-"""The readers of boxes and masks, with a file for each tool."""
