@@ -14,7 +14,7 @@ import pytest
 import tensorflow as tf
 
 import imagerecords
-from annotated import HEIGHT, PETS, WIDTH, Converted, coco, patch, pictures, png, voc, voc_files
+from annotated import HEIGHT, PETS, WIDTH, Converted, coco, patch, pictures, png, voc, voc_files, yolo
 from helpers import cli, lay, photo, written
 from imagerecords import DataError, limits
 
@@ -41,7 +41,7 @@ def via():
             "region_attributes": {"pet": {name: True}},
         }
     )
-    images = {f"{path}-1": {"filename": path, "regions": each} for path, each in regions.items()}
+    images = {f"{path}-1": {"filename": path, "regions": each or None} for path, each in regions.items()}
     return {"_via_settings": {}, "_via_img_metadata": images}
 
 
@@ -52,7 +52,7 @@ def create_ml():
             "coordinates": {"x": x + w / 2, "y": y + h / 2, "width": w, "height": h},
         }
     )
-    return [{"image": path, "annotations": each} for path, each in shapes.items()]
+    return [{"image": path, "annotations": each or None} for path, each in shapes.items()]
 
 
 def vertex():
@@ -91,6 +91,28 @@ SETS = {
         TABLE,
     ),
     "one cell": ({"t.csv": lines("file,bbox,class", lambda p, n, *box: (p, f'"{list(box)}"', n))}, TABLE),
+    "beside the image's size": (
+        {
+            "t.csv": lines(
+                "file,class,x,y,w,h,width,height,source", lambda *row: (*row, WIDTH, HEIGHT, "farm")
+            )
+        },
+        TABLE,
+    ),
+    "as NumPy prints it": (
+        {
+            "t.csv": lines(
+                "file,bbox,pet,source",
+                lambda p, n, *box: (p, '"[{}]"'.format(", ".join(f"np.int64({e})" for e in box)), n, "farm"),
+            )
+        },
+        TABLE,
+    ),
+    "tracked": (
+        {"classes.txt": "cat\ndog"}
+        | {f"labels/{path[0]}.txt": yolo(boxes).replace("\n", " 0.8 7\n") for path, boxes in PETS.items()},
+        {},
+    ),
     "no header": (
         {"t.csv": lines("", lambda p, n, x, y, w, h: (p, y, x, y + h, x + w, n))},
         TABLE | {"box_format": "yxyx"},
@@ -102,6 +124,21 @@ SETS = {
 def test_each_gives_the_same_boxes(converted, name):
     files, options = SETS[name]
     assert converted(pictures() | files, **options).boxes == PETS
+
+
+@pytest.mark.parametrize(
+    ("row", "said"), [("0.8,0.8,0.2,0.3", "rel_center_xywh"), ("900,900,256,256", "--task classification")]
+)
+def test_x_and_y_that_may_be_no_corner_are_refused(converted, row, said):
+    names = [f"{n}.jpg" for n in range(8)]
+    table = "file,label,x,y,width,height\n" + "".join(f"{name},a,{row}\n" for name in names)
+    with pytest.raises(DataError, match=said):
+        converted(pictures(names) | {"t.csv": table}, labels="t.csv")
+
+
+def test_folders_of_patients_masks_are_no_classes(converted):
+    masks = {f"masks/p{n}/{n}.png": png(patch(255)) for n in (1, 2)}
+    assert converted(pictures(FILLED) | masks).info.class_names == ["background", "foreground"]
 
 
 def test_kaggles_runs_are_masks_and_their_gaps_are_empty_images(converted):
@@ -122,6 +159,13 @@ def test_two_ids_of_one_name_stay_apart_until_they_are_renamed(converted):
     files = pictures() | {"coco.json": coco().replace('"dog"', '"cat"')}
     assert converted(files).info.class_names == ["cat (1)", "cat (4)"]
     assert converted({}, rename_classes={"cat (1)": "cat", "cat (4)": "cat"}).info.class_counts == [3]
+
+
+def test_a_class_of_boxes_that_was_typed_in_two_cases_is_refused(converted):
+    files = pictures() | voc_files() | {"Annotations/3.xml": voc([("Dog", 1, 1, 9, 9)])}
+    with pytest.raises(DataError, match="--rename-classes dog=Dog"):
+        converted(files)
+    assert converted({}, rename_classes="dog=Dog").info.class_counts == [3, 1]
 
 
 def test_parquet_has_masks_and_boxes_with_their_names(tmp_path):

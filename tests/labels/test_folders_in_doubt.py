@@ -177,6 +177,8 @@ def test_a_table_that_disagrees_with_the_folders_is_refused_and_one_that_renames
     def table(label):
         return {"in/labels.csv": "file,label\n" + "".join(f"{path},{label(path)}\n" for path in paths)}
 
+    dummies = {"in/sample_submission.csv": "id,label\n" + "".join(f"{path},0.5\n" for path in paths)}
+    assert scanned(paths, dummies).labels.class_names == ["kim", "lee"]
     assert "were not used" in scanned(paths, table(lambda path: path[0])).warnings
     with pytest.raises(DataError, match=r"--labels labels\.csv for the table, or --layout classes"):
         scanned([], table(lambda path: PETS[int(path[4]) % 2]))

@@ -98,6 +98,22 @@ def test_each_kind_of_label_in_parquet(tmp_path, labels, classes, options, task,
     assert (info.task, info.class_names, info.class_counts, info.summary.written) == (task, names, counts, 3)
 
 
+@pytest.mark.parametrize(
+    "header",
+    [
+        "configs: [default, other]\npretty_name: Pets: a set",
+        "configs:\n  data_files: {train: data/**/train-*, validation: data/v*, test: [data/test-*]}",
+        "configs:\n- data_files: data/*\ndataset_info:\n- features: {class_label: x}",
+    ],
+)
+def test_a_readme_of_any_age_loses_no_split(hub, tmp_path, header):
+    lay(hub, {"README.md": f"---\n{header}\n---\n"})
+    assert list(imagerecords.convert(hub, tmp_path / "out").splits) == ["train", "eval", "test"]
+    lay(hub, {"README.md": "---\nconfigs:\n- data_files: {train: gone-*, test: data/test-*}\n---\n"})
+    with pytest.raises(DataError, match="lists for the split 'train'"):
+        imagerecords.convert(hub, tmp_path / "out")
+
+
 def test_parquet_in_doubt_or_damaged_is_refused_with_the_way_out(hub, tmp_path):
     def refusal(images, **options):
         with pytest.raises((DataError, UsageError)) as raised:

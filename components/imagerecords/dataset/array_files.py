@@ -3,7 +3,6 @@
 import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from imagerecords import limits
-from imagerecords.errors import DataError
+from imagerecords.errors import DataError, ImageRecordsError
 from imagerecords.images import encoding
 from imagerecords.options import Options, split_names
 from imagerecords.sources.packed import Pack, Row
@@ -49,11 +48,14 @@ class ArraysPack(Pack):
             )
         for split in splits:
             images, labels = arrays["images", split], arrays.get(("labels", split))
-            if images.ndim not in (3, 4) or (labels is not None and labels.shape[:1] != images.shape[:1]):
+            if images.ndim not in (3, 4) or (
+                labels is not None and (labels.shape[:1] != images.shape[:1] or labels.ndim > 2)
+            ):
                 shapes = f"{images.shape}{'' if labels is None else f', and their labels {labels.shape}'}"
                 raise DataError(
                     f"The images in {some(self.files, 2)} have the shape {shapes}. Reshape them to (N, "
-                    "height, width) or (N, height, width, channels), with a label each."
+                    "height, width) or (N, height, width, channels), with a label each. Save any masks as "
+                    "images."
                 )
             for number, pixels in enumerate(images):
                 label = (
@@ -77,7 +79,9 @@ class ArraysPack(Pack):
                         for name in archive.namelist():
                             wanted = role_of(name) and np.load(archive.open(name), allow_pickle=False)
                             yield name.removesuffix(".npy"), np.empty(0) if wanted is None else wanted
-            except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as problem:
+            except ImageRecordsError:
+                raise
+            except Exception as problem:  # zipfile and NumPy's parser of headers raise all kinds.
                 raise DataError(
                     f"{file} holds no plain arrays that can be read ({problem}). Save them again, as numbers "
                     "or text."

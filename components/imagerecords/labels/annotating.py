@@ -27,7 +27,7 @@ from imagerecords.labels.types import (
     NoLabel,
     Segmentation,
 )
-from imagerecords.labels.unexplained import settle_unused_tables
+from imagerecords.labels.unexplained import merge_spellings, settle_unused_tables
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary
 from imagerecords.options import split_names
 from imagerecords.options.splits import PATIENT_WORDS, SplitColumn
@@ -74,6 +74,7 @@ def annotate_images(reader: AnnotationReader, kind: LabelType, choice: ClassChoi
     known, unannotated = _without_the_unknown(known, lacking, reader)
     known = _with_objects_fit_for(kind, known, reader)
     classes_read, known = classes_in(known) if choice.is_asked else frozenset(), choice.apply(known)
+    known = merge_spellings(known, listing.pinned)
     vocabulary = (
         Vocabulary([], {}, []) if isinstance(reader, MaskFiles) else _vocabulary(known, kind, listing)
     )

@@ -170,8 +170,7 @@ def _of_whole_images(
     known = choice.apply(known) if classes_read else known
     vocabulary = Vocabulary([], {}, [])
     if isinstance(kind, Classes):
-        if not (given or (pinned and not pinned.is_open)):
-            known = ClassChoice(renames=unexplained.spellings_to_merge(known)).apply(known)
+        known = known if given else unexplained.merge_spellings(known, pinned)
         vocabulary = build_vocabulary(known, pinned)
     warnings = [*filter(None, (file.warning for file in used)), *known.warnings, *vocabulary.warnings]
     if isinstance(kind, Classes) and not (pinned or (listing.unpacked and known.ordered_classes)):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 
 from imagerecords.errors import DataError, UsageError
+from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.folder_names import splits_named
 from imagerecords.labels.formats.shapes import AnnotationReader
 from imagerecords.labels.label_table import LabelTable, hashable
@@ -17,6 +18,7 @@ from imagerecords.labels.tables.joining import join_tables
 from imagerecords.labels.tables.matching import Matcher
 from imagerecords.labels.tables.passed_over import disagreeing_images
 from imagerecords.labels.tables.table import LABEL_HEADING
+from imagerecords.labels.vocabulary import Pinned
 from imagerecords.options import split_names
 from imagerecords.options.splits import PATIENT_WORDS
 from imagerecords.wording import count, some
@@ -72,8 +74,10 @@ def refuse_garbled_names(names: Collection[str], guesses: Sequence[str]) -> None
             raise DataError(f"The class {name!r} looks garbled. {guesses[0]}")
 
 
-def spellings_to_merge(known: LabelTable) -> dict[str, str]:
-    """Returns train's spelling for each class that another split has in another case."""
+def merge_spellings(known: LabelTable, pinned: Pinned | None) -> LabelTable:
+    """Gives the spelling of train to each class that another split has in another case."""
+    if pinned and not pinned.is_open:
+        return known
     by_split = {split: known.label_names(images) for split, images in known.by_split.items()}
     alike: dict[str, list[str]] = defaultdict(list)
     for split in split_names.in_order(each or "" for each in by_split):
@@ -88,11 +92,13 @@ def spellings_to_merge(known: LabelTable) -> dict[str, str]:
                 f"--rename-classes {shlex.quote(f'{others[0]}={first}')}; if not, list all the classes in a "
                 "file for --classes."
             )
-    return {name: first for first, *others in clashes for name in others}
+    return ClassChoice(renames={name: first for first, *others in clashes for name in others}).apply(known)
 
 
 def _unused_columns(listing: Listing, known: LabelTable, used: Collection[str]) -> Iterator[Column]:
     for entry, head in discovery.heads(listing.inventory.others, used, listing.source):
+        if "submission" in entry.path.lower():  # A competition fills it with dummies.
+            continue
         if _split_of_list(entry.path) or _WORTH_READING.search(head.partition("\n")[0][:2000]):
             with suppress(DataError, UsageError):  # A file that nobody named may be anything.
                 table = formats.read_table(listing.files.read_entry(entry), listing.index)
@@ -101,15 +107,21 @@ def _unused_columns(listing: Listing, known: LabelTable, used: Collection[str]) 
 
 def _refuse_other_labels(columns: Sequence[Column], known: LabelTable, listing: Listing) -> None:
     labels = hashable(known.rows["labels"])
+    rivals = {}
     for column in (
         each for each in columns if not each.is_key and LABEL_HEADING.fullmatch(each.heading or "")
     ):
         cells = {image: str(cell) for image, cell in column.by_image()[0].items() if cell}
-        if _is_more_than_a_few(images := disagreeing_images(labels, cells, needs_shared_name=False), known):
+        rivals[column] = cells, disagreeing_images(labels, cells, needs_shared_name=False)
+    agreeing = {
+        each.tables[0] for each, (_, images) in rivals.items() if not _is_more_than_a_few(images, known)
+    }
+    for column, (cells, images) in rivals.items():
+        if (table := column.tables[0]) not in agreeing:
             raise DataError(
-                f"{column.tables[0]} and the folders disagree on {count(len(images), 'image')}: its {column} "
-                f"has {cells[images[0]]!r:.80} for {listing.paths[images[0]]}.\nGive --labels "
-                f"{shlex.quote(column.tables[0])} for the table, or --layout classes for the folders."
+                f"{table} and the folders disagree on {count(len(images), 'image')}: its {column} has "
+                f"{cells[images[0]]!r:.80} for {listing.paths[images[0]]}.\nGive --labels "
+                f"{shlex.quote(table)} for the table, or --layout classes for the folders."
             )
 
 

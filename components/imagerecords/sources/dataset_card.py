@@ -25,35 +25,42 @@ class _Files(msgspec.Struct):
 class _Config(msgspec.Struct):
     config_name: str = "default"
     default: str = ""
-    data_files: str | list[str | _Files] = []
+    data_files: str | list[str | _Files] | dict[str, str | list[str]] | None = None
+
+    @property
+    def globs(self) -> dict[str, list[str]]:
+        given = self.data_files or []
+        named = (
+            given if isinstance(given, dict) else {e.split: e.path for e in given if isinstance(e, _Files)}
+        )
+        return {split: [each] if isinstance(each, str) else each for split, each in named.items()}
 
     def splits_of(self, paths: Collection[str]) -> dict[str, str | None]:
-        listed = [self.data_files] if isinstance(self.data_files, str) else self.data_files
         return {
-            path: each.split
-            for each in listed
-            if isinstance(each, _Files)
-            for glob in ([each.path] if isinstance(each.path, str) else each.path)
-            for path in fnmatch.filter(paths, glob.removeprefix("./"))
+            path: split
+            for split, globs in self.globs.items()
+            for glob in globs
+            for spelling in (glob, glob.replace("**/", ""))  # That may stand for no folder at all.
+            for path in fnmatch.filter(paths, spelling.removeprefix("./"))
         }
 
 
 class _Info(msgspec.Struct):
     config_name: str = "default"
-    features: list[dict[str, Any]] = []
+    features: Any = None
 
 
 class _Header(msgspec.Struct):
-    configs: list[_Config] = []
-    dataset_info: _Info | list[_Info] = []
+    configs: list[_Config | str] | _Config | str = []
+    dataset_info: _Info | list[_Info] | str = []
 
 
 @dataclass
 class DatasetCard:
     file: Location
     header: _Header
-    config: str | None = None
-    """The one whose files are read, once that is known."""
+    config: str = "default"
+    """The one whose files are read."""
 
     @classmethod
     def read(cls, root: Location) -> "DatasetCard":
@@ -64,7 +71,8 @@ class DatasetCard:
             _HEADER.match(text.decode(file.read_bytes(), errors="replace").text) if file.exists() else None
         )
         try:
-            given = yaml.load(found[1], yaml.BaseLoader) if found else None
+            is_telling = found and re.search("data_files|class_label", found[1])
+            given = yaml.load(found[1], yaml.BaseLoader) if found and is_telling else None
             return cls(file, msgspec.convert(given or {}, _Header))
         except (yaml.YAMLError, msgspec.ValidationError, RecursionError) as problem:
             raise DataError(
@@ -74,21 +82,36 @@ class DatasetCard:
 
     def splits_of(self, paths: Collection[str]) -> dict[str, str | None]:
         """Returns the split of each file of the one config that is here, or else of the default one."""
-        found = {each.config_name: own for each in self.header.configs if (own := each.splits_of(paths))}
-        chosen = [each.config_name for each in self.header.configs if each.default.lower() == "true"]
+        listed = self.header.configs if isinstance(self.header.configs, list) else [self.header.configs]
+        configs = {each.config_name: each for each in listed if isinstance(each, _Config)}
+        found = {name: own for name, each in configs.items() if (own := each.splits_of(paths))}
+        chosen = [name for name, each in configs.items() if each.default.lower() == "true"]
         names = [name for name in found if name in (chosen or ["default"])] or list(found)
         if names[1:]:
             raise UsageError(
                 f"{self.file} lists several sets, the configs {some(names)}. Leave out the files of all but "
                 "one with --exclude."
             )
-        self.config = next(iter(names), None)
-        return found[self.config] if self.config else {}
+        if not names:
+            return {}
+        self.config, unlisted = names[0], set(paths).difference(*found.values())
+        if unlisted and (absent := configs[self.config].globs.keys() - found[self.config].values()):
+            raise DataError(
+                f"No file fits what {self.file} lists for the split {some(sorted(absent))}, and it does not "
+                f"list {some(sorted(unlisted), 3)}. Correct its header, or leave those out with --exclude."
+            )
+        return found[self.config]
 
     def class_names(self, column: str) -> list[str]:
         stated = self.header.dataset_info
-        infos = [stated] if isinstance(stated, _Info) else [e for e in stated if e.config_name == self.config]
-        return names_within([each for info in infos for each in info.features if each.get("name") == column])
+        infos = [
+            each for each in (stated if isinstance(stated, list) else [stated]) if isinstance(each, _Info)
+        ]
+        own = [each.features for each in infos if each.config_name == self.config or not infos[1:]]
+        features = own[0] if own and isinstance(own[0], list) else []
+        return names_within(
+            [each for each in features if isinstance(each, dict) and each.get("name") == column]
+        )
 
 
 def names_within(feature: Any, depth: int = 0) -> list[str]:

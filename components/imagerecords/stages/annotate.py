@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from dataclasses import replace
 
 import numpy as np
@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog
+from imagerecords.errors import DataError
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.labels.annotating import Annotations
 from imagerecords.labels.annotations import placing
@@ -28,6 +29,7 @@ from imagerecords.wording import count, some
 
 # A reader that takes an id for a double still gets it right.
 _ID_BITS = 53
+_FEW_BOXES = 5
 # These flaws are no findings, or are ones that a user should hear of without opening the report.
 _WARNINGS = {
     Flaw.EMPTY: "Dropped {boxes} with no area inside the image, from {images}.",
@@ -72,6 +74,7 @@ def annotate(
         if row not in misfits:
             placed[row], found = placing.place(annotations[row].objects, frame)
             flaws[row] = [*frame.flaws, *labels.type.box_flaws(found)]
+    _refuse_misplaced_boxes(table, placed, flaws)
     for row in flaws.keys() & given.unannotated:
         flaws[row].append(Flaw.UNANNOTATED)
     rows = np.array(list(placed), np.int64)
@@ -104,6 +107,17 @@ def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:
     names = ({each.name for each in given.by_image[row].objects} - {IGNORED_CLASS} for row in rows)
     ids = [sorted(given.ids[name] for name in each if name in given.ids) for each in names]
     return catalog.update(table, np.array(rows, np.int64), catalog.partial({"label_ids": ids}))
+
+
+def _refuse_misplaced_boxes(
+    table: pa.Table, placed: Mapping[int, Sized], flaws: Mapping[int, list[Flaw]]
+) -> None:
+    rows = [row for row, each in flaws.items() for flaw in each if flaw is Flaw.EMPTY]
+    if len(rows) > max(_FEW_BOXES, sum(map(len, placed.values()))):
+        raise DataError(
+            f"Most boxes have no area inside their images, as in {table['path'][rows[0]]}. If their numbers "
+            "are in another order, give --box-format; if they are no boxes, --task classification."
+        )
 
 
 def _geometries(table: pa.Table, annotations: Mapping[int, Annotation], job: Job) -> dict[int, Geometry]:

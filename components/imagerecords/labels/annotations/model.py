@@ -134,8 +134,8 @@ def infer_box_format(boxes: Iterable[Any], origin: str) -> str:
         return "xywh"
     raise DataError(
         f"The boxes in {origin}, such as {', '.join(f'{each:g}' for each in example)}, could be two corners, "
-        "or a corner and a size. Give --box-format xyxy or xywh; for fractions around a centre, "
-        "rel_center_xywh."
+        "or a corner and a size. Give --box-format xyxy or xywh; for fractions, rel_xyxy, "
+        "rel_xywh or rel_center_xywh."
     )
 
 

@@ -22,7 +22,7 @@ from imagerecords.labels.formats.open_images import class_descriptions
 from imagerecords.labels.formats.pool import Pool
 from imagerecords.labels.formats.shapes import AnnotationReader, Reading, required
 from imagerecords.labels.formats.workbook import read_any_table
-from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, Table
+from imagerecords.labels.tables.table import FILE_HEADING, LABEL_HEADING, NOTE_HEADING, Table
 from imagerecords.options import split_names
 from imagerecords.options.labels import DETECTION, SEGMENTATION
 from imagerecords.options.splits import PATIENT_WORDS, is_patient_column
@@ -30,12 +30,14 @@ from imagerecords.reasons import Rejection
 from imagerecords.wording import count, some
 
 _HEADINGS = {
-    "xmin": "xmin|x1|minx|left|x",
-    "ymin": "ymin|y1|miny|top|y",
+    "xmin": "xmin|x1|minx|left",
+    "ymin": "ymin|y1|miny|top",
     "xmax": "xmax|x2|maxx|right",
     "ymax": "ymax|y2|maxy|bottom",
     "x_centre": "xcent(er|re)|cent(er|re)x|cx|xc",
     "y_centre": "ycent(er|re)|cent(er|re)y|cy|yc",
+    "x": "x",
+    "y": "y",
     "width": "w|width",
     "height": "h|height",
     "image_width": "(image|img)width",
@@ -51,12 +53,13 @@ _HEADINGS = {
 _SHAPES = {
     EDGES: "xyxy",
     ("xmin", "ymin", "width", "height"): "xywh",
+    ("x", "y", "width", "height"): None,
     ("x_centre", "y_centre", "width", "height"): "center_xywh",
     ("bbox",): None,
     ("runs",): None,
 }
 _MAY_HAVE_BOXES = re.compile(r"(?i)y[\W_]?(max|2)|max[\W_]?y|bottom|height|\bh\b|bbox|encoded.?pixels|rle")
-_NUMBER = re.compile(r"-?\d+\.?\d*(?:e-?\d+)?")
+_WRAPPING = re.compile(r"\b[A-Za-z][\w.]{0,20}\(|[\[\](),;'\"]")  # As in [np.int64(3), ...].
 _SIDES = ("height", "width")
 _BINARY_TABLES = (".xlsx", ".xlsm", ".parquet")
 
@@ -136,9 +139,14 @@ class BoxTables(AnnotationReader):
                 reading.add(image, annotation, file.name)
 
     def _box_format(self, roles: tuple[str, ...], rows: Iterable[dict[str, str]], file: File) -> str:
-        if (asked := self.pool.listing.options.labels.box_format) or roles != ("bbox",):
-            return asked or _SHAPES[roles] or ""
-        return model.infer_box_format((_NUMBER.findall(row["bbox"])[:4] for row in rows), file.name)
+        if found := self.pool.listing.options.labels.box_format or _SHAPES[roles]:
+            return found
+        boxes = [_values([row[role] for role in roles])[:4] for row in rows] if roles != ("runs",) else []
+        # In pixels x and y are a corner, but YOLO's fractions are a centre.
+        is_corner = roles[0] == "x" and any(
+            (numbers.to_float(cell) or 0) > 1.5 for box in boxes for cell in box
+        )
+        return "xywh" if is_corner else model.infer_box_format(boxes, file.name)
 
     def _runs(self, image: int, name: str, cells: list[str]) -> Iterator[Object]:
         """Reads Kaggle's pairs of a start and a length, which count from 1, down the columns."""
@@ -155,6 +163,10 @@ class BoxTables(AnnotationReader):
         runs = regions.from_counts(size, np.diff(edges).tolist())
         yield Object(name, regions.box_of(runs), [runs])
 
+    def _may_be_class(self, heading: str) -> bool:
+        is_carried = heading.lower() in map(str.lower, self.pool.listing.options.carried_columns)
+        return not (is_carried or is_patient_column(heading) or NOTE_HEADING.fullmatch(heading))
+
     def _columns(self, table: Table) -> dict[str, int]:
         """Returns the column of each role."""
         options, roles, header = self.pool.listing.options.labels, _roles(table), table.header or []
@@ -170,6 +182,7 @@ class BoxTables(AnnotationReader):
             else:
                 named = [at for at in rest if usual.fullmatch(header[at])]
                 unnumbered = [at for at in rest if header[at] and not header[at].startswith("Unnamed")]
+                unnumbered = [at for at in unnumbered if role == "path" or self._may_be_class(header[at])]
                 fitting = named or (unnumbered[:1] if role == "path" else unnumbered)
             if len(fitting) == 1:
                 roles[role] = fitting[0]
@@ -213,7 +226,11 @@ def _roles(table: Table) -> dict[str, int]:
         for at, each in enumerate(plain)
         if re.fullmatch(names, each) and (role != "bbox" or "box" in (table.heading(at) or "").lower())
     )
-    return dict(pairs)
+    roles: dict[str, int] = {}
+    for role, at in sorted(pairs, key=lambda pair: (table.heading(pair[1]) or "").lower() in _SIDES):
+        # Beside w or bbox_width, a bare width is the image's.
+        roles[f"image_{role}" if role in roles and role in _SIDES else role] = at
+    return roles
 
 
 def _rows(table: Table, columns: Mapping[str, int]) -> Iterator[tuple[int, dict[str, str]]]:
@@ -222,8 +239,15 @@ def _rows(table: Table, columns: Mapping[str, int]) -> Iterator[tuple[int, dict[
         yield line, dict(zip(columns, map(str, row), strict=True))
 
 
+def _values(cells: list[str]) -> list[str]:
+    """Returns the numbers of a box's cells, or of one cell that may list several boxes."""
+    return cells if cells[1:] else _WRAPPING.sub(" ", cells[0]).split()
+
+
 def _box(box_format: str, name: str, cells: list[str]) -> Iterator[Object]:
-    values = cells if len(cells) == 4 else _NUMBER.findall(cells[0])  # One cell may list several boxes.
+    values = _values(cells)
+    if not all(numbers.is_number(each.replace(",", ".")) for each in values) and not cells[1:]:
+        raise Broken(f"its bbox {cells[0]!r:.60} is no list of numbers; give each edge a column")
     for start in range(0, len(values), 4):
         yield Object(name, model.box_from(values[start : start + 4], box_format))
 

@@ -272,5 +272,5 @@ def _nothing_found(pool: Pool) -> str:
     return (
         f"Found no {what} in {where}. The files of labelling tools are found below "
         "IMAGES. Name any that are elsewhere, or a table with xmin, ymin, xmax and ymax, with --labels, and "
-        "name masks with --masks."
+        "name masks with --masks. A table without a header needs --box-format."
     )

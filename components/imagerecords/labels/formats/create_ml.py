@@ -23,8 +23,8 @@ class _Image(msgspec.Struct):
 
     image: str = ""
     imagefilename: str = ""
-    annotations: list[Any] = []
-    annotation: list[Any] = []
+    annotations: list[Any] | None = None
+    annotation: list[Any] | None = None
 
 
 class CreateMl(ImageList):
@@ -39,7 +39,7 @@ class CreateMl(ImageList):
 
     def images(self, content: Content, reading: Reading) -> list[ListedImage]:
         return [
-            ListedImage(clean(each.image or each.imagefilename), each.annotations or each.annotation)
+            ListedImage(clean(each.image or each.imagefilename), each.annotations or each.annotation or ())
             for each in content.json(list[_Image])
         ]
 

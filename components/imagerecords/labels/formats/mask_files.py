@@ -35,6 +35,8 @@ _FOLDER = re.compile(
     rf"{MASK_FOLDER.pattern}|segmentation(class|object)\w*|gtfine|(train|val|test)annot", re.I
 )
 _NOT_OF_CLASSES = re.compile(r"(?i)(^|/)segmentation(object\w*|\w*visualization)/")
+# Such a folder is named after a patient, a batch or whoever drew the masks.
+_SOURCE = re.compile(r"(?i)^(?!class).*\d|rater|annotator|expert|observer|manual")
 _TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt", "_classes.csv", "class_names.txt")
 _COLOUR = r"(?P<red>\d+)\s*[,; \t]\s*(?P<green>\d+)\s*[,; \t]\s*(?P<blue>\d+)"
 _LINES = (
@@ -210,5 +212,10 @@ class ObjectMasks(AnnotationReader):
 def _class_folder(file: File) -> str:
     """Returns the name of a mask's folder, if that lies in one of masks and says something more."""
     *above, own = ["", *file.path.split("/")[:-1]]
-    is_plain = split_of_folder(own) or folder_names.is_container(own) or _FOLDER.fullmatch(own)
+    is_plain = (
+        _SOURCE.search(own)
+        or split_of_folder(own)
+        or folder_names.is_container(own)
+        or _FOLDER.fullmatch(own)
+    )
     return own if not is_plain and any(map(_FOLDER.fullmatch, above)) else ""

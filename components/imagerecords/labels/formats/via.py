@@ -25,8 +25,14 @@ class _Region(msgspec.Struct):
 
 class _Image(msgspec.Struct):
     filename: str
-    regions: list[_Region] | dict[str, _Region] = []
+    regions: list[_Region | None] | dict[str, _Region | None] | None = None
     """The first version has them by number."""
+
+    @property
+    def shapes(self) -> list[_Region]:
+        return list(
+            filter(None, self.regions.values() if isinstance(self.regions, dict) else self.regions or ())
+        )
 
 
 class _Project(msgspec.Struct):
@@ -40,15 +46,10 @@ class Via(ImageList):
     def images(self, content: Content, reading: Reading) -> list[ListedImage]:
         is_project = '"_via_img_metadata"' in content.text
         listed = content.json(_Project).images if is_project else content.json(dict[str, _Image])
-        found = [
-            ListedImage(
-                clean(each.filename), [*own.values()] if isinstance(own := each.regions, dict) else own
-            )
-            for each in listed.values()
-        ]
+        found = [ListedImage(clean(each.filename), each.shapes) for each in listed.values()]
         keys = sorted({key for image in found for each in image.shapes for key in each.region_attributes})
         asked = self.pool.listing.options.labels.label_column
-        named = [key for key in keys if LABEL_HEADING.fullmatch(key) or key == "name"]
+        named = [key for key in keys if LABEL_HEADING.fullmatch(key)]
         fitting = [key for key in keys if key in asked] if asked else named or keys
         if len(fitting) != 1 and (keys or asked):
             raise DataError(

@@ -264,6 +264,8 @@ def _meaning_of_extras(
     has_flags = are_triples and any(2 in each[6::3] for each in longer)
     if has_flags or any(each.has_keypoints for each in descriptions):
         return "skeleton"
+    if all(len(each) == 6 and 0 < each[4] < 1 and not each[5] % 1 for each in lines):
+        return "track id"  # A score comes before it.
     is_one_length = len(longer) == len(lines) and len(set(map(len, longer))) == 1
     if is_one_length and all(map(_has_points_within_box, longer)):
         if any(-1 in each[4:] for each in longer):
