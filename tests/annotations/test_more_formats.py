@@ -14,7 +14,7 @@ import pytest
 import tensorflow as tf
 
 import imagerecords
-from annotated import HEIGHT, PETS, WIDTH, Converted, coco, patch, pictures, png, voc, voc_files, yolo
+from annotated import HEIGHT, PETS, WIDTH, Converted, coco, herd, patch, pictures, png, voc, voc_files, yolo
 from helpers import cli, lay, photo, written
 from imagerecords import DataError, limits
 
@@ -228,6 +228,17 @@ def test_generated_boxes_go_out_and_come_back(tmp_path, tool):
     assert sorted(written(again.out, "split").values()) == sorted(written(made.out, "split").values())
     flags = {flag for each in again.records.values() for flag in each["image/object/difficult"]}
     assert flags == {int(tool != "yolo")}
+
+
+def test_groups_and_a_split_of_any_name_come_back_with_the_boxes(tmp_path):
+    truth = herd(24)
+    options = {"split": "train=1,holdout=1", "path_pattern": r"(?P<group>\d)\.jpg"}
+    made = Converted(tmp_path, pictures(truth) | {"a.json": coco(truth)}, **options)
+    cli("export", made.out, "--to", "coco", "--into", tmp_path / "again/in")
+    again = Converted(tmp_path / "again", {})
+    assert again.boxes == made.boxes
+    for column in ("split", "group"):
+        assert sorted(written(again.out, column).values()) == sorted(written(made.out, column).values())
 
 
 def test_an_export_that_would_lose_the_masks_is_refused(converted, tmp_path):

@@ -184,6 +184,8 @@ def _without_labels(reader: AnnotationReader) -> Listing:
         return bool(needs_columns) or files == [] or any(map(PATIENT_WORDS.search, heads))
 
     tables = tuple(each for each in options.labels.labels if is_table(each) and is_needed(each))
+    if pool.exported_table and not options.labels.labels:
+        tables = (f"{pool.listing.files.root}/{pool.exported_table.name}",)
     labels = replace(
         options.labels,
         labels=tables,

@@ -116,7 +116,7 @@ def label_images(
     except DataError as problem:
         raise type(problem)(f"{problem}\n{remark}") from None
     if not unexplained.has_chosen_labels(listing) or set(shapes.claimed) & set(shapes.pool.given):
-        unexplained.refuse_second_reading(found.table, shapes)
+        unexplained.refuse_second_reading(found.table, listing.paths, shapes)
     return found
 
 

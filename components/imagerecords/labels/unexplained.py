@@ -48,14 +48,13 @@ def has_chosen_labels(listing: Listing) -> bool:
     return bool(options.task or options.labels or options.layout == "classes" or has_pattern)
 
 
-def refuse_second_reading(known: LabelTable, shapes: AnnotationReader) -> None:
+def refuse_second_reading(known: LabelTable, paths: Sequence[str], shapes: AnnotationReader) -> None:
     """Refuses classes of whole images beside boxes, unless those are few or only repeat the class."""
     labels, objects = hashable(known.rows["labels"]), shapes.read(LabelTable.of(len(shapes.finder.paths)))
     own = dict(zip(shapes.finder.paths, hashable(objects.rows["labels"]), strict=True))
-    paths = [path for path in shapes.finder.paths if not path.lower().endswith(".json")]
-    names = [own[path] for path in paths]
+    names = [own.get(path) or () for path in paths]
     second = {image: " and ".join(sorted(each)) for image, each in enumerate(names) if each}
-    images = disagreeing_images(labels, second, needs_shared_name=False) if len(names) == len(labels) else []
+    images = disagreeing_images(labels, second, needs_shared_name=False)
     if _is_more_than_a_few(images, known):
         raise DataError(
             f"The input can be read in two ways. With {' and '.join(known.label_origins)}, "

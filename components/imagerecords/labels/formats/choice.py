@@ -243,7 +243,8 @@ def _has_tables_of_classes(pool: Pool) -> bool:
     """Looks for the tables that are used unasked. Roboflow gives the values of masks the name of one."""
     listing = pool.listing
     tables = discovery.conventional_tables(listing.inventory.others, listing.layout)
-    return any(not File.of(listing.source, entry).head().startswith("Pixel Value") for entry in tables)
+    files = (File.of(listing.source, entry) for entry in tables)
+    return any(file != pool.exported_table and not file.head().startswith("Pixel Value") for file in files)
 
 
 def _with_roles(listing: Listing, masks: list[File], embedded: list[File]) -> Pool:

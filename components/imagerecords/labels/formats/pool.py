@@ -1,6 +1,7 @@
 """The files among which annotations are sought: those of `--labels`, or else all below IMAGES."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,6 +19,7 @@ from imagerecords.storage import Location
 
 # A set has one format throughout, so this many files near the top, and as many from all over, show it.
 _SAMPLED = 12
+_EXPORTED_ROW = re.compile(r'\{"file_name": "[^"]*images/[^"]*", "split": "', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,13 @@ class Pool:
     @cached_property
     def given(self) -> list[File]:
         return list(dict.fromkeys(file for files in self.by_option.values() for file in files))
+
+    @cached_property
+    def exported_table(self) -> File | None:
+        """Returns any table in which `export` left the splits and groups of boxes or masks."""
+        found = next((file for file in self.around if file.path == "metadata.jsonl"), None)
+        first = found.head().partition("\n")[0] if found else ""
+        return found if _EXPORTED_ROW.match(first) and '"label":' not in first else None
 
     def candidates(self, *suffixes: str) -> list[File]:
         """Returns the files that may be annotations. `--labels` may also name a table of splits or groups."""
