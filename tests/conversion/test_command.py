@@ -167,7 +167,7 @@ def test_the_library_converts_without_a_stderr(images, tmp_path):
 
 
 def test_summaries_say_in_words_what_was_left_out(tmp_path):
-    rows = "file,label\n" + "".join(f"{path},{path[:3]}\n" for path in PETS[2:])
+    rows = "file,label\n" + "".join(f"{path},{path[0]}\n" for path in PETS[2:])
     images = lay(lay(tmp_path / "in", PETS), {"metadata.csv": rows, "dog/1.jpg": photo(1)[:300]})
     for command in (["convert", images, tmp_path / "out"], ["check", tmp_path / "out"]):
         lines = [" ".join(line.split()) for line in cli(*command).stdout.splitlines()]

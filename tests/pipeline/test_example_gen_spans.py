@@ -235,7 +235,7 @@ def test_another_encoding_of_a_zips_names_is_not_served_from_the_cache(bench):
     files = {f"{name}/{n}.jpg": photo((name, n)) for name in ("狗", "鸟") for n in range(10)}
     pack_in_code_page(bench.base / "span-1.zip", files, "gbk")
     config = inputs(all="span-{SPAN}.zip")
-    assert "code page 437" in "".join(imagerecords.info(bench.convert(config).uri).summary.warnings)
+    assert classes(bench.convert(config, text_encoding="cp437")) == ["─±", "╣╖"]
     assert classes(bench.convert(config, text_encoding="gbk")) == ["狗", "鸟"]
 
 

@@ -27,7 +27,6 @@ from imagerecords.labels.formats.shapes import ExportedImage
 from imagerecords.labels.labelling import LabelSummary
 from imagerecords.options import split_names
 from imagerecords.options.image import ImageOptions
-from imagerecords.options.labels import DETECTION, INSTANCES
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location
 
@@ -143,9 +142,9 @@ class _Names:
 def _refuse_losses(labels: LabelSummary, to: str) -> None:
     if to not in FORMATS:
         return
-    task = labels.type.task
-    if task not in ((DETECTION, INSTANCES) if to == "coco" else (DETECTION,)):
-        way_out = "--to coco, or --task detection for the boxes alone" if task == INSTANCES else "--to images"
+    task, roles = labels.type.task, labels.type.spatial_roles
+    if "xmin" not in roles or ("mask" in roles and to != "coco"):
+        way_out = "--to coco, or --task detection for the boxes alone" if "xmin" in roles else "--to images"
         raise UsageError(f"The task is {task}, whose labels --to {to} cannot write. Give {way_out}.")
     if to != "coco" and (odd := [name for name in labels.given_splits if not split_names.well_known(name)]):
         raise UsageError(f"--to {to} cannot write a split such as {odd[0]!r}. Give --to coco.")

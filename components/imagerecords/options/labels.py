@@ -198,8 +198,8 @@ class LabelOptions:
     box_format: str | None = option(
         None,
         parse=values.choice(*BOX_FORMATS),
-        metavar="xyxy|xywh|center_xywh|...",
-        help="The order of a box's four numbers, by Keras' names, where the file does not say. rel_ before a "
+        metavar="|".join(BOX_FORMATS).replace("_", "-"),
+        help="The order of a box's four numbers, by Keras' names, where the file does not say. rel- before a "
         "name means fractions of the image.",
     )
     coordinates: str | None = option(
@@ -230,6 +230,10 @@ class LabelOptions:
         if not self.task and (self.masks or self.mask_values or self.label_format == "masks"):
             return SEGMENTATION
         return self.task or (MULTILABEL if self.label_separator else None)
+
+    @property
+    def wants_shapes(self) -> bool:
+        return self.asked_task in ANNOTATION_TASKS
 
     @property
     def is_unlabelled(self) -> bool:

@@ -13,7 +13,7 @@ import pyarrow_hotfix  # noqa: F401  Before Arrow 14.0.1, a crafted Parquet file
 
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import Options, split_names
-from imagerecords.options.labels import ANNOTATION_TASKS, DETECTION, MULTILABEL, SEGMENTATION
+from imagerecords.options.labels import DETECTION, MULTILABEL, SEGMENTATION
 from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.dataset_card import DatasetCard, names_within
@@ -59,8 +59,9 @@ class ParquetPack(Pack):
         shapes = [name for name in (*masks, "objects") if name in fullest.names and name != self._image]
         self._label = _label_column(fullest, options, shapes, self._class_names)
         self.has_names = bool(self._label and self._class_names(fullest, self._label))
+        self._has_masks = self._label in masks
         if self._label in shapes:
-            self.task, self.box_format = SEGMENTATION if self._label in masks else DETECTION, None
+            self.task, self.box_format = SEGMENTATION if self._has_masks else DETECTION, None
         elif self.has_names and pa.types.is_nested(fullest.field(self._label).type):
             self.task = MULTILABEL
         self._cells = [_chosen(fullest, name, [], "An option") for name in options.own_columns]
@@ -103,10 +104,10 @@ class ParquetPack(Pack):
                 yield row._replace(verdict=_NO_BYTES) if data is None else row, data or b"", masks
 
     def _labelled(self, row: Row, cell: Any, classes: Sequence[str]) -> tuple[Row, Sequence[bytes]]:
-        if self.task == SEGMENTATION:
+        if self._has_masks:
             mask = cell.get("bytes") if isinstance(cell, dict) else cell
             return (row._replace(objects=[]), [mask]) if mask else (row, ())
-        if self.task == DETECTION:
+        if self._label == "objects":
             try:
                 return row._replace(objects=None if cell is None else objects_in(cell, classes)), ()
             except ValueError as problem:
@@ -245,8 +246,7 @@ def _label_column(
     classes = [name for name in plain if class_names(schema, name)]
     called = [name for name in plain if _LABEL.fullmatch(name)]
     whole = [name for name in called if name in classes] or [*called, *classes]
-    task = labels.asked_task
-    candidates = shapes if task in ANNOTATION_TASKS else whole if task else [*whole, *shapes]
+    candidates = shapes if labels.wants_shapes else whole if labels.asked_task else [*whole, *shapes]
     if (
         name := _chosen(schema, next(iter(labels.label_column), None), candidates, "--label-column")
     ) in shapes:

@@ -18,7 +18,6 @@ from imagerecords.errors import DataError
 from imagerecords.images.formats import sniff
 from imagerecords.images.thumbnails import Raw
 from imagerecords.options.labels import (
-    ANNOTATION_TASKS,
     CLASSIFICATION,
     DETECTION,
     INSTANCES,
@@ -65,8 +64,11 @@ class Layout:
     @property
     def annotation_roles(self) -> list[str]:
         """The roles of the features that hold boxes and masks, with the classes of the boxes."""
-        is_spatial = self.labelled and self.task in ANNOTATION_TASKS  # Any record may have a key called mask.
-        spatial = [role for role in (*EDGES, "mask") if is_spatial and role in self.features]
+        # A feature without a role is there under its key, which may be mask too.
+        roles = (
+            role for role in (*EDGES, "mask") if role in self.features and self.features[role].key != role
+        )
+        spatial = list(roles) if self.labelled else []
         return spatial + [role for role in ("label",) if spatial and role in self.features]
 
     @property
