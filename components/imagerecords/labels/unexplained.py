@@ -44,8 +44,7 @@ def settle_unused_tables(listing: Listing, known: LabelTable, used: Collection[s
 
 def has_chosen_labels(listing: Listing) -> bool:
     options = listing.options.labels
-    has_pattern = "label" in re.compile(options.path_pattern or "").groupindex
-    return bool(options.task or options.labels or options.layout == "classes" or has_pattern)
+    return bool(options.task or options.labels or options.layout == "classes" or options.has_label_pattern)
 
 
 def refuse_second_reading(known: LabelTable, paths: Sequence[str], shapes: AnnotationReader) -> None:

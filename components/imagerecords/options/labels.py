@@ -232,6 +232,10 @@ class LabelOptions:
         return self.task or (MULTILABEL if self.label_separator else None)
 
     @property
+    def has_label_pattern(self) -> bool:
+        return "label" in re.compile(self.path_pattern or "").groupindex
+
+    @property
     def wants_shapes(self) -> bool:
         return self.asked_task in ANNOTATION_TASKS
 

@@ -66,6 +66,13 @@ def from_pixels(name: str, bitmap: Pixels, corner: tuple[int, int] | None = None
     return Object(name, box_of(runs), [runs])
 
 
+def from_whole_bitmap(name: str, bitmap: Pixels) -> Object:
+    """Returns the object in a bitmap that covers the image, with its box in fractions."""
+    runs = from_bitmap(bitmap)
+    (left, top, right, bottom), (height, width) = box_of(runs), runs.size
+    return Object(name, (left / width, top / height, right / width, bottom / height), [runs])
+
+
 def bitmap(region: Region, size: Size, scale: Point) -> Pixels:
     """Returns 0s and 1s that cover an image of this size. `scale` takes x and y to its pixels."""
     if isinstance(region, Polygon):

@@ -216,7 +216,7 @@ def _labels_whole_images(claims: _ShapeClaims, pool: Pool) -> bool:
             return True
     elif not (options.label_format and claims) and (
         options.layout == "classes"
-        or "label" in re.compile(options.path_pattern or "").groupindex
+        or options.has_label_pattern
         or (
             _has_class_folders(listing) and not any(k(pool, f).names_its_folders() for k, f in claims.items())
         )

@@ -414,11 +414,8 @@ def _object(name: str, region: Row) -> Object:
         return [model.number(region.get(key), key) for key in keys]
 
     if "rle" in region:
-        runs = regions.from_bitmap(
-            _brush(region["rle"], *regions.checked_size(*numbers("original_height", "original_width")))
-        )
-        (left, top, right, bottom), (height, width) = regions.box_of(runs), runs.size
-        return Object(name, (left / width, top / height, right / width, bottom / height), [runs])
+        size = regions.checked_size(*numbers("original_height", "original_width"))
+        return regions.from_whole_bitmap(name, _brush(region["rle"], *size))
     if "points" in region:
         points = region["points"]
         if not isinstance(points, list) or not all(

@@ -176,9 +176,9 @@ class ObjectMasks(AnnotationReader):
     def collect(self, reading: Reading) -> None:
         has_folders, found = self.has_classes_in_folders(), dict[int, list[Object]]()
         for content in reading.each(self.claimed):
-            file = content.file
-            if len(images := self.finder.of_mask(file).images) != 1:
-                reading.match_image(self.finder.of_mask(file), file.name, file.stem)
+            file, pairing = content.file, self.finder.of_mask(content.file)
+            if len(images := pairing.images) != 1:
+                reading.match_image(pairing, file.name, file.stem)
                 continue
             try:
                 objects = self._objects(
@@ -202,11 +202,8 @@ class ObjectMasks(AnnotationReader):
             )
         if not isinstance(self.pool.listing.asked, Boxes):
             numbers = numbers.clip(0, 1)
-        height, width = mask.places.shape
         for number in np.unique(numbers[numbers > 0]):
-            runs = regions.from_bitmap((numbers == number)[mask.places])
-            left, top, right, bottom = regions.box_of(runs)
-            yield Object(name, (left / width, top / height, right / width, bottom / height), [runs])
+            yield regions.from_whole_bitmap(name, (numbers == number)[mask.places])
 
 
 def _class_folder(file: File) -> str:
