@@ -4,11 +4,11 @@ import functools
 import re
 import tempfile
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, product
 
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.array_files import ArraysPack, role_of
@@ -16,6 +16,7 @@ from imagerecords.dataset.foreign.files import bad_start, is_named_like_records
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.unpacking import DatasetPack, RecordsPack
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
 from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder
@@ -25,7 +26,14 @@ from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion, system_file
-from imagerecords.sources.opening import MergedSource, Selection, SelectionSource, is_archive, open_source
+from imagerecords.sources.opening import (
+    MergedSource,
+    Part,
+    Selection,
+    SelectionSource,
+    is_archive,
+    open_source,
+)
 from imagerecords.sources.packed import Pack, UnpackingSource, plain_path
 from imagerecords.sources.parquet import ParquetPack
 from imagerecords.stages.job import Job, own_folders
@@ -133,20 +141,15 @@ def _open_inputs(
         return open_source(location, spool, own, options.labels.text_encoding)
 
     def one(given: Location | Selection) -> Source:
-        source: Source
-        if isinstance(given, Selection) and (len(given.parts) > 1 or not is_pack_file(given.root)):
-            source, location = SelectionSource(given.root, given.parts, plain), given.root
-            is_folder = len(given.parts) == 1 and location.is_folder()
-            if given.parts[1:] and all(part.location.is_folder() for part in given.parts):
-                return UnpackingSource(location, source, spool, functools.partial(_in_parts, given, options))
-        elif is_pack_file(location := given.root if isinstance(given, Selection) else given):
+        location, parts = (given.root, given.parts) if isinstance(given, Selection) else (given, ())
+        if not parts[1:] and is_pack_file(location):
             return UnpackingSource(location, None, spool, functools.partial(_in_file, location, options))
-        else:
-            source, is_folder = plain(location), location.is_folder()
-        return (
-            UnpackingSource(location, source, spool, functools.partial(_in_folder, location, options))
-            if is_folder
-            else source
+        source = SelectionSource(location, parts, plain) if parts else plain(location)
+        by_split = parts if parts[1:] else ()
+        if not all(each.is_folder() for each in [part.location for part in by_split] or [location]):
+            return source
+        return UnpackingSource(
+            location, source, spool, functools.partial(_in_folder, location, by_split, options)
         )
 
     first = images if isinstance(images, Selection) else Location.of(images)
@@ -187,38 +190,19 @@ def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tupl
     if file.name.lower().endswith(".npz"):
         return ArraysPack(file.parent, [file.name], options), listing
     if records := RecordFile.at(file):
-        from imagerecords.dataset.unpacking import RecordsPack
-
         return RecordsPack({file.name: records}, options), listing
     if not (pack := ParquetPack.of(file.parent, [file.name], options)):
         raise UsageError(f"No column of {file} holds images. If it has their labels, give it as --labels.")
     return pack, listing
 
 
-def _in_parts(
-    selection: Selection, options: Options, listing: Iterator[Entry]
-) -> tuple[Pack | None, Iterator[Entry]]:
-    """Searches for records among what the component's pattern for each split has matched."""
-    from imagerecords.dataset.unpacking import RecordsPack
-
-    seen, files, splits = [], {}, {}
-    for entry in listing:
-        seen.append(entry)
-        if entry.path.rpartition(".")[2].lower() in formats.SUFFIXES:
-            return None, chain(seen, listing)
-        for part in (each for each in selection.parts if each.prefix and entry.path.startswith(each.prefix)):
-            location = part.location / entry.path.removeprefix(part.prefix)
-            if not entry.verdict and is_named_like_records(location.name) and location.stat().is_file:
-                if not (file := RecordFile.at(location)):
-                    raise bad_start(location)
-                files[entry.path], splits[entry.path] = file, split_names.canonical(part.prefix[:-1])
-    return RecordsPack(files, options, splits) if files else None, iter(seen)
-
-
 def _in_folder(
-    root: Location, options: Options, listing: Iterator[Entry]
+    root: Location, parts: Sequence[Part], options: Options, listing: Iterator[Entry]
 ) -> tuple[Pack | None, Iterator[Entry]]:
-    """Searches for a pack, until the listing proves to be one of images."""
+    """Searches for a pack, until the listing proves to be one of images.
+
+    `parts` are what the component's pattern for each split has matched, and may hold records.
+    """
     seen, images = [], 0
     for entry in listing:
         seen.append(entry)
@@ -235,12 +219,36 @@ def _in_folder(
         if not (entry.verdict or entry.path.endswith("/"))
         if not (system_file(entry.path.rpartition("/")[2]) or exclusion.verdict(entry.path))
     ]
-    return _pack_of(root, files, options, has_images=bool(images)), iter(seen)
+    if not parts:
+        return _pack_of(root, files, options, has_images=bool(images)), iter(seen)
+    locations, splits = {}, {}
+    for path, part in product([] if images else filter(_is_named_like_records, files), parts):
+        location = part.location / path.removeprefix(part.prefix)
+        if part.prefix and path.startswith(part.prefix) and location.stat().is_file:
+            locations[path], splits[path] = location, split_names.canonical(part.prefix[:-1])
+    return RecordsPack(records, options, splits) if (records := _open_records(locations)) else None, iter(
+        seen
+    )
+
+
+def _is_named_like_records(path: str) -> bool:
+    return is_named_like_records(path.rpartition("/")[2]) and not path.lower().endswith(".parquet")
+
+
+def _open_records(locations: Mapping[str, Location]) -> dict[str, RecordFile]:
+    """Opens the files, if any holds records. All must then, but for the indexes that go with them."""
+    opened = {path: file for path, location in locations.items() if (file := RecordFile.at(location))}
+    for path, location in locations.items():
+        if (
+            opened
+            and path not in opened
+            and not path.endswith((".json", ".txt", ".idx", ".index", ".tfindex"))
+        ):
+            raise bad_start(location)
+    return opened
 
 
 def _pack_of(root: Location, files: list[str], options: Options, *, has_images: bool) -> Pack | None:
-    from imagerecords.dataset.unpacking import DatasetPack, RecordsPack
-
     if names.MANIFEST in files and manifest.is_signed(root):
         return DatasetPack(root, files, options)
     parquet = [path for path in files if path.lower().endswith(".parquet")]
@@ -249,11 +257,8 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
     arrays = [p for p in files if p.endswith(".npz") or (p.endswith(".npy") and role_of(p))]
     if not has_images and any(p.endswith(".npz") or (role_of(p) or ("",))[0] == "labels" for p in arrays):
         return ArraysPack(root, sorted(arrays), options)
-    named = sorted(
-        path for path in files if path not in parquet and is_named_like_records(path.rpartition("/")[2])
-    )
-    records = {} if has_images else {path: RecordFile.at(root / path) for path in named}
-    if not any(records.values()):
+    named = [] if has_images else sorted(filter(_is_named_like_records, files))
+    if not (records := _open_records({path: root / path for path in named})):
         return None
     if inner := [
         path
@@ -265,10 +270,7 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
         )
     if manifest.is_dataset(root):
         manifest.info(root)  # Refuses an unfinished one.
-    for path, file in records.items():
-        if not file and not path.endswith((".json", ".txt", ".idx", ".index", ".tfindex")):
-            raise bad_start(root / path)
-    return RecordsPack({path: file for path, file in records.items() if file}, options)
+    return RecordsPack(records, options)
 
 
 def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
