@@ -35,6 +35,8 @@ from imagerecords.storage.spool import SpoolWriter
 _BATCH_IMAGES = 256
 _FEWEST_BATCHES = 16
 _KEPT_VALUES = 1024
+_AFTER_BACKGROUND = 1
+"""Flips the checksum of a mask whose pages are given ids from 1 because other masks have a background."""
 _RESULTS = ("mask_length", "mask_checksum", "mask_pixels", "stray_pixels")
 _CELLS = ("mask_store", "mask_offset", *_RESULTS)
 
@@ -44,6 +46,7 @@ class Painter:
     """What all the tasks of a run share."""
 
     max_pixels: int
+    frame: int | str | None
     timeout: int
     spool: Location
     feature: Feature | None = None
@@ -74,6 +77,11 @@ class _MaskContent(NamedTuple):
     size: Size
     is_lossy: bool
     pixels: dict[Value, int]
+    first_page_id: int | None
+
+
+def _after_background(value: Value) -> Value:
+    return value if value == masks.NO_DATA else Value((value.number or 0) + 1, None)
 
 
 @dataclass
@@ -85,6 +93,12 @@ class Surveyed:
     is_lossy: bool = False
     value_sets: set[frozenset[int | None]] = field(default_factory=set)
     """The numbers that occur together in some mask."""
+
+    def add(self, row: int, found: _MaskContent) -> None:
+        self.sizes[row], self.checksums[row] = found.size, found.checksum
+        self.pixels.update({value: n for value, n in found.pixels.items() if value != masks.NO_DATA})
+        self.value_sets.add(frozenset(value.number for value in found.pixels))
+        self.is_lossy |= found.is_lossy
 
     def legend(self, given: Annotations) -> Legend | None:
         if not (given.are_mask_files and self.pixels):
@@ -99,14 +113,19 @@ def survey(annotations: Mapping[int, Annotation], job: Job, driver: Driver) -> S
     """Reads every mask file, since what their values mean is decided for the set as a whole."""
     surveyed, painter = Surveyed(), _painter(job)
     files = {row: each.mask for row, each in annotations.items() if each.mask}
+    covered, has_background = {}, False
     for row, found in _map_masks("Reading the masks of", survey_batch, painter, files, {}, job, driver):
         if isinstance(found, Verdict):
             surveyed.verdicts[row] = found
+        elif found.first_page_id == 0:
+            covered[row] = found
         else:
-            surveyed.sizes[row], surveyed.checksums[row] = found.size, found.checksum
-            surveyed.pixels.update({value: n for value, n in found.pixels.items() if value != masks.NO_DATA})
-            surveyed.value_sets.add(frozenset(value.number for value in found.pixels))
-            surveyed.is_lossy |= found.is_lossy
+            surveyed.add(row, found)
+            has_background |= found.first_page_id == 1
+    for row, found in covered.items():  # A page has one id throughout the set.
+        pixels = {_after_background(value): n for value, n in found.pixels.items()}
+        moved = found._replace(checksum=found.checksum ^ _AFTER_BACKGROUND, pixels=pixels)
+        surveyed.add(row, moved if has_background else found)
     return surveyed
 
 
@@ -121,7 +140,10 @@ def draw(
 ) -> tuple[pa.Table, dict[int, Verdict]]:
     """Returns the catalog with the place and the pixels of each image's masks, and the images that failed."""
     feature = kind.features(0, one_hot=False)["mask"]
-    painter, meaning = _painter(job, feature=feature, legend=legend), repr((kind.task, legend))
+    painter, meaning = (
+        _painter(job, feature=feature, legend=legend),
+        repr((kind.task, legend, job.options.image.frame)),
+    )
     keys = {row: drawing.digest(meaning) for row, drawing in drawings.items()}
     earlier = _drawn_before(previous)
     cells = {row: earlier[key] for row, key in keys.items() if key in earlier}
@@ -142,6 +164,7 @@ def _painter(job: Job, **more: Any) -> Painter:
     options = job.options
     return Painter(
         max_pixels=options.image.max_pixels,
+        frame=options.image.frame,
         timeout=options.run.file_timeout,
         spool=job.output.scratch,
         **more,
@@ -198,7 +221,8 @@ def survey_batch(task: MaskTask) -> Done:
         # A lossy mask in colour has thousands of values, of which the commonest say enough.
         commonest = np.argsort(-mask.counts, kind="stable")[:_KEPT_VALUES].tolist()
         pixels = {mask.values[place]: int(mask.counts[place]) for place in commonest}
-        return _MaskContent(checksum, (len(mask.places), len(mask.places[0])), mask.is_lossy, pixels)
+        size = (len(mask.places), len(mask.places[0]))
+        return _MaskContent(checksum, size, mask.is_lossy, pixels, mask.first_page_id)
 
     return _each(task, found)
 
@@ -209,7 +233,9 @@ def draw_batch(task: MaskTask) -> Done:
     def drawn(row: int, checksum: int | None, mask: MaskFile | None) -> dict[str, Any]:
         drawing, feature = task.drawings[row], painter.feature
         assert feature
-        if drawing.file and checksum != drawing.checksum:
+        if mask and checksum is not None and checksum ^ _AFTER_BACKGROUND == drawing.checksum:
+            mask = mask._replace(values=list(map(_after_background, mask.values)))
+        elif drawing.file and checksum != drawing.checksum:
             raise DataError(
                 f"{drawing.file.name} changed during the run. Run the same command, which resumes."
             )
@@ -243,7 +269,7 @@ def _each(task: MaskTask, work: Callable[[int, int | None, MaskFile | None], Any
         try:
             if isinstance(data, Rejection):
                 raise data
-            mask = None if data is None else masks.read(data, task.painter.max_pixels)
+            mask = None if data is None else masks.read(data, task.painter.max_pixels, task.painter.frame)
             done.append(work(row, None if data is None else xxhash.xxh3_64_intdigest(data), mask))
         except Rejection as rejection:
             detail = f"its mask {file and file.name} cannot be used: {rejection.detail}"

@@ -37,7 +37,8 @@ _RADIOGRAPHS = ("CR", "DX", "IO", "MG", "PX", "RF", "XA")
 _LEAST_ASPECT, _MOST_ASPECT = 1.02, 16
 
 
-def read(data: bytes, options: ImageOptions) -> DecodedImage:
+def read(data: bytes, options: ImageOptions, *, as_stored: bool = False) -> DecodedImage:
+    """With `as_stored`, the values pass through no palette, rescale or window."""
     with codec("dicom"):
         file = pydicom.dcmread(io.BytesIO(data), force=True)
         has_pixels = any(name in file for name in _PIXEL_TAGS)
@@ -57,6 +58,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         file.file_meta.TransferSyntaxUID = syntax
         values = pixels.pixel_array(file, index=frame, decoding_plugin=plugin)
         image = DecodedImage(values, "dicom", height, width, notes=noted(Note.FIRST_FRAME, frames > 1))
+        if as_stored:
+            return image._replace(pixels=np.atleast_3d(values))
         if file.PhotometricInterpretation == "PALETTE COLOR":
             image = _from_palette(image, file)
         elif values.ndim == 2:

@@ -5,16 +5,17 @@ import re
 import numpy as np
 
 from imagerecords.images import depth
-from imagerecords.images.decoders.base import check_size, damaged
+from imagerecords.images.decoders.base import check_size, codec, damaged
 from imagerecords.images.types import DecodedImage
 from imagerecords.options.image import ImageOptions
 
-_BINARY_HEADER = re.compile(rb"P([56])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,10})" * 3 + rb"\s")
+_HEADER = re.compile(rb"P([2356])" + rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,10})" * 3 + rb"\s")
 
 
 def read(data: bytes, options: ImageOptions) -> DecodedImage:
-    header = _BINARY_HEADER.match(data)
-    if header is None:
+    header = _HEADER.match(data)
+    # Pillow scales the values that are written as text.
+    if header is None or (header[1] in b"23" and not options.takes_values):
         from imagerecords.images.decoders import pillow
 
         return pillow.read(data, options)
@@ -22,10 +23,15 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     check_size(height, width, 1, options)
     if not 0 < white < 1 << 16:
         raise damaged("ppm", f"its header gives {white} as white")
-    count, dtype = height * width * (1 if kind == 5 else 3), np.dtype("u1" if white < 256 else ">u2")
-    if len(data) - header.end() < count * dtype.itemsize:
+    count, dtype = height * width * (1 if kind in (2, 5) else 3), np.dtype("u1" if white < 256 else ">u2")
+    raster = data[header.end() :]
+    if kind in (2, 3):
+        with codec("ppm"):
+            words = re.finditer(rb"\S+", re.sub(rb"#[^\r\n]*", b"", raster))
+            raster = np.fromiter((int(word[0]) for word in words), dtype).tobytes()
+    if len(raster) < count * dtype.itemsize:
         raise damaged("ppm", "it ends before the image does")
-    values = np.frombuffer(data, dtype, count, header.end()).reshape(height, width, -1)
+    values = np.frombuffer(raster, dtype, count).reshape(height, width, -1)
     if options.takes_values:
         return DecodedImage(values.astype(dtype.newbyteorder("=")), "ppm", height, width)
     pixels, scale = (

@@ -28,6 +28,20 @@ def read(
     data: bytes, options: ImageOptions, frame: int | None = None, *, libtiff: bool = False
 ) -> DecodedImage:
     """Decodes the frame at this place, or else the one that the options name."""
+    return _to_image(_load(data, options, frame, libtiff=libtiff), data, options)
+
+
+def read_indexed(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
+    """Returns the indices and their palette, if the file has one. No value is made transparent."""
+    image = _load(data, options)
+    palette = bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
+    image.info.pop("transparency", None)
+    return _to_image(image, data, options, keeps_mode=bool(palette)), palette
+
+
+def _load(
+    data: bytes, options: ImageOptions, frame: int | None = None, *, libtiff: bool = False
+) -> Image.Image:
     format = str(formats.sniff(data))
     if format == "webp":  # Pillow sets aside the whole canvas on opening one.
         check_size(*_webp_size(data), 1, options)
@@ -45,7 +59,14 @@ def read(
         if frame:
             image.seek(frame)
         image.load()
-        values = np.asarray(_in_plain_mode(image))
+    return image
+
+
+def _to_image(
+    image: Image.Image, data: bytes, options: ImageOptions, *, keeps_mode: bool = False
+) -> DecodedImage:
+    with codec(format := str(formats.sniff(data))):
+        values = np.asarray(image if keeps_mode else _in_plain_mode(image))
     exif, profile = image.info.get("exif"), image.info.get("icc_profile")
     if format == "avif" and not profile:
         profile = colour.profile_of_heif(data)

@@ -50,7 +50,7 @@ _GDAL_METADATA = 42112
 _DESCRIPTION = re.compile(r'<Item name="DESCRIPTION" sample="(\d{1,4})"[^<>]*>([^<>&]{1,100})</Item>')
 
 
-def read(data: bytes, options: ImageOptions) -> DecodedImage:
+def read(data: bytes, options: ImageOptions, *, keeps_indices: bool = False) -> DecodedImage:
     with codec("tiff"):
         file = tifffile.TiffFile(io.BytesIO(data))
         needs_all = options.keeps_values or options.bands or options.frame not in (None, 1)
@@ -81,7 +81,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     check_size(height, width, orientation, options)
     if tile > options.max_pixels or layers > 1:
         limits.check_source(max(height * layers, tile // width), width, options.max_pixels)
-    wants_bands = bool(options.keeps_values or options.bands) and page.photometric in _MEASURED
+    kinds = (*_MEASURED, PHOTOMETRIC.PALETTE) if keeps_indices else _MEASURED
+    wants_bands = bool(options.keeps_values or options.bands) and page.photometric in kinds
     _check_kind(page, bands, array_shape, raw=_DNG_VERSION in file.pages.first.tags, any_bands=wants_bands)
     if len(ends) < parts_due or any(end > len(data) for end in ends):
         raise damaged("tiff", "it ends before the image does")
@@ -106,6 +107,16 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     notes += first_frame + noted(Note.PAGES_DROPPED, may_lose_channels)
     image = DecodedImage(pixels, "tiff", height, width, 1, lossy, orientation, profile, notes, scale=scale)
     return image._replace(low_is_white=options.takes_values and page.photometric == PHOTOMETRIC.MINISWHITE)
+
+
+def read_indexed(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
+    """Returns the indices and their palette, if the file has one."""
+    image = read(data, options, keeps_indices=True)
+    with codec("tiff"):
+        page = tifffile.TiffFile(io.BytesIO(data)).pages.first
+    if page.photometric != PHOTOMETRIC.PALETTE:
+        return image, None
+    return image, _from_palette(np.arange(1 << min(page.bitspersample, 16)), page).tobytes()
 
 
 def _as_rgb(planes: list[Pixels], colours: list[int]) -> Pixels:
