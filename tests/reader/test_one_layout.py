@@ -1,10 +1,13 @@
 """`show`, `load` and `convert` find the same layout in foreign records, and ask the same questions."""
 
+import io
+
 import numpy as np
 import pytest
+from PIL import Image
 
 import imagerecords
-from helpers import photo
+from helpers import lay, photo
 from imagerecords import UsageError
 from showing import run, shown, viewed, write
 
@@ -68,3 +71,34 @@ def test_all_three_ask_one_question_and_then_give_one_answer(tmp_path, rows, que
     assert pairs(run(shown(path, *show[1])["load"])) == expected
     assert pairs(imagerecords.load(path, **load[1])) == expected
     assert pairs(imagerecords.load(out, "train")) == expected
+
+
+def converted(folder):
+    out = folder.parent / "out"
+    return imagerecords.convert(folder, out, workers=1).class_names, list(imagerecords.records(out, "train"))
+
+
+def test_the_names_that_tfds_lists_are_the_classes(tmp_path):
+    folder = lay(tmp_path / "in", {"label.labels.txt": "rust\nhealthy\nspot\n"})
+    write(folder / "leaves-train.tfrecord", ROWS)
+    write(folder / "leaves-test.tfrecord", [{"image": photo(9), "label": -1}])
+    loaded = imagerecords.load(folder, "train", label_encoding="one-hot", shuffle=False)
+    assert loaded.class_names == converted(folder)[0] == ["rust", "healthy", "spot"]
+    np.testing.assert_array_equal([label for _, label in loaded], np.eye(3)[LABELS])
+    assert [label for _, label in imagerecords.load(folder, "test")] == [-1]
+
+
+def deeplab(folder, mask):
+    row = {"image/encoded": photo(0), "image/segmentation/class/format": b"png"}
+    mask.save(file := io.BytesIO(), "png")
+    return write(folder / "train.tfrecord", [row | {"image/segmentation/class/encoded": file.getvalue()}])
+
+
+@pytest.mark.parametrize(("mode", "level"), [("P", 1), ("L", 255)])
+def test_masks_that_tensorflow_would_misread_are_left_to_convert(tmp_path, mode, level):
+    ids = np.tri(32, 40, dtype=np.uint8)
+    file = deeplab(tmp_path / "in", Image.fromarray(ids * level).convert(mode))
+    with pytest.raises(imagerecords.DataError, match="imagerecords convert"):
+        imagerecords.load(file)
+    assert len(list(run(shown(file)["load"]))) == 1
+    np.testing.assert_array_equal(converted(file.parent)[1][0][1][..., 0], ids)

@@ -4,7 +4,6 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,9 +11,8 @@ import numpy as np
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.example import Example, parse_example
-from imagerecords.dataset.features import CLASS_MASK, EDGES, META_PREFIX, STANDARD
+from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
-from imagerecords.dataset.foreign.dialects import Dialect
 from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag, hints_from_options
 from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
@@ -26,7 +24,7 @@ from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
 from imagerecords.options import Options, split_names
-from imagerecords.options.labels import SEGMENTATION, UNLABELLED
+from imagerecords.options.labels import UNLABELLED
 from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.packed import Pack, PackedObject, Row, plain_path
@@ -114,15 +112,18 @@ class RecordsPack(Pack):
         self.check_splits({path: split for split, own in self._by_split.items() for path in own})
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
         hints = hints_from_options(options)
-        self._dialect = Dialect.beside(next(iter(files.values())).location.parent, options)
         self._classes: dict[tuple[str | None, int, str], list[str]] = {}
         for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
-            if sample := _sample_of(list(self._by_split[split].values()), self._dialect):
+            if sample := _sample_of(list(self._by_split[split].values())):
                 self._layouts[split] = self._layout(sample, hints, options)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
         self.task = next((each.task for each in labelled if each.annotation_roles), None)
         self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
-        self.has_names = bool(labelled) and all(STANDARD["text"].key in each.features for each in labelled)
+        self.class_names = list(labelled[0].listed_names) if labelled else []
+        self.has_names = bool(labelled) and all(
+            STANDARD["text"].key in each.features or (each.listed_names and not each.annotation_roles)
+            for each in labelled
+        )
         source = f", with labels from {labelled[0].label.key!r}" if labelled and labelled[0].label else ""
         self.description = f"{count(len(files), 'TFRecord file')}{source}"
 
@@ -139,20 +140,10 @@ class RecordsPack(Pack):
                 sample.check_key(key, "Give one of them.")
         except Question as question:
             raise question.error(as_convert_flag) from None
-        has_masks = sample.features.get(CLASS_MASK.key) == CLASS_MASK and "label" not in hints.key
-        if CLASS_MASK.key in sample.features and STANDARD["image"].key in sample.features:
-            hints = hints.with_key("image", hints.key.get("image") or STANDARD["image"].key)
-        layout = infer_layout(sample, hints.with_key("label", None) if has_masks else hints).require(
-            as_convert_flag
-        )
-        if has_masks:
-            layout = replace(
-                layout, features=layout.features | {"mask": CLASS_MASK}, task=SEGMENTATION, labelled=True
-            )
-        return layout, path_column or _name_key(sample)
+        return infer_layout(sample, hints).require(as_convert_flag), path_column or _name_key(sample)
 
     def rows(self) -> Iterator[_Unpacked]:
-        ids = {name: number for number, name in enumerate(self._dialect.class_names)}
+        ids = {name: number for number, name in enumerate(self.class_names)}
         for split, files in self._by_split.items():
             for path, file in files.items():
                 number = 0
@@ -182,25 +173,21 @@ class RecordsPack(Pack):
     def _row(self, record: bytes, row: Row, ids: dict[str, int]) -> _Unpacked:
         layout, name_key = self._layouts[row.split]
         try:
-            example = self._dialect.standardise(parse_example(record))
+            example = parse_example(record)
             name = values_at(example, name_key) if name_key else []
             row = row._replace(
                 name=_as_text(name[0]) if name else None,
                 cells={key: _cell(values_at(example, key)) for key in (*self._cells, *self._people)},
             )
+            labels, texts = layout.values(example, "label"), layout.values(example, "text")
+            if not (layout.annotation_roles or layout.listed_names):
+                texts = values_at(example, STANDARD["text"].key)
+            texts = list(map(_as_text, texts))
             if layout.annotation_roles:
-                labels, texts = (
-                    layout.values(example, "label"),
-                    list(map(_as_text, layout.values(example, "text"))),
-                )
                 texts = texts if len(texts) == len(labels) else list(map(str, labels))
                 ids |= zip(texts, labels, strict=True)
                 return _unpack(example, layout, row, texts)
             if self.has_names and layout.labelled:
-                labels, texts = (
-                    layout.values(example, "label"),
-                    list(map(_as_text, values_at(example, STANDARD["text"].key))),
-                )
                 labels = np.flatnonzero(labels).tolist() if layout.label_encoding == "one-hot" else labels
                 ids |= zip(texts, labels, strict=False)
                 row = row._replace(label=tuple(texts) if texts or not labels else None)
@@ -209,7 +196,7 @@ class RecordsPack(Pack):
                         label=self._classes.setdefault((row.split, labels[0], texts[0]), texts)
                     )
             elif layout.label and layout.label.key in example:
-                label = _cell(layout.values(example, "label"))
+                label = _cell(labels)
                 row = row._replace(
                     label=[label] if layout.label.length != 1 and not isinstance(label, list) else label
                 )
@@ -255,15 +242,16 @@ def _image_file(example: Example, layout: Layout) -> bytes:
     return with_named_bands(raw_values(data, layout.raw(example)), names)
 
 
-def _sample_of(files: Sequence[RecordFile], dialect: Dialect) -> Sample | None:
+def _sample_of(files: Sequence[RecordFile]) -> Sample | None:
     """Returns the first records that can be read, since a file that is cut short may still be rescued."""
 
     def readable(file: RecordFile) -> Iterator[Example]:
         with suppress(Damage):
-            yield from map(dialect.standardise, examples_in(file))
+            yield from examples_in(file)
 
     examples = first_of(files, readable)
-    return Sample(some([str(file.location) for file in files], 1), examples) if examples else None
+    origin = some([str(file.location) for file in files], 1)
+    return Sample(origin, examples, files[0].location.parent) if examples else None
 
 
 def _name_key(sample: Sample) -> str | None:

@@ -7,6 +7,7 @@ import math
 from array import array
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
@@ -20,7 +21,15 @@ from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
 from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS
 from imagerecords.dataset.foreign.hints import Hints, as_keyword
-from imagerecords.dataset.foreign.layout import SIDES, Layout, box_fault, infer_layout, is_encoded
+from imagerecords.dataset.foreign.layout import (
+    SIDES,
+    Layout,
+    box_fault,
+    infer_layout,
+    is_encoded,
+    is_grey_png,
+    why_only_convert_reads,
+)
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
@@ -61,6 +70,8 @@ class Census:
     """The names that are stored with each class id."""
     traits: dict[Hashable, int] = field(default_factory=dict)
     """Each way in which records here meet or miss the layout, with the number of the first that does."""
+    only_names: set[bytes] = field(default_factory=set)
+    """The names of boxes that have no ids."""
     has_seams: bool = False
     """Whether the file is several compressed streams, end to end."""
 
@@ -94,6 +105,8 @@ class Census:
             self.labels.append(hash(tuple(label)))
             of_objects = "xmin" in layout.features
             names = features.values(OF_OBJECTS["text"].key if of_objects else _CLASS_NAME)
+            if layout.has_only_names:
+                self.only_names.update(names)
             if layout.label.type == "int64" and len(label) == len(names) and (of_objects or len(label) == 1):
                 for class_id, name in zip(label, names, strict=True):
                     self.class_names.setdefault(class_id, set()).add(name)
@@ -122,7 +135,7 @@ def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Ite
     if "xmin" in layout.features:
         roles = {role: layout.features[role] for role in (*EDGES, "label", "mask") if role in layout.features}
         are_typed = all(features.kind(each.key) in (None, f"{each.type}_list") for each in roles.values())
-        objects = {role: features.values(each.key) for role, each in roles.items()}
+        objects = {role: layout.pick(role, features.values(each.key)) for role, each in roles.items()}
         yield (
             "boxes",
             are_typed
@@ -131,6 +144,8 @@ def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Ite
     elif label := layout.label:
         values = features.values(label.key)
         flags = (set(values) <= {0, 1}, values.count(1) == 1) if len(values) > 1 else None
+        if layout.annotation_roles:
+            yield "mask", all(isinstance(data, bytes) and is_grey_png(data) for data in values)
         yield "label", features.kind(label.key), len(values) == label.length, flags
     images = features.values(layout.features["image"].key)
     if len(images) != 1 or not isinstance(images[0], bytes):
@@ -177,7 +192,9 @@ def select_foreign(
     options: ReadOptions,
     *,
     shuffle_by_default: bool,
+    other_splits: Sequence[RecordFile] = (),
 ) -> SelectedShards:
+    """Selects the files. `other_splits` are read too, so that all number the classes of boxes alike."""
     places = fetch_copies([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
     local = [replace(file, location=place) for file, place in zip(found, places, strict=True)]
 
@@ -191,10 +208,17 @@ def select_foreign(
         censuses = list(threads.map(census_of, found, local))
     _refuse_mixed_ids(found, censuses)
     layout = _refine_layout(layout, sample, hints, list(zip(found, local, censuses, strict=True)))
+    class_names = list(layout.listed_names)
+    if layout.has_only_names:
+        names = set(_labels_in(other_splits, layout)).union(*(census.only_names for census in censuses))
+        class_names = sorted(name.decode(errors="replace") for name in names)
+    elif layout.first_object_id and 0 in _labels_in(other_splits, layout):
+        layout = replace(layout, first_object_id=0)
     selection = SelectedShards(
         folders=tuple(file.location for file in found),
         shards=tuple(map(_shard, local, censuses)),
-        class_names=_names_of_objects(layout, censuses),
+        class_names=class_names or _names_of_objects(layout, censuses),
+        by_name=layout.has_only_names,
         shuffle_by_default=shuffle_by_default,
         fingerprints=np.sort(np.concatenate([census.fingerprints for census in censuses])),
         **vars(layout),
@@ -208,6 +232,14 @@ def select_foreign(
         if (scatter and file.compression != "none") or census.has_seams
     }
     return replace(selection, shards=_with_plain_copies(selection, censuses, inflate), scatter=scatter)
+
+
+def _labels_in(files: Sequence[RecordFile], layout: Layout) -> Iterator[Any]:
+    """Yields the class of each box, as it is stored. Damage in another split does not matter."""
+    for file in files:
+        with suppress(DataError, DecodeError):
+            for record in file.records():
+                yield from _Features(record).values(layout.features["label"].key)
 
 
 def _shard(file: RecordFile, census: Census) -> Shard:
@@ -227,7 +259,7 @@ def _refine_layout(
 ) -> Layout:
     """Returns the layout of the sample together with one record of every trait in the files."""
     keys = {"image": layout.features["image"].key, "label": layout.label.key if layout.label else None}
-    if "xmin" in layout.features:  # Naming the key of their classes would make those the label.
+    if layout.annotation_roles:  # Naming the key of their classes or masks would make that a plain label.
         del keys["label"]
     hints = replace(hints, key={**hints.key, **keys})
     seen: set[Hashable] = set()
@@ -252,6 +284,8 @@ def _refine_layout(
             f"{unlabelled} has no label {layout.label.key!r}. Leave the file out, or give "
             "key={'label': None} for images alone."
         )
+    if why := why_only_convert_reads(layout, sample):
+        raise DataError(f"{why} Give key={{'label': None}} for images alone.")
     return layout
 
 

@@ -15,6 +15,7 @@ from imagerecords.dataset.foreign.layout import (
     other_keys,
     stated_dtype,
     stated_sides,
+    why_only_convert_reads,
 )
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.errors import DataError, UsageError
@@ -43,7 +44,7 @@ def read_foreign(records: Sequence[Record], hints: Hints) -> Interpretation:
         return Interpretation(notes=[f"{which} not tf.train.Examples with features."])
     origin = wording.some(dict.fromkeys(record.file.name for record in records), most=1)
     try:
-        return _read(Sample(origin, [record.example for record in records]), hints)
+        return _read(Sample(origin, [record.example for record in records], records[0].file.parent), hints)
     except DataError as problem:
         return Interpretation(notes=[str(problem)])
 
@@ -71,6 +72,8 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
         notes += filter(None, [refusal, "The code reads no label, and gives the other features instead."])
         hints = hints.with_key("label", None)
         layout = infer_layout(sample, hints).require(as_show_flag)
+    if layout.has_only_names:
+        notes.append("The boxes have names and no ids. load sorts and numbers the names of all splits.")
     lacks_label = hints.key.get("label", "") is None
     extras = [
         sample.features[key] for key in other_keys(sample, found.keys) if lacks_label and key != "image"
@@ -89,7 +92,7 @@ def _why_load_refuses_labels(layout: Layout, sample: Sample) -> str | None:
         return f"{label.key!r} is a list of ids. --num-classes makes it multi-hot."
     if label.length and len(sample.rows(label.key)) < len(sample.examples):
         return f"Some records lack the label {label.key!r}. --key label=KEY names another."
-    return None
+    return why_only_convert_reads(layout, sample)
 
 
 def _offer_guesses(

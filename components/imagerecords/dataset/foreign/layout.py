@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -9,12 +10,13 @@ import numpy as np
 
 from imagerecords import wording
 from imagerecords.dataset.example import Example
-from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS, Feature
+from imagerecords.dataset.features import CLASS_MASK, EDGES, OBJECT_MASKS, OF_OBJECTS, STANDARD, Feature
 from imagerecords.dataset.foreign.hints import NO_LABEL, Answer, Hints, Question, Spelling, dtype_name
 from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES, Sample
 from imagerecords.dataset.foreign.shapes import ShapeFeature, shape_feature, shape_keys
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.errors import DataError
+from imagerecords.images import masks
 from imagerecords.images.formats import sniff
 from imagerecords.images.thumbnails import Raw
 from imagerecords.options.labels import (
@@ -23,8 +25,10 @@ from imagerecords.options.labels import (
     INSTANCES,
     MULTILABEL,
     REGRESSION,
+    SEGMENTATION,
     UNLABELLED,
 )
+from imagerecords.reasons import Rejection
 
 SIDES = ("height", "width", "channels")
 _SIZE_WORDS = {"height": ("height", "rows"), "width": ("width", "cols"), "channels": ("channels", "depth")}
@@ -32,6 +36,9 @@ _LABEL_WORDS = ("label", "labels", "class", "target")
 _NO_LABEL_WORDS = ("format", "dtype", "filename", "path", "colorspace")
 _TENSOR_PROTO = re.compile(rb'\x08.\x12.(\x12.\x08.{1,3}){2,3}"', re.DOTALL)  # A type, sides, and content.
 _MAGIC = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n", b"GIF87a", b"GIF89a")
+TFDS_BOXES = Feature("objects/bbox", "float", None)
+TFDS_EDGES = ("ymin", "xmin", "ymax", "xmax")
+_TFDS_OBJECTS = dict.fromkeys(EDGES, TFDS_BOXES) | {"label": Feature("objects/label", "int64", None)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +56,8 @@ class Layout:
     """The feature in which foreign raw records state all their sides at once."""
     first_object_id: int = 1
     """TensorFlow's detectors count the classes of boxes from 1, and some foreign records from 0."""
+    listed_names: Sequence[str] = ()
+    """The class names that lie beside foreign records, by id."""
 
     @classmethod
     def of_split(cls, dataset: DatasetInfo, split: str) -> "Layout":
@@ -82,7 +91,21 @@ class Layout:
 
     def values(self, example: Example, role: str) -> list[Any]:
         """Returns a record's values for a role, which are none if it or the layout lacks that."""
-        return values_at(example, self.features[role].key) if role in self.features else []
+        if role == "text" and self.listed_names:
+            names = self.listed_names
+            return [names[at].encode() for at in self.values(example, "label") if 0 <= at < len(names)]
+        return self.pick(role, values_at(example, self.features[role].key)) if role in self.features else []
+
+    def pick(self, role: str, stored: list[Any]) -> list[Any]:
+        """Returns a role's values, given those of its feature. Objects with names alone all have the id 0."""
+        if role in EDGES and self.features[role] == TFDS_BOXES:
+            return stored[TFDS_EDGES.index(role) :: 4]
+        return [0] * len(stored) if role == "label" and self.has_only_names else stored
+
+    @property
+    def has_only_names(self) -> bool:
+        """Whether boxes have names and no ids, as the Object Detection API's script for COCO writes them."""
+        return "xmin" in self.annotation_roles and self.label == OF_OBJECTS["text"]
 
     def raw(self, example: Example) -> Raw:
         """Returns how to read a record's bare pixels. Raises a ValueError if it lacks their size."""
@@ -125,8 +148,9 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
     found, label = Inference(), None
     try:
         found.keys = keys = _image_keys(sample, hints)
+        spatial = _spatial_features(sample, hints)
         try:
-            label = OF_OBJECTS["label"].key if _has_boxes(sample, hints) else label_key(sample, keys, hints)
+            label = None if spatial else label_key(sample, keys, hints)
         except Question as question:
             found.questions.append(question)
         if not all(is_encoded(data) for [data] in sample.rows(keys["image"])):
@@ -138,15 +162,13 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
             labelled=False,
             shape=found.shape,
         )
-        if label:
+        if spatial:
+            found.layout = _with_annotations(layout, sample, spatial, hints)
+        elif label:
             layout = replace(
                 layout, features=features_by_role(sample, keys | {"label": label}), labelled=True
             )
-            found.layout = (
-                _with_boxes(layout, sample)
-                if _has_boxes(sample, hints)
-                else _with_labels(layout, sample, hints)
-            )
+            found.layout = _with_listed_names(_with_labels(layout, sample, hints), sample)
     except Question as question:
         found.questions.append(question)
     return found
@@ -157,19 +179,36 @@ def features_by_role(sample: Sample, keys: dict[str, str]) -> dict[str, Feature]
     return others | {role: sample.features[key] for role, key in keys.items()}
 
 
-def _has_boxes(sample: Sample, hints: Hints) -> bool:
-    """Tells whether boxes are the labels. A class for the whole image, or a key that is named, wins."""
-    needed = [OF_OBJECTS[role] for role in (*EDGES, "label")]
-    is_whole = all(sample.features.get(each.key) == each for each in needed)
-    return is_whole and not _label_candidates(sample) and "label" not in hints.key
+def _spatial_features(sample: Sample, hints: Hints) -> dict[str, Feature]:
+    """Returns the features of DeepLab's masks or of objects by role, if those are the labels.
+
+    A key that is named wins over both, and a class for the whole image over objects.
+    """
+
+    def present(roles: Mapping[str, Feature]) -> dict[str, Feature]:
+        return {role: each for role, each in roles.items() if sample.features.get(each.key) == each}
+
+    if "label" in hints.key:
+        return {}
+    if class_mask := present({"mask": CLASS_MASK}):
+        return class_mask
+    roles = present({"label": OF_OBJECTS["text"]}) | present(_TFDS_OBJECTS) | present(OF_OBJECTS)
+    roles |= present({"mask": OBJECT_MASKS}) if any(sample.rows(OBJECT_MASKS.key)) else {}
+    return roles if roles.keys() >= {*EDGES, "label"} and not _label_candidates(sample) else {}
 
 
-def _with_boxes(layout: Layout, sample: Sample) -> Layout:
-    roles = {role: each for role, each in OF_OBJECTS.items() if sample.features.get(each.key) == each}
-    has_masks = sample.features.get(OBJECT_MASKS.key) == OBJECT_MASKS and any(sample.rows(OBJECT_MASKS.key))
-    roles |= {"mask": OBJECT_MASKS} if has_masks else {}
+def _with_annotations(layout: Layout, sample: Sample, roles: dict[str, Feature], hints: Hints) -> Layout:
+    others = {key: each for key, each in layout.features.items() if each not in roles.values()}
+    if "xmin" not in roles:  # A feature whose key is one of these would pass for the label.
+        others = {key: each for key, each in others.items() if key not in ("label", "target")}
+        return replace(
+            layout, features=others | roles, task=SEGMENTATION, labelled=True, num_classes=hints.num_classes
+        )
+    layout = replace(
+        layout, features=others | roles, task=INSTANCES if "mask" in roles else DETECTION, labelled=True
+    )
     for example in sample.examples:
-        if fault := box_fault({role: values_at(example, each.key) for role, each in roles.items()}):
+        if fault := box_fault({role: layout.values(example, role) for role in roles}):
             raise Question(
                 f"In a record of {sample.origin}, {fault}.",
                 "Give {} for images alone.",
@@ -177,14 +216,41 @@ def _with_boxes(layout: Layout, sample: Sample) -> Layout:
                 for_load="features= then gives the lists as they are.",
                 kind=DataError,
             )
-    others = {key: each for key, each in layout.features.items() if each not in roles.values()}
-    ids = {class_id for row in sample.rows(roles["label"].key) for class_id in row}
+    has_zero = any(0 in layout.values(example, "label") for example in sample.examples)
+    layout = replace(layout, first_object_id=0 if has_zero or roles["xmin"] == TFDS_BOXES else 1)
+    return _with_listed_names(layout, sample)
+
+
+def _with_listed_names(layout: Layout, sample: Sample) -> Layout:
+    label = layout.features["label"]
+    has_own = not {STANDARD["text"].key, OF_OBJECTS["text"].key}.isdisjoint(sample.features)
+    if has_own or (label.type, layout.label_encoding) != ("int64", "index"):
+        return layout
+    names = sample.names_beside(label.key)
+    # TFDS gives -1 to an image without a label.
+    are_ids = names and all(0 <= at < len(names) for row in sample.rows(label.key) for at in row)
     return replace(
-        layout,
-        features=others | roles,
-        task=INSTANCES if has_masks else DETECTION,
-        first_object_id=0 if 0 in ids else 1,
+        layout, listed_names=names, num_classes=layout.num_classes or (len(names) if are_ids else None)
     )
+
+
+def why_only_convert_reads(layout: Layout, sample: Sample) -> str | None:
+    """Says why TensorFlow would not decode the records' labels to what a conversion makes of them."""
+    if layout.has_only_names or layout.task == SEGMENTATION or layout.features.get("xmin") == TFDS_BOXES:
+        return f"The labels in {sample.origin} must first go through `imagerecords convert`."
+    if layout.task != SEGMENTATION:
+        return None
+    files = [data for row in sample.rows(CLASS_MASK.key) for data in row]
+    with suppress(Rejection):
+        levels = (np.unique(masks.decode(data)) for data in files)
+        if all(map(is_grey_png, files)) and any(set(each) - {0, masks.IGNORE} for each in levels):
+            return None
+    problem = f"The masks in {sample.origin} are not 8-bit grey PNGs of class ids."
+    return f"{problem} `imagerecords convert` makes them so."
+
+
+def is_grey_png(data: bytes) -> bool:
+    return data.startswith(b"\x89PNG") and data[24:26] == b"\x08\0"
 
 
 def box_fault(values: Mapping[str, Sequence[Any]]) -> str | None:
@@ -397,7 +463,7 @@ def other_keys(sample: Sample, keys: dict[str, str]) -> list[str]:
 
 
 def _image_key(sample: Sample) -> str:
-    binary = image_candidates(sample)
+    binary = [key for key in image_candidates(sample) if key != CLASS_MASK.key]
     if len(binary) == 1:
         return binary[0]
     raise sample.question(

@@ -7,12 +7,13 @@ from functools import cached_property
 from itertools import islice
 from typing import Any, TypeVar
 
-from imagerecords import wording
+from imagerecords import text, wording
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import Feature, FeatureType
 from imagerecords.dataset.foreign.hints import Answer, Question
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.errors import DataError
+from imagerecords.storage import Location
 
 _FILES = 8
 _RECORDS = 64
@@ -27,6 +28,8 @@ class Sample:
     origin: str
     """Names the files in messages."""
     examples: list[Example]
+    folder: Location
+    """Where the first file lies."""
 
     @classmethod
     def of(cls, files: Sequence[RecordFile]) -> "Sample":
@@ -34,7 +37,7 @@ class Sample:
         examples = first_of(files, examples_in)
         if not examples:
             raise DataError(f"There are no records in {origin}. Its writer may not have been closed.")
-        return cls(origin, examples)
+        return cls(origin, examples, files[0].location.parent)
 
     @cached_property
     def features(self) -> dict[str, Feature]:
@@ -57,6 +60,13 @@ class Sample:
     def named(self, last_words: Collection[str]) -> list[str]:
         """Returns the keys that end in one of the words, as image/class/label ends in label."""
         return [key for key in self.features if re.split(r"[/_.\- ]", key.lower())[-1] in last_words]
+
+    def names_beside(self, key: str) -> list[str]:
+        """Returns the class names that TFDS lists for a key, in a file beside its records."""
+        if not (file := self.folder / f"{key.replace('/', '-')}.labels.txt").exists():
+            return []
+        lines = text.decode(file.read_bytes(), errors="replace").text.splitlines()
+        return [line.strip() for line in lines if line.strip()]
 
     def question(
         self, problem: str, way_out: str, *answers: Answer, topic: str | None = None, for_load: str = ""
