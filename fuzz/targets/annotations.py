@@ -12,8 +12,8 @@ from PIL import Image
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
-from imagerecords.labels.annotations import mask_values, placing
-from imagerecords.labels.annotations.drawing import Drawing
+from imagerecords.labels.shapes import mask_values, placing
+from imagerecords.labels.shapes.drawing import Drawing
 from imagerecords.options import Options
 from imagerecords.reasons import Rejection
 from imagerecords.sources.base import Entry, Source

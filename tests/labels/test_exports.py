@@ -10,7 +10,7 @@ import openpyxl
 import pytest
 
 from imagerecords import DataError, UsageError
-from imagerecords.labels.formats.registry import FORMATS
+from imagerecords.labels.formats.choice import FORMATS
 from imagerecords.options.labels import LABEL_FORMATS
 
 TRUTH = {"a.jpg": "oak", "b.jpg": "elm", "c.jpg": "oak"}
@@ -32,8 +32,7 @@ def label_sets(result):
 
 
 def test_every_reader_has_a_name_in_the_flag():
-    assert {"xlsx", "masks", *FORMATS} == set(LABEL_FORMATS)
-    assert all(reader.format == name for name, each in FORMATS.items() for reader in each[:2] if reader)
+    assert {"xlsx", *FORMATS} == set(LABEL_FORMATS)
 
 
 def annotation(*choices, control="tree", **more):
@@ -166,7 +165,7 @@ BOXES = {
 @pytest.mark.parametrize("tool", BOXES)
 def test_boxes_never_pass_for_labels(scanned, tool):
     with pytest.raises(DataError, match=r"boxes or other shapes.*--task unlabelled"):
-        scanned(["a.jpg"], {"export": BOXES[tool]}, labels="export")
+        scanned(["a.jpg"], {"export": BOXES[tool]}, labels="export", task="classification")
     assert scanned([], task="unlabelled").column("label_ids") == {"a.jpg": None}
 
 
@@ -274,7 +273,7 @@ def test_cvats_tags_in_a_project(scanned):
 
 def test_cvats_entities_are_not_expanded(scanned):
     export = '<!DOCTYPE a [<!ENTITY e "oak">]><annotations><image><tag label="&e;"/></image></annotations>'
-    with pytest.raises(DataError, match="is not XML that can be read"):
+    with pytest.raises(DataError, match="entities, which are never expanded"):
         scanned(["a.jpg"], {"t.xml": export}, labels="t.xml")
 
 
@@ -284,7 +283,7 @@ def test_two_tools_exports_are_a_doubt_that_the_flag_settles(scanned):
         scanned(["data/a.jpg"], files)
     assert scanned([], label_format="cvat").column("label") == {"data/a.jpg": "oak"}
     assert scanned([], label_format="fiftyone").column("label") == {"data/a.jpg": "elm"}
-    with pytest.raises(UsageError, match="--label-format vertex takes rows of"):
+    with pytest.raises(UsageError, match="is vertex, and no file of --labels is in that format"):
         scanned([], labels="labels.json", label_format="vertex")
 
 

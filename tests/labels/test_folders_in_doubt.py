@@ -34,7 +34,6 @@ def reading(result):
         ("inference/images", None),
         ("new", None),
         ("later/cat", "cat"),
-        ("test1/test1", None),
     ],
 )
 def test_a_folder_beside_train_is_refused_and_can_be_a_split(scanned, above, other, label):
@@ -42,6 +41,17 @@ def test_a_folder_beside_train_is_refused_and_can_be_a_split(scanned, above, oth
     truth[f"{above}{other}/1.jpg"] = (other.partition("/")[0], label)
     [pattern] = offered(refusal(scanned, list(truth), "look like splits"), "--path-pattern")
     assert reading(scanned([], path_pattern=pattern)) == truth
+
+
+@pytest.mark.parametrize(("train", "other", "split"), [("train2017", "val2017", "eval"), ("train", "test1", "test")])
+def test_folders_are_splits_by_the_same_names_as_for_boxes(scanned, train, other, split):
+    truth = {f"{top}/{pet}/1.jpg": (name, pet) for top, name in [(train, "train"), (other, split)] for pet in PETS}
+    assert reading(scanned(list(truth))) == truth
+
+
+def test_folds_that_repeat_the_names_of_splits_are_refused(scanned):
+    folders = [f"{split}_{fold}" for split in ("train", "test") for fold in (1, 2)]
+    refusal(scanned, [f"{folder}/{pet}/1.jpg" for folder in folders for pet in PETS], "look like splits")
 
 
 def test_a_folder_beside_another_split_is_refused_too(scanned):

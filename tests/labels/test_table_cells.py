@@ -257,7 +257,7 @@ def test_captions_and_licences_yield_to_class_folders(scanned, notes):
 @pytest.mark.parametrize(
     ("labels", "warning"),
     [
-        (["elm", "oak", "oak", "oak"], "disagree on 1 image: elm/b.jpg is labelled 'oak'"),
+        (["elm", "oak", "oak", "oak"], "elm/b.jpg is 'oak'; with the class folders, it is 'elm'"),
         (["oak", "oak", "elm", "elm"], "disagree on 4 images"),
         (["old", "young", "old", "young"], "disagree on 4 images"),
         (["Elm", "Elm", "Oak", "Oak"], None),
@@ -287,7 +287,9 @@ def test_folders_of_other_names_are_no_rival_to_a_table_that_was_asked_for(scann
 def test_a_second_column_of_labels_that_disagrees_is_named(table):
     columns = {"label": list("xyxy"), "class_id": list("0101"), "fixed_label": ["x", "x", "", "y"]}
     assert table(columns).labels.warnings == [
-        "The column 'fixed_label' of t.csv was not used, and disagrees on 1 image: it has 'x' for b.jpg. "
+        "The input can be read in two ways, which disagree on 1 image. With labels from column 'label' of "
+        "t.csv, by the paths in column 'file', b.jpg is 'y'; with the unused column 'fixed_label' of t.csv, "
+        "it is 'x'. "
         "For its labels, give --label-column 4."
     ]
     chosen = table(columns, label_column=4)
@@ -298,4 +300,4 @@ def test_a_second_column_of_labels_that_disagrees_is_named(table):
 def test_a_table_that_disagrees_with_the_pattern_is_named(table, options):
     result = table({"label": list("abcc")}, path_pattern=r"(?P<label>\w)\.", **options)
     assert values(result, "label") == list("abcd")
-    assert "it has 'c' for d.jpg. For its labels, give --label-column 2, and no (?P<label>" in result.warnings
+    assert "it is 'c'. For its labels, give --label-column 2, and no (?P<label>" in result.warnings

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from imagerecords import DataError
-from imagerecords.labels.tables.index import ImageIndex
-from imagerecords.labels.tables.matching import Matcher
+from imagerecords.labels.index import ImageIndex
+from imagerecords.labels.matching import Matcher
 
 NUMBERED = [f"{number}.png" for number in range(6)]
 TRUTH = {"3.png": "oak", "0.png": "elm", "4.png": "elm", "1.png": "oak"}
@@ -57,17 +57,17 @@ def test_other_columns_never_change_which_image_a_row_labels(scanned):
             found = scanned([], {"t": text}, labels="t", label_column=label_column).column("label")
         except DataError:
             found = {}
-        # Where no name fits, a column that repeats their stems may stand in.
-        assert found in (expected, expected or {n.replace("jpg", "png"): c for n, c in named.items()}), text
+        # Where no name fits, all are tried without their suffix.
+        saved_again = {name.replace("jpg", "png"): label for name, label in named.items()}
+        assert found == (expected or {name: saved_again[name] for name in images if name in saved_again}), text
+
 
 
 @pytest.mark.parametrize(
     ("header", "name"),
     [
-        (",file,label", "{}.jpg"),
         ("id,shot,label", "/upload/9f-{}.png"),
         ("id,shot,label", "https://host.example/{}.jpg?size=2"),
-        ("id,shot,label", "{}.dcm"),
         ("id,shot,label", "IMG_{}"),
         ("id,file_name,label", "tree{}"),
     ],
@@ -79,6 +79,12 @@ def test_a_counter_never_stands_in_for_names_that_fit_no_image(scanned, header, 
     assert name.format(3) in str(refusal.value)
     by_counter = scanned([], labels="t", path_column=1).column("label")
     assert by_counter == {f"{row}.png": label for row, _, label in rows}
+
+
+@pytest.mark.parametrize("name", ["{}.jpg", "{}.dcm"])
+def test_names_of_which_none_fits_are_tried_without_their_suffix(scanned, name):
+    rows = [(row, name.format(path[0]), label) for row, (path, label) in enumerate(TRUTH.items())]
+    assert scanned(NUMBERED, {"t": csv([",file,label"], *rows)}, labels="t").column("label") == TRUTH
 
 
 def test_an_id_that_repeats_the_names_may_stand_in(scanned):

@@ -30,7 +30,7 @@ def test_rows_and_files_without_a_partner_are_accounted_for(scanned):
     text = "id,kind\ngone,x\na,x\nb,\nc,x\nc,y\n,x\n"
     assert scanned(FOUR, {"t.csv": text}, labels="t.csv").reasons == {
         "gone": "missing_file",
-        "t.csv:7": "missing_file",
+        "t.csv, row 7": "missing_file",
         "b.jpg": "no_label",
         "c.jpg": "conflicting_rows",
         "d.jpg": "no_row",

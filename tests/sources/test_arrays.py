@@ -6,7 +6,7 @@ import pytest
 import imagerecords
 from helpers import card, difference, examples, written
 from imagerecords import DataError, UsageError
-from imagerecords.labels.readers.arrays import paired, settle
+from imagerecords.labels.arrays import paired, settle
 
 FOUR = np.arange(4 * 6 * 5 * 3, dtype=np.float32).reshape(4, 6, 5, 3)
 

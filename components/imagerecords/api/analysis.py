@@ -16,7 +16,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding.weights import Weights, folder_named
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import Options
 from imagerecords.options.declaration import to_mapping

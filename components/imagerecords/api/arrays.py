@@ -11,8 +11,9 @@ from imagerecords.api.conversion import log_warnings, run_job
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.arrays import ArrayDecoder, as_pixels, parse_range, refuse_a_lone_image, states_alpha
-from imagerecords.labels.readers.arrays import ArrayLabels, paired, settle
-from imagerecords.labels.side_files import SideFiles
+from imagerecords.images.inventory import Inventory
+from imagerecords.labels.arrays import ArrayLabels, paired, settle
+from imagerecords.labels.files import Files
 from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.labels.vocabulary import read_pinned
 from imagerecords.options import Options
@@ -185,7 +186,7 @@ def _labels(source: ArraySource, values: list[Any], asked: Options) -> tuple[Arr
         return ArrayLabels([], NoLabel()), {}
     classes, task, names = asked.labels.classes, asked.labels.task, None
     if classes is not None:
-        pinned = read_pinned(classes, SideFiles(source, [], asked.labels.text_encoding))
+        pinned = read_pinned(classes, Files(source, Inventory([], [], [], []), asked.labels))
         task, names = task or pinned.task, pinned.names
     labels = settle(values, LABEL_TYPES[task] if task else None, names)
     return labels, {"task": labels.type.task, "classes": classes or labels.classes}

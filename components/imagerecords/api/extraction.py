@@ -11,7 +11,7 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import UsageError
 from imagerecords.interop.image_folders import ImageFolders
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Source

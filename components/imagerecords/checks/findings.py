@@ -14,7 +14,7 @@ from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.labels.annotations.placing import SMALLEST_SIDE, Flaw
+from imagerecords.labels.shapes.placing import SMALLEST_SIDE, Flaw
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.wording import count, some
 

@@ -20,11 +20,11 @@ from imagerecords.images.geometry import Geometry, Size, exif_orientation
 from imagerecords.images.thumbnails import UNDECODABLE
 from imagerecords.images.types import COLOUR_BANDS
 from imagerecords.labels import folder_names
-from imagerecords.labels.annotations import regions
-from imagerecords.labels.annotations.model import Annotation, Object
-from imagerecords.labels.formats.registry import FORMATS
-from imagerecords.labels.formats.shapes import ExportedImage
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.formats.base import ExportedImage
+from imagerecords.labels.formats.choice import FORMATS
+from imagerecords.labels.read import LabelSummary
+from imagerecords.labels.shapes import regions
+from imagerecords.labels.shapes.model import Annotation, Object
 from imagerecords.options import split_names
 from imagerecords.options.image import ImageOptions
 from imagerecords.sources.exclusion import system_file
@@ -83,10 +83,9 @@ class ImageFolders:
         """Writes the labels, and returns the layout in words."""
         labels, layout = self._labels, "class folders" if self._has_class_folders else "plain files"
         if labels.annotations and not labels.annotations.are_mask_files:
-            _, shapes, write = FORMATS.get(self._to, FORMATS["coco"])
-            assert shapes and write
-            layout = shapes.tool
-            for path, text in write(self._images, labels.class_names):
+            format = FORMATS.get(self._to, FORMATS["coco"])
+            layout = format.tool
+            for path, text in format.write(self._images, labels.class_names):
                 self._put(path, text.encode())
         if labels.annotations and labels.annotations.are_mask_files:
             pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
@@ -108,7 +107,7 @@ class ImageFolders:
             return False
         if self._has_class_folders:
             look_like_classes = not (
-                folder_names.resemblance(names) or any(map(folder_names.is_a_split, names))
+                folder_names.resemblance(names) or any(map(folder_names.split_of, names))
             )
             return self._class_folders == names and look_like_classes
         return not any("label" in row for row in self._rows)

@@ -27,8 +27,11 @@ _CERTAIN = re.compile(
 # These can be a class too: NA is North America, and a null is an image of nothing.
 _LIKELY = re.compile(r"na|n/a|n\.a\.?|null|undefined", re.IGNORECASE)
 _POSSIBLE = re.compile(r"none|nil|nan|missing|[-\u2013\u2014]+|\?+|\.", re.IGNORECASE)
-_YES = re.compile(r"\+?1(\.0*)?|true|yes", re.IGNORECASE)
-_NO = re.compile(r"(0|-1)(\.0*)?|false|no", re.IGNORECASE)
+# Spreadsheets save a ticked box in their own language.
+_YES = re.compile(
+    r"\+?1(\.0*)?|t(rue)?|y(es)?|[x✓✔]|ja|oui|s[ií]|wahr|vrai|verdadero|vero|waar", re.IGNORECASE
+)
+_NO = re.compile(r"(0|-1)(\.0*)?|f(alse)?|n(on?)?|nein|nee|falsch|faux|falso|onwaar", re.IGNORECASE)
 _NO_WORD = re.compile(r"true|false|[\[(].*[\])]|[\d\s,;|.+-]*\d\.?", re.IGNORECASE | re.DOTALL)
 
 
@@ -81,7 +84,7 @@ def labels_by_cell(
     if written and None not in written.values():
         return names | written, True
     if any(items and cell[1] in "'\"" for cell, items in written.items()):  # Lists, among single labels.
-        plain = {cell: split_cell(cell, separator) if separator else (cell,) for cell in texts}
+        plain = {cell: split_cell(cell, separator) for cell in texts}
         return names | plain | {cell: items for cell, items in written.items() if items is not None}, True
     if separator:
         return names | {cell: split_cell(cell, separator) for cell in texts}, True
@@ -97,8 +100,8 @@ def _once(items: Iterable[str]) -> Names:
     return tuple(dict.fromkeys(filter(None, items)))
 
 
-def split_cell(cell: str, separator: str) -> Names:
-    return _once(part.strip() for part in cell.split(separator))
+def split_cell(cell: str, separator: str | None) -> Names:
+    return _once(part.strip() for part in cell.split(separator)) if separator else (cell,)
 
 
 def written_list(cell: str) -> Names | None:
@@ -152,6 +155,10 @@ def marks_gap(text: str) -> bool:
 
 def may_mark_gap(text: str) -> bool:
     return _LIKELY.fullmatch(text) is not None
+
+
+def is_gap_among_numbers(text: str) -> bool:
+    return text.lower() in ("", "none", "nan") or marks_gap(text) or may_mark_gap(text)
 
 
 def _is_no_word(text: str) -> bool:

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import numbers
-from imagerecords.labels.annotations.model import IGNORED_CLASS
 from imagerecords.labels.cells import Names, clean
+from imagerecords.labels.files import Content, Files
 from imagerecords.labels.label_table import LabelTable, shared
-from imagerecords.labels.side_files import SideFile, SideFiles
-from imagerecords.labels.tables import delimited, formats
+from imagerecords.labels.shapes.model import IGNORED_CLASS
+from imagerecords.labels.tables import delimited, parsing
 from imagerecords.labels.vocabulary import read_pinned
 from imagerecords.options.inputs import InputOptions
 from imagerecords.reasons import Reason, Verdict
@@ -36,7 +36,7 @@ class ClassChoice:
     """Has each text of the flag whole, and in the parts between its commas, since a name may hold those."""
 
     @classmethod
-    def of(cls, options: InputOptions, files: SideFiles) -> "ClassChoice":
+    def of(cls, options: InputOptions, files: Files) -> "ClassChoice":
         given, kept = options.rename_classes or {}, options.keep_classes
         renames = (
             _table(given, files)
@@ -137,7 +137,7 @@ def _plain(name: str) -> str:
     return numbers.tidy(name) if "." in name and numbers.is_number(name) else name
 
 
-def _table(name: str, files: SideFiles) -> dict[str, str]:
+def _table(name: str, files: Files) -> dict[str, str]:
     file = files.read(name, "--rename-classes")
     renames: dict[str, str] = {}
     for old, new in _pairs(file):
@@ -148,7 +148,7 @@ def _table(name: str, files: SideFiles) -> dict[str, str]:
     return renames
 
 
-def _pairs(file: SideFile) -> list[Sequence[str]]:
+def _pairs(file: Content) -> list[Sequence[str]]:
     """Returns each old name and its new one, from the columns so headed, or else from the only two."""
     rows = _rows(file)
     for place, row in enumerate(rows):
@@ -160,14 +160,14 @@ def _pairs(file: SideFile) -> list[Sequence[str]]:
     return list(rows)
 
 
-def _rows(file: SideFile) -> list[list[str]]:
+def _rows(file: Content) -> list[list[str]]:
     if file.is_binary:
         raise DataError(f"{file.name} is no text. Save it as CSV. {_SHAPE}")
     rows: Iterable[Iterable[object]]
-    if formats.is_json(file):
-        table = formats.read_json(file.name, file.folder, file.decoded.text, lambda _: False)
+    if parsing.is_json(file):
+        table = parsing.read_json(file.name, file.file.folder, file.text, lambda _: False)
         header = table.header if table.path_column is None else None
         rows = [*([header] if header else []), *zip(*table.columns, strict=True)]
     else:
-        rows = delimited.read_rows(file.name, _REMARKS.sub("", file.decoded.text))
+        rows = delimited.read_rows(file.name, _REMARKS.sub("", file.text))
     return [[str(cell or "") for cell in row] for row in zip(*zip_longest(*rows), strict=True)]

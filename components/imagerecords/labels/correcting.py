@@ -19,15 +19,10 @@ from imagerecords.labels.corrections import (
     is_same_label,
     read_decisions,
 )
-from imagerecords.labels.labelling import LabelSummary
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.side_files import SideFile
-from imagerecords.labels.types import (
-    Classes,
-    MultiLabel,
-    NoLabel,
-    Spatial,
-)
+from imagerecords.labels.files import Content
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.read import LabelSummary
+from imagerecords.labels.types import Classes, MultiLabel, NoLabel, Spatial
 from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import EarlierClasses
@@ -99,7 +94,7 @@ def apply_drops(table: pa.Table, only: catalog.Rows | None = None) -> pa.Table:
     return catalog.leave_out(table, rows, Reason.DROPPED, ["a correction drops it"] * len(rows))
 
 
-def _by_row(file: SideFile, table: pa.Table, listing: Listing) -> tuple[dict[int, list[Decision]], list[str]]:
+def _by_row(file: Content, table: pa.Table, listing: Listing) -> tuple[dict[int, list[Decision]], list[str]]:
     """Returns the decisions about each row, and warnings."""
     images = len(listing.paths)
     others = {clean(path): images + at for at, path in enumerate(table["path"][images:].to_pylist())}

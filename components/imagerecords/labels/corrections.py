@@ -7,24 +7,30 @@ from typing import NamedTuple
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import Cell, Names, marks_gap, may_mark_gap, split_cell, written_list
-from imagerecords.labels.formats.workbook import read_any_table
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.side_files import SideFile
-from imagerecords.labels.tables.index import EXACT
+from imagerecords.labels.cells import (
+    Cell,
+    Names,
+    is_no,
+    is_yes,
+    marks_gap,
+    may_mark_gap,
+    split_cell,
+    written_list,
+)
+from imagerecords.labels.files import Content
+from imagerecords.labels.index import EXACT
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.tables.parsing import read_table
 from imagerecords.labels.tables.table import FILE_HEADING, Table
 from imagerecords.wording import some
 
 TEXT_MARK = "'"
 """Put before a cell, this keeps a spreadsheet from taking it for a formula, a number or a date."""
 
-# Spreadsheets save a ticked box in their own language.
-_YES = {*"yes y x 1 1.0 true t drop ✓ ✔ ja oui si sí wahr vrai verdadero vero waar".split()}  # noqa: SIM905
-_NO = {*"no n 0 0.0 false f keep nein non nee falsch faux falso onwaar".split()}  # noqa: SIM905
 # Reviewers write these where a label should stand, and mean no new class by them.
 _REMARK = re.compile(
-    r"ok(ay)?|delete|remove|correct|right|wrong|bad|good|same|skip|none|neither|both|maybe|unsure|not sure"
-    r"|unclear|todo|check|\W*|.*\?",
+    r"ok(ay)?|drop|keep|delete|remove|correct|right|wrong|bad|good|same|skip|none|neither|both|maybe"
+    r"|unsure|not sure|unclear|todo|check|\W*|.*\?",
     re.IGNORECASE,
 )
 _COLUMNS = ("path", "new_label", "drop")
@@ -49,16 +55,17 @@ def is_same_label(cell: str, label: str | None) -> bool:
     return first == second
 
 
-def read_decisions(file: SideFile, listing: Listing) -> Iterator[Decision]:
-    table = read_any_table(file, listing)
+def read_decisions(file: Content, listing: Listing) -> Iterator[Decision]:
+    table = read_table(file, listing.index)
     for line, path, label, drop, shown in zip(table.row_numbers, *_columns(table), strict=True):
         place, word = f"{file.name}, line {line}", str(drop).casefold()
-        if word not in {*_YES, *_NO, "", "-"} and not marks_gap(str(drop)) and not may_mark_gap(word):
+        drops = True if is_yes(word) or word == "drop" else False if is_no(word) or word == "keep" else None
+        if drops is None and word not in ("", "-") and not marks_gap(str(drop)) and not may_mark_gap(word):
             raise DataError(
                 f"{place}, has {drop!r} under drop. Write yes to leave the image out, or nothing."
             )
         label = "" if isinstance(label, str) and marks_gap(label) else label
-        yield Decision(place, str(path), label, word in _YES if word in _YES | _NO else None, str(shown))
+        yield Decision(place, str(path), label, drops, str(shown))
 
 
 def _columns(table: Table) -> list[list[Cell]]:
@@ -159,7 +166,7 @@ class ClassNames:
         if (found := self._find(typed)) is not None:
             return found
         name = typed.removeprefix(TEXT_MARK)
-        is_verdict = not self._are_numbers if numbers.is_number(name) else name.casefold() in _YES | _NO
+        is_verdict = not self._are_numbers if numbers.is_number(name) else is_yes(name) or is_no(name)
         if is_verdict or _REMARK.fullmatch(name):
             raise DataError(
                 f"{place}, has {name!r} under new_label, which is no class. Write the class there; a "

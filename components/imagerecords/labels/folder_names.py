@@ -1,5 +1,6 @@
-"""What the name of a folder says about it, apart from being a class."""
+"""What the name of a folder or a file says about it, apart from being a class."""
 
+import functools
 import re
 from collections.abc import Collection
 
@@ -35,6 +36,13 @@ MASK_AFFIX = re.compile(
     rf"(?:[-_. ]|(?<=\d)){MASK_WORDS}(?:[-_ ]?\d{{1,2}})?$|^{MASK_WORDS}[-_. ]", re.IGNORECASE
 )
 MASK_FOLDER = re.compile(rf"(?:[\w -]+[-_ ])?{MASK_WORDS}(?:[-_ ](?:png|tiff?))?", re.IGNORECASE)
+ANNOTATION_FOLDER = re.compile(
+    rf"{MASK_FOLDER.pattern}|segmentation\w*|gtfine|(train|val|test)annot", re.IGNORECASE
+)
+_ANNOTATION_WORDS = re.compile(
+    rf"(?i){MASK_WORDS}|segmentation(class|object)\w*|gtfine|leftimg8bit|anns?|xmls?|txts?|jsons?"
+    r"|yolo|voc|obj|class"
+)
 IMAGE_AFFIX = re.compile(r"[-_. ](?:image|img|rgb|sat|leftimg8bit)$|^(?:image|img|rgb)[-_. ]", re.IGNORECASE)
 
 SPLITS = "splits"
@@ -61,10 +69,26 @@ def is_seldom_a_class(name: str) -> bool:
     return bool(re.fullmatch(rf"{_NO_CLASS}|val|validation|eval|test", "".join(_words(name))))
 
 
-def is_a_split(name: str) -> bool:
-    """Tells whether a name is that of a split and no more, as `train_images` is, and `bullet_train` not."""
-    named = splits_named(name)
-    return bool(named) and (is_container(name, split_names.TRAIN) or is_seldom_a_class(name))
+def topic_of(name: str) -> str:
+    """Returns what a folder's name says, apart from whether it holds images or annotations."""
+    if _ANNOTATION_WORDS.fullmatch(name) or is_container(name):
+        return ""
+    parts = re.split(r"[-_. ]+", re.sub(r"(?i)annot$", "", name))
+    return "_".join(each for each in parts if not (_ANNOTATION_WORDS.fullmatch(each) or is_container(each)))
+
+
+@functools.lru_cache(maxsize=4096)
+def split_of(path: str, file_stem: str = "") -> str | None:
+    """Returns the split that a file's stem mentions, or else that of the last folder which is named as one.
+
+    `train2017`, `val_labels` and `obj_train_data` are splits. The folder `toy_train` is a class.
+    """
+    if len(splits := splits_named(file_stem)) == 1:
+        return min(splits)
+    for topic in map(topic_of, reversed(path.split("/"))):
+        if len(splits := splits_named(topic)) == 1 and is_container(topic, min(splits)):
+            return min(splits)
+    return None
 
 
 def resemblance(names: Collection[str]) -> str | None:

@@ -1,9 +1,10 @@
 """What label readers return: an Arrow table with a row for each image, and what holds for the set."""
 
+import operator
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
@@ -14,11 +15,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset.catalog import TEXT, connected
-from imagerecords.labels.annotations.model import Annotation
 from imagerecords.labels.cells import Names
+from imagerecords.labels.shapes.model import Annotation
 from imagerecords.reasons import Verdict
 
 _AT_ONCE = 4096
+# These fields of two tables are joined. Of the others, the first that is set stays.
+_JOINS: dict[str, Callable[[Any, Any], Any]] = {
+    **dict.fromkeys(("kept", "settled_splits", "folder_classes"), operator.or_),
+    **dict.fromkeys(("missing", "empty_classes", "split_origins", "label_origins", "warnings"), operator.add),
+}
 
 
 class Grouping(NamedTuple):
@@ -55,15 +61,10 @@ class LabelTable:
     """Has split, labels, group, reason and detail, which are null where nothing is said of an image."""
     kept: Mapping[str, pa.Array] = field(default_factory=dict)
     """The columns of `--keep-column`, by name."""
-    listed: frozenset[int] = frozenset()
-    """The images that have a row in a table."""
-    stray_rows: Mapping[str, Verdict] = field(default_factory=dict)
-    """The rows of tables that name no one image, by the path they give."""
     missing: tuple[str, ...] = ()
-    """The classes and splits that only such rows have, in words."""
+    """The classes and splits that only the rows of missing images have, in words."""
     annotations: Mapping[int, Annotation] = field(default_factory=dict)
     """The boxes and masks of each image, as they were annotated."""
-    annotation_files: frozenset[str] = frozenset()
     mask_values: tuple[str, ...] = ()
     """The classes of the values in mask files, as `--mask-values` gives them."""
     settled_splits: frozenset[str | None] = frozenset()
@@ -110,30 +111,19 @@ class LabelTable:
         }
         return cls(rows=pa.table(rows))
 
+    @classmethod
+    def of_splits(cls, known: "LabelTable", splits: Mapping[int, str | None], origin: str) -> "LabelTable":
+        is_used = any(split and not known.splits[image] for image, split in splits.items())
+        return replace(cls.of(len(known), splits=splits), split_origins=(origin,) if is_used else ())
+
     def fill_from(self, later: "LabelTable") -> "LabelTable":
         """Returns this table with its gaps filled from a later one. Existing values win."""
-        return LabelTable(
-            rows=pa.table(
-                {name: _filled(self.rows[name], later.rows[name]) for name in self.rows.column_names}
-            ),
-            kept={**self.kept, **later.kept},
-            listed=self.listed | later.listed,
-            stray_rows={**self.stray_rows, **later.stray_rows},
-            missing=self.missing + later.missing,
-            annotations=self.annotations or later.annotations,
-            annotation_files=self.annotation_files | later.annotation_files,
-            mask_values=self.mask_values or later.mask_values,
-            settled_splits=self.settled_splits | later.settled_splits,
-            has_lists=self.has_lists or later.has_lists,
-            ordered_classes=self.ordered_classes or later.ordered_classes,
-            folder_classes=self.folder_classes | later.folder_classes,
-            empty_classes=self.empty_classes + later.empty_classes,
-            why_unlabelled=self.why_unlabelled or later.why_unlabelled,
-            grouping=self.grouping or later.grouping,
-            split_origins=self.split_origins + later.split_origins,
-            label_origins=self.label_origins + later.label_origins,
-            warnings=self.warnings + later.warnings,
-        )
+        rows = {name: _filled(self.rows[name], later.rows[name]) for name in self.rows.column_names}
+        pairs = {
+            each.name: (getattr(self, each.name), getattr(later, each.name)) for each in fields(self)[1:]
+        }
+        merged = {name: _JOINS.get(name, lambda own, its: own or its)(*pair) for name, pair in pairs.items()}
+        return LabelTable(rows=pa.table(rows), **merged)
 
     def without(self, verdicts: Mapping[int, Verdict]) -> "LabelTable":
         """Returns the table with these images ruled out."""

@@ -52,15 +52,20 @@ def find_layout(
     `named_splits` are the names that count as splits, beside the well-known ones.
     """
 
-    def split_of(name: str) -> str | None:
-        return split_names.well_known(name) or (name if name in named_splits else None)
+    def split_of(folder: Folder) -> str | None:
+        if split := split_names.well_known(folder.name) or (folder.name in named_splits and folder.name):
+            return split
+        return None if folder.images else folder_names.split_of(folder.name)
 
     def are_splits(folders: Collection[Folder]) -> bool:
         # Some sets have a class called train, which must not undo their split of that name.
         are_classes = all(
             f.name in pinned and not any(name in pinned for name in f.children) for f in folders
         )
-        return not force_classes and not are_classes and all(split_of(f.name) for f in folders)
+        splits = [split_of(each) for each in folders]
+        is_spelled_out = all(split_names.well_known(f.name) or f.name in named_splits for f in folders)
+        are_distinct = is_spelled_out or len(set(splits)) == len(splits) > 1  # Folds repeat their names.
+        return not force_classes and not are_classes and all(splits) and are_distinct
 
     root = top = _tree(paths, empty_folders)
     while (child := top.only_child()) and not are_splits([child]) and child.name not in pinned:
@@ -72,7 +77,7 @@ def find_layout(
         # What one split has among several is a class, even where it is alone in another.
         inner = [_inside_split(each, pinned, pinned).children for each in splits]
         classes = {*pinned, *(name for names in inner if len(names) > 1 for name in names)}
-        holders = [(split_of(each.name), _inside_split(each, classes, pinned)) for each in splits]
+        holders = [(split_of(each), _inside_split(each, classes, pinned)) for each in splits]
         return FolderLayout(top, holders, has_splits=True)
     return FolderLayout(top, [(None, top)], has_splits=False)
 

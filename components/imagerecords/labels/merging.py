@@ -14,11 +14,11 @@ from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
 from imagerecords.images.inventory import Inventory
 from imagerecords.images.masks import IGNORE
-from imagerecords.labels.annotating import Annotations
-from imagerecords.labels.annotations.model import IGNORED_CLASS
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.label_table import Grouping
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
+from imagerecords.labels.shapes.annotating import Annotations
+from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.vocabulary import about_alike_names
 from imagerecords.options import Options, split_names
 from imagerecords.options.splits import NUMBERED_GROUP, SplitOptions

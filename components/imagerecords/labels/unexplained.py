@@ -1,36 +1,115 @@
-"""Refuses a reading that leaves something in the input unused which would change the labels or splits."""
+"""Looks at what the input says about its images that no reader used, and refuses where it matters."""
 
+import functools
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
 
 from imagerecords.errors import DataError, UsageError
+from imagerecords.labels import numbers
 from imagerecords.labels.class_choice import ClassChoice
-from imagerecords.labels.folder_names import splits_named
-from imagerecords.labels.formats.shapes import AnnotationReader
-from imagerecords.labels.label_table import LabelTable, hashable
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.tables import discovery, formats, values
+from imagerecords.labels.files import File
+from imagerecords.labels.folder_names import split_of, splits_named
+from imagerecords.labels.folders import Implausible
+from imagerecords.labels.formats.base import Format
+from imagerecords.labels.index import folder_of
+from imagerecords.labels.items import ItemReader
+from imagerecords.labels.label_table import LabelTable, hashable, shared
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.matching import Matcher
+from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column, heading_key
 from imagerecords.labels.tables.joining import join_tables
-from imagerecords.labels.tables.matching import Matcher
-from imagerecords.labels.tables.passed_over import disagreeing_images
+from imagerecords.labels.tables.parsing import read_table
+from imagerecords.labels.tables.reading import Tables
 from imagerecords.labels.tables.table import LABEL_HEADING
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.options import split_names
+from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import PATIENT_WORDS
+from imagerecords.reasons import Reason
 from imagerecords.wording import count, some
 
-_WORTH_READING = re.compile(rf"{PATIENT_WORDS.pattern}|label|class|category|target", re.IGNORECASE)
+_ABOUT_LABELS = re.compile("label|class|category", re.IGNORECASE)
+_WORTH_READING = re.compile(rf"{PATIENT_WORDS.pattern}|{_ABOUT_LABELS.pattern}|target", re.IGNORECASE)
+_ENOUGH_TO_JUDGE, _ENOUGH_FRACTIONS = 100, 10
+_CLASSES_PER_IMAGE = 0.8
 
 
-def settle_unused_tables(listing: Listing, known: LabelTable, used: Collection[str]) -> LabelTable:
+class _Rival(NamedTuple):
+    """A second source of labels."""
+
+    origin: str
+    labels: Mapping[int, str]
+    way_out: str
+    needs_shared_name: bool = False
+    """Whether other names altogether are taken for something else, such as cameras."""
+
+    def objection(self, known: LabelTable, paths: Sequence[str], *, allows_a_few: bool = True) -> str | None:
+        """Says where it gives images another class than they have, unless it only renames all the classes."""
+
+        @functools.cache
+        def key(name: str) -> object:
+            return numbers.comparable(name.casefold().replace("_", " "))
+
+        labels = hashable(known.rows["labels"])
+        rows = {image: (name, names) for image, name in self.labels.items() if (names := labels[image])}
+        pairs = set(rows.values())
+        its, given = {name for name, _ in pairs}, {names for _, names in pairs}
+        shares_a_name = not {key(name) for names in given for name in names}.isdisjoint(map(key, its))
+        if not shares_a_name and (self.needs_shared_name or len(pairs) == len(its) == len(given)):
+            return None
+        odd = {(name, names) for name, names in pairs if key(name) not in map(key, names)}
+        images = [image for image, pair in rows.items() if pair in odd]
+        if not images or (allows_a_few and not _is_more_than_a_few(images, known)):
+            return None
+        return (
+            f"The input can be read in two ways, which disagree on {count(len(images), 'image')}. With "
+            f"{' and '.join(known.label_origins)}, {paths[images[0]]} is {some(labels[images[0]], 3):.80}; "
+            f"with {self.origin}, it is {self.labels[images[0]]!r:.80}. {self.way_out}"
+        )
+
+
+def has_chosen_labels(listing: Listing) -> bool:
+    options = listing.options.labels
+    return bool(options.task or options.labels or options.layout == "classes" or options.has_label_pattern)
+
+
+def refuse_unread_format(known: LabelTable, paths: Sequence[str], format: Format) -> None:
+    """Refuses labels beside a tool's files that say something else of more than a few images."""
+    listing, found = format.listing, LabelTable.of(len(format.listing.paths))
+    with suppress(*(() if listing.wants_shapes else (DataError,))):  # Its tool may have had another purpose.
+        found = ItemReader(format, Matcher(listing, found)).read_within_splits(found)
+    own = dict(zip(listing.paths, hashable(found.rows["labels"]), strict=True))
+    labels = {image: " and ".join(sorted(own[path])) for image, path in enumerate(paths) if own.get(path)}
+    task = "multilabel" if known.has_lists else "classification"
+    way_out = (
+        f"Give --task {format.default_task()} for the objects, or --task {task} for the whole images."
+        if listing.wants_shapes
+        else f"Give --label-format {format.name} for that, or --layout classes for the folders."
+    )
+    if problem := _Rival(format.origin(), labels, way_out).objection(known, paths):
+        raise DataError(problem)
+
+
+def settle_unread_tables(listing: Listing, known: LabelTable, files: Sequence[File]) -> LabelTable:
     """Takes patients from the tables that nothing has read, and refuses their labels and splits."""
-    columns = list(_unused_columns(listing, known, used))
-    if known.folder_classes and not has_chosen_labels(listing):
-        _refuse_other_labels(columns, known, listing)
+    columns = list(_columns_worth_reading(listing, known, files))
+    objections: dict[str, list[str | None]] = defaultdict(list)
+    for column in columns if known.folder_classes and not has_chosen_labels(listing) else ():
+        if not column.is_key and LABEL_HEADING.fullmatch(column.heading or ""):
+            table = column.tables[0]
+            way_out = (
+                f"Give --labels {shlex.quote(table)} for the table, or --layout classes for the folders."
+            )
+            objections[table].append(_of_column(column, way_out).objection(known, listing.paths))
+    for each in filter(all, objections.values()):  # One column that agrees explains its table.
+        raise DataError(each[0])
     if not (any(known.splits) or listing.options.splits.resplit):
         _refuse_unused_splits(columns, known)
     if known.grouping or not listing.options.splits.finds_groups:
@@ -42,25 +121,78 @@ def settle_unused_tables(listing: Listing, known: LabelTable, used: Collection[s
     return known.fill_from(values.find_groups(list(stacked.values()), known))
 
 
-def has_chosen_labels(listing: Listing) -> bool:
+def about_second_opinions(listing: Listing, known: LabelTable, tables: Tables) -> Iterator[str]:
+    """Yields a warning for the folders, and for each unused column, that disagree with the labels."""
     options = listing.options.labels
-    return bool(options.task or options.labels or options.layout == "classes" or options.has_label_pattern)
+    more = ", and no (?P<label>...) in --path-pattern" if options.path_pattern else ""
+    rivals = [
+        _of_column(each, f"For its labels, give --label-column {each.number}{more}.", needs_shared_name=True)
+        for each in tables.unused_columns()
+        if not each.is_key and _ABOUT_LABELS.search(each.name)
+    ]
+    if tables.gave_labels and listing.class_folders:
+        way_out = "The table was used. For the folders, give --layout classes and no --labels."
+        rivals.append(_Rival("the class folders", listing.class_folders, way_out, bool(options.labels)))
+    return filter(None, (each.objection(known, listing.paths, allows_a_few=False) for each in rivals))
 
 
-def refuse_second_reading(known: LabelTable, paths: Sequence[str], shapes: AnnotationReader) -> None:
-    """Refuses classes of whole images beside boxes, unless those are few or only repeat the class."""
-    labels, objects = hashable(known.rows["labels"]), shapes.read(LabelTable.of(len(shapes.finder.paths)))
-    own = dict(zip(shapes.finder.paths, hashable(objects.rows["labels"]), strict=True))
-    names = [own.get(path) or () for path in paths]
-    second = {image: " and ".join(sorted(each)) for image, each in enumerate(names) if each}
-    images = disagreeing_images(labels, second, needs_shared_name=False)
-    if _is_more_than_a_few(images, known):
-        raise DataError(
-            f"The input can be read in two ways. With {' and '.join(known.label_origins)}, "
-            f"{paths[images[0]]} is {some(labels[images[0]], 3)}; with {shapes.origin()}, it shows "
-            f"{some(names[images[0]], 3)}.\nGive --task {shapes.default_task()} for the objects, or --task "
-            f"{'multilabel' if known.has_lists else 'classification'} for the whole images."
+def about_unread_splits(listing: Listing, files: Sequence[File]) -> Iterator[str]:
+    """Yields a warning if a list or a folder is named after a split, in a set where none was found."""
+    lists = (file for file in files if file.suffix in (".txt", ".csv"))
+    stems = {file.name: file.stem for file in lists if not listing.index.of_stem(file.stem, file)}
+    stems |= {folder: folder for folder in sorted(set(map(folder_of, listing.paths)))}
+    if named := [name for name, stem in stems.items() if splits_named(stem) - {TRAIN}]:
+        yield (
+            f"The set's own splits may be in {some(named, 3)}, and were not used. Give lists with "
+            "--split-from, tables of boxes with --labels, or folders with a (?P<split>...) in --path-pattern."
         )
+
+
+def about_thinned_splits(known: LabelTable, paths: list[str]) -> Iterator[str]:
+    """Yields a warning for each split that has lost most of its images, for want of a row or of a split."""
+    reasons, losses = shared(known.rows["reason"]), (Reason.NO_ROW.value, Reason.NO_SPLIT.value)
+    lost: dict[str | None, list[int]] = {}
+    for image in np.flatnonzero(~known.is_live).tolist():
+        if reasons[image] in losses:
+            lost.setdefault(known.splits[image], []).append(image)
+    for split, images in lost.items():
+        left = len(known.by_split.get(split, ())) if split else int(known.is_live.sum())
+        if len(images) > left:
+            yield (
+                f"{f'The split {split!r}' if split else 'The dataset'} keeps only {left:,} of its "
+                f"{left + len(images):,} images. For one, {paths[images[0]]} is left out, as "
+                f"{known.rows['detail'][images[0]]}. If that is not meant, complete the table."
+            )
+
+
+def refuse_a_class_per_image(known: LabelTable) -> None:
+    labelled, classes = int((known.label_counts[known.is_live] > 0).sum()), known.label_names()
+    fractions = sum(numbers.is_number(name) and float(name) % 1 != 0 for name in classes)
+    are_measurements = 2 * fractions > max(labelled, _ENOUGH_FRACTIONS)
+    if are_measurements or (labelled >= _ENOUGH_TO_JUDGE and len(classes) >= _CLASSES_PER_IMAGE * labelled):
+        raise Implausible(
+            f"Reading {' and '.join(known.label_origins)} gives {len(classes):,} classes for "
+            f"{labelled:,} images: {some(sorted(classes), 3)}. If that is right, give --task "
+            "classification; if they are measurements, --task regression; for another column, --label-column."
+        )
+
+
+def compare_splits(known: LabelTable, class_ids: Mapping[str, int]) -> Iterator[str]:
+    """Refuses a given eval that shares no class with train, and yields a warning for any other such split."""
+    if TRAIN not in known.by_split:
+        return
+    names = {split: known.label_names(images) for split, images in known.by_split.items()}
+    in_train = {class_ids[name] for name in names[TRAIN]}
+    for split in split_names.in_order(filter(None, names)):
+        if names[split] and in_train.isdisjoint(class_ids[name] for name in names[split]):
+            problem = (
+                f"The split {split!r} shares no class with train: it has {some(sorted(names[split]), 3)}, "
+                f"and train has {some(sorted(names[TRAIN]), 3) or 'no labels'}. Give the right labels "
+                "with --labels, or pin all the classes with --classes."
+            )
+            if split == EVAL:
+                raise DataError(problem)
+            yield problem
 
 
 def refuse_garbled_names(names: Collection[str], guesses: Sequence[str]) -> None:
@@ -93,34 +225,21 @@ def merge_spellings(known: LabelTable, pinned: Pinned | None) -> LabelTable:
     return ClassChoice(renames={name: first for first, *others in clashes for name in others}).apply(known)
 
 
-def _unused_columns(listing: Listing, known: LabelTable, used: Collection[str]) -> Iterator[Column]:
-    for entry, head in discovery.heads(listing.inventory.others, used, listing.source):
-        if "submission" in entry.path.lower():  # A competition fills it with dummies.
-            continue
-        if _split_of_list(entry.path) or _WORTH_READING.search(head.partition("\n")[0][:2000]):
+def _of_column(column: Column, way_out: str, *, needs_shared_name: bool = False) -> _Rival:
+    cells = {image: cell for image, cell in column.by_image()[0].items() if cell and isinstance(cell, str)}
+    return _Rival(f"the unused {column} of {column.tables[0]}", cells, way_out, needs_shared_name)
+
+
+def _columns_worth_reading(listing: Listing, known: LabelTable, files: Sequence[File]) -> Iterator[Column]:
+    for file in files:
+        header = listing.files.head(file).partition("\n")[0][:2000]
+        # A competition fills its sample submission with dummies.
+        if "submission" not in file.path.lower() and (
+            _split_of_list(file.path) or _WORTH_READING.search(header)
+        ):
             with suppress(DataError, UsageError):  # A file that nobody named may be anything.
-                table = formats.read_table(listing.files.read_entry(entry), listing.index)
-                yield from join_tables([table], Matcher(listing, known), None)
-
-
-def _refuse_other_labels(columns: Sequence[Column], known: LabelTable, listing: Listing) -> None:
-    labels = hashable(known.rows["labels"])
-    rivals = {}
-    for column in (
-        each for each in columns if not each.is_key and LABEL_HEADING.fullmatch(each.heading or "")
-    ):
-        cells = {image: str(cell) for image, cell in column.by_image()[0].items() if cell}
-        rivals[column] = cells, disagreeing_images(labels, cells, needs_shared_name=False)
-    agreeing = {
-        each.tables[0] for each, (_, images) in rivals.items() if not _is_more_than_a_few(images, known)
-    }
-    for column, (cells, images) in rivals.items():
-        if (table := column.tables[0]) not in agreeing:
-            raise DataError(
-                f"{table} and the folders disagree on {count(len(images), 'image')}: its {column} has "
-                f"{cells[images[0]]!r:.80} for {listing.paths[images[0]]}.\nGive --labels "
-                f"{shlex.quote(table)} for the table, or --layout classes for the folders."
-            )
+                table = read_table(listing.files.content(file), listing.index)
+                yield from join_tables([table], Matcher(listing, known))
 
 
 def _refuse_unused_splits(columns: Sequence[Column], known: LabelTable) -> None:
@@ -141,8 +260,7 @@ def _refuse_unused_splits(columns: Sequence[Column], known: LabelTable) -> None:
 
 def _split_of_list(path: str) -> str | None:
     stem, _, suffix = path.rpartition("/")[2].rpartition(".")
-    named = {split_names.TRAIN} if stem == "trainval" else splits_named(stem)
-    return min(named) if len(named) == 1 and suffix in ("txt", "csv") else None
+    return (TRAIN if stem == "trainval" else split_of("", stem)) if suffix in ("txt", "csv") else None
 
 
 def _is_more_than_a_few(images: Collection[int], known: LabelTable) -> bool:

@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
+from imagerecords.labels.files import Content, Files
 from imagerecords.labels.label_table import LabelTable
-from imagerecords.labels.side_files import SideFile, SideFiles
 from imagerecords.options.labels import TASKS, EarlierClasses
 from imagerecords.wording import count, some, suggestion
 
@@ -25,12 +25,12 @@ class Pinned:
     origin: str
     names: list[str]
     task: str | None = None
-    file: SideFile | None = None
+    file: Content | None = None
     is_open: bool = False
     """Whether a class that is not listed gets the next id. Otherwise it is refused."""
 
 
-def read_pinned(classes: str | tuple[str, ...], files: SideFiles, flag: str = "--classes") -> Pinned:
+def read_pinned(classes: str | tuple[str, ...], files: Files, flag: str = "--classes") -> Pinned:
     file = files.read(classes, flag) if isinstance(classes, str) else None
     given = _parse(file) if file else Pinned("--classes", [*classes])
     names = [unicodedata.normalize("NFC", name) for name in given.names]
@@ -41,8 +41,8 @@ def read_pinned(classes: str | tuple[str, ...], files: SideFiles, flag: str = "-
     return Pinned(given.origin, names, given.task, file, is_open=isinstance(classes, EarlierClasses))
 
 
-def _parse(file: SideFile) -> Pinned:
-    text = file.decoded.text.strip()
+def _parse(file: Content) -> Pinned:
+    text = file.text.strip()
     parsed: Any = None
     with suppress(ValueError, RecursionError):
         parsed = json.loads(text, parse_int=str, parse_float=str)

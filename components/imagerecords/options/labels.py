@@ -24,7 +24,7 @@ TASKS = (CLASSIFICATION, MULTILABEL, REGRESSION, UNLABELLED, *ANNOTATION_TASKS)
 
 LABEL_FORMATS = (
     *("table", "xlsx", "label-studio", "vertex", "fiftyone", "cvat", "caffe", "open-images"),
-    *("coco", "voc", "yolo", "labelme", "via", "create-ml", "hugging-face", "masks"),
+    *("coco", "voc", "yolo", "labelme", "via", "create-ml", "hugging-face", "webdataset", "masks"),
 )
 BOX_FORMATS = [
     prefix + name

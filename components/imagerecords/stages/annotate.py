@@ -13,12 +13,12 @@ import xxhash
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
 from imagerecords.images.geometry import Geometry, Size
-from imagerecords.labels.annotating import Annotations
-from imagerecords.labels.annotations import placing
-from imagerecords.labels.annotations.drawing import Drawing
-from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation
-from imagerecords.labels.annotations.placing import Flaw, Frame
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
+from imagerecords.labels.shapes import placing
+from imagerecords.labels.shapes.annotating import Annotations
+from imagerecords.labels.shapes.drawing import Drawing
+from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation
+from imagerecords.labels.shapes.placing import Flaw, Frame
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.runners.driver import Driver
 from imagerecords.stages import masks

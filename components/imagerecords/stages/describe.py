@@ -11,9 +11,9 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, FoldInfo, ImageInfo, ShardInfo, SplitInfo, Summary
 from imagerecords.dataset.stored_images import StoredImages, decoding_cost, records_at
 from imagerecords.images.types import WARNINGS, Note, Pixels, numbered_bands
+from imagerecords.labels.files import stored_options
 from imagerecords.labels.label_table import hashable
-from imagerecords.labels.labelling import LabelSummary
-from imagerecords.labels.side_files import stored_options
+from imagerecords.labels.read import LabelSummary
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.reasons import Reason, Status

@@ -5,8 +5,7 @@ from functools import partial
 from itertools import chain
 
 from imagerecords.images.inventory import take_inventory
-from imagerecords.labels import side_files
-from imagerecords.labels.formats.pool import folder_entries
+from imagerecords.labels.files import folder_entries, reached_by
 from imagerecords.options import Options
 from imagerecords.reasons import Reason
 from imagerecords.sources.archives.source import archive_stamp, file_stamp
@@ -57,7 +56,7 @@ def _of_files(source: Source, options: Options) -> str:
     Any file may hold labels, whatever its suffix. One that is hidden or excluded is read only by its name.
     """
     inventory = take_inventory(source, options.labels.exclude)
-    names = set(map(_file_name, side_files.reached_by(options)))
+    names = set(map(_file_name, reached_by(options)))
     readable = (
         entry
         for entry in inventory.others
@@ -76,7 +75,7 @@ def _file_name(path: str) -> str:
 def _side_files_digest(options: Options) -> str:
     """Digests the files that the options lead to, and the code that decodes."""
     digest = hashlib.sha256(decoding_version().encode())
-    for location in map(Location.of, side_files.reached_by(options)):
+    for location in map(Location.of, reached_by(options)):
         if location.stat().is_file:
             digest.update(location.uri.encode())
             for block in location.blocks():

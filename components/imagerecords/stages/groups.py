@@ -14,8 +14,8 @@ from imagerecords.dataset.features import META_PREFIX
 from imagerecords.errors import DataError
 from imagerecords.images.prepare import FileDecoder, hash_group
 from imagerecords.labels.label_table import Grouping, join_groups
-from imagerecords.labels.labelling import LabelSummary
 from imagerecords.labels.merging import ORIGIN
+from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.kept import kept_values
 from imagerecords.options.splits import NUMBERED_GROUP

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from imagerecords.dataset.opening import Dataset
 from imagerecords.images.prepare import FileDecoder
-from imagerecords.labels.readers.base import LabelReader
+from imagerecords.labels.arrays import ArrayLabels
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Source
@@ -26,7 +26,7 @@ class Job:
     decoder: FileDecoder = FileDecoder()
     is_strict: bool = False
     """Whether any unfit image or label ends the run. Copies with different labels still get an allowance."""
-    labels: LabelReader | None = None
+    labels: ArrayLabels | None = None
     """Labels that came with the images. Without them, the scan searches the input for labels."""
     for_training: bool = False
     """Whether there must be an eval, and no empty split, as the later steps of a pipeline need."""

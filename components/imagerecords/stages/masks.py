@@ -16,12 +16,12 @@ from imagerecords.errors import DataError
 from imagerecords.images import masks
 from imagerecords.images.geometry import Size
 from imagerecords.images.masks import MaskFile, Value
-from imagerecords.labels.annotating import Annotations
-from imagerecords.labels.annotations import mask_values
-from imagerecords.labels.annotations.drawing import Drawing
-from imagerecords.labels.annotations.files import File
-from imagerecords.labels.annotations.mask_values import Legend
-from imagerecords.labels.annotations.model import Annotation
+from imagerecords.labels.files import File
+from imagerecords.labels.shapes import mask_values
+from imagerecords.labels.shapes.annotating import Annotations
+from imagerecords.labels.shapes.drawing import Drawing
+from imagerecords.labels.shapes.mask_values import Legend
+from imagerecords.labels.shapes.model import Annotation
 from imagerecords.labels.types import LabelType
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.runners import worker

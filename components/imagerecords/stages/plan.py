@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from imagerecords.dataset import catalog, names
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.correcting import apply_drops
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
 from imagerecords.options import Options, split_names
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import NUMBERED_GROUP

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
 from imagerecords.labels.correcting import apply_drops
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
 from imagerecords.options import Options
 from imagerecords.options.run import RunOptions
 from imagerecords.options.split_names import TRAIN

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 
 from imagerecords.dataset import manifest
 from imagerecords.errors import DataError, StoreError, UsageError
+from imagerecords.labels.files import stored_options
 from imagerecords.labels.merging import Listed, renumber_classes
-from imagerecords.labels.side_files import stored_options
 from imagerecords.reasons import Reason
 from imagerecords.stages.job import Job
 from imagerecords.wording import some

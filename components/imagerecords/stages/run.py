@@ -14,7 +14,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.errors import DataError
-from imagerecords.labels.labelling import LabelSummary
+from imagerecords.labels.read import LabelSummary
 from imagerecords.runners.driver import ATTEMPTS, Driver
 from imagerecords.runners.opening import open_driver
 from imagerecords.stages.annotate import annotate

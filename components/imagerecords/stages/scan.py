@@ -14,14 +14,13 @@ from imagerecords.dataset import catalog, features
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
-from imagerecords.labels.annotations.files import File
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.correcting import apply_corrections
+from imagerecords.labels.files import Files
 from imagerecords.labels.formats.not_read import refuse_other_formats
-from imagerecords.labels.labelling import LabelSummary, label_images
+from imagerecords.labels.listing import Listing
 from imagerecords.labels.merging import Listed, merge_inputs, options_for
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.side_files import SideFiles
+from imagerecords.labels.read import LabelSummary, label_images
 from imagerecords.labels.unexplained import refuse_garbled_names
 from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
@@ -65,10 +64,8 @@ def _list_and_label(job: Job) -> tuple[pa.Table, LabelSummary]:
     table = pa.concat_tables([listed.images, catalog.complete(listed.others, listed.images.schema)])
     if not options.labels.corrections:
         return table, labels
-    files = SideFiles(source, inventory.others, options.labels.text_encoding)
-    listing = Listing(
-        source=source, inventory=inventory, files=files, options=options, pinned=None, asked=labels.type
-    )
+    files = Files(source, inventory, options.labels)
+    listing = Listing(source=source, inventory=inventory, files=files, options=options, asked=labels.type)
     return apply_corrections(catalog.complete(table), labels, listing)
 
 
@@ -84,17 +81,19 @@ def _list_one_of_several(name: str, inputs: MergedSource, job: Job) -> Listed:
 def _list_input(source: Source, options: Options, job: Job) -> Listed:
     inventory = take_inventory(source, options.labels.exclude, wants_measurements=options.image.takes_values)
     warnings = source.warnings() + _unsupported_formats(inventory)
+    files = Files(source, inventory, options.labels)
     if not inventory.images:
-        refuse_other_formats([File.of(source, entry) for entry in inventory.others])
+        refuse_other_formats(files)
         raise DataError(" ".join([f"There are no images in {source}.", _what_it_holds(inventory), *warnings]))
     if inventory.has_dicom:
         extras.require("dicom")
     known_tags = (*job.decoder.kept_tags, *job.decoder.group_tags) if inventory.has_dicom else ()
     tags = tuple(name for name in options.carried_columns if name in known_tags)
-    choice = ClassChoice.of(options.inputs, SideFiles(source, inventory.others, options.labels.text_encoding))
+    choice = ClassChoice.of(options.inputs, files)
     had = (*tags, *(unpacked.pack.replaced_columns if (unpacked := unpacked_of(source)) else ()))
+    listing = Listing(source=source, inventory=inventory, files=files, options=options.without_columns(had))
     try:
-        labelling = label_images(inventory, source, options.without_columns(had), job.labels, choice)
+        labelling = label_images(listing, job.labels, choice)
     except UsageError as problem:
         raise UsageError(f"{problem}{_about_tags(options) if inventory.has_dicom else ''}") from None
     except DataError as problem:
@@ -118,7 +117,7 @@ def _list_input(source: Source, options: Options, job: Job) -> Listed:
         images = images.append_column(name, read.rows[name])
     for name, values in read.kept.items():
         images = images.append_column(features.META_PREFIX + name, values)
-    rest = inventory.others + _stray_rows(inventory, read.stray_rows)
+    rest = inventory.others + _stray_rows(inventory, labelling.strays)
     verdicts = [entry.verdict for entry in rest if entry.verdict]
     why = {"reason": [each.reason.value for each in verdicts], "detail": [each.detail for each in verdicts]}
     labels = replace(labelling.summary, warnings=labelling.summary.warnings + warnings, tags=tags)

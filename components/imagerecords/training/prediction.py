@@ -22,7 +22,7 @@ from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
-from imagerecords.labels.readers.arrays import ArrayLabels
+from imagerecords.labels.arrays import ArrayLabels
 from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import Options
 from imagerecords.reasons import Reason

@@ -1,1 +1,1 @@
-"""The formats of label files, each in a file of its own. `registry` lists them."""
+"""The files of labelling tools, each format in a file of its own. `choice.FORMATS` lists them."""

@@ -13,24 +13,22 @@ from typing import Any
 import msgspec
 
 from imagerecords.errors import DataError
-from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import HEAD_BYTES, Broken, File
-from imagerecords.labels.annotations.model import Annotation, Object, Polygon, Region, Runs
-from imagerecords.labels.annotations.pairing import split_of_file
-from imagerecords.labels.cells import clean
-from imagerecords.labels.formats.pool import Pool, sample
-from imagerecords.labels.formats.shapes import AnnotationReader, ExportedImage, Reading, required
-from imagerecords.labels.types import (
-    Instances,
-    Segmentation,
-)
+from imagerecords.labels.cells import clean, to_cell
+from imagerecords.labels.files import HEAD_BYTES, Broken, Content, File, sample
+from imagerecords.labels.folder_names import split_of
+from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item
+from imagerecords.labels.index import Match, folder_of
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.shapes import model, regions
+from imagerecords.labels.shapes.model import Object, Polygon, Region, Runs
+from imagerecords.labels.types import Instances, Segmentation
 from imagerecords.labels.vocabulary import distinct_names
-from imagerecords.reasons import Reason
-from imagerecords.wording import count, some
+from imagerecords.wording import some
 
 _LISTS = re.compile(r'"(images|annotations|categories)"\s*:\s*\[')
 _KEYS = re.compile(r'"(file_name|image_id|supercategory|coco_url)"|"categories"')
 _BOX_MODES = {"0": "xyxy", "1": "xywh"}  # These are Detectron2's.
+_PATIENTS = ("patient_id", "subject_id")
 _SAMPLED, _FEWEST_BRUSHES = 50, 3
 _NONE = msgspec.Raw(b"null")
 
@@ -43,6 +41,8 @@ class _CocoImage(msgspec.Struct, gc=False):
     coco_url: Any = None
     height: Any = None
     width: Any = None
+    patient_id: Any = None
+    subject_id: Any = None
 
 
 class _Category(msgspec.Struct):
@@ -79,98 +79,130 @@ class _Encoded(msgspec.Struct):
 _SEGMENTATION = msgspec.json.Decoder(list[list[float] | float] | _Encoded | None, strict=False)
 
 
-class Coco(AnnotationReader):
-    format, tool, lists_every_image = "coco", "COCO", True
+class Coco(Format):
+    name, tool = "coco", "COCO"
 
     @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
-        files = pool.candidates(".json")
-        files = list(filter(_is_coco, files)) if any(map(_is_coco, sample(files))) else []
+    def claim(cls, listing: Listing) -> list[File]:
+        def is_coco(file: File) -> bool:
+            head = listing.files.head(file).lstrip()
+            if file.entry.size < HEAD_BYTES and not re.search('"(images|annotations)"', head):
+                return False  # Label Studio puts bare categories beside its YOLO files.
+            return head.startswith("{") and bool(_LISTS.search(head) and _KEYS.search(head))
+
+        files = listing.files.candidates(".json")
+        files = list(filter(is_coco, files)) if any(map(is_coco, sample(files))) else []
         # COCO itself has captions and keypoints for the same images, beside its instances.
         instances = [file for file in files if file.stem.startswith("instances")]
         others = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
-        return [file for file in files if not (instances and file.stem.startswith(others))]
-
-    def collect(self, reading: Reading) -> None:
+        files = [file for file in files if not (instances and file.stem.startswith(others))]
         # The file of train comes first, so that it gives the order of the classes.
-        files = sorted(self.claimed, key=lambda file: split_of_file(file) != "train")
-        elsewhere, shapeless = [], []
-        for content in reading.each(files):
-            with required(content):
-                coco: _CocoFile = content.json(_CocoFile)
-            if coco.annotations is None or (coco.annotations and not any(map(_has_shape, coco.annotations))):
-                shapeless.append(content.file.name)
-            elif not self._read(coco, content.file, reading):
-                elsewhere.append(content.file.name)
-        if len(shapeless) == len(files):
+        return sorted(files, key=lambda file: split_of(folder_of(file.path), file.stem) != "train")
+
+    def items(self) -> Iterator[Item | Fault]:
+        self._elsewhere, self._shapeless = list[str](), list[str]()
+        yield from super().items()
+        if len(self._shapeless) == len(self.claimed):
             raise DataError(
-                f"{some(shapeless)} has no boxes, polygons or run-length masks, which are all that is read "
-                "of COCO's files. Give the file of instances with --labels."
+                f"{some(self._shapeless)} has no boxes, polygons or run-length masks, which are all that is "
+                "read of COCO's files. Give the file of instances with --labels."
             )
-        if len(elsewhere) + len(shapeless) == len(files):
+        if len(self._elsewhere) + len(self._shapeless) == len(self.claimed):
             raise DataError(
-                f"None of the images that {some(elsewhere)} lists is in {self.pool.listing.source}. Give "
+                f"None of the images that {some(self._elsewhere)} lists is in {self.listing.source}. Give "
                 "as IMAGES the folder that holds them."
             )
-        for names, why in ((elsewhere, "none of its images is here"), (shapeless, "it has no boxes")):
-            reading.warnings += [f"{name} was passed over, as {why}." for name in names]
-        clashes = [
-            each.detail for each in reading.verdicts.values() if each.reason is Reason.CONFLICTING_ROWS
-        ]
-        if clashes and files[1:] and not self.pool.given:
+        for names, why in (
+            (self._elsewhere, "none of its images is here"),
+            (self._shapeless, "it has no boxes"),
+        ):
+            self.warnings += [f"{name} was passed over, as {why}." for name in names]
+
+    def find(self, item: Item) -> Match | None:
+        folder = re.sub(r"^(instances?|annotations?)[_-]", "", item.file.stem)
+        return self.listing.index.named(item.image, item.file, folder)
+
+    def check_conflict(self, first: Item, second: Item) -> None:
+        if first.file != second.file and not self.files.given:
             raise DataError(
-                f"Several files annotate the same {count(len(clashes), 'image')}. Of one, {clashes[0]}. "
+                f"Several files annotate the same images: {first.where} and {second.where} disagree. "
                 "Give those that are wanted with --labels."
             )
 
-    def _read(self, coco: _CocoFile, file: File, reading: Reading) -> bool:
-        """Returns whether any of its images is here."""
-        folder = re.sub(r"^(instances?|annotations?)[_-]", "", file.stem)
-        names = [clean(str(each.file_name or each.coco_url or "")) for each in coco.images]
-        pairings = [self.finder.named(name, file, folder) for name in names]
-        if not any(each.images for each in pairings) and not any(map(self.pool.is_left_out, names)):
-            return False
-        classes = _classes(coco)
-        reading.classes |= dict.fromkeys(classes.values())
-        by_image: dict[str, list[tuple[int, _Annotation]]] = {_key(each.id): [] for each in coco.images}
-        for number, each in enumerate(coco.annotations or (), 1):
+    def parse(self, content: Content) -> Iterator[Item | Fault]:
+        file, coco = content.file, content.json(_CocoFile)
+        annotations: list[_Annotation] = coco.annotations or []
+        split = split_of(folder_of(file.path), file.stem) if file.stem.startswith("instances") else None
+        items = [
+            self.listed(file, str(each.file_name or each.coco_url or ""), split=split) for each in coco.images
+        ]
+        if coco.annotations is None or (annotations and not any(map(_has_shape, annotations))):
+            self._shapeless.append(file.name)
+            return
+        if not any(self.find(item) or self.listing.left_out.named(item.image, file) for item in items):
+            self._elsewhere.append(file.name)
+            return
+        classes, uses = _classes(coco), Counter(_key(each.id) for each in coco.images)
+        self.classes |= dict.fromkeys(classes.values())
+        by_image: dict[str, list[tuple[int, _Annotation]]] = {key: [] for key in uses}
+        for number, each in enumerate(annotations, 1):
             if (own := by_image.get(_key(each.image_id))) is None:
-                reading.broken(_place(file, number, each), f"no image has its image_id {each.image_id!r:.40}")
+                yield Fault(_place(file, number, each), f"no image has its image_id {each.image_id!r:.40}")
             else:
                 own.append((number, each))
-        uses = Counter(_key(each.id) for each in coco.images)
-        split = split_of_file(file) if file.stem.startswith("instances") or len(self.claimed) > 1 else None
-        wants_masks = isinstance(self.pool.listing.asked, Instances | Segmentation)
-        box_format = self.pool.listing.options.labels.box_format or _box_format(coco.annotations or [])
-        _unmark_crowds(coco.annotations or [])
-        for listed, name, pairing in zip(coco.images, names, pairings, strict=True):
-            if (image := reading.match_image(pairing, place := f"{file.name}: {name}", name)) is None:
-                continue
+        wants_masks = isinstance(self.listing.asked, Instances | Segmentation)
+        box_format, lost_parts = self.options.box_format or _box_format(annotations), list[Fault]()
+        _unmark_crowds(annotations)
+
+        def parse(shape: tuple[int, _Annotation]) -> Object:
+            found, fault = _object(shape[1], classes, box_format, wants_masks)
+            lost_parts.extend([Fault(_place(file, *shape), fault)] if fault else ())
+            if len(shape[1].keypoints) > len(_NONE) and shape[1].num_keypoints != 0:
+                self.not_stored["skeleton"] += 1
+            return found
+
+        for listed, item in zip(coco.images, items, strict=True):
             if uses[_key(listed.id)] > 1:
-                reading.reject(image, file.name, Broken(f"another image has its id {listed.id!r:.40}"))
+                yield item._replace(problem=f"another image has its id {listed.id!r:.40}")
                 continue
-            objects = []
-            for number, each in by_image[_key(listed.id)]:
-                try:
-                    found, fault = _object(each, classes, box_format, wants_masks)
-                    objects.append(found)
-                except Broken as problem:
-                    fault = str(problem)
-                if fault:
-                    reading.broken(_place(file, number, each), fault)
-                if len(each.keypoints) > len(_NONE) and each.num_keypoints != 0:
-                    reading.not_stored["skeleton"] += 1
-            size = model.stated_size(listed.height, listed.width)
-            reading.add(image, Annotation(objects, size, box_format.startswith("rel_")), place)
-            reading.join_split(split, [image])
-        return True
+            yield self.with_shapes(
+                item._replace(
+                    columns={
+                        key: [to_cell(getattr(listed, key))] for key in _PATIENTS if getattr(listed, key)
+                    }
+                ),
+                by_image[_key(listed.id)],
+                parse,
+                size=model.stated_size(listed.height, listed.width),
+                in_fractions=box_format.startswith("rel_"),
+                place_of=lambda shape: _place(file, *shape),
+            )
+        yield from lost_parts
 
-
-def _is_coco(file: File) -> bool:
-    head = file.head().lstrip()
-    if file.entry.size < HEAD_BYTES and not re.search('"(images|annotations)"', head):
-        return False  # Label Studio puts bare categories beside its YOLO files.
-    return head.startswith("{") and bool(_LISTS.search(head) and _KEYS.search(head))
+    @staticmethod
+    def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yields the path and the text of a file for each split."""
+        ids = {name: number for number, name in enumerate(class_names, 1)}
+        labelled = [each for each in images if each.objects is not None]
+        for folder in dict.fromkeys(each.split or "" for each in labelled):
+            own = list(enumerate((each for each in labelled if (each.split or "") == folder), 1))
+            objects = [(number, each) for number, image in own for each in image.objects or ()]
+            listed = [
+                {
+                    "id": number,
+                    "file_name": posixpath.relpath(path, folder or "."),
+                    "height": height,
+                    "width": width,
+                }
+                for number, (path, _, (height, width), _) in own
+            ]
+            annotations = [
+                {"id": number, "image_id": image, "category_id": ids[each.name], **_fields_of(each)}
+                for number, (image, each) in enumerate(objects, 1)
+            ]
+            categories = [{"id": number, "name": name} for name, number in ids.items()]
+            content = {"categories": categories, "images": listed, "annotations": annotations}
+            yield posixpath.join(folder, "annotations.json"), json.dumps(content)
 
 
 def _has_shape(annotation: _Annotation) -> bool:
@@ -277,31 +309,6 @@ def _extremes(region: Region) -> list[model.Point]:
         return model.corners(regions.box_of(region))
     assert isinstance(region, Polygon)
     return [(x, y) for x, y in region.points.tolist()]
-
-
-def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yields the path and the text of a file for each split."""
-    ids = {name: number for number, name in enumerate(class_names, 1)}
-    labelled = [each for each in images if each.objects is not None]
-    for folder in dict.fromkeys(each.split or "" for each in labelled):
-        own = list(enumerate((each for each in labelled if (each.split or "") == folder), 1))
-        objects = [(number, each) for number, image in own for each in image.objects or ()]
-        listed = [
-            {
-                "id": number,
-                "file_name": posixpath.relpath(path, folder or "."),
-                "height": height,
-                "width": width,
-            }
-            for number, (path, _, (height, width), _) in own
-        ]
-        annotations = [
-            {"id": number, "image_id": image, "category_id": ids[each.name], **_fields_of(each)}
-            for number, (image, each) in enumerate(objects, 1)
-        ]
-        categories = [{"id": number, "name": name} for name, number in ids.items()]
-        content = {"categories": categories, "images": listed, "annotations": annotations}
-        yield posixpath.join(folder, "annotations.json"), json.dumps(content)
 
 
 def _fields_of(shape: Object) -> dict[str, Any]:

@@ -1,16 +1,16 @@
 """Create ML's JSON, whose boxes go by their centre."""
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 
-from imagerecords.labels.annotations import model
-from imagerecords.labels.annotations.files import Content, File
-from imagerecords.labels.annotations.model import Object
-from imagerecords.labels.cells import clean
-from imagerecords.labels.formats.pool import Pool
-from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
+from imagerecords.labels.files import Content, File
+from imagerecords.labels.formats.base import Format, Item
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.shapes import model
+from imagerecords.labels.shapes.model import Object
 
 
 class _Shape(msgspec.Struct):
@@ -27,23 +27,23 @@ class _Image(msgspec.Struct):
     annotation: list[Any] | None = None
 
 
-class CreateMl(ImageList):
-    format, tool = "create-ml", "Create ML"
+class CreateMl(Format):
+    name, tool = "create-ml", "Create ML"
     mark = re.compile(r'"annotations?"\s*:\s*\[\s*\{[^{}]*"coordinates"\s*:\s*\{')
 
     @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
+    def claim(cls, listing: Listing) -> list[File]:
         # labelImg writes a file for each image.
-        files = pool.candidates(*cls.suffixes) if super().claim(pool) else []
-        return [file for file in files if re.search(r'"image(filename)?"\s*:', file.head())]
+        files = listing.files.candidates(*cls.suffixes) if super().claim(listing) else []
+        return [file for file in files if re.search(r'"image(filename)?"\s*:', listing.files.head(file))]
 
-    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
-        return [
-            ListedImage(clean(each.image or each.imagefilename), each.annotations or each.annotation or ())
-            for each in content.json(list[_Image])
-        ]
+    def parse(self, content: Content) -> Iterator[Item]:
+        for each in content.json(list[_Image]):
+            item = self.listed(content.file, each.image or each.imagefilename)
+            yield self.with_shapes(item, each.annotations or each.annotation or (), _object)
 
-    def object_of(self, shape: Any, reading: Reading) -> Object:
-        given = msgspec.convert(shape, _Shape)
-        values = [given.coordinates.get(key) for key in ("x", "y", "width", "height")]
-        return Object(model.class_name(given.label), model.box_from(values, "center_xywh"))
+
+def _object(shape: Any) -> Object:
+    given = msgspec.convert(shape, _Shape)
+    values = [given.coordinates.get(key) for key in ("x", "y", "width", "height")]
+    return Object(model.class_name(given.label), model.box_from(values, "center_xywh"))

@@ -3,9 +3,9 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -13,24 +13,13 @@ import numpy as np
 
 from imagerecords.errors import DataError
 from imagerecords.images.types import Pixels
-from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import Broken, File
-from imagerecords.labels.annotations.model import Annotation, Object, Point
-from imagerecords.labels.annotations.pairing import NO_MATCH
 from imagerecords.labels.cells import Cell, clean, to_cell
-from imagerecords.labels.formats.pool import Pool, sample
-from imagerecords.labels.formats.shapes import AnnotationReader, Reading, required
-from imagerecords.labels.formats.whole_images import (
-    ParsedExport,
-    ToolExport,
-    boxes_are_not_read,
-    json_values,
-    label_cell,
-    table_of,
-)
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.side_files import SideFile
-from imagerecords.labels.tables import formats
+from imagerecords.labels.files import HEAD_BYTES, Broken, Content, File
+from imagerecords.labels.formats.base import Format, Item
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.shapes import model, regions
+from imagerecords.labels.shapes.model import Object, Point
+from imagerecords.labels.tables.parsing import json_values, read_table
 from imagerecords.options.splits import SplitColumn
 from imagerecords.wording import some
 
@@ -48,6 +37,10 @@ _BOOKKEEPING = {
     "history",
 }
 _SERVED = re.compile(r"/data/(upload/|local-files/?\?d=)|/(presign|resolve)/\?fileuri=")
+_FLAT = re.compile(
+    _SERVED.pattern.replace("/", r"\\?/")
+    + r"|annotation_id\W[^\n]*annotator|annotator\W(?s:.){0,500}annotation_id"
+)
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _ANSWERS = ("choices", "taxonomy", "rating", "number")
 _OF_A_REGION = ("id", "original_width", "original_height")
@@ -56,61 +49,121 @@ _REGION = re.compile(r'\\?"+(original_width|(rectangle|polygon|brush|ellipse)lab
 _GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices"}
 
 
-class LabelStudioChoices(ToolExport):
-    format, tool = "label-studio", "Label Studio"
-    shape = "a list of tasks with `data` and `annotations`, or rows with `annotation_id` and `annotator`"
+class LabelStudio(Format):
+    name, tool, suffixes, reads_classes = (
+        "label-studio",
+        "Label Studio",
+        (".json", ".jsonl", ".csv", ".tsv"),
+        True,
+    )
+    mark = re.compile(
+        rf'{_FLAT.pattern}|{_REGION.pattern}|"(completions|was_cancelled|from_name)"|"data"\s*:\s*\{{'
+    )
 
     @classmethod
-    def recognise(cls, file: SideFile, listing: Listing) -> ParsedExport | None:
-        if len(listing.options.labels.label_column) > 1 or not (read := _rows_of(file, listing)):
-            return None
-        rows, controls = read
-        headings = list(dict.fromkeys(key for row in rows for key in row))
-        resolve = _resolver(listing, file)
-        path = _path_heading(rows, listing, resolve)
-        passed_over: list[str] = []
-        if listing.options.labels.label_column:
-            if not (label := _named(listing.options.labels.label_column[0], headings)):
-                raise DataError(f"{file.name} has no such --label-column. It has {some(headings, 12)}.")
-        else:
-            label, *passed_over = _controls([key for key in controls if key != path], rows, file, listing)
-        columns: dict[str, list[Cell]] = {
-            key: [_other_cell(row.get(key)) for row in rows] for key in headings
-        }
-        columns[path] = [resolve(str(cell)) or cell for cell in columns[path]]
-        columns[label] = [label_cell(_labels(row, label, file, listing), listing) for row in rows]
-        warning = f"The labels of {file.name} are its 'label', not {some(passed_over)}. See --label-column."
-        return ParsedExport(
-            table=table_of(file, columns, path), label=label, warnings=[warning] if passed_over else []
+    def claim(cls, listing: Listing) -> list[File]:
+        def fits(content: Content) -> bool:
+            with suppress(DataError):  # Read as a plain table, it gets the message for that.
+                return '"from_name"' in content.text or _rows_of(content, listing) is not None
+            return False
+
+        return [each.file for each in listing.files.contents(super().claim(listing)) if fits(each)]
+
+    def has_shapes(self) -> bool:
+        return self.holds(_REGION.pattern)
+
+    def has_classes(self) -> bool:
+        parsed = (
+            _rows_of(content, self.listing) or ([], []) for content in self.files.contents(self.claimed)
         )
+        answers = (
+            each
+            for rows, controls in parsed
+            for row in rows
+            for key in controls
+            for each in _items(row.get(key))
+        )
+        return not self.has_shapes() or any(map(_is_choice, answers))
+
+    def parse(self, content: Content) -> Iterator[Item]:
+        listing, file = self.listing, content.file
+        if not (found := _rows_of(content, listing)):
+            content.json(Any)  # If it is damaged, this says where.
+            raise Broken("it is not the list of tasks that Label Studio exports")
+        rows, controls = found
+        resolve, headings = _resolver(listing, file), list(dict.fromkeys(key for row in rows for key in row))
+        path = _path_heading(rows, listing, resolve)
+        named = [_named(each, headings) for each in self.options.label_column]
+        if None in named or (named[1:] and not listing.wants_shapes):
+            raise DataError(
+                f"--label-column takes one of the controls in {file.name}. It has {some(headings, 12)}."
+            )
+        controls = [key for key in controls if key != path]
+        if named:
+            controls = list(filter(None, named))
+        elif not listing.wants_shapes:
+            *controls, passed_over = _controls(controls, rows, file, listing)
+            self.warnings += [passed_over] if passed_over else []
+        for number, row in enumerate(rows, 1):
+            address, is_annotated = str(row.get(path)), row.get("annotation_id") not in (None, "")
+            others = (
+                key
+                for key in headings
+                if not (key in controls and _items(row.get(key)) and listing.wants_shapes)
+            )
+            columns = {
+                key: [_other_cell(row.get(key))]
+                for key in others
+                if listing.wants_shapes or key not in controls
+            }
+            item = Item(
+                file, resolve(address) or _file_name(address), f"{file.name}: {address}", columns=columns
+            )
+            if not listing.wants_shapes:
+                names = _answer(row.get(controls[0]))
+                if names is None and listing.wants_labels:
+                    raise DataError(
+                        f"{controls[0]!r} in {file.name} has shapes. Give --task detection for those."
+                    )
+                yield item._replace(classes=names or ([] if is_annotated else None))
+            elif is_annotated or any(_items(row.get(key)) for key in controls):
+                self._refuse_several_images(row, path, resolve, file)
+                yield self.with_shapes(
+                    item,
+                    _regions(row, controls),
+                    lambda region: _not_stored(region[2]) or _object(model.class_name(region[1]), region[2]),
+                    in_fractions=True,
+                    place_of=partial(
+                        lambda at, region: f"{file.name}: annotation {at}, region {region[0]}", number
+                    ),
+                )
+
+    def _refuse_several_images(
+        self, row: Row, path: str, resolve: Callable[[str], str | None], file: File
+    ) -> None:
+        """An export does not say which field of its task a region was drawn on, so all would fall on one."""
+        if isinstance(row.get(path), list):
+            raise DataError(
+                f"A task in {file.name} has a list of images, in {path!r}, which is not read. "
+                "Label with one image to a task."
+            )
+        paths = {key: resolve(cell) for key, cell in row.items() if isinstance(cell, str) and "." in cell}
+        matches = {key: self.listing.index.named(each, file) for key, each in paths.items() if each}
+        fields = {match.images: key for key, match in matches.items() if match}
+        if len(fields) > 1 and not self.options.path_column:
+            raise DataError(
+                f"A task in {file.name} has several images, in {some(list(fields.values()))}. Convert one "
+                "at a time, with --task, its field as --path-column, and its controls as --label-column."
+            )
 
 
-def _may_be_export(head: str) -> bool:
-    return _is_flat(head) or ('"data"' in head and re.search('"(annotations|completions)"', head) is not None)
-
-
-def _is_flat(head: str) -> bool:
-    return bool(_SERVED.search(head.replace("\\/", "/"))) or ("annotation_id" in head and "annotator" in head)
-
-
-def _rows_of(
-    file: SideFile, listing: Listing, *, with_sizes: bool = False
-) -> tuple[list[Row], list[str]] | None:
+def _rows_of(file: Content, listing: Listing) -> tuple[list[Row], list[str]] | None:
     """Returns a flat row for each annotation, and the keys that may hold its answer."""
-    head = "" if file.is_binary else file.decoded.text[:100_000]
-    is_flat = _is_flat(head)
-    if not is_flat and not re.search('"(annotations|completions)"', head):
-        return None
-    if values := json_values(file, ""):
-        rows = values[0] if len(values) == 1 and isinstance(values[0], list) else values
-        if not rows or not all(isinstance(row, dict) for row in rows):
-            return None
+    if rows := json_values(file):
         if all(isinstance(row.get("data"), dict) and _annotations(row) is not None for row in rows):
-            return _flatten(rows, _OF_A_REGION if with_sizes else ())
-    elif is_flat and (table := formats.read_table(file, listing.index)).header:
+            return _flatten(rows)
+    elif _FLAT.search(file.text[:HEAD_BYTES]) and (table := read_table(file, listing.index)).header:
         rows = [dict(zip(table.header, cells, strict=True)) for cells in zip(*table.columns, strict=True)]
-    else:
-        return None
     keys = dict.fromkeys(key for row in rows for key in row)
     is_served = any(_SERVED.search(str(value)) for row in rows[:_SAMPLE] for value in row.values())
     if not (is_served or {"annotation_id", "annotator", "id"} <= keys.keys()):
@@ -123,7 +176,7 @@ def _annotations(task: Row) -> list[Row] | None:
     return found if isinstance(found, list) and all(isinstance(each, dict) for each in found) else None
 
 
-def _flatten(tasks: list[Row], carried: Sequence[str]) -> tuple[list[Row], list[str]]:
+def _flatten(tasks: list[Row]) -> tuple[list[Row], list[str]]:
     """Flattens tasks as JSON-MIN does. Predictions and drafts are no one's answer, and are passed over."""
     rows = []
     controls: dict[str, object] = {}
@@ -141,19 +194,11 @@ def _flatten(tasks: list[Row], carried: Sequence[str]) -> tuple[list[Row], list[
                     and isinstance(result.get("value"), dict)
                     and "from_name" in result
                 ):
-                    value = result["value"] | {key: result[key] for key in carried if key in result}
+                    value = result["value"] | {key: result[key] for key in _OF_A_REGION if key in result}
                     answers.setdefault(str(result["from_name"]), []).append(value)
             controls |= answers
-            rows.append(
-                (
-                    task,
-                    answers
-                    | {
-                        "annotator": annotation.get("completed_by"),
-                        "annotation_id": annotation.get("id", "0"),
-                    },
-                )
-            )
+            whose = {"annotator": annotation.get("completed_by"), "annotation_id": annotation.get("id", "0")}
+            rows.append((task, answers | whose))
         if not done:
             rows.append((task, {}))
     # A field of the data may bear a control's name, and must not pass for its answer.
@@ -184,8 +229,8 @@ def _path_heading(rows: list[Row], listing: Listing, resolve: Callable[[str], st
     )
 
 
-def _controls(keys: list[str], rows: list[Row], file: SideFile, listing: Listing) -> list[str]:
-    """Returns the key that holds the labels, then any others that could."""
+def _controls(keys: list[str], rows: list[Row], file: File, listing: Listing) -> list[str]:
+    """Returns the key that holds the labels, then a warning of any others that could."""
     options = listing.options
     split = (
         options.splits.split_from.column if isinstance(options.splits.split_from, SplitColumn) else "split"
@@ -196,7 +241,11 @@ def _controls(keys: list[str], rows: list[Row], file: SideFile, listing: Listing
     keys = [key for key in keys if key.casefold() not in taken]
     whole = [key for key in keys if any(_answer(row.get(key)) for row in rows)]
     if "label" in whole:
-        return sorted(whole, key="label".__ne__)
+        others = some([key for key in whole if key != "label"])
+        return [
+            "label",
+            others and f"The labels of {file.name} are its 'label', not {others}. See --label-column.",
+        ]
     if len(whole) > 1 and listing.wants_labels:
         raise DataError(
             f"In {file.name}, {some(whole, 12)} could each be the label. Name it with --label-column."
@@ -205,14 +254,7 @@ def _controls(keys: list[str], rows: list[Row], file: SideFile, listing: Listing
         raise DataError(
             f"No task in {file.name} has been annotated. Submit the annotations, and export again."
         )
-    return (whole or keys or ["label"])[:1]
-
-
-def _labels(row: Row, heading: str, file: SideFile, listing: Listing) -> list[str] | None:
-    names = _answer(row.get(heading))
-    if names is None and listing.wants_labels:
-        raise boxes_are_not_read(file, "Label Studio", "a project with Choices")
-    return names or ([] if row.get("annotation_id") not in (None, "") else None)
+    return [(whole or keys or ["label"])[0], ""]
 
 
 def _answer(value: Any) -> list[str] | None:
@@ -244,7 +286,7 @@ def _file_name(address: str) -> str:
     return _UPLOAD_PREFIX.sub("", unquote(address).rpartition("/")[2])
 
 
-def _resolver(listing: Listing, file: SideFile) -> Callable[[str], str | None]:
+def _resolver(listing: Listing, file: File) -> Callable[[str], str | None]:
     """Returns a function from an address of Label Studio's to a path that names one of the images."""
 
     @cache
@@ -290,81 +332,6 @@ def _resolver(listing: Listing, file: SideFile) -> Callable[[str], str | None]:
     return resolve
 
 
-class LabelStudioRegions(AnnotationReader):
-    format, tool, lists_every_image = "label-studio", "Label Studio", True
-
-    @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
-        files = pool.candidates(".json", ".csv", ".tsv")
-        is_asked = pool.listing.options.labels.label_format == cls.format
-
-        def fits(file: File) -> bool:
-            # The first tasks may have no regions, so a file that looks like an export is searched whole.
-            if not (is_asked or _REGION.search(head := file.head()) or _may_be_export(head)):
-                return False
-            with suppress(Broken):
-                return any(_REGION.search(content.text) for content in pool.contents([file]))
-            return False
-
-        return list(filter(fits, files)) if any(map(fits, sample(files))) else []
-
-    def also_labels_images(self) -> bool:
-        for content in self.pool.contents(self.claimed):
-            with required(content):
-                rows, controls = _rows_of(content.side_file, self.pool.listing) or ([], [])
-            answers = (item for row in rows for key in controls for item in _items(row.get(key)))
-            if any(map(_is_choice, answers)):
-                return True
-        return False
-
-    def collect(self, reading: Reading) -> None:
-        listing = self.pool.listing
-        for content in reading.each(self.claimed):
-            file = content.file
-            with required(content):
-                if not (read := _rows_of(content.side_file, listing, with_sizes=True)):
-                    raise Broken("it is not the list of tasks that Label Studio exports")
-            rows, controls = read
-            resolve = _resolver(listing, content.side_file)
-            heading = _path_heading(rows, listing, resolve)
-            controls = [*listing.options.labels.label_column] or controls
-            for number, row in enumerate(rows, 1):
-                if row.get("annotation_id") in (None, "") and not any(
-                    _items(row.get(key)) for key in controls
-                ):
-                    continue  # Nobody has annotated it.
-                if isinstance(row.get(heading), list):
-                    raise DataError(
-                        f"A task in {file.name} has a list of images, in {heading!r}, which is not read. "
-                        "Label with one image to a task."
-                    )
-                if not listing.options.labels.path_column:
-                    self._refuse_several_images(row, resolve, file)
-                address = str(row.get(heading))
-                pairing = self.finder.named(path, file) if (path := resolve(address)) else NO_MATCH
-                name = _file_name(address)
-                if (
-                    image := reading.match_image(pairing, place := f"{file.name}: {address}", name)
-                ) is not None:
-                    objects = list(_objects(row, controls, f"{file.name}: annotation {number}", reading))
-                    reading.add(image, Annotation(objects, in_fractions=True), place)
-
-    def _refuse_several_images(self, row: Row, resolve: Callable[[str], str | None], file: File) -> None:
-        """An export does not say which field of its task a region was drawn on, so all would fall on one."""
-        paths = {key: resolve(cell) for key, cell in row.items() if isinstance(cell, str) and "." in cell}
-        fields = {
-            image: key
-            for key, path in paths.items()
-            if path
-            for image in self.finder.named(path, file).images[:1]
-        }
-        if len(fields) > 1:
-            raise DataError(
-                f"A task in {file.name} has several images, in {some(list(fields.values()))}. Convert one "
-                "at a time, with --task, its field as --path-column, and its controls as --label-column."
-            )
-
-
 def _items(cell: Any) -> list[Any]:
     if isinstance(cell, str) and cell.startswith(("[", "{")):
         with suppress(ValueError, RecursionError):
@@ -376,8 +343,8 @@ def _is_choice(item: Row) -> bool:
     return _GEOMETRY.isdisjoint(item) and not item.keys().isdisjoint(_ANSWERS)
 
 
-def _objects(row: Row, controls: list[str], place: str, reading: Reading) -> Iterator[Object]:
-    """Yields the objects. Results with one id are one region, whose shape and class may come apart."""
+def _regions(row: Row, controls: list[str]) -> Iterator[tuple[int, Any, Row]]:
+    """Yields each region's number, class and fields. Results with one id are one region, in parts."""
     by_id: dict[object, Row] = {}
     for control in controls:
         for item in _items(row.get(control)):
@@ -385,22 +352,10 @@ def _objects(row: Row, controls: list[str], place: str, reading: Reading) -> Ite
                 key = str(item.get("id") or [item.get(name) for name in sorted({*_GEOMETRY, "y", "width"})])
                 by_id[key] = {"control": control} | item | by_id.get(key, {})
     for number, region in enumerate(by_id.values(), 1):
-        if shape := _not_stored(region):
-            reading.not_stored[shape] += 1
-            continue
-        names = [
-            name
-            for key, given in region.items()
-            if key.endswith("labels") and isinstance(given, list)
-            for name in given
-        ]
+        lists = (given for key, given in region.items() if key.endswith("labels") and isinstance(given, list))
         chosen = region["choices"] if isinstance(region.get("choices"), list) else []
-        try:
-            yield from [
-                _object(model.class_name(each), region) for each in names or chosen or [region["control"]]
-            ]
-        except Broken as problem:
-            reading.broken(f"{place}, region {number}", problem)
+        for name in [name for each in lists for name in each] or chosen or [region["control"]]:
+            yield number, name, region
 
 
 def _not_stored(region: Row) -> str | None:

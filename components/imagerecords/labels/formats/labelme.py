@@ -3,8 +3,9 @@
 import base64
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -12,16 +13,14 @@ import numpy as np
 
 from imagerecords import limits
 from imagerecords.images import masks
-from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import Broken, Content, File
-from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
-from imagerecords.labels.annotations.pairing import Pairing
 from imagerecords.labels.cells import clean
-from imagerecords.labels.formats.pool import Pool, sample
-from imagerecords.labels.formats.shapes import AnnotationReader, Reading
+from imagerecords.labels.files import Broken, Content, File, sample
+from imagerecords.labels.formats.base import Format, Item
+from imagerecords.labels.index import Match
+from imagerecords.labels.shapes import model, regions
+from imagerecords.labels.shapes.model import IGNORED_CLASS, Object
 from imagerecords.reasons import Rejection
 
-_KEYS = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
 _NOT_STORED = {"line": "line", "linestrip": "line", "point": "point", "points": "point"}
 
 
@@ -42,86 +41,68 @@ class _File(msgspec.Struct, rename="camel"):
     image_width: Any = None
 
 
-class LabelMe(AnnotationReader):
-    format, tool, lists_every_image = "labelme", "LabelMe", True
+class LabelMe(Format):
+    name, tool, reads_classes, has_file_per_image = "labelme", "LabelMe", True, True
+    mark = re.compile(r'"shapes"\s*:\s*\[|"imageData"\s*:')
 
-    @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
-        files = pool.candidates(".json")
-        return files if any(_KEYS.search(file.head()) for file in sample(files)) else []
+    def has_classes(self) -> bool:
+        return any(_ticked(given) for _, given in self._sound(sample(self.claimed)))
 
-    def also_labels_images(self) -> bool:
-        return any(flags_in(content) for content in self.pool.contents(sample(self.claimed)))
+    def has_shapes(self) -> bool:
+        return not self.has_classes() or any(given.shapes for _, given in self._sound(self.claimed))
 
-    def embedded_images(self) -> Sequence[File]:
-        source, found = self.pool.listing.source, []
-        lone = [
-            file for file in self.claimed if file.source is source and not self.finder.of_file(file).images
-        ]
-        for content in self.pool.contents(lone):
-            with suppress(Broken):
-                given: _File = content.json(_File)
-                stated = clean(given.image_path or "")
-                is_there = self.finder.of_file(content.file, stated).images or self.pool.is_left_out(stated)
-                if len(given.image_data) > len("null") and not is_there:
-                    found.append(content.file)
+    def embedded_images(self) -> list[File]:
+        index, source, found = self.listing.index, self.listing.source, []
+        for file, given in self._sound(
+            [f for f in self.claimed if f.source is source and not index.of_file(f)]
+        ):
+            stated = clean(given.image_path or "")
+            is_there = index.of_file(file, stated) or self.listing.left_out.of_file(file, stated)
+            found += [file] if len(given.image_data) > len("null") and not is_there else []
         return found
 
-    def collect(self, reading: Reading) -> None:
-        own = {path: image for image, path in enumerate(self.finder.paths) if path.lower().endswith(".json")}
-        for content in reading.each(self.claimed):
-            file = content.file
-            try:
-                given: _File = content.json(_File)
-            except Broken as problem:
-                if (pairing := self.finder.of_file(file)).images:
-                    if (image := reading.match_image(pairing, file.name, file.stem)) is not None:
-                        reading.reject(image, file.name, problem)
-                elif _KEYS.search(file.head()):
-                    reading.broken(file.name, problem)
-                continue
-            if given.shapes is None:
-                del reading.used[file.name]
-                continue
-            stated = clean(given.image_path or "")
-            pairing = (
-                Pairing([own[file.path]], (9,)) if file.path in own else self.finder.of_file(file, stated)
-            )
-            if (image := reading.match_image(pairing, file.name, stated or file.stem)) is not None:
-                size = model.stated_size(given.image_height, given.image_width)
-                reading.add(image, Annotation(_objects(given.shapes, file, reading), size), file.name)
+    def find(self, item: Item) -> Match | None:
+        # A file that holds its image is among the images.
+        return (
+            self.listing.index.find(item.file.base_name, item.file.folder)
+            if item.file.path in self._own
+            else super().find(item)
+        )
 
+    @cached_property
+    def _own(self) -> set[str]:
+        return {path for path in self.listing.paths if path.lower().endswith(".json")}
 
-def flags_in(content: Content) -> dict[str, bool]:
-    """Returns the classes of the whole image, each with whether it is ticked. It is empty if none is."""
-    with suppress(Broken):
+    def parse(self, content: Content) -> Iterator[Item]:
         given: _File = content.json(_File)
-        if given.shapes is not None and isinstance(given.flags, dict):
-            flags = {clean(name): each is True for name, each in given.flags.items() if name != IGNORED_CLASS}
-            return flags if any(flags.values()) else {}
-    return {}
+        if given.shapes is None:
+            return
+        item, size = (
+            Item(content.file, clean(given.image_path or "")),
+            model.stated_size(given.image_height, given.image_width),
+        )
+        if self.listing.wants_shapes:
+            yield self.with_shapes(
+                item, given.shapes, _object, size=size, group_of=lambda each: each.get("group_id")
+            )
+        else:
+            yield item._replace(classes=_ticked(given) or None)
+
+    def _sound(self, files: list[File]) -> Iterator[tuple[File, _File]]:
+        for content in self.files.contents(files):
+            with suppress(Broken):
+                yield content.file, content.json(_File)
 
 
-def _objects(shapes: list[Any], file: File, reading: Reading) -> list[Object]:
-    """Returns the objects. Shapes with one label and one group make one."""
-    groups: dict[object, list[Object]] = {}
-    for number, given in enumerate(shapes, 1):
-        try:
-            shape = msgspec.convert(given, _Shape)
-            if shape.shape_type in _NOT_STORED:
-                reading.not_stored[_NOT_STORED[shape.shape_type]] += 1
-                continue
-            found = _object(shape)
-            groups.setdefault(
-                number if shape.group_id is None or reading.paints_in_order else (found.name, shape.group_id),
-                [],
-            ).append(found)
-        except (Broken, msgspec.ValidationError) as problem:
-            reading.broken(f"{file.name}: shape {number}", problem)
-    return list(map(model.join_parts, groups.values()))
+def _ticked(given: _File) -> list[str]:
+    flags = given.flags if given.shapes is not None and isinstance(given.flags, dict) else {}
+    return [name for name, each in flags.items() if each is True and name != IGNORED_CLASS]
 
 
-def _object(shape: _Shape) -> Object:
+def _object(given: Any) -> Object | str:
+    shape = msgspec.convert(given, _Shape)
+    if shape.shape_type in _NOT_STORED:
+        return _NOT_STORED[shape.shape_type]
     name, kind = model.class_name(shape.label), shape.shape_type or "polygon"
     points = [(model.number(x, "x"), model.number(y, "y")) for x, y in shape.points]
     if kind in ("polygon", "oriented_rectangle", "rotation"):

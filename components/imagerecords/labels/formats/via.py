@@ -2,16 +2,17 @@
 
 import math
 import re
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from imagerecords.errors import DataError
-from imagerecords.labels.annotations import model
-from imagerecords.labels.annotations.files import Broken, Content
-from imagerecords.labels.annotations.model import Object
-from imagerecords.labels.cells import clean
-from imagerecords.labels.formats.shapes import ImageList, ListedImage, Reading
+from imagerecords.labels.files import Broken, Content
+from imagerecords.labels.formats.base import Format, Item
+from imagerecords.labels.shapes import model
+from imagerecords.labels.shapes.model import Object
 from imagerecords.labels.tables.table import LABEL_HEADING
 from imagerecords.wording import some
 
@@ -39,16 +40,17 @@ class _Project(msgspec.Struct):
     images: dict[str, _Image] = msgspec.field(name="_via_img_metadata")
 
 
-class Via(ImageList):
-    format, tool = "via", "VIA"
+class Via(Format):
+    name, tool = "via", "VIA"
     mark = re.compile(r'"(_via_settings|_via_img_metadata|shape_attributes|file_attributes)"')
 
-    def images(self, content: Content, reading: Reading) -> list[ListedImage]:
+    def parse(self, content: Content) -> Iterator[Item]:
         is_project = '"_via_img_metadata"' in content.text
         listed = content.json(_Project).images if is_project else content.json(dict[str, _Image])
-        found = [ListedImage(clean(each.filename), each.shapes) for each in listed.values()]
-        keys = sorted({key for image in found for each in image.shapes for key in each.region_attributes})
-        asked = self.pool.listing.options.labels.label_column
+        keys = sorted(
+            {key for image in listed.values() for each in image.shapes for key in each.region_attributes}
+        )
+        asked = self.options.label_column
         named = [key for key in keys if LABEL_HEADING.fullmatch(key)]
         fitting = [key for key in keys if key in asked] if asked else named or keys
         if len(fitting) != 1 and (keys or asked):
@@ -56,31 +58,30 @@ class Via(ImageList):
                 f"Cannot tell which attribute in {content.file.name} is the class. Give --label-column one "
                 f"of {some(keys, 15) or 'none'}."
             )
-        self._key = next(iter(fitting), None)
-        return found
+        parse = partial(_object, next(iter(fitting), None))
+        for each in listed.values():
+            yield self.with_shapes(self.listed(content.file, each.filename), each.shapes, parse)
 
-    def object_of(self, shape: _Region, reading: Reading) -> Object | None:
-        def numbers(*keys: str) -> list[float]:
-            return [model.number(given.get(key), key) for key in keys]
 
-        given, label = (
-            shape.shape_attributes,
-            shape.region_attributes.get(self._key) if self._key else "object",
-        )
-        if isinstance(label, dict) and len(ticked := [key for key in label if label[key]]) == 1:
-            label = ticked[0]
-        if (kind := str(given.get("name"))) in _NOT_STORED:
-            reading.not_stored[_NOT_STORED[kind]] += 1
-            return None
-        name = model.class_name(label)
-        if kind == "rect":
-            return Object(name, model.box_from(numbers("x", "y", "width", "height"), "xywh"))
-        if kind == "polygon":
-            across, down = (msgspec.convert(given.get(f"all_points_{axis}"), list[float]) for axis in "xy")
-            pairs = zip(across, down, strict=False)
-            return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, y in pairs])
-        if kind not in ("circle", "ellipse"):
-            raise Broken(f"its shape {kind!r:.40} is not known")
-        x, y, wide, high = numbers("cx", "cy", *(("r", "r") if kind == "circle" else ("rx", "ry")))
-        degrees = math.degrees(model.number(given.get("theta", 0), "theta"))
-        return model.from_outline(name, model.rotate(model.ellipse((x, y), (wide, high)), degrees, (x, y)))
+def _object(class_key: str | None, shape: _Region) -> Object | str:
+    def numbers(*keys: str) -> list[float]:
+        return [model.number(given.get(key), key) for key in keys]
+
+    given = shape.shape_attributes
+    label = shape.region_attributes.get(class_key) if class_key else "object"
+    if isinstance(label, dict) and len(ticked := [key for key in label if label[key]]) == 1:
+        label = ticked[0]
+    if (kind := str(given.get("name"))) in _NOT_STORED:
+        return _NOT_STORED[kind]
+    name = model.class_name(label)
+    if kind == "rect":
+        return Object(name, model.box_from(numbers("x", "y", "width", "height"), "xywh"))
+    if kind == "polygon":
+        across, down = (msgspec.convert(given.get(f"all_points_{axis}"), list[float]) for axis in "xy")
+        pairs = zip(across, down, strict=False)
+        return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, y in pairs])
+    if kind not in ("circle", "ellipse"):
+        raise Broken(f"its shape {kind!r:.40} is not known")
+    x, y, wide, high = numbers("cx", "cy", *(("r", "r") if kind == "circle" else ("rx", "ry")))
+    degrees = math.degrees(model.number(given.get("theta", 0), "theta"))
+    return model.from_outline(name, model.rotate(model.ellipse((x, y), (wide, high)), degrees, (x, y)))

@@ -3,18 +3,21 @@
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 from imagerecords import limits
 from imagerecords.errors import DataError
-from imagerecords.labels.annotations import model
-from imagerecords.labels.annotations.files import Broken, Content, File
-from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
-from imagerecords.labels.annotations.pairing import shared_levels, split_of_folder
 from imagerecords.labels.cells import clean
-from imagerecords.labels.formats.pool import Pool, sample
-from imagerecords.labels.formats.shapes import AnnotationReader, ExportedImage, Reading, required
+from imagerecords.labels.files import Broken, Content, File, sample
+from imagerecords.labels.folder_names import split_of
+from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item
+from imagerecords.labels.index import shared_levels
+from imagerecords.labels.listing import Listing
+from imagerecords.labels.shapes import model
+from imagerecords.labels.shapes.model import IGNORED_CLASS, Object
 from imagerecords.labels.types import Instances, Segmentation
 from imagerecords.labels.vocabulary import distinct_names
 from imagerecords.options import split_names
@@ -41,153 +44,185 @@ class _Description:
     """The id for each value in the masks, where that is another."""
 
 
-class _Line(NamedTuple):
-    place: str
-    name: str
-    values: list[float]
-
-
-class Yolo(AnnotationReader):
-    format, tool = "yolo", "YOLO"
+class Yolo(Format):
+    name, tool, mark, has_file_per_image, lists_every_image = "yolo", "YOLO", _ROW, True, False
 
     @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
-        is_given = any(
-            file.suffix == ".txt" and not _NAME_FILES.fullmatch(file.base_name) for file in pool.given
+    def claim(cls, listing: Listing) -> list[File]:
+        files = listing.files
+        texts = files.helpers(
+            lambda file: file.suffix == ".txt" and not _NAME_FILES.fullmatch(file.base_name)
         )
-        texts = [file for file in (pool.given if is_given else pool.around) if file.suffix == ".txt"]
         filled = [file for file in texts if file.entry.size > 8]
-        shown = [file for file in sample(filled) if _ROW.match(file.head().lstrip())]
-        if not shown:
+        if not any(_ROW.match(files.head(file).lstrip()) for file in sample(filled)):
             return []
-        folders = {file.folder for file in texts if pool.finder.of_file(file).images}
-        others = (file for file in texts if not _NAME_FILES.fullmatch(file.base_name))
-        return [file for file in others if file.folder in folders]
+        folders = {file.folder for file in texts if listing.index.of_file(file)}
+        return [file for file in texts if file.folder in folders]
 
-    def collect(self, reading: Reading) -> None:
-        descriptions = self._descriptions(reading)
-        nearest: dict[str, _Description | None] = {}
-        files: list[tuple[int, str, list[_Line]]] = []
-        for content in reading.each(self.claimed):
-            file, pairing = content.file, self.finder.of_file(content.file)
-            if not pairing.images and file.entry.size and not _ROW.search(file.head()):
-                del reading.used[file.name]  # It is a list or a README.
-                continue
-            if (image := reading.match_image(pairing, file.name, file.stem)) is None:
-                continue
-            if file.folder not in nearest:
-                nearest[file.folder] = _nearest(descriptions, file)
-            try:
-                texts = [(f"{file.name}:{line}", text) for line, text in content.lines() if text[0] != "#"]
-            except Broken as problem:
-                reading.reject(image, file.name, problem)
-                continue
-            files.append((image, file.name, list(_parse(texts, nearest[file.folder], reading))))
-        every = [line.values for _, _, lines in files for line in lines]
-        listing = self.pool.listing
-        wants_outlines = listing.options.labels.label_format or isinstance(
-            listing.asked, Instances | Segmentation
+    def items(self) -> Iterator[Item | Fault]:
+        """Reads all the lines first, since what their extra numbers mean is decided for the set."""
+        descriptions, self._lines = self._descriptions(), dict[str, list[tuple[int, list[str]]]]()
+        items = [each for each in super().items() if isinstance(each, Item)]
+        nearest = {f.folder: f for f in (item.file for item in items if self.find(item))}
+        described = {folder: _nearest(descriptions, file) for folder, file in nearest.items()}
+        longer = [_numbers(cells) for lines in self._lines.values() for _, cells in lines if len(cells) > 6]
+        is_told = self.options.label_format or isinstance(self.listing.asked, Instances | Segmentation)
+        are_all = len(longer) == sum(map(len, self._lines.values()))
+        extras = _meaning_of_extras(
+            list(filter(None, longer)), descriptions, are_all=are_all, is_told=bool(is_told)
         )
-        extras = _meaning_of_extras(every, descriptions, is_told=bool(wants_outlines))
-        for image, name, lines in files:
-            reading.add(image, Annotation(list(_objects(lines, extras, reading)), in_fractions=True), name)
-        for description in {each.file: each for each in nearest.values() if each}.values():
-            reading.classes |= dict.fromkeys(description.names[key] for key in sorted(description.names))
-            self._read_splits(description, reading)
+        used = {-1}
+        for item in items:
+            parse = partial(self._object, described.get(item.file.folder), extras, used)
+            yield (
+                item
+                if item.problem
+                else self.with_shapes(
+                    item,
+                    self._lines.pop(item.file.name),
+                    parse,
+                    in_fractions=True,
+                    place_of=partial(lambda name, line: f"{name}:{line[0]}", item.file.name),
+                )
+            )
+        for description in {each.file: each for each in described.values() if each}.values():
+            self.classes |= dict.fromkeys(description.names[key] for key in sorted(description.names))
+            self._read_splits(description)
         if not descriptions:
-            used = (int(each.name) for found in reading.annotations.values() for each in found.objects)
-            reading.classes = dict.fromkeys(map(str, range(max(used, default=-1) + 1)))
-            reading.warnings.append(
+            self.classes = dict.fromkeys(map(str, range(max(used) + 1)))
+            self.warnings.append(
                 "No data.yaml, obj.names or classes.txt names YOLO's classes, so they are called by their "
                 "numbers. --classes takes a name for each, in that order."
             )
-        if not reading.splits:
-            self._read_darknet_lists(reading)
+        if not any(self.splits.values()):
+            self._read_darknet_lists()
+
+    def parse(self, content: Content) -> Iterator[Item]:
+        item = Item(content.file)
+        if (
+            self.find(item) or not content.file.entry.size or _ROW.search(content.text)
+        ):  # Else it is a README.
+            lines = ((number, text.split()) for number, text in content.lines() if text[0] != "#")
+            self._lines[content.name] = [
+                (number, [cell.rstrip(",") for cell in cells] if cells[1:] else cells[0].split(","))
+                for number, cells in lines
+            ]
+            yield item
+
+    def _object(
+        self,
+        description: _Description | None,
+        extras: str | None,
+        used: set[int],
+        line: tuple[int, list[str]],
+    ) -> Object:
+        ids = description.names if description else range(_MOST_UNNAMED_CLASSES)
+        class_id, *values = (model.number(cell, "value") for cell in line[1])
+        if class_id % 1 or int(class_id) not in ids:
+            known = f"in {description.file.name}" if description else "ids that may have no name"
+            raise Broken(f"its class {line[1][0]} is not one of the {len(ids):,} {known}")
+        if extras and len(values) > 5:
+            self.not_stored[extras] += 1
+            values = values[:4]
+        elif len(values) % 2 and len(values) > 4 and (0 <= values[-1] <= 1 or not values[-1] % 1):
+            self.not_stored["confidence score" if values[-1] <= 1 else "track id"] += 1
+            values = values[:-1]
+        found = _object(description.names[int(class_id)] if description else f"{class_id:.0f}", values)
+        used.add(int(class_id))
+        return found
 
     def names_its_folders(self) -> bool:
-        for description in self._descriptions(reading := Reading(self.pool)):
-            self._read_splits(description, reading)
-        return any(reading.splits.values())
+        probe = Yolo(self.listing, self.claimed)
+        for description in probe._descriptions():
+            probe._read_splits(description)
+        return any(probe.splits.values())
 
-    def _descriptions(self, reading: Reading) -> list[_Description]:
-        pool, pinned = self.pool, self.pool.listing.pinned
-        yamls = pool.helpers(
-            lambda file: file.suffix in (".yaml", ".yml") and _DESCRIPTION.search(file.head())
+    def _descriptions(self) -> list[_Description]:
+        files, pinned, found = self.files, self.listing.pinned, []
+        yamls = files.helpers(
+            lambda file: file.suffix in (".yaml", ".yml") and _DESCRIPTION.search(files.head(file))
         )
-        lists = pool.helpers(lambda file: _NAME_FILES.fullmatch(file.base_name))
-        found = []
-        for content in reading.each(yamls or [file for file in lists if file.suffix == ".names"] or lists):
-            with required(content):
-                lines = (clean(line) for _, line in content.lines())
+        lists = files.helpers(lambda file: _NAME_FILES.fullmatch(file.base_name))
+        for file in yamls or [file for file in lists if file.suffix == ".names"] or lists:
+            with self.required(file) as content:
+                names = enumerate(clean(line) for _, line in content.lines())
                 found.append(
-                    _from_yaml(content)
-                    if yamls
-                    else _Description(content.file, distinct_names(dict(enumerate(lines))))
+                    _from_yaml(content) if yamls else _Description(file, distinct_names(dict(names)))
                 )
         if not found and pinned and pinned.names:
             return [_Description(self.claimed[0]._replace(name=pinned.origin), dict(enumerate(pinned.names)))]
         return found
 
-    def _read_splits(self, description: _Description, reading: Reading) -> None:
+    def _read_splits(self, description: _Description) -> None:
         for split, places in description.splits.items():
             for place in places:
-                is_list = place.lower().endswith(".txt")
-                images = (
-                    self._listed(place, description.file, reading)
-                    if is_list
-                    else self._below(place, description.file)
-                )
-                reading.join_split(split, images)
+                if place.lower().endswith(".txt"):
+                    self._read_list(place, description.file, split)
+                else:
+                    self.splits[split].update(self._below(place, description.file))
 
     def _below(self, place: str, file: File) -> list[int]:
         """Returns the images in a folder. Its path is often from another machine, so its end must do."""
         levels = [level for level in place.replace("\\", "/").split("/") if level not in ("", ".", "..")]
         for start in range(len(levels)):
-            if split_of_folder("/".join(levels[start:])) != split_of_folder("/".join(levels)):
+            if split_of("/".join(levels[start:])) != split_of("/".join(levels)):
                 break
             for home in dict.fromkeys((posixpath.dirname(file.path), "")):
                 prefix = posixpath.join(home, *levels[start:], "")
                 if images := [
-                    image for image, path in enumerate(self.finder.paths) if path.startswith(prefix)
+                    image for image, path in enumerate(self.listing.paths) if path.startswith(prefix)
                 ]:
                     return images
         return []
 
-    def _listed(self, place: str, near: File, reading: Reading) -> list[int]:
-        name = place.replace("\\", "/").rpartition("/")[2]
-        lists = self.pool.helpers(lambda file: file.base_name == name)
-        for content in reading.each(
-            sorted(lists, key=lambda file: -shared_levels(file.folder, near.folder))[:1]
-        ):
-            with required(content):
-                pairings = [self.finder.named(clean(line), content.file) for _, line in content.lines()]
-            return [each.images[0] for each in pairings if len(each.images) == 1]
-        return []
+    def _read_list(self, place: str, near: File, split: str) -> None:
+        lists = self.files.helpers(lambda file: file.base_name == place.replace("\\", "/").rpartition("/")[2])
+        if lists:
+            self.read_split_list(max(lists, key=lambda file: shared_levels(file.folder, near.folder)), split)
 
-    def _read_darknet_lists(self, reading: Reading) -> None:
+    def _read_darknet_lists(self) -> None:
         """Reads the lists that obj.data names, or else train.txt and its like. darknet's `valid` is eval."""
-        for content in reading.each(self.pool.helpers(lambda file: file.suffix == ".data")):
-            if re.search(r"(?m)^\s*classes\s*=", content.file.head()):
-                with required(content):
+        for file in self.files.candidates(".data"):
+            if re.search(r"(?m)^\s*classes\s*=", self.files.head(file)):
+                with self.required(file) as content:
                     for key, place in re.findall(r"(?m)^\s*(train|valid|test)\s*=\s*(.+?)\s*$", content.text):
-                        reading.join_split(
-                            split_names.well_known(key), self._listed(place, content.file, reading)
-                        )
-        if not any(reading.splits.values()):
-            for file in self.pool.helpers(
-                lambda file: file.suffix == ".txt" and split_names.well_known(file.stem)
-            ):
-                if not self.finder.of_file(file).images:
-                    reading.join_split(
-                        split_names.well_known(file.stem), self._listed(file.base_name, file, reading)
-                    )
+                        self._read_list(place, file, split_names.canonical(key))
+        lists = self.files.helpers(lambda file: file.suffix == ".txt" and split_names.well_known(file.stem))
+        for file in [] if any(self.splits.values()) else lists:
+            if not self.listing.index.of_file(file):
+                self.read_split_list(file, split_names.canonical(file.stem))
+
+    @staticmethod
+    def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """Yields the path and the text of each image's labels, and of data.yaml."""
+        import yaml
+
+        ids = {name: number for number, name in enumerate(class_names)}
+        for path, split, (height, width), objects in images:
+            lines = []
+            for each in objects or ():
+                left, top, right, bottom = each.box
+                centred = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
+                fractions = (
+                    f"{value / side:.7f}" for value, side in zip(centred, (width, height) * 2, strict=True)
+                )
+                lines.append(f"{ids[each.name]} {' '.join(fractions)}\n")
+            if objects is not None:
+                stem = posixpath.splitext(posixpath.basename(path))[0]
+                yield posixpath.join(split or "", "labels", f"{stem}.txt"), "".join(lines)
+        splits = split_names.in_order({each.split for each in images if each.split})
+        folders = {"val" if split == split_names.EVAL else split: f"{split}/images" for split in splits}
+        content = {**folders, "names": dict(enumerate(class_names))}
+        yield "data.yaml", yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
-def mask_values_of_yaml(reading: Reading) -> tuple[str, ...]:
+def mask_values_of_yaml(format: Format) -> tuple[str, ...]:
     """Returns what a data.yaml for masks says of their values, in the form of `--mask-values`."""
-    files = reading.pool.helpers(lambda file: file.suffix in (".yaml", ".yml") and "masks_dir" in file.head())
-    for content in reading.each(files[:1]):
-        with required(content):
+    files = [
+        file for file in format.files.candidates(".yaml", ".yml") if "masks_dir" in format.files.head(file)
+    ]
+    for file in files[:1]:
+        with format.required(file) as content:
             found = _from_yaml(content)
         ids = {str(number): str(number) for number in found.names} | dict(found.label_mapping)
         names = {str(number): name for number, name in sorted(found.names.items())}
@@ -236,27 +271,16 @@ def _nearest(descriptions: list[_Description], file: File) -> _Description | Non
     return next((each for each in nearest if each.file.stem == "data"), nearest[0] if nearest else None)
 
 
-def _parse(
-    texts: list[tuple[str, str]], description: _Description | None, reading: Reading
-) -> Iterator[_Line]:
-    ids = description.names if description else range(_MOST_UNNAMED_CLASSES)
-    for place, text in texts:
-        cells = [cell.rstrip(",") for cell in text.split()] if len(text.split()) > 1 else text.split(",")
-        try:
-            class_id, *values = (model.number(cell, "value") for cell in cells)
-            if class_id % 1 or int(class_id) not in ids:
-                known = f"in {description.file.name}" if description else "ids that may have no name"
-                raise Broken(f"its class {cells[0]} is not one of the {len(ids):,} {known}")
-            yield _Line(place, description.names[int(class_id)] if description else f"{class_id:.0f}", values)
-        except Broken as problem:
-            reading.broken(place, problem)
+def _numbers(cells: list[str]) -> list[float]:
+    with suppress(Broken):
+        return [model.number(cell, "value") for cell in cells[1:]]
+    return []
 
 
 def _meaning_of_extras(
-    lines: list[list[float]], descriptions: list[_Description], *, is_told: bool
+    longer: list[list[float]], descriptions: list[_Description], *, are_all: bool, is_told: bool
 ) -> str | None:
-    """Says what follows a box's four numbers in this set, or None if longer lines are outlines."""
-    longer = [values for values in lines if len(values) > 5]
+    """Says what follows a box's four numbers in this set, or None if the longer lines are outlines."""
     if not longer:
         return None
     # The third value of a keypoint says whether it shows, and no corner of an outline is at 2 or at -1.
@@ -264,9 +288,9 @@ def _meaning_of_extras(
     has_flags = are_triples and any(2 in each[6::3] for each in longer)
     if has_flags or any(each.has_keypoints for each in descriptions):
         return "skeleton"
-    if all(len(each) == 6 and 0 < each[4] < 1 and not each[5] % 1 for each in lines):
+    if are_all and all(len(each) == 6 and 0 < each[4] < 1 and not each[5] % 1 for each in longer):
         return "track id"  # A score comes before it.
-    is_one_length = len(longer) == len(lines) and len(set(map(len, longer))) == 1
+    is_one_length = are_all and len(set(map(len, longer))) == 1
     if is_one_length and all(map(_has_points_within_box, longer)):
         if any(-1 in each[4:] for each in longer):
             return "skeleton"
@@ -285,20 +309,6 @@ def _has_points_within_box(values: list[float]) -> bool:
     return all(abs(across - x) <= width and abs(down - y) <= height for across, down in points)
 
 
-def _objects(lines: list[_Line], extras: str | None, reading: Reading) -> Iterator[Object]:
-    for place, name, values in lines:
-        if extras and len(values) > 5:
-            reading.not_stored[extras] += 1
-            values = values[:4]
-        elif len(values) % 2 and len(values) > 4 and (0 <= values[-1] <= 1 or not values[-1] % 1):
-            reading.not_stored["confidence score" if values[-1] <= 1 else "track id"] += 1
-            values = values[:-1]
-        try:
-            yield _object(name, values)
-        except Broken as problem:
-            reading.broken(place, problem)
-
-
 def _object(name: str, values: list[float]) -> Object:
     if len(values) < 4 or len(values) % 2:
         raise Broken(f"it has {len(values) + 1} values, where a box has 5, and a polygon 7, 9 or more")
@@ -307,26 +317,3 @@ def _object(name: str, values: list[float]) -> Object:
     if len(values) > 4:
         return model.from_outline(name, list(zip(values[::2], values[1::2], strict=True)))
     return Object(name, model.box_from(values, "center_xywh"))
-
-
-def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """Yields the path and the text of each image's labels, and of data.yaml."""
-    import yaml
-
-    ids = {name: number for number, name in enumerate(class_names)}
-    for path, split, (height, width), objects in images:
-        lines = []
-        for each in objects or ():
-            left, top, right, bottom = each.box
-            centred = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-            fractions = (
-                f"{value / side:.7f}" for value, side in zip(centred, (width, height) * 2, strict=True)
-            )
-            lines.append(f"{ids[each.name]} {' '.join(fractions)}\n")
-        if objects is not None:
-            stem = posixpath.splitext(posixpath.basename(path))[0]
-            yield posixpath.join(split or "", "labels", f"{stem}.txt"), "".join(lines)
-    splits = split_names.in_order({each.split for each in images if each.split})
-    folders = {"val" if split == split_names.EVAL else split: f"{split}/images" for split in splits}
-    content = {**folders, "names": dict(enumerate(class_names))}
-    yield "data.yaml", yaml.safe_dump(content, sort_keys=False, allow_unicode=True)

@@ -8,11 +8,7 @@ from typing import Any
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.cells import Cell, is_no, is_yes, to_cell
 from imagerecords.labels.tables.table import LABEL_HEADING, NOTE_HEADING
-from imagerecords.labels.types import (
-    LabelType,
-    NoLabel,
-    Target,
-)
+from imagerecords.labels.types import LabelType, NoLabel, Target
 from imagerecords.options import Options
 from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.wording import some, suggestion
@@ -119,12 +115,12 @@ _UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 @dataclass(frozen=True, kw_only=True)
 class Roles:
-    labels: list[Column]
+    labels: list[Column] = field(default_factory=list)
     """One column of labels, or a yes/no column for each class."""
-    split: Column | None
-    group: Column | None
-    kept: dict[str, Column]
-    notes: list[Column]
+    split: Column | None = None
+    group: Column | None = None
+    kept: dict[str, Column] = field(default_factory=dict)
+    notes: list[Column] = field(default_factory=list)
     """Captions, licences and the like, which yielded to the class folders."""
 
 
@@ -132,12 +128,16 @@ def assign_roles(
     columns: Sequence[Column],
     options: Options,
     asked: LabelType | None,
+    *,
+    may_label: bool,
     wants_labels: bool,
     has_folders: bool,
 ) -> Roles:
     """Gives the columns their roles. With `has_folders`, class folders may label the images instead."""
     split_from, group_by = options.splits.split_from, options.splits.group_column
-    labels = [find_column(columns, name, "--label-column") for name in options.labels.label_column]
+    labels = [
+        find_column(columns, name, "--label-column") for name in options.labels.label_column if may_label
+    ]
     group = find_column(columns, group_by, "--group-by") if group_by else None
     kept = {name: find_column(columns, name, "--keep-column") for name in options.labels.keep_column}
     called_split = [column for column in columns if column.is_called("split") and column not in labels]
@@ -151,7 +151,7 @@ def assign_roles(
     if len(labels) > 1 and isinstance(asked, Target):
         raise DataError("--task regression takes one --label-column. Carry the others with --keep-column.")
     notes: list[Column] = []
-    if wants_labels and not labels:
+    if may_label and wants_labels and not labels:
         taken = [split, group, *kept.values(), *called_split]
         candidates = [column for column in columns if column not in taken and _could_label(column)]
         ids = [column for column in candidates if _holds_ids(column, has_folders)]

@@ -1,66 +1,43 @@
 """Finds tables among the images: those that are used unasked, and those that were perhaps forgotten."""
 
 import re
-import unicodedata
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterator
 
-from imagerecords import text
-from imagerecords.labels.layout import FolderLayout
-from imagerecords.labels.tables.index import ImageIndex
-from imagerecords.reasons import Reason, Rejection
-from imagerecords.sources.base import Entry, Source
+from imagerecords.labels.files import File
+from imagerecords.labels.index import folder_of
+from imagerecords.labels.listing import Listing
 
 _CONVENTIONAL_NAMES = ("metadata.csv", "metadata.jsonl", "_classes.csv")
 _SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
 # Detection sets have a text file per image. Real tables are near the top, so those few are opened.
 _MOST_SAMPLED = 40
-_SAMPLE_BYTES = 1 << 15
 _CORRECTIONS = re.compile(r"\b(new.label|drop)\b", re.IGNORECASE)
 _TOKEN = re.compile(r"""[^\s,;|"'\[\]{}\x00-\x1f\ufffd]+""")
+_EXPORTED_ROW = re.compile(r'\{"file_name": "[^"]*images/[^"]*", "split": "(?!.*"label":)', re.IGNORECASE)
 
 
-def table_files(others: Sequence[Entry]) -> list[Entry]:
-    return [
-        entry
-        for entry in others
-        if entry.verdict
-        and entry.verdict.reason is Reason.NOT_AN_IMAGE
-        and entry.path.lower().endswith(_SUFFIXES)
-    ]
-
-
-def conventional_tables(others: Sequence[Entry], layout: FolderLayout) -> list[Entry]:
+def conventional_tables(listing: Listing) -> list[File]:
     """Returns the tables of Hugging Face and Roboflow, at the top or in a split folder."""
-    deepest = [holder.path for _, holder in layout.holders]
-
-    def is_conventional(path: str) -> bool:
-        folder, _, name = unicodedata.normalize("NFC", path).rpartition("/")
-        return name in _CONVENTIONAL_NAMES and (
-            not folder or any(f"{d}/".startswith(f"{folder}/") for d in deepest)
-        )
-
-    return [entry for entry in table_files(others) if is_conventional(entry.path)]
+    named = [file for file in listing.files.around if file.base_name in _CONVENTIONAL_NAMES]
+    deepest = [f"/{holder.path}/" for _, holder in listing.layout.holders] if named else []
+    tops = {file: f"/{folder_of(file.path)}/".replace("//", "/") for file in named}
+    return [file for file in named if any(each.startswith(tops[file]) for each in deepest)]
 
 
-def unused_tables(
-    others: Sequence[Entry], used: Collection[str], source: Source, index: ImageIndex, images: int
-) -> list[str]:
-    """Returns the paths of the tables that name images, judged by their first lines."""
-    found = []
-    for entry, head in heads(others, used, source):
-        folder = f"{source}/{entry.path}".rpartition("/")[0]
-        matches = {index.find(token, folder) for token in set(_TOKEN.findall(head))}
-        if len(matches - {None}) >= max(2, min(head.count("\n") / 2, images / 4, 20)):
-            found.append(entry.path)
-    return sorted(found)
+def is_of_export(file: File, listing: Listing) -> bool:
+    """Tells the table in which `export` left the splits and groups of boxes or masks."""
+    return file.path == "metadata.jsonl" and bool(_EXPORTED_ROW.match(listing.files.head(file)))
 
 
-def heads(others: Sequence[Entry], used: Collection[str], source: Source) -> Iterator[tuple[Entry, str]]:
-    """Yields the start of each table that nothing has read."""
-    unused = [entry for entry in table_files(others) if entry.path not in used]
-    for entry in sorted(unused, key=lambda entry: (entry.path.count("/"), -entry.size))[:_MOST_SAMPLED]:
-        with suppress(Rejection):
-            head = text.decode(source.read(entry, _SAMPLE_BYTES), errors="replace").text
-            if not _CORRECTIONS.search(head.partition("\n")[0]):
-                yield entry, head
+def unread_tables(listing: Listing, used: Collection[str]) -> Iterator[File]:
+    unused = [file for file in listing.files.around if file.suffix in _SUFFIXES and file.name not in used]
+    for file in sorted(unused, key=lambda file: (file.path.count("/"), -file.entry.size))[:_MOST_SAMPLED]:
+        if not _CORRECTIONS.search(listing.files.head(file).partition("\n")[0]):
+            yield file
+
+
+def names_images(file: File, listing: Listing) -> bool:
+    """Judges a table by its first lines."""
+    head = listing.files.head(file)
+    matches = {listing.index.find(token, file.folder) for token in set(_TOKEN.findall(head))}
+    return len(matches - {None}) >= max(2, min(head.count("\n") / 2, len(listing.paths) / 4, 20))

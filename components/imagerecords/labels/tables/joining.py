@@ -6,14 +6,22 @@ from collections.abc import Hashable, Sequence
 from imagerecords.errors import UsageError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell
+from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.columns import Column, heading_key
-from imagerecords.labels.tables.matching import NO_IMAGE, Matcher
-from imagerecords.labels.tables.path_column import Evidence, PathColumns
+from imagerecords.labels.tables.path_column import (
+    Evidence,
+    PathColumns,
+    images_of_rows,
+    names_no_image,
+    path_columns,
+)
 from imagerecords.labels.tables.table import Table
 from imagerecords.wording import some
 
 
-def join_tables(tables: Sequence[Table], matcher: Matcher, path_column: str | None) -> list[Column]:
+def join_tables(
+    tables: Sequence[Table], matcher: Matcher, path_column: str | None = None, first: Sequence[Column] = ()
+) -> list[Column]:
     """Returns all the columns, numbered through the tables that name images, then those joined on an id."""
     chosen = [_column_called(table, path_column) if path_column else None for table in tables]
     if path_column and all(column is None for column in chosen):
@@ -21,18 +29,20 @@ def join_tables(tables: Sequence[Table], matcher: Matcher, path_column: str | No
         raise UsageError(
             f"--path-column names {path_column!r}, but there is no such column. There is: {headings}."
         )
-    paths = [matcher.path_columns(table, column) for table, column in zip(tables, chosen, strict=True)]
-    joined = _Joined()
+    paths = [
+        path_columns(table, matcher.listing, column) for table, column in zip(tables, chosen, strict=True)
+    ]
+    joined = _Joined(first)
     by_id = []
     for table, path in zip(tables, paths, strict=True):
         if path and not _is_look_up(table, path, tables, paths):
-            joined.add_by_image(table, path, matcher.images_of_rows(table, path))
+            joined.add_by_image(table, path, images_of_rows(table, path, matcher))
         else:
             by_id.append(table)
     for table in by_id:
         if not joined.add_by_id(table):
-            raise matcher.names_no_image(
-                table, ", and it shares no id with another table" if len(tables) > 1 else ""
+            raise names_no_image(
+                table, matcher.listing, ", and it shares no id with another table" if len(tables) > 1 else ""
             )
     return list(joined.columns.values())
 
@@ -64,8 +74,8 @@ def _is_look_up(
 
 
 class _Joined:
-    def __init__(self) -> None:
-        self.columns: dict[Hashable, Column] = {}
+    def __init__(self, first: Sequence[Column]) -> None:
+        self.columns: dict[Hashable, Column] = {(heading_key(each.name), 0): each for each in first}
         self._headerless: list[tuple[int, set[int]]] = []
         """The width and the images of each stack of tables that have no header."""
 

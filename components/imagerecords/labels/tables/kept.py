@@ -13,14 +13,13 @@ import pyarrow as pa
 
 from imagerecords.dataset.catalog import TEXT
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import Cell, Names, marks_gap
+from imagerecords.labels.cells import Cell, Names, is_gap_among_numbers
 from imagerecords.labels.tables.columns import Column
 from imagerecords.wording import some
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # Digits that a 32-bit float would change: zeros in front, or too many of them.
 _CODE = re.compile(r"0[0-9]+|-?[0-9]{8,}")
-_GAPS = {"", "na", "n/a", "nan", "null", "none"}
 # Past this, a 32-bit float skips whole numbers.
 _LARGEST_EXACT = 2**24
 
@@ -61,7 +60,7 @@ def _items(cell: Cell) -> Names:
 def _infer_type(texts: Counter[str], has_semicolons: bool) -> _Typed:
     if all(map(_INTEGER.fullmatch, texts)):
         return _Typed(pa.int64(), {text: int(text) for text in texts}, 0)
-    given = sorted(text for text in texts if text.lower() not in _GAPS and not marks_gap(text))
+    given = sorted(text for text in texts if not is_gap_among_numbers(text))
     floats = {text: value for text in given if (value := numbers.to_float(text)) is not None}
     if not floats or 2 * sum(texts[text] for text in floats) < sum(texts[text] for text in given):
         return _Typed(TEXT)

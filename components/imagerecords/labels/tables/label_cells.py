@@ -7,15 +7,19 @@ from itertools import compress
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import Cell, Names, gap_markers, labels_by_cell, marks_gap, may_mark_gap
-from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.types import (
-    LabelType,
-    MultiLabel,
-    NoLabel,
-    SingleClass,
-    Target,
+from imagerecords.labels.cells import (
+    Cell,
+    Names,
+    gap_markers,
+    is_gap_among_numbers,
+    is_no,
+    is_yes,
+    labels_by_cell,
+    marks_gap,
+    may_mark_gap,
 )
+from imagerecords.labels.tables.columns import Column
+from imagerecords.labels.types import LabelType, MultiLabel, NoLabel, SingleClass, Target
 from imagerecords.wording import count, some
 
 _OBJECT = re.compile(r"""(\[\s*)?\{\s*(\}\s*\]?$|("[^"]*"|'[^']*'|\w+)\s*:)|\[\s*\[|\[\s*\(""")
@@ -29,8 +33,6 @@ _WRAPPING = re.compile(
     r"|\b[A-Za-z][\w.]{0,20}\(|[\[\](){}'\"]"
 )
 _BETWEEN = re.compile(r"[\s,;|]+")
-_WORDS = {"true": 1.0, "false": 0.0, "t": 1.0, "f": 0.0, "yes": 1.0, "no": 0.0}
-_GAPS = {"...", "nan", "na", "none", "null", ""}
 
 
 @dataclass(frozen=True)
@@ -164,9 +166,14 @@ def _numbers(cell: Cell, separator: str | None) -> list[float | None] | None:
     text = _WRAPPING.sub(" ", text)
     found: list[float | None] = []
     for item in filter(None, _BETWEEN.split((text.replace(separator, " ") if separator else text).lower())):
-        if not (item in _WORDS or item in _GAPS or numbers.is_number(item)):
+        if numbers.is_number(item):
+            found.append(float(item))
+        elif (is_yes(item) or is_no(item)) and item not in ("x", "y", "n"):  # Those may be classes.
+            found.append(float(is_yes(item)))
+        elif item == "..." or is_gap_among_numbers(item):
+            found.append(None)
+        else:
             return None
-        found.append(None if item in _GAPS else _WORDS[item] if item in _WORDS else float(item))
     return found
 
 

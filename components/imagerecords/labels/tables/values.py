@@ -7,15 +7,13 @@ from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, Names, gap_markers, is_yes, may_mark_gap
 from imagerecords.labels.label_table import Grouping, LabelTable, join_groups
+from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.columns import Column, describe, is_yes_no
 from imagerecords.labels.tables.kept import kept_values
 from imagerecords.labels.tables.label_cells import LabelCells, read_label_cells
-from imagerecords.labels.tables.matching import NO_IMAGE, Matcher
+from imagerecords.labels.tables.path_column import images_of_rows, names_no_image, path_columns
 from imagerecords.labels.tables.table import Table
-from imagerecords.labels.types import (
-    LabelType,
-    MultiLabel,
-)
+from imagerecords.labels.types import LabelType, MultiLabel
 from imagerecords.options import split_names
 from imagerecords.options.splits import is_patient_column
 from imagerecords.reasons import Reason, Verdict
@@ -47,25 +45,39 @@ def labels_of_columns(
         what, classes, warnings = f"{len(columns)} yes/no columns", _classes_of(columns, pinned), []
         labels, conflicts, has_lists = _of_yes_no_columns(columns, classes)
     tables = list(dict.fromkeys(table for column in columns for table in column.tables))
-    # A split whose cells are all empty, like a competition's test set, is unlabelled.
-    labelled = {known.splits[image] for image, names in labels.items() if names is not None}
-    empty = () if has_lists or isinstance(asked, MultiLabel) else None
-    given = {image: names or empty for image, names in labels.items() if known.splits[image] in labelled}
+    found = settle_labels(known, labels, tables, has_lists=has_lists, asked=asked)
+    labelled_splits = {known.splits[image] for image, names in labels.items() if names is not None}
     unknown = {
         image: Verdict(Reason.NO_LABEL, f"its label is {cell!r}, which marks a missing value")
         for image, cell in gaps.items()
-        if image in given
+        if known.splits[image] in labelled_splits
     }
     return replace(
-        LabelTable.of(
-            len(known), labels=given, verdicts=unknown | conflicts | lacking_rows(known, labels, tables)
-        ),
-        settled_splits=frozenset(known.splits[image] for image in labels),
-        has_lists=has_lists,
+        found.without(unknown | conflicts),
         ordered_classes=tuple(dict.fromkeys(classes)),
         label_origins=(f"labels from {what} of {' and '.join(tables)}",),
-        why_unlabelled="its label is empty",
         warnings=tuple(warnings),
+    )
+
+
+def settle_labels(
+    known: LabelTable,
+    labels: Mapping[int, Names | None],
+    files: list[str],
+    *,
+    has_lists: bool,
+    asked: LabelType | None,
+) -> LabelTable:
+    """Labels the images that the files list. No later reader labels their splits."""
+    # A split whose labels are all empty, like a competition's test set, is unlabelled.
+    labelled = {known.splits[image] for image, names in labels.items() if names is not None}
+    empty = () if has_lists or isinstance(asked, MultiLabel) else None
+    given = {image: names or empty for image, names in labels.items() if known.splits[image] in labelled}
+    return replace(
+        LabelTable.of(len(known), labels=given, verdicts=lacking_rows(known, labels, files)),
+        settled_splits=frozenset(known.splits[image] for image in labels),
+        has_lists=has_lists,
+        why_unlabelled="its label is empty",
     )
 
 
@@ -86,21 +98,32 @@ def splits_of_column(column: Column, renamed: Mapping[str, str] | None, size: in
     return found.with_warning(*_gap_warnings(column, gaps, "split"))
 
 
-def splits_of_lists(lists: Mapping[str, Table], matcher: Matcher, paths: Sequence[str]) -> LabelTable:
+def splits_of_lists(lists: Mapping[str, Table], matcher: Matcher) -> LabelTable:
     listed: dict[int, str] = {}
     conflicts: Verdicts = {}
     for split, table in lists.items():
-        if not (path := matcher.path_columns(table)):
-            raise matcher.names_no_image(table)
-        for image in matcher.images_of_rows(table, path):
+        if not (path := path_columns(table, matcher.listing)):
+            raise names_no_image(table, matcher.listing)
+        for image in images_of_rows(table, path, matcher):
             if image != NO_IMAGE and listed.setdefault(image, split) != split:
                 detail = f"it is listed in both {lists[listed[image]].name} and {table.name}"
                 conflicts.setdefault(image, Verdict(Reason.CONFLICTING_ROWS, detail))
     origin = f"splits from {' and '.join(table.name for table in lists.values())}"
-    return replace(LabelTable.of(len(paths), splits=listed, verdicts=conflicts), split_origins=(origin,))
+    found = LabelTable.of(len(matcher.listing.paths), splits=listed, verdicts=conflicts)
+    return replace(found, split_origins=(origin,))
 
 
-def groups_of_column(column: Column, known: LabelTable) -> LabelTable:
+def groups_and_kept(
+    known: LabelTable, group: Column | None, may_group: Sequence[Column], kept: Mapping[str, Column]
+) -> LabelTable:
+    """Reads the groups from the column that was asked for, or else from patients, and the kept columns."""
+    found = _groups_of_column(group, known) if group else find_groups(may_group, known)
+    for name, column in kept.items():
+        found = found.fill_from(_kept_column(name, column, known.fill_from(found)))
+    return found
+
+
+def _groups_of_column(column: Column, known: LabelTable) -> LabelTable:
     """Reads the column that was asked for. An image without a row could be of any group, and is left out."""
     ids, warnings = _read_ids(column)
     cells, conflicts = _single_cells(column)
@@ -175,7 +198,7 @@ def _read_ids(column: Column) -> tuple[list[tuple[int, str]], list[str]]:
     return [(image, names[str(cell)]) for image, cell in rows if cell and image >= 0], warnings
 
 
-def kept_column(name: str, column: Column, known: LabelTable) -> LabelTable:
+def _kept_column(name: str, column: Column, known: LabelTable) -> LabelTable:
     cells, conflicts = _single_cells(column)
     found = LabelTable.of(len(known), verdicts=conflicts | lacking_rows(known, cells, column.tables))
     in_order = [cells.get(image, "") for image in range(len(known))]

@@ -15,8 +15,8 @@ from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import UsageError
 from imagerecords.images.geometry import Box, Geometry
-from imagerecords.labels.annotations.placing import Flaw, Placed
 from imagerecords.labels.cells import Names
+from imagerecords.labels.shapes.placing import Flaw, Placed
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import UNLABELLED
 

@@ -11,7 +11,7 @@ from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
-from imagerecords.labels.annotations.placing import Flaw, Placed
+from imagerecords.labels.shapes.placing import Flaw, Placed
 from imagerecords.labels.types.base import NO_STRATUM, Counts, Drift, Overlay, Strata
 from imagerecords.labels.types.classes import Classes, CountedPerImage
 from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION

@@ -7,19 +7,15 @@ import warnings
 import zipfile
 from collections.abc import Iterator
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import Any, ClassVar
+from typing import Any
 
 from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import clean
-from imagerecords.labels.readers.base import Listing
-from imagerecords.labels.readers.table import Tables
-from imagerecords.labels.side_files import SideFile
-from imagerecords.labels.tables import formats
+from imagerecords.labels.files import Content
 from imagerecords.labels.tables.delimited import from_rows
-from imagerecords.labels.tables.dialects import NumberedRow, has_image_suffix
+from imagerecords.labels.tables.dialects import NamesImage, NumberedRow, has_image_suffix
 from imagerecords.labels.tables.table import Table, refuse_too_many_cells
-from imagerecords.options.labels import InMemory
 from imagerecords.wording import some
 
 _PIECE = re.compile(
@@ -34,23 +30,7 @@ _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Su
 _LOCAL_DATES = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
 
 
-class Workbooks(Tables):
-    """Reads workbooks, and any other files as plain tables."""
-
-    format: ClassVar[str] = "xlsx"
-    """Its name in `--label-format`."""
-
-    def parse(self, file: SideFile | InMemory, listing: Listing) -> Table:
-        return read_any_table(file, listing)
-
-
-def read_any_table(file: SideFile | InMemory, listing: Listing) -> Table:
-    if not (isinstance(file, SideFile) and is_workbook(file)):
-        return formats.read_table(file, listing.index)
-
-    def names_image(cell: str) -> bool:
-        return listing.index.find(cell, file.folder) is not None
-
+def read_workbook(file: Content, names_image: NamesImage) -> Table:
     sheets = {title: rows for title, rows in _sheets(file) if rows}
     cells = {title: {cell for _, row in rows for cell in row} for title, rows in sheets.items()}
     named = {title: [cell for cell in each if names_image(cell)] for title, each in cells.items()}
@@ -66,14 +46,14 @@ def read_any_table(file: SideFile | InMemory, listing: Listing) -> Table:
             f"Several sheets of {file.name} name the images: {some(titles)}. Save each that is wanted as "
             "a file of its own, and give them all."
         )
-    return from_rows(file.name, file.folder, iter(sheets[titles[0]] if titles else []), names_image)
+    return from_rows(file.name, file.file.folder, iter(sheets[titles[0]] if titles else []), names_image)
 
 
-def is_workbook(file: SideFile) -> bool:
+def is_workbook(file: Content) -> bool:
     return file.data.startswith(b"PK\3\4") and b"xl/workbook.xml" in file.data
 
 
-def _sheets(file: SideFile) -> Iterator[tuple[str, list[NumberedRow]]]:
+def _sheets(file: Content) -> Iterator[tuple[str, list[NumberedRow]]]:
     """Yields the rows that hold something, of each sheet that is not hidden."""
     import openpyxl
 
@@ -98,7 +78,7 @@ def _sheets(file: SideFile) -> Iterator[tuple[str, list[NumberedRow]]]:
             yield sheet.title, _rows(sheet, file)
 
 
-def _refuse_large_merges(archive: zipfile.ZipFile, file: SideFile) -> None:
+def _refuse_large_merges(archive: zipfile.ZipFile, file: Content) -> None:
     """openpyxl makes an object of every merged cell, and a whole column has a million."""
     from openpyxl.utils import range_boundaries
 
@@ -114,7 +94,7 @@ def _refuse_large_merges(archive: zipfile.ZipFile, file: SideFile) -> None:
         )
 
 
-def _rows(sheet: Any, file: SideFile) -> list[NumberedRow]:
+def _rows(sheet: Any, file: Content) -> list[NumberedRow]:
     # Going by rows would make a cell of every empty place up to the last one that was ever formatted.
     cells = {
         place: text

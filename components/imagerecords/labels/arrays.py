@@ -10,16 +10,10 @@ import numpy as np
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.cells import labels_by_cell, to_cell
 from imagerecords.labels.label_table import LabelTable
-from imagerecords.labels.readers.base import LabelReader
+from imagerecords.labels.listing import LabelReader
 from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.tables.values import find_groups, groups_of_column, kept_column
-from imagerecords.labels.types import (
-    LabelType,
-    MultiLabel,
-    NoLabel,
-    SingleClass,
-    Target,
-)
+from imagerecords.labels.tables.values import groups_and_kept
+from imagerecords.labels.types import LabelType, MultiLabel, NoLabel, SingleClass, Target
 from imagerecords.wording import count
 
 # Above ImageNet-21k and the face sets. A larger integer is a serial number rather than a class id.
@@ -39,18 +33,12 @@ class ArrayLabels(LabelReader):
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
-        found = LabelTable.of(len(known))
-        columns = {
-            name: Column.of(name, dict(enumerate(cells)), "the arrays")
-            for name, cells in self.columns.items()
-        }
-        if self.groups:
-            found = groups_of_column(Column.of("groups", dict(enumerate(self.groups)), "the arrays"), known)
-        elif self.finds_groups:
-            found = find_groups(list(columns.values()), known)
-        for name, column in columns.items():
-            found = found.fill_from(kept_column(name, column, known))
-        return found
+        def column(name: str, cells: Sequence[Any]) -> Column:
+            return Column.of(name, dict(enumerate(cells)), "the arrays")
+
+        kept = {name: column(name, cells) for name, cells in self.columns.items()}
+        group = column("groups", self.groups) if self.groups else None
+        return groups_and_kept(known, group, list(kept.values()) if self.finds_groups else [], kept)
 
     def read(self, known: LabelTable) -> LabelTable:
         cells = list(map(to_cell, self.values))

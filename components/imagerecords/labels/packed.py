@@ -1,6 +1,6 @@
 """The splits, labels, groups and annotations that came in the same rows or records as the images."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,16 +10,16 @@ import pyarrow as pa
 from imagerecords.errors import UsageError
 from imagerecords.images import masks
 from imagerecords.images.geometry import Box
-from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import Broken, File
-from imagerecords.labels.annotations.model import IGNORED_CLASS, Annotation, Object
+from imagerecords.labels.arrays import settle
 from imagerecords.labels.cells import clean, split_cell
-from imagerecords.labels.formats.mask_files import MaskFiles
-from imagerecords.labels.formats.pool import Pool
-from imagerecords.labels.formats.shapes import AnnotationReader, Reading
+from imagerecords.labels.files import Broken, File
+from imagerecords.labels.formats.base import Fault, Format, Item
+from imagerecords.labels.formats.mask_files import asked_values
+from imagerecords.labels.index import Match
 from imagerecords.labels.label_table import Grouping, LabelTable, hashable
-from imagerecords.labels.readers.arrays import settle
-from imagerecords.labels.readers.base import LabelReader, Listing
+from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.shapes import model, regions
+from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import (
@@ -34,7 +34,7 @@ from imagerecords.labels.types import (
 )
 from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.reasons import Reason, Rejection, Verdict
-from imagerecords.sources.packed import Row, Unpacked
+from imagerecords.sources.packed import Row
 
 _BESIDE = Verdict(Reason.NO_ROW, "it lies beside the files that hold the images")
 
@@ -42,14 +42,12 @@ _BESIDE = Verdict(Reason.NO_ROW, "it lies beside the files that hold the images"
 class PackedLabels(LabelReader):
     """Yields to tables and patterns that the options give."""
 
-    def __init__(self, listing: Listing, unpacked: Unpacked) -> None:
+    def __init__(self, listing: Listing) -> None:
+        unpacked = listing.unpacked
+        assert unpacked
         self._listing, self._pack = listing, unpacked.pack
         found = enumerate(unpacked.rows.get(entry.path) for entry in listing.inventory.images)
         self.rows: dict[int, Row] = {image: row for image, row in found if row}
-
-    @classmethod
-    def detect(cls, listing: Listing, known: LabelTable) -> "PackedLabels | None":
-        return cls(listing, listing.unpacked) if listing.unpacked else None
 
     def read(self, known: LabelTable) -> LabelTable:
         size, options = len(known), self._listing.options
@@ -69,14 +67,21 @@ class PackedLabels(LabelReader):
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
         options, size = self._listing.options, len(known)
-        found = self._labels(size) if options.labels.wants_own_labels else LabelTable.of(size)
-        if options.splits.group_column in options.own_columns:
-            found = found.fill_from(values.groups_of_column(self._column(options.splits.group_column), known))
-        elif not options.splits.group_column:
-            found = found.fill_from(self._own_groups(known))
-        for name in options.labels.keep_column:
-            if name in options.own_columns and name not in self._pack.kept:
-                found = found.fill_from(values.kept_column(name, self._column(name), known))
+        wants_labels = options.labels.wants_own_labels and not self._listing.wants_shapes
+        found, own = self._labels(size) if wants_labels else LabelTable.of(size), options.own_columns
+        group, named = options.splits.group_column, (n for n in options.labels.keep_column if n in own)
+        columns = {name: self._column(name) for name in named if name not in self._pack.kept}
+        names = next((list(row.cells) for row in self.rows.values() if row.cells), [])
+        patients = [self._column(n) for n in names if options.splits.finds_groups and is_patient_column(n)]
+        found = found.fill_from(
+            values.groups_and_kept(
+                known, self._column(group) if group and group in own else None, patients, columns
+            )
+        )
+        groups = {image: row.group for image, row in self.rows.items() if row.group}
+        if groups and not (group or found.grouping):
+            grouping = Grouping("the dataset's own groups", is_automatic=True)
+            found = found.fill_from(replace(LabelTable.of(size, groups=groups), grouping=grouping))
         cells = [self.rows[image].cells if image in self.rows else {} for image in range(size)]
         kept = {
             name: pa.array([each.get(name) for each in cells], kind) for name, kind in self._pack.kept.items()
@@ -84,19 +89,6 @@ class PackedLabels(LabelReader):
         return replace(
             found, kept={**{name: kept[name] for name in kept if name not in known.kept}, **found.kept}
         )
-
-    def _own_groups(self, known: LabelTable) -> LabelTable:
-        """Returns the groups in a column of patients, or else those that a dataset came with."""
-        names = next((list(row.cells) for row in self.rows.values() if row.cells), [])
-        if self._listing.options.splits.finds_groups:
-            found = values.find_groups(
-                [self._column(name) for name in filter(is_patient_column, names)], known
-            )
-            if found.grouping:
-                return found
-        groups = {image: row.group for image, row in self.rows.items() if row.group}
-        grouping = Grouping("the dataset's own groups", is_automatic=True) if groups else None
-        return replace(LabelTable.of(len(known), groups=groups), grouping=grouping)
 
     def _column(self, name: str) -> Column:
         return Column.of(
@@ -125,8 +117,9 @@ class PackedLabels(LabelReader):
             self.rows[image].split for image, each in given.items() if each != -1 or isinstance(each, float)
         }
         given = {image: each for image, each in given.items() if self.rows[image].split in labelled}
-        pinned = listing.pinned.names if listing.pinned else None
-        settled = settle(list(given.values()), listing.asked, pinned, regression="--task regression")
+        settled = settle(
+            list(given.values()), listing.asked, listing.pinned_names or None, regression="--task regression"
+        )
         names = hashable(settled.read(LabelTable.of(len(given))).rows["labels"])
         return replace(
             LabelTable.of(size, labels=dict(zip(given, names, strict=True))),
@@ -136,40 +129,42 @@ class PackedLabels(LabelReader):
         )
 
 
-class PackedObjects(AnnotationReader):
-    format, tool, lists_every_image = "records", "the records", True
-
-    @classmethod
-    def claim(cls, pool: Pool) -> list[File]:
-        return []
+class PackedObjects(Format):
+    name, tool = "records", "the records"
 
     def origin(self) -> str:
         return "their annotations"
 
-    def collect(self, reading: Reading) -> None:
-        listing = self.pool.listing
-        assert listing.unpacked is not None
-        reading.classes |= dict.fromkeys(map(clean, listing.unpacked.pack.class_names))
-        boxes = (each.box for row in listing.unpacked.rows.values() for each in row.objects or ())
-        stated = listing.unpacked.pack.box_format or listing.options.labels.box_format
+    def find(self, item: Item) -> Match | None:
+        return Match((self._images[item.file.entry.path],))
+
+    def items(self) -> Iterator[Item | Fault]:
+        listing, unpacked = self.listing, self.listing.unpacked
+        assert unpacked
+        self.classes |= dict.fromkeys(map(clean, unpacked.pack.class_names))
+        self._images = {entry.path: image for image, entry in enumerate(listing.inventory.images)}
+        boxes = (each.box for row in unpacked.rows.values() for each in row.objects or ())
+        stated = unpacked.pack.box_format or listing.options.labels.box_format
         self._box_format = stated or model.infer_box_format(boxes, str(listing.source))
-        for image, entry in enumerate(listing.inventory.images):
-            row, own = listing.unpacked.rows.get(entry.path), listing.unpacked.masks.get(entry.path, ())
-            if row and row.objects is not None:
-                files = [File.of(listing.source, each._replace(path=entry.path)) for each in own]
+        for entry in listing.inventory.images:
+            if (row := unpacked.rows.get(entry.path)) and row.objects is not None:
+                own = (each._replace(path=entry.path) for each in unpacked.masks.get(entry.path, ()))
+                item = Item(File.of(listing.source, entry), entry.path, "its row")
                 try:
-                    reading.annotations[image] = self._annotation(row, files)
+                    yield item._replace(
+                        annotation=self._annotation(row, [File.of(listing.source, e) for e in own])
+                    )
                 except Rejection as rejection:
-                    reading.verdicts[image] = Verdict(Reason.BAD_ANNOTATION, f"of a mask, {rejection.detail}")
+                    yield item._replace(problem=f"of a mask, {rejection.detail}")
                 except Broken as problem:
-                    reading.reject(image, "its row", problem)
+                    yield item._replace(problem=str(problem))
 
     def _annotation(self, row: Row, files: Sequence[File]) -> Annotation:
         objects = [
             Object(clean(each.name), self._edges(each.box), (), each.area, each.is_crowd, each.difficult)
             for each in row.objects or ()
         ]
-        asked = self.pool.listing.asked
+        asked = self.listing.asked
         for each, file in zip(
             objects, files if isinstance(asked, Instances | Segmentation) else (), strict=False
         ):
@@ -184,25 +179,25 @@ class PackedObjects(AnnotationReader):
         return tuple(box) if self._box_format == "rel_xyxy" else model.box_from(box, self._box_format)
 
 
-class PackedMasks(PackedObjects, MaskFiles):
-    def collect(self, reading: Reading) -> None:
-        super().collect(reading)
-        pairs = tuple(f"{number}={name}" for number, name in enumerate(reading.classes))
-        reading.mask_values = self.asked_values() or (pairs and (*pairs, f"{masks.IGNORE}={IGNORED_CLASS}"))
+class PackedMasks(PackedObjects):
+    has_class_masks = True
+
+    def items(self) -> Iterator[Item | Fault]:
+        yield from super().items()
+        pairs = tuple(f"{number}={name}" for number, name in enumerate(self.classes))
+        self.mask_values = asked_values(self.listing) or (
+            pairs and (*pairs, f"{masks.IGNORE}={IGNORED_CLASS}")
+        )
 
     def _annotation(self, row: Row, files: Sequence[File]) -> Annotation:
         return Annotation([], mask=files[0])
 
 
-def packed_annotations(listing: Listing) -> AnnotationReader | None:
+def packed_format(listing: Listing) -> Format | None:
     """Returns the reader of the boxes or masks that came with the images, if those are wanted."""
     held = LABEL_TYPES.get(listing.unpacked.pack.task or "") if listing.unpacked else None
-    if not (
-        isinstance(held, Spatial)
-        and isinstance(listing.asked, Spatial)
-        and listing.options.labels.wants_own_labels
-    ):
+    if not (isinstance(held, Spatial) and listing.wants_shapes and listing.options.labels.wants_own_labels):
         return None
     if isinstance(listing.asked, Boxes) and not isinstance(held, Boxes):
         raise UsageError(f"{listing.source} has masks of classes, and no objects. Leave --task out.")
-    return (PackedObjects if isinstance(held, Boxes) else PackedMasks)(Pool(listing), [])
+    return (PackedObjects if isinstance(held, Boxes) else PackedMasks)(listing, [])

@@ -9,8 +9,8 @@ import numpy as np
 from imagerecords import limits
 from imagerecords.images.geometry import Box, Size
 from imagerecords.images.types import Pixels
-from imagerecords.labels.annotations.files import Broken
-from imagerecords.labels.annotations.model import Object, Point, Polygon, Region, Runs
+from imagerecords.labels.files import Broken
+from imagerecords.labels.shapes.model import Object, Point, Polygon, Region, Runs
 
 # pycocotools needs memory for the length of each edge, so corners are kept within this many images.
 _FARTHEST = 8

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 
 from imagerecords.errors import DataError
 from imagerecords.images.geometry import Box, Size
-from imagerecords.labels.annotations.files import Broken, File
 from imagerecords.labels.cells import clean, is_yes
+from imagerecords.labels.files import Broken, File
 
 Point = tuple[float, float]
 

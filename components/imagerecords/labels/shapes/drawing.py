@@ -12,11 +12,11 @@ import xxhash
 from imagerecords.images import masks
 from imagerecords.images.masks import IGNORE, MaskFile
 from imagerecords.images.types import Pixels
-from imagerecords.labels.annotations import model, regions
-from imagerecords.labels.annotations.files import File
-from imagerecords.labels.annotations.mask_values import STRAY, Legend
-from imagerecords.labels.annotations.model import InMask, Region
-from imagerecords.labels.annotations.placing import Frame, Placed
+from imagerecords.labels.files import File
+from imagerecords.labels.shapes import model, regions
+from imagerecords.labels.shapes.mask_values import STRAY, Legend
+from imagerecords.labels.shapes.model import InMask, Region
+from imagerecords.labels.shapes.placing import Frame, Placed
 
 
 class Drawn(NamedTuple):

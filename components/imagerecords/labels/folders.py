@@ -1,20 +1,90 @@
-"""Judges whether the folders that would be the classes are classes."""
+"""Takes splits and labels from folders where nothing else gave them, unless those are hardly classes."""
 
 import re
 import shlex
 from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from imagerecords.labels import folder_names
+from imagerecords.labels.cells import Names
+from imagerecords.labels.index import folder_of
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.layout import Folder, FolderLayout
-from imagerecords.labels.plausibility import Implausible
+from imagerecords.labels.listing import LabelReader, Listing
 from imagerecords.options import split_names
+from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
+_OUTSIDE = Verdict(Reason.NO_LABEL, "it is outside every split folder")
 _OWN_FOLDER = "--path-pattern '(?P<label>[^/]+)/[^/]+$'"
 
 
-def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> None:
+class Implausible(Exception):
+    """Says why a reading is unlikely to be meant. The other ways to give labels are added to it."""
+
+
+@dataclass(frozen=True)
+class Folders(LabelReader):
+    listing: Listing
+
+    def read(self, known: LabelTable) -> LabelTable:
+        if self.listing.wants_shapes:
+            found = (folder_names.split_of(folder_of(path)) for path in self.listing.paths)
+            return LabelTable.of_splits(known, dict(enumerate(found)), "split folders")
+        layout = self.listing.layout
+        if not layout.has_splits:
+            inner = {} if any(known.splits) else _splits_within_classes(layout.top)
+            return LabelTable.of_splits(known, inner, "split folders")
+        splits: dict[int, str | None] = {}
+        used: dict[str | None, list[str]] = {}
+        for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
+            if images := [image for image in holder.all_images() if known.splits[image] is None]:
+                used.setdefault(split, []).append(name)
+                splits |= dict.fromkeys(images, split)
+        outside = {image: _OUTSIDE for image in layout.top.images if known.splits[image] is None}
+        warnings = (
+            f"The folders {some(names)} all became the split {split!r}. To keep them apart, rename one."
+            for split, names in used.items()
+            if len(names) > 1
+        )
+        return LabelTable.of_splits(known, splits, "split folders").without(outside).with_warning(*warnings)
+
+    def read_within_splits(self, known: LabelTable) -> LabelTable:
+        """Labels the images that have no label yet, except in the splits that tables have settled."""
+        is_open = (known.is_live & (known.label_counts < 0) & self.listing.wants_labels).tolist()
+        labels: dict[int, Names] = {}
+        used = []
+        for _, holder in self.listing.layout.holders:
+            before = len(labels)
+            for name, folder in holder.children.items():
+                images = (image for image in folder.all_images() if is_open[image])
+                labels |= dict.fromkeys(
+                    (i for i in images if known.splits[i] not in known.settled_splits), (name,)
+                )
+            if len(labels) > before:
+                used.append(holder)
+        if not used:
+            return LabelTable.of(len(known))
+        filled = frozenset(name for holder in used for name in holder.children)
+        empty = {name for holder in used for name in holder.empty_children} - filled
+        if not self._is_trusted():
+            _judge(used, in_splits=self.listing.layout.has_splits, is_globbed=self.listing.source.is_globbed)
+        return replace(
+            LabelTable.of(len(known), labels=labels),
+            folder_classes=filled | empty,
+            empty_classes=tuple(sorted(empty)),
+            label_origins=("class folders",),
+            why_unlabelled="it is outside every class folder",
+        )
+
+    def _is_trusted(self) -> bool:
+        on_top = {name for _, holder in self.listing.layout.holders for name in holder.children}
+        return self.listing.options.labels.layout == "classes" or not on_top.isdisjoint(
+            self.listing.pinned_names
+        )
+
+
+def _judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> None:
     """Refuses folders that do not look like classes."""
     for holder in holders:
         if len(holder.children) == 1 and any(set(holder.children) < set(each.children) for each in holders):
@@ -32,7 +102,7 @@ def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> No
             raise Implausible(_would_be(holder, kind) + _deeper(holder))
         shared = sorted(set.intersection(*inner)) if len(inner := _inner(holder)) > 1 else []
         has_masks = any(map(folder_names.MASK_FOLDER.fullmatch, shared))  # Those get a message of their own.
-        if shared[1:] and not has_masks and (in_splits or not splits_within_classes(holder)):
+        if shared[1:] and not has_masks and (in_splits or not _splits_within_classes(holder)):
             raise Implausible(
                 f"The folders {some(holder.children, 3)} would be the classes, but each holds "
                 f"{some(shared, 3)}.{_deeper(holder)}"
@@ -45,10 +115,10 @@ def judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> No
             )
 
 
-def splits_within_classes(holder: Folder) -> dict[int, str | None]:
+def _splits_within_classes(holder: Folder) -> dict[int, str | None]:
     """Returns each image's split, if every class holds nothing but split folders, as cat/train/ is."""
     classes = holder.children.values()
-    if any(folder_names.is_a_split(each.name) or each.images for each in classes) or not classes:
+    if any(folder_names.split_of(each.name) or each.images for each in classes) or not classes:
         return {}
     inner = [
         (split_names.well_known(name), folder) for each in classes for name, folder in each.children.items()
@@ -99,7 +169,7 @@ def _has_a_split(holder: Folder) -> bool:
     return len(inner) <= folder_names.MOST_SPLITS and any(
         not others or others & classes
         for split, classes in inner.items()
-        if classes and folder_names.is_a_split(split)
+        if classes and folder_names.split_of(split)
         for name, others in inner.items()
         if name != split
     )

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from imagerecords.errors import DataError
 from imagerecords.images.masks import IGNORE, NO_DATA, Value, of_colour
-from imagerecords.labels.annotations.model import IGNORED_CLASS
+from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.wording import count, some
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, zip_longest
 from typing import Any
@@ -13,33 +14,37 @@ import pyarrow.parquet as pq
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import to_cell
-from imagerecords.labels.side_files import SideFile
+from imagerecords.labels.files import Content
+from imagerecords.labels.index import ImageIndex
 from imagerecords.labels.tables.delimited import read_delimited
 from imagerecords.labels.tables.dialects import SAMPLE_ROWS, NamesImage, has_image_suffix
-from imagerecords.labels.tables.index import ImageIndex
 from imagerecords.labels.tables.table import Table, from_columns, from_records, refuse_too_many_cells
+from imagerecords.labels.tables.workbook import is_workbook, read_workbook
 from imagerecords.options.labels import InMemory
 from imagerecords.wording import some
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
 
 
-def read_table(file: SideFile | InMemory, index: ImageIndex) -> Table:
+def read_table(file: Content | InMemory, index: ImageIndex) -> Table:
     if isinstance(file, InMemory):
         return _read_in_memory(file.table, index)
+    folder = file.file.folder
 
     def names_image(cell: str) -> bool:
-        return index.find(cell, file.folder) is not None
+        return index.find(cell, folder) is not None
 
     if file.data.startswith(b"PAR1"):
         return _read_parquet(file)
+    if is_workbook(file):
+        return read_workbook(file, names_image)
     read = read_json if is_json(file) else read_delimited
-    return read(file.name, file.folder, file.decoded.text, names_image)
+    return read(file.name, folder, file.text, names_image)
 
 
-def is_json(file: SideFile) -> bool:
+def is_json(file: Content) -> bool:
     has_suffix = file.name.lower().endswith((".json", ".jsonl", ".ndjson"))
-    return has_suffix or bool(_JSON_START.match(file.decoded.text))
+    return has_suffix or bool(_JSON_START.match(file.text))
 
 
 def _read_in_memory(table: Any, index: ImageIndex) -> Table:
@@ -64,11 +69,11 @@ def _read_in_memory(table: Any, index: ImageIndex) -> Table:
     return from_columns(name, None, columns)
 
 
-def _read_parquet(file: SideFile) -> Table:
+def _read_parquet(file: Content) -> Table:
     try:
         parquet = pq.ParquetFile(pa.BufferReader(file.data))
         refuse_too_many_cells(file.name, parquet.metadata.num_rows * parquet.metadata.num_columns)
-        return _from_arrow(file.name, file.folder, parquet.read())
+        return _from_arrow(file.name, file.file.folder, parquet.read())
     except (pa.ArrowException, OSError) as problem:
         raise DataError(f"{file.name} is damaged Parquet: {problem} Save it again.") from None
 
@@ -100,6 +105,17 @@ def read_json(name: str, folder: str, text: str, names_image: NamesImage) -> Tab
         ) from None
     except RecursionError:
         raise DataError(f"{name} is nested too deeply to be a table. {_SHAPES}") from None
+
+
+def json_values(file: Content) -> list[Any]:
+    """Returns the objects of a JSON list or of JSON Lines, or nothing if it holds anything else."""
+    if file.is_binary or not file.text.lstrip().startswith(("[", "{")):
+        return []
+    with suppress(ValueError, RecursionError):  # Read as a plain table, it gets the message for that.
+        values = list(parse_json(file.text, file.name))
+        rows = values[0] if len(values) == 1 and isinstance(values[0], list) else values
+        return rows if all(isinstance(row, dict) for row in rows) else []
+    return []
 
 
 def parse_json(text: str, name: str) -> Iterator[Any]:

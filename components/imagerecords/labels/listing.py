@@ -1,38 +1,45 @@
 """What a reader of labels is, and what it is given to read."""
 
+import copy
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
 
 from imagerecords.images.inventory import Inventory, files_left_out
+from imagerecords.labels import folder_names
+from imagerecords.labels.files import Files
+from imagerecords.labels.index import ImageIndex
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.layout import FolderLayout, find_layout
-from imagerecords.labels.side_files import SideFile, SideFiles
-from imagerecords.labels.tables.index import ImageIndex
-from imagerecords.labels.types import (
-    LabelType,
-    NoLabel,
-)
+from imagerecords.labels.types import LabelType, NoLabel, Spatial
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.options import Options
+from imagerecords.reasons import Reason
 from imagerecords.sources.base import Source
 from imagerecords.sources.packed import Unpacked, unpacked_of
 
+_LABEL_SUFFIXES = (".xml", ".txt", ".json", ".cls")
 
-@dataclass(frozen=True, kw_only=True)
+
+@dataclass(kw_only=True)
 class Listing:
     """The files of a conversion, and what was asked for. An image is known by its index in `paths`."""
 
     source: Source
     inventory: Inventory
-    files: SideFiles
+    files: Files
     options: Options
-    pinned: Pinned | None
-    asked: LabelType | None
+    pinned: Pinned | None = None
+    asked: LabelType | None = None
     """None if the labels are to say what kind they are."""
+
+    def for_task(self, kind: LabelType) -> "Listing":
+        other = copy.copy(self)  # It shares the index.
+        other.asked = kind
+        return other
 
     @cached_property
     def paths(self) -> list[str]:
@@ -44,8 +51,12 @@ class Listing:
 
     @cached_property
     def left_out(self) -> ImageIndex:
-        """Returns the index of the files that are there, but are excluded or are not images."""
-        return ImageIndex(_composed(files_left_out(self.source, self.inventory)), self.files.root)
+        """Returns the index of the images that are there, but are excluded or in an unread format."""
+        others = self.inventory.others
+        masks = {each.path for each in others if each.verdict and each.verdict.reason is Reason.ANNOTATION}
+        paths = (path for path in files_left_out(self.source, self.inventory) if path not in masks)
+        images = (path for path in paths if not path.lower().endswith(_LABEL_SUFFIXES))
+        return ImageIndex(_composed(images), self.files.root)
 
     @cached_property
     def layout(self) -> FolderLayout:
@@ -57,7 +68,7 @@ class Listing:
         return find_layout(
             ((image, path) for image, path in enumerate(self.paths) if search(path)),
             _composed(self.inventory.empty_folders),
-            set(self.pinned.names if self.pinned else ()),
+            set(self.pinned_names),
             options.layout == "classes",
             {match["split"] for match in matches},
         )
@@ -66,21 +77,29 @@ class Listing:
     def unpacked(self) -> Unpacked | None:
         return unpacked_of(self.source)
 
+    @cached_property
+    def class_folders(self) -> dict[int, str]:
+        """Returns each image's folder, where there are several and they look like classes."""
+        return {
+            image: name
+            for _, holder in self.layout.holders
+            if len(holder.children) > 1 and not folder_names.resemblance(holder.children)
+            for name, folder in holder.children.items()
+            for image in folder.all_images()
+        }
+
     @property
-    def for_tables(self) -> "Listing":
-        """Returns the listing without the options for columns that came with the images."""
-        if not self.unpacked or self.options.labels.labels:
-            return self
-        options = self.options.without_columns(self.options.carried_columns)
-        lists = options.splits.split_from if isinstance(options.splits.split_from, Mapping) else None
-        labels = replace(options.labels, label_column=(), path_column=None)
-        return replace(
-            self, options=replace(options, labels=labels, splits=replace(options.splits, split_from=lists))
-        )
+    def pinned_names(self) -> list[str]:
+        return self.pinned.names if self.pinned else []
+
+    @property
+    def wants_shapes(self) -> bool:
+        return isinstance(self.asked, Spatial)
 
     @property
     def wants_labels(self) -> bool:
-        return not isinstance(self.asked, NoLabel)
+        """Whether whole images are to be labelled."""
+        return not isinstance(self.asked, NoLabel | Spatial)
 
 
 class LabelReader(ABC):
@@ -88,14 +107,6 @@ class LabelReader(ABC):
 
     `known` is always what the readers before it have found, which wins where both speak of an image.
     """
-
-    files: Sequence[SideFile] = ()
-    """The files that it claims."""
-
-    @classmethod
-    def detect(cls, listing: Listing, known: LabelTable) -> "LabelReader | None":
-        """Returns a reader, if the listing holds its format."""
-        return None
 
     @abstractmethod
     def read(self, known: LabelTable) -> LabelTable:

@@ -5,7 +5,7 @@ from enum import Enum
 from typing import NamedTuple
 
 from imagerecords.images.geometry import Box, Geometry, Size
-from imagerecords.labels.annotations.model import Annotation, Object, Point, Runs
+from imagerecords.labels.shapes.model import Annotation, Object, Point, Runs
 
 # Tools round, and count from 0 or from 1, so this much over the edge means nothing.
 _ROUNDING = 1.0

@@ -1,0 +1,155 @@
+"""Ties the items of a format to images, and accounts for those that are broken or disagree."""
+
+from dataclasses import replace
+
+from imagerecords import limits
+from imagerecords.errors import DataError
+from imagerecords.labels.cells import Cell, Names, clean, split_cell
+from imagerecords.labels.formats.base import Fault, Format, Item
+from imagerecords.labels.label_table import LabelTable
+from imagerecords.labels.listing import LabelReader
+from imagerecords.labels.matching import NO_IMAGE, Matcher
+from imagerecords.labels.shapes.model import IGNORED_CLASS
+from imagerecords.labels.tables import values
+from imagerecords.labels.tables.columns import Column
+from imagerecords.options import split_names
+from imagerecords.reasons import Reason, Verdict
+from imagerecords.wording import count, some
+
+
+class ItemReader(LabelReader):
+    def __init__(self, format: Format, matcher: Matcher) -> None:
+        self._format, self._listing = format, format.listing
+        found = list(format.items())
+        items = [each for each in found if isinstance(each, Item)]
+        images = matcher.tie(
+            [each.image or each.file.stem for each in items],
+            list(map(format.find, items)),
+            lambda at: items[at].where,
+        )
+        faults = [each for each in found if isinstance(each, Fault)]
+        self._items: dict[int, Item] = {}
+        self._verdicts: dict[int, Verdict] = {}
+        tied = []
+        for image, item in zip(images, items, strict=True):
+            if image != NO_IMAGE:
+                tied.append((image, item))
+                faults += item.faults
+                self._add(image, item)
+            elif item.problem:
+                faults.append(Fault(item.where, item.problem))
+        matcher.strays |= {place: Verdict(Reason.BAD_ANNOTATION, problem) for place, problem in faults}
+        matcher.listed.update(image for image, _ in tied)
+        self.columns = _columns(tied)
+        """What else the files say of each image."""
+        if len(format.classes) > limits.CLASSES_OF_OBJECTS and self._listing.wants_shapes:
+            raise DataError(
+                f"There are {len(format.classes):,} classes in {format.origin()}, and objects may have "
+                f"{limits.CLASSES_OF_OBJECTS:,}. Remove those that are not needed."
+            )
+
+    def _add(self, image: int, item: Item) -> None:
+        if item.split:
+            self._format.splits[item.split].add(image)
+        if item.problem:
+            self._verdicts[image] = Verdict(Reason.BAD_ANNOTATION, f"in {item.where}, {item.problem}")
+            return
+        if item.annotation and len(item.annotation.objects) > limits.OBJECTS_IN_AN_IMAGE:
+            raise DataError(
+                f"{item.where} has {len(item.annotation.objects):,} objects, and an image may have "
+                f"{limits.OBJECTS_IN_AN_IMAGE:,}. Cut it into tiles."
+            )
+        first = self._items.setdefault(image, item)
+        if first.classes is None and first.annotation is None:
+            self._items[image] = item
+        elif first.annotation and item.annotation and self._format.adds_up and first is not item:
+            first.annotation.objects += item.annotation.objects
+        elif item.annotation and item.annotation != first.annotation:
+            places = (
+                f"those in {item.where}" if first.where == item.where else f"{first.where} and {item.where}"
+            )
+            detail = f"it has several annotations, and {places} disagree"
+            if item.annotation.mask and not item.annotation.objects:
+                detail = f"it has several masks, {places}; choose one kind with --masks"
+            self._verdicts[image] = Verdict(Reason.CONFLICTING_ROWS, detail)
+            self._format.check_conflict(first, item)
+        elif item.classes is not None and set(self._names(item) or ()) != set(self._names(first) or ()):
+            given = [" and ".join(self._names(each) or ()) or "no label" for each in (first, item)]
+            self._verdicts[image] = Verdict(
+                Reason.CONFLICTING_ROWS, f"its annotations disagree: {some(given)}"
+            )
+
+    def _names(self, item: Item) -> Names | None:
+        separator = self._listing.options.labels.label_separator
+        texts = (clean(str(name)) for name in item.classes or () if name is not None)
+        parts = (part for text in texts for part in split_cell(text, separator))
+        return None if item.classes is None else tuple(dict.fromkeys(filter(None, parts)))
+
+    def read(self, known: LabelTable) -> LabelTable:
+        format, splits = self._format, dict[int, str | None]()
+        warnings = list(format.warnings)
+        if format.not_stored:
+            shapes = ", ".join(count(number, shape) for shape, number in format.not_stored.most_common())
+            warnings.append(f"These shapes are not stored, and were passed over: {shapes}.")
+        # An image stays in the first split that lists it.
+        for split in split_names.in_order(() if any(known.splits) else format.splits):
+            if repeated := [image for image in format.splits[split] if image in splits]:
+                first = splits[min(repeated)]
+                warnings.append(
+                    f"The split {split!r} lists only the images of {first!r}, so it counts as not given. "
+                    "--split takes one from train."
+                    if len(repeated) == len(format.splits[split])
+                    else f"The split {split!r} lists {count(len(repeated), 'image')} that {first!r} keeps."
+                )
+            splits = dict.fromkeys(format.splits[split], split) | splits
+        return replace(
+            LabelTable.of_splits(known, splits, "the annotations' splits"),
+            annotations={image: each.annotation for image, each in self._items.items() if each.annotation},
+            warnings=tuple(warnings),
+        )
+
+    def read_within_splits(self, known: LabelTable) -> LabelTable:
+        format, listing, verdicts = self._format, self._listing, self._verdicts
+        if listing.wants_shapes:
+            objects = {
+                image: each.annotation.objects for image, each in self._items.items() if each.annotation
+            }
+            names = {i: tuple({each.name for each in own} - {IGNORED_CLASS}) for i, own in objects.items()}
+            found = replace(LabelTable.of(len(known), labels=names), mask_values=format.mask_values)
+        else:
+            labels = {image: self._names(item) for image, item in self._items.items()}
+            files = [
+                format.origin() if format.has_file_per_image else each.name for each in format.claimed[:3]
+            ]
+            if not listing.wants_labels:
+                return LabelTable.of(len(known), verdicts=values.lacking_rows(known, labels, files))
+            has_lists = format.has_lists or any(each and each[1:] for each in labels.values())
+            found = values.settle_labels(known, labels, files, has_lists=bool(has_lists), asked=listing.asked)
+            labelled = {known.splits[image] for image, each in labels.items() if each is not None}
+            never = Verdict(Reason.NO_ROW, f"it was never labelled in {format.tool}")
+            verdicts = {
+                i: never for i in labels if labels[i] is None and known.splits[i] in labelled
+            } | verdicts
+            verdicts = {image: each for image, each in verdicts.items() if known.label_counts[image] < 0}
+        found = LabelTable.of(len(known), verdicts=verdicts).fill_from(found)
+        return replace(found, ordered_classes=tuple(format.classes), label_origins=(format.origin(),))
+
+
+def _columns(tied: list[tuple[int, Item]]) -> list[Column]:
+    parts: dict[str, tuple[list[int], list[Cell]]] = {}
+    columns: dict[str, Column] = {}
+    for image, item in tied:
+        for heading, cells in (item.columns or {}).items():
+            if heading not in columns:
+                parts[heading] = [], []
+                columns[heading] = Column(
+                    heading, len(columns) + 1, tables=[item.file.name], parts=[parts[heading]]
+                )
+                columns[heading].is_key = columns[heading].is_path = cells[0] == item.image
+            parts[heading][0].extend([image] * len(cells))
+            parts[heading][1].extend(cells)
+    for images, cells in parts.values():  # An item that lacks a column has an empty cell in it.
+        lacking = {image for image, _ in tied}.difference(images)
+        images += lacking
+        cells += [""] * len(lacking)
+    return list(columns.values())

@@ -1,0 +1,295 @@
+"""Labels the images of a listing: asks each source in turn, and refuses a reading that is in doubt."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from imagerecords.dataset.catalog import Rows
+from imagerecords.errors import DataError, UsageError
+from imagerecords.images.inventory import Inventory
+from imagerecords.labels import folders, unexplained
+from imagerecords.labels.arrays import ArrayLabels
+from imagerecords.labels.class_choice import ClassChoice, classes_in
+from imagerecords.labels.files import Content, File
+from imagerecords.labels.folders import Folders, Implausible
+from imagerecords.labels.formats.base import Format
+from imagerecords.labels.formats.choice import choose_format
+from imagerecords.labels.items import ItemReader
+from imagerecords.labels.label_table import Grouping, LabelTable, shared
+from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.masks import without_masks
+from imagerecords.labels.matching import Matcher
+from imagerecords.labels.packed import PackedLabels
+from imagerecords.labels.pattern import read_pattern
+from imagerecords.labels.shapes import annotating
+from imagerecords.labels.shapes.annotating import Annotations
+from imagerecords.labels.tables import discovery
+from imagerecords.labels.tables.reading import Tables
+from imagerecords.labels.types import (
+    LABEL_TYPES,
+    Classes,
+    LabelType,
+    MultiLabel,
+    NoLabel,
+    SingleClass,
+    Target,
+)
+from imagerecords.labels.vocabulary import Vocabulary, build_vocabulary, read_pinned
+from imagerecords.options import split_names
+from imagerecords.options.labels import InMemory
+from imagerecords.reasons import Reason, Verdict
+from imagerecords.wording import count, some
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
+_USED = Verdict(Reason.ANNOTATION, "it holds annotations")
+_NO_ROW = Verdict(Reason.NO_ROW, "it has no row in the tables")
+_NO_SPLIT = Verdict(Reason.NO_SPLIT, "it is in none of the given splits")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LabelSummary:
+    """What the labels say about the dataset as a whole."""
+
+    description: str
+    type: LabelType
+    class_names: list[str]
+    given_splits: list[str]
+    warnings: list[str]
+    grouping: Grouping | None = None
+    missing: tuple[str, ...] = ()
+    """The classes and splits that a table lists, and of which no image is there, in words."""
+    annotations: Annotations | None = None
+    uncorrected: tuple[Rows, pa.Table] | None = None
+    """The rows that corrections relabel, with their label and reason as they were."""
+    kept: frozenset[int] = frozenset()
+    """The rows that corrections say not to drop."""
+    classes_read: frozenset[str] = frozenset()
+    """The names before any were changed, where that is asked for."""
+    tags: tuple[str, ...] = ()
+    """The DICOM tags that stand for columns."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Labelling:
+    summary: LabelSummary
+    inventory: Inventory
+    """As the labels have it: a mask, for one, is no longer among the images."""
+    table: LabelTable
+    strays: dict[str, Verdict]
+    """The rows and annotations that are broken or name no one image, by their path or their place."""
+    columns: dict[str, Sequence[Any]]
+    """The label type's columns of the catalog, with a cell for each image."""
+
+
+def label_images(listing: Listing, given: ArrayLabels | None, choice: ClassChoice) -> Labelling:
+    listing = _with_task(listing)
+    format, rival = (None, None) if given else choose_format(listing)
+    remarks = []
+    if rival and rival.listing.wants_shapes:
+        remarks.append(
+            f"The boxes of {rival.origin()} were not used. --task {rival.default_task()} reads them."
+        )
+    try:
+        found = _label(format.listing if format else listing, format, given, choice)
+    except DataError as problem:
+        problem.args = ("\n".join([str(problem), *remarks]),)
+        raise
+    if rival and (not unexplained.has_chosen_labels(listing) or rival.is_given):
+        unexplained.refuse_unread_format(found.table, listing.paths, rival)
+    return replace(found, summary=replace(found.summary, warnings=found.summary.warnings + remarks))
+
+
+def _with_task(listing: Listing) -> Listing:
+    """Adds the classes and the task that the options or the records fix."""
+    options, unpacked = listing.options.labels, listing.unpacked
+    pinned = None if options.classes is None else read_pinned(options.classes, listing.files)
+    asked = LABEL_TYPES.get(options.asked_task or "")
+    fixed = LABEL_TYPES.get(pinned.task or "") if pinned else None
+    if pinned and asked and fixed and asked is not fixed:
+        raise UsageError(
+            f"{pinned.origin} pins the task {fixed.task}, but the options ask for {asked.task}. Drop one."
+        )
+    if pinned and pinned.names and isinstance(asked, Target | NoLabel):
+        raise UsageError(f"--task {asked.task} has no classes to pin. Leave --classes out.")
+    held = LABEL_TYPES.get(unpacked.pack.task or "") if unpacked and options.wants_own_labels else None
+    return replace(listing, pinned=pinned, asked=asked or fixed or held)
+
+
+def _label(
+    listing: Listing, format: Format | None, given: ArrayLabels | None, choice: ClassChoice
+) -> Labelling:
+    """A pattern goes first, then tables, records and a tool's files, and folders answer what is left."""
+    known = read_pattern(listing)
+    matcher = Matcher(listing, known)
+    items = ItemReader(format, matcher) if format else None
+    tables = Tables(
+        known, matcher, [] if given else _tables(listing, format), items.columns if items else None
+    )
+    last: LabelReader = given or (PackedLabels(listing) if listing.unpacked else Folders(listing))
+    known = known.fill_from(tables.read(known))
+    has_splits = any(known.splits)
+    known = known.fill_from(items.read(known)) if items else known
+    if not (has_splits and listing.wants_shapes and isinstance(last, Folders)):
+        known = known.fill_from(last.read(known))
+    known = _without_the_splitless(known.without(matcher.duplicates(known)), listing, matcher)
+
+    read = tables.files + ([listing.pinned.file] if listing.pinned and listing.pinned.file else [])
+    used = {*(each.name for each in read), *(format.used if format else ())}
+    unread = list(discovery.unread_tables(listing, used))
+    unused = (
+        [] if listing.wants_shapes else sorted(f.path for f in unread if discovery.names_images(f, listing))
+    )
+    try:
+        for reader in filter(None, (items, tables, last)):
+            known = known.fill_from(reader.read_within_splits(known))
+        kind = listing.asked or LABEL_TYPES[(MultiLabel if known.has_lists else SingleClass).task]
+        if listing.wants_labels:
+            known = _with_labels_required(known, kind, listing, unused)
+    except Implausible as problem:
+        raise _with_ways_out(problem, listing.paths[0], unused) from None
+    if not (given or listing.unpacked):
+        known = known if listing.wants_shapes else without_masks(listing, known, kind.task, matcher.listed)
+        known = unexplained.settle_unread_tables(listing, known, unread)
+    unannotated: list[int] = []
+    if format and listing.wants_shapes:
+        known, unannotated = annotating.settle_annotations(known, format, matcher.strays)
+        if not (any(known.splits) or listing.unpacked or listing.options.splits.split_from):
+            known = known.with_warning(*unexplained.about_unread_splits(listing, unread))
+    elif isinstance(kind, Classes):
+        known = known.with_warning(*unexplained.about_second_opinions(listing, known, tables))
+
+    classes_read = classes_in(known) if choice.is_asked and isinstance(kind, Classes) else frozenset()
+    known = choice.apply(known) if classes_read else known
+    vocabulary, annotations = Vocabulary([], {}, []), None
+    if isinstance(kind, Classes):
+        known = known if given else unexplained.merge_spellings(known, listing.pinned)
+        if format and listing.wants_shapes:
+            vocabulary, annotations = annotating.number_classes(known, format, unannotated)
+        else:
+            vocabulary = build_vocabulary(known, listing.pinned)
+            if not (listing.pinned or (listing.unpacked and known.ordered_classes)):
+                known = known.with_warning(*unexplained.compare_splits(known, vocabulary.ids))
+    warnings = [*filter(None, (each.warning for each in read)), *known.warnings, *vocabulary.warnings]
+    if not annotations:
+        warnings += unexplained.about_thinned_splits(known, listing.paths)
+    if unused:
+        warnings.append(
+            f"These tables name the images, but were not used: {some(unused, 4)}. "
+            "--labels takes labels from a table, and --split-from takes splits."
+        )
+    origins = known.label_origins or (() if listing.unpacked and listing.wants_labels else ("no labels",))
+    example = "" if given or annotations else _example(known, listing.paths)
+    summary = LabelSummary(
+        description=", then ".join(known.split_origins + origins) + example,
+        type=kind,
+        class_names=vocabulary.names,
+        given_splits=split_names.in_order(filter(None, known.by_split)),
+        warnings=warnings,
+        grouping=known.grouping,
+        missing=known.missing,
+        annotations=annotations,
+        classes_read=classes_read,
+    )
+    inventory, strays, columns = listing.inventory, dict(matcher.strays), {}
+    if annotations:  # A file that is rejected as a whole needs no row beside its own.
+        verdicts = (strays.pop(e.path, _USED if e.path in used else e.verdict) for e in inventory.others)
+        others = [
+            each._replace(verdict=verdict) for each, verdict in zip(inventory.others, verdicts, strict=True)
+        ]
+        inventory = replace(inventory, others=others)
+    else:
+        labels = known.rows["labels"].take(pa.array(np.arange(len(known)), mask=~known.is_live))
+        columns = kind.columns(shared(labels), vocabulary)
+    return Labelling(summary=summary, inventory=inventory, table=known, strays=strays, columns=columns)
+
+
+def _tables(listing: Listing, format: Format | None) -> list[Content | InMemory]:
+    """Returns the tables of `--labels` that no format has read, or else those with a conventional name."""
+    options, files = listing.options.labels, listing.files
+
+    def is_table(own: list[File]) -> bool:
+        is_unread = not format or (len(own) == 1 and own[0].name not in format.used)
+        return is_unread and (not listing.wants_shapes or own[0].suffix in _TABLE_SUFFIXES)
+
+    if options.labels or options.layout == "classes" or listing.unpacked:
+        named = (
+            each for each in options.labels if not isinstance(each, str) or is_table(files.by_option[each])
+        )
+        return [files.read(each, "--labels") if isinstance(each, str) else each for each in named]
+    found = discovery.conventional_tables(listing)
+    return [files.content(each) for each in found if not format or discovery.is_of_export(each, listing)]
+
+
+def _without_the_splitless(known: LabelTable, listing: Listing, matcher: Matcher) -> LabelTable:
+    """Where splits are given, ignores the images that are in none."""
+    if not any(known.splits):
+        return known
+    outside, listed = known.by_split.get(None, ()), matcher.listed
+    if not listing.wants_shapes:
+        return known.without({i: _NO_ROW if listed and i not in listed else _NO_SPLIT for i in outside})
+    if not any(known.splits[image] for image in known.annotations):
+        # Only images without labels are in a split, so the others are for training.
+        return known.fill_from(LabelTable.of(len(known), splits=dict.fromkeys(outside, split_names.TRAIN)))
+    if lost := [listing.paths[image] for image in outside if image in known.annotations]:
+        known = known.with_warning(
+            f"Ignored {count(len(lost), 'annotated image')} in no split: {some(lost, 3)}."
+        )
+    return known.without(dict.fromkeys(outside, _NO_SPLIT))
+
+
+def _with_labels_required(
+    known: LabelTable, kind: LabelType, listing: Listing, unused: list[str]
+) -> LabelTable:
+    """Rejects the images whose label is missing or unfit, in the splits where others have theirs."""
+    members, counts = known.by_split, known.label_counts
+    labelled = [split for split, images in members.items() if (counts[images] >= 0).any()]
+    if members and not labelled:
+        raise Implausible("The images have no labels: they are in no class folders, and no table gives any.")
+    if split_names.EVAL in members and split_names.EVAL not in labelled:
+        tables = f", such as {some(unused, 3)}" if unused else ""
+        raise DataError(
+            f"The given eval split has no labels: {listing.paths[members[split_names.EVAL][0]]} is in no "
+            f"class folder. Give its table with --labels{tables}, or leave it out with --exclude."
+        )
+    verdicts = {}
+    for split in labelled:
+        for image, number in zip(members[split], counts[members[split]].tolist(), strict=True):
+            if number < 0:
+                verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
+            elif number != 1 and not isinstance(kind, MultiLabel):
+                verdicts[image] = Verdict(
+                    Reason.BAD_LABEL, f"it has {number} labels, and {kind.task} takes one"
+                )
+    known, is_told = known.without(verdicts), listing.pinned or listing.options.labels.layout == "classes"
+    if not (is_told or listing.asked or known.ordered_classes):
+        unexplained.refuse_a_class_per_image(known)
+    if known.folder_classes and not is_told:
+        known = known.with_warning(*folders.lone_class(known, listing.layout, unused))
+    unfit = kind.invalid_labels(known.label_names())
+    labels = enumerate(shared(known.rows["labels"]) if unfit else ())
+    named = ((image, name) for image, names in labels for name in names or () if name in unfit)
+    return known.without(
+        {i: Verdict(Reason.BAD_LABEL, f"its label {name!r} {unfit[name]}") for i, name in named}
+    )
+
+
+def _with_ways_out(problem: Implausible, example_path: str, unused_tables: Sequence[str]) -> DataError:
+    tables = f", such as {some(unused_tables, 3)}" if unused_tables else ""
+    return DataError(
+        f"{problem}\nSay where the labels are:\n"
+        f"  --labels FILE          in a table{tables}\n"
+        f"  --path-pattern REGEX   in the part marked (?P<label>...) of paths like {example_path!r}\n"
+        "  --layout classes       in the top folders, however they look\n"
+        "  --task unlabelled      nowhere"
+    )
+
+
+def _example(known: LabelTable, paths: list[str]) -> str:
+    """Returns one image and its label, where that is not simply its folder."""
+    labelled = np.flatnonzero(known.is_live & (known.label_counts > 0))
+    if not len(labelled) or (known.folder_classes and len(known.label_origins) == 1):
+        return ""
+    return f" ({paths[labelled[0]]} → {', '.join(known.rows['labels'][int(labelled[0])].as_py())})"
