@@ -155,6 +155,67 @@ def test_a_folder_for_each_class_gives_one_image_several_masks(converted):
     assert np.array_equal(dataset.masks()[0], dent // 255 + 2 * (rust // 255))
 
 
+def test_kaggles_image_and_class_in_one_cell(converted):
+    table = f"Image_Label,EncodedPixels\n1.jpg_Fish,{HEIGHT + 3} 2\n1.jpg_Sugar,\n2.jpg_Sugar,1 1\n"
+    boxes = converted(pictures(FILLED) | {"t.csv": table}, labels="t.csv", task="instances").boxes
+    assert boxes == {"1.jpg": [("Fish", 1, 2, 2, 4)], "2.jpg": [("Sugar", 0, 0, 1, 1)]}
+
+
+def test_the_last_word_of_a_masks_name_is_its_class(converted):
+    dent, rust = patch(255, (2, 2, 9, 9)), patch(255)
+    dataset = converted(pictures(["1.jpg"]) | {"masks/1_dent.png": png(dent), "masks/1_rust.png": png(rust)})
+    assert dataset.info.class_names == ["background", "dent", "rust"]
+    assert np.array_equal(dataset.masks()[0], dent // 255 + 2 * (rust // 255))
+
+
+def test_a_folder_for_each_image_holds_a_mask_for_each_object(converted):
+    boxes = {"ab": [(2, 2, 9, 9), (20, 5, 30, 15)], "cd": [(1, 1, 5, 5)]}
+    files = {f"{name}/images/{name}.jpg": photo(name, (WIDTH, HEIGHT)) for name in boxes}
+    files |= {
+        f"{n}/masks/f{box[0]}e{n[0]}.png": png(patch(255, box)) for n, own in boxes.items() for box in own
+    }
+    assert np.array_equal(converted(files).masks("ab.jpg")[0], sum(patch(1, box) for box in boxes["ab"]))
+    found = converted({}, task="instances", replace=True).boxes
+    assert {name[:2]: sorted(each[1:] for each in own) for name, own in found.items()} == boxes
+
+
+def test_a_table_names_the_mask_of_each_image(converted):
+    rows = [{"file_name": f"{n}.jpg", "mask_file_name": f"{3 - n}b.png"} for n in (1, 2)]
+    files = {f"{n}b.png": png(patch(n)) for n in (1, 2)} | {
+        "metadata.jsonl": "\n".join(map(json.dumps, rows))
+    }
+    dataset = converted(pictures(FILLED, folder="") | files)
+    assert np.array_equal(dataset.masks()[0], patch(2)) and len(dataset.records) == 2
+
+
+def test_masks_may_be_arrays(converted):
+    np.save(file := io.BytesIO(), patch(2, dtype=np.int64))
+    dataset = converted(pictures(["1.jpg"]) | {"masks/1.npy": file.getvalue()})
+    assert np.array_equal(dataset.masks()[0], patch(2))
+
+
+def test_the_patients_in_cocos_images_stay_in_one_split(converted):
+    content = json.loads(coco(boxes := herd(40)))
+    for at, image in enumerate(content["images"]):
+        image["patient_id"] = f"p{at // 4}"
+    dataset = converted(pictures(boxes) | {"coco.json": json.dumps(content)})
+    splits = written(dataset.out, "split")
+    sides = {
+        (each["patient_id"], splits["images/" + each["file_name"].rpartition("/")[2]])
+        for each in content["images"]
+    }
+    assert len(sides) == 10 and len(set(splits.values())) == 2
+
+
+def test_an_export_that_contradicts_the_class_folders_is_refused(converted):
+    files = {f"{pet}/{pet}{n}.jpg": photo(f"{pet}{n}") for pet in ("cat", "dog") for n in range(3)}
+    files |= {path.replace(".jpg", ".cls"): "old" if "0" in path else "young" for path in files}
+    with pytest.raises(DataError, match="--label-format webdataset for that, or --layout classes"):
+        converted(files)
+    assert converted({}, label_format="webdataset").info.class_names == ["old", "young"]
+    assert converted({}, layout="classes", replace=True).info.class_names == ["cat", "dog"]
+
+
 def test_two_ids_of_one_name_stay_apart_until_they_are_renamed(converted):
     files = pictures() | {"coco.json": coco().replace('"dog"', '"cat"')}
     assert converted(files).info.class_names == ["cat (1)", "cat (4)"]

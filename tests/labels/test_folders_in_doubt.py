@@ -43,9 +43,13 @@ def test_a_folder_beside_train_is_refused_and_can_be_a_split(scanned, above, oth
     assert reading(scanned([], path_pattern=pattern)) == truth
 
 
-@pytest.mark.parametrize(("train", "other", "split"), [("train2017", "val2017", "eval"), ("train", "test1", "test")])
+@pytest.mark.parametrize(
+    ("train", "other", "split"), [("train2017", "val2017", "eval"), ("train", "test1", "test")]
+)
 def test_folders_are_splits_by_the_same_names_as_for_boxes(scanned, train, other, split):
-    truth = {f"{top}/{pet}/1.jpg": (name, pet) for top, name in [(train, "train"), (other, split)] for pet in PETS}
+    truth = {
+        f"{top}/{pet}/1.jpg": (name, pet) for top, name in [(train, "train"), (other, split)] for pet in PETS
+    }
     assert reading(scanned(list(truth))) == truth
 
 

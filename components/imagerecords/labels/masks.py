@@ -14,7 +14,14 @@ import pyarrow.compute as pc
 from imagerecords.dataset.catalog import TEXT
 from imagerecords.errors import DataError
 from imagerecords.labels.files import File, sample
-from imagerecords.labels.folder_names import ANNOTATION_FOLDER, MASK_AFFIX, MASK_FOLDER, MASK_WORDS, topic_of
+from imagerecords.labels.folder_names import (
+    ANNOTATION_FOLDER,
+    MASK_AFFIX,
+    MASK_FOLDER,
+    MASK_WORDS,
+    split_of,
+    topic_of,
+)
 from imagerecords.labels.index import ImageIndex, folder_of, without_suffix
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.listing import Listing
@@ -69,7 +76,8 @@ def find(listing: Listing, files: list[File], *, is_sampled: bool) -> Masks | No
         if not is_sampled:  # Among class folders, with_mask/1.png is no mask of other/1.png.
             matches = beside or {file: match for file, match in matches.items() if _is_in_masks(file)}
         if matches and (not is_sampled or 2 * len(matches) > len(tried)):
-            are_beside = found is named and len(beside) == len(matches)
+            are_named = all(MASK_AFFIX.search(file.stem) or _is_in_masks(file) for file in matches)
+            are_beside = are_named and len(beside) == len(matches)
             are_grey = all(map(_is_grey_or_palette, list(matches)[: None if is_sampled else _SAMPLED]))
             pairs = {file: paths[match.images[0]] for file, match in matches.items()}
             return Masks(found, len(tried), pairs, are_beside, are_grey)
@@ -86,9 +94,7 @@ def without_masks(listing: Listing, known: LabelTable, task: str, listed: Collec
     pairs = {
         mask: path for mask, path in (found.pairs if found else {}).items() if images[mask] not in listed
     }
-    is_named = bool(found and found.are_beside) and all(
-        MASK_AFFIX.search(f.stem) or _is_in_masks(f) for f in pairs
-    )
+    is_named = bool(found and found.are_beside)
     pairs = {mask: path for mask, path in pairs.items() if is_named or mask.suffix == ".png"}
     is_sure, is_common = (
         is_named or (found and found.are_grey),
@@ -118,7 +124,9 @@ def without_masks(listing: Listing, known: LabelTable, task: str, listed: Collec
 
 
 def _is_in_masks(file: File) -> bool:
-    return any(MASK_FOLDER.fullmatch(level) and not topic_of(level) for level in file.path.split("/")[:-1])
+    """Tells `masks/` and `train_masks/` from `face_mask/`, which may be a class."""
+    levels = filter(ANNOTATION_FOLDER.fullmatch, file.path.split("/")[:-1])
+    return any(not topic_of(level) or split_of(level) for level in levels)
 
 
 def _is_grey_or_palette(file: File) -> bool:

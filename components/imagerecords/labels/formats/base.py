@@ -196,7 +196,12 @@ class Format:
                 found = parse(shape)
             except (Broken, msgspec.ValidationError) as problem:
                 faults.append(
-                    Fault(place_of(shape) if place_of else f"{item.where}{',' if item.place else ':'} shape {number}", str(problem))
+                    Fault(
+                        place_of(shape)
+                        if place_of
+                        else f"{item.where}{',' if item.place else ':'} shape {number}",
+                        str(problem),
+                    )
                 )
                 continue
             if isinstance(found, str):

@@ -22,7 +22,7 @@ _PRESENT = 0.5
 
 class OpenImages(Format):
     name, tool, suffixes, reads_shapes, reads_classes = "open-images", "Open Images", (".csv",), False, True
-    mark = re.compile(r"(?i)\A(?!.*xmin)(?=.*\bimageid\b)(?=.*\blabelname\b).*\bconfidence\b")
+    mark = re.compile(r"(?im)^(?!.*xmin)(?=.*\bimageid\b)(?=.*\blabelname\b).*\bconfidence\b")
 
     @classmethod
     def claim(cls, listing: Listing) -> list[File]:

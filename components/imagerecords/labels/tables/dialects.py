@@ -82,14 +82,17 @@ def best_dialect(text: str, names_image: NamesImage) -> Dialect:
 
 def _candidates(sample: str) -> Iterator[Dialect]:
     """Yields the dialects to try. The commonest comes first, as that one wins a tie."""
-    for delimiter in ",\t;| ":
+    # Spaces within cells may set apart a number that names an image by chance.
+    is_spaced = not re.match(r"[^\s,;]+([,;][^\s,;]+)+[\r\n]", sample)
+    for delimiter in ",\t;|" + " " * is_spaced:
         if delimiter == "," or delimiter in sample:
             yield Quoted(delimiter)
             if re.search(f"(^|[\r\n{delimiter}])'", sample):
                 yield Quoted(delimiter, quote="'")
             if '\\"' in sample or "\\" + delimiter in sample:
                 yield Quoted(delimiter, escape="\\")
-    yield from (Quoted(" ", skips_spaces=False), Spaced(str.split), *_TWO_COLUMNS)
+    if is_spaced:
+        yield from (Quoted(" ", skips_spaces=False), Spaced(str.split), *_TWO_COLUMNS)
 
 
 def _score(dialect: Dialect, sample: str, names_image: NamesImage) -> tuple[float, ...]:
