@@ -5,6 +5,8 @@ import csv
 import datetime
 import io
 import json
+import re
+from pathlib import Path
 
 import openpyxl
 import pytest
@@ -33,6 +35,13 @@ def label_sets(result):
 
 def test_every_reader_has_a_name_in_the_flag():
     assert {"xlsx", *FORMATS} == set(LABEL_FORMATS)
+
+
+def test_the_manuals_table_has_every_format():
+    manual = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
+    assert set(re.findall(r"(?m)^\| [^|]+ \| `([a-z-]+)` \|.*`imagerecords convert ", manual)) == set(
+        LABEL_FORMATS
+    )
 
 
 def annotation(*choices, control="tree", **more):

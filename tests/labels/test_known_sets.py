@@ -15,7 +15,7 @@ from imagerecords import DataError
 
 pytestmark = pytest.mark.slow
 
-MANUAL = (Path(__file__).parents[2] / "docs/inputs.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/inputs.md").read_text().partition("## Well-known sets")[2]
 COMMANDS = {
     name: command.replace(r"\|", "|")
     for name, command in re.findall(r"^\| (.+?) \| `(.*imagerecords convert .+)` \|$", MANUAL, re.MULTILINE)
