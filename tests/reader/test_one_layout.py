@@ -9,7 +9,7 @@ from PIL import Image
 import imagerecords
 from helpers import lay, photo
 from imagerecords import UsageError
-from showing import run, shown, viewed, write
+from showing import assert_both_read, run, show, shown, viewed, write
 
 PIXELS = [viewed(photo(n)) for n in range(4)]
 LABELS = [0, 1, 1, 0]
@@ -102,3 +102,41 @@ def test_masks_that_tensorflow_would_misread_are_left_to_convert(tmp_path, mode,
         imagerecords.load(file)
     assert len(list(run(shown(file)["load"]))) == 1
     np.testing.assert_array_equal(converted(file.parent)[1][0][1][..., 0], ids)
+
+
+def test_the_boxes_of_tfds_are_the_labels(tmp_path):
+    folder = lay(tmp_path / "in", {"objects-label.labels.txt": "cat\ndog\nfox\n"})
+    row = {
+        "image": photo(0),
+        "objects/bbox": [0.0, 0.25, 0.5, 1.0, 0.25, 0.0, 1.0, 0.5],
+        "objects/label": [2, 1],
+    }
+    file = write(folder / "pets-train.tfrecord", [row])
+    names, records = converted(folder)
+    assert imagerecords.load(file).class_names == names == ["cat", "dog", "fox"]
+    assert records[0][1]["boxes"].tolist() == [[10, 0, 40, 16], [0, 8, 20, 32]]
+    assert_both_read([file], records)
+
+
+@pytest.mark.parametrize(("key", "rare", "common"), [("label", 0, 1), ("text", b"cat", b"dog")])
+def test_a_class_deep_in_another_split_counts_for_the_ids_of_boxes(tmp_path, key, rare, common):
+    def row(number, value):
+        edges = {"xmin": 0.25, "ymin": 0.25, "xmax": 0.5, "ymax": 0.5}
+        box = {f"image/object/bbox/{edge}": at for edge, at in edges.items()}
+        return {"image/encoded": photo(number), f"image/object/class/{key}": value, **box}
+
+    write(tmp_path / "in/train.record", [*(row(n, common) for n in range(70)), row(70, rare)])
+    write(tmp_path / "in/val.record", [row(71, common)])
+    converted(tmp_path / "in")
+    for folder in ("in", "out"):
+        assert [
+            found["labels"].numpy().tolist() for _, found in imagerecords.load(tmp_path / folder, "eval")
+        ] == [[1]]
+    assert "grid.png" in show(tmp_path / "in", "--grid", tmp_path / "grid.png")
+
+
+def test_the_masks_of_deeplab_are_the_labels(tmp_path):
+    file = deeplab(tmp_path / "in", Image.fromarray(np.tri(32, 40, dtype=np.uint8)))
+    assert_both_read([file], converted(file.parent)[1])
+    ((_, masks),) = imagerecords.load(file, size=(16, 16), resize="pad", batch_size=1)
+    assert (masks.shape, np.unique(masks).tolist()) == ((1, 16, 16, 1), [0, 1, 255])

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from imagerecords import machine, wording
 from imagerecords.dataset.features import Feature
+from imagerecords.dataset.foreign.layout import TFDS_BOXES, TFDS_EDGES
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import augmenting
@@ -94,7 +95,7 @@ def _elements(
         examples = _one_by_one(stream, seeds, selection, options)
         return padded_batches(examples, options.batch_size, drop_remainder)
     as_stored = image.height and image.width and options.size in (None, (image.height, image.width))
-    if image.encoding == "raw" and as_stored and not (spatial_roles(selection) or options.augment):
+    if image.encoding == "raw" and as_stored and not (selection.annotation_roles or options.augment):
         return _whole_batches(stream.batch(options.batch_size, drop_remainder), selection, options)
     if any(feature.length is None for feature in extra_features(selection, options).values()):
         return _one_by_one(stream, seeds, selection, options).ragged_batch(options.batch_size, drop_remainder)
@@ -169,7 +170,7 @@ def _example(parsed: dict[str, Any], selection: SelectedShards, options: ReadOpt
         pixels = augmenting.flip(pixels, flips := augmenting.sample_flips(randoms, options))
     if "colour" in augment:
         pixels = augmenting.recolour(pixels, randoms, image, augment["colour"])
-    if spatial_roles(selection):
+    if selection.annotation_roles:
         parsed = follow_image(parsed, pixels, selection, options, crop, flips)
     return _element(rescale(pixels, image, options), parsed)
 
@@ -195,6 +196,8 @@ def parse(serialized: tf.Tensor, selection: SelectedShards, options: ReadOptions
     found = tf.io.parse_example(serialized, specs | {each.key: _spec(each) for each in features.values()})
 
     parsed = {role: found[each.key] for role, each in features.items()}
+    if features.get("xmin") == TFDS_BOXES:
+        parsed |= {edge: parsed[edge][:, place::4] for place, edge in enumerate(TFDS_EDGES)}
     if selection.shape and "shape" in parsed:
         parsed["height"], parsed["width"], _ = selection.shape.sides(tf.unstack(parsed.pop("shape"), axis=1))
     if selection.labelled:

@@ -3,13 +3,11 @@
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 
 from imagerecords import extras
 from imagerecords.dataset import manifest, names
-from imagerecords.dataset.example import Example
-from imagerecords.dataset.features import OF_OBJECTS, Feature
+from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign import files
 from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
 from imagerecords.dataset.foreign.layout import (
@@ -17,10 +15,9 @@ from imagerecords.dataset.foreign.layout import (
     image_candidates,
     infer_layout,
     label_key,
-    values_at,
 )
 from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import Sample, examples_in, first_of
+from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
@@ -40,8 +37,6 @@ from imagerecords.storage import Location
 
 _SCHEMA = "transformed_metadata/schema.pbtxt"
 _BYTES_A_VALUE = 4
-
-_OBJECT_IDS = OF_OBJECTS["label"].key
 
 
 def select_files(paths: files.Paths, splits: Splits, hints: Hints, options: ReadOptions) -> SelectedShards:
@@ -72,21 +67,15 @@ def select_files(paths: files.Paths, splits: Splits, hints: Hints, options: Read
         )
 
     sample = Sample.of(found)
-    if split and _OBJECT_IDS in sample.features:
-        sample = replace(sample, examples=sample.examples + _with_class_zero(listed, found))
     layout = infer_layout(sample, hints).require(as_keyword)  # It asks before the files are read through.
     extras.require("tensorflow")
     from imagerecords.reader.foreign import select_foreign
 
-    return select_foreign(found, layout, sample, hints, options, shuffle_by_default=is_train)
-
-
-def _with_class_zero(listed: files.Paths, found: Sequence[RecordFile]) -> list[Example]:
-    """Returns a record from the start of the other splits that shows their ids to count from 0, if any."""
-    others = [file for file in files.find_all(listed, lambda _: None) if file not in found]
-    with suppress(DataError):
-        return [each for each in first_of(others, examples_in) if 0 in values_at(each, _OBJECT_IDS)][:1]
-    return []
+    every = files.find_all(listed, lambda _: None) if split and "xmin" in layout.annotation_roles else []
+    others = [file for file in every if file not in found]
+    return select_foreign(
+        found, layout, sample, hints, options, shuffle_by_default=is_train, other_splits=others
+    )
 
 
 def _lies_like_a_shard(file: RecordFile) -> bool:

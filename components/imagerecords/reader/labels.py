@@ -5,7 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from imagerecords.dataset.features import EDGES, OBJECT_PREFIX
+from imagerecords.dataset.features import EDGES
+from imagerecords.dataset.foreign.layout import TFDS_BOXES
+from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES
 from imagerecords.images.masks import IGNORE
 from imagerecords.labels.types import (
     LABEL_TYPES,
@@ -143,11 +145,12 @@ def follow_image(
         label["masks"] = tf.ensure_shape(
             turn(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1), (None, *pixels.shape[:2])
         )
-    keys = {name: feature.key for name, feature in extra_features(selection, options).items()}
-    extras = {
-        name: keep(each) if keys[name].startswith(OBJECT_PREFIX) else each
-        for name, each in parsed["extras"].items()
+    of_objects = {
+        name
+        for name, each in extra_features(selection, options).items()
+        if each.key.startswith(DETECTION_PREFIXES) and each != TFDS_BOXES
     }
+    extras = {name: keep(each) if name in of_objects else each for name, each in parsed["extras"].items()}
     return parsed | {"label": label, "extras": extras}
 
 

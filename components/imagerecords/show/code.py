@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 
 from imagerecords.dataset.features import EDGES, Feature
-from imagerecords.dataset.foreign.layout import Layout
+from imagerecords.dataset.foreign.layout import TFDS_BOXES, TFDS_EDGES, Layout
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES
 from imagerecords.images.formats import sniff
@@ -237,8 +237,11 @@ def _multi_hot(value: _Value, label: Feature, layout: Layout) -> list[str]:
 
 
 def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
+    edges = [value(layout.features[edge]) for edge in EDGES]
+    if layout.features["xmin"] == TFDS_BOXES:
+        edges = [f"{value(TFDS_BOXES)}[{TFDS_EDGES.index(edge)}::4]" for edge in EDGES]
     lines = [
-        bracketed("edges = [", [value(layout.features[edge]) for edge in EDGES], "]"),
+        bracketed("edges = [", edges, "]"),
         "size = tf.shape(image)[:2]",
         "boxes = tf.stack(edges, axis=1) * tf.cast(tf.tile(size[::-1], [2]), tf.float32)",
         f'found = {{"boxes": boxes, "labels": {value(label)}{" - 1" if layout.first_object_id else ""}}}',

@@ -236,8 +236,6 @@ def _with_listed_names(layout: Layout, sample: Sample) -> Layout:
 
 def why_only_convert_reads(layout: Layout, sample: Sample) -> str | None:
     """Says why TensorFlow would not decode the records' labels to what a conversion makes of them."""
-    if layout.has_only_names or layout.task == SEGMENTATION or layout.features.get("xmin") == TFDS_BOXES:
-        return f"The labels in {sample.origin} must first go through `imagerecords convert`."
     if layout.task != SEGMENTATION:
         return None
     files = [data for row in sample.rows(CLASS_MASK.key) for data in row]

@@ -59,9 +59,6 @@ class CountedPerImage(Classes):
         resampled = random.hypergeometric(pooled, images.sum() - pooled, images[1], (RESAMPLES, len(pooled)))
         return Drift.of(counts, images, resampled, np.max)
 
-    def why_num_classes_is_needed(self, encoding: str | None) -> str | None:
-        return "have several labels, or none"
-
 
 class ImageClasses(Classes):
     """Classes of the whole image."""
@@ -117,6 +114,9 @@ class SingleClass(ImageClasses):
 
 class MultiLabel(CountedPerImage, ImageClasses):
     task, length, activation = MULTILABEL, None, "sigmoid"
+
+    def why_num_classes_is_needed(self, encoding: str | None) -> str | None:
+        return "have several labels, or none"
 
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         if dataset.label_encoding == "one-hot":
