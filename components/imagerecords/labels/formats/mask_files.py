@@ -205,7 +205,8 @@ class ObjectMasks(MaskFiles):
                 yield Item(content.file, problem=str(getattr(problem, "detail", problem)))
 
     def _objects(self, data: bytes, name: str) -> Iterator[Object]:
-        mask = read_mask(data, self.listing.options.image.max_pixels)
+        image = self.listing.options.image
+        mask = read_mask(data, image.max_pixels, image.frame)
         pixels = Counter(dict(zip(mask.values, mask.counts.tolist(), strict=True)))
         if mask.is_lossy or mask_values.is_soft(pixels):
             numbers = np.array([mask_values.is_light(value) for value in mask.values], np.int64)
