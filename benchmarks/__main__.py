@@ -18,7 +18,18 @@ SUITES = {
     **scale.SUITES,
 }
 GROUPS = {
-    "speed": ["convert", "resize", "component", "read", "augment", "stores", "boxes", "masks"],
+    "speed": [
+        "convert",
+        "small",
+        "records",
+        "resize",
+        "component",
+        "read",
+        "augment",
+        "stores",
+        "boxes",
+        "masks",
+    ],
     "looking": list(looking.SUITES),
     "scale": list(scale.SUITES),
 }

@@ -39,6 +39,13 @@ def small_files(folder: Path, count: int) -> Path:
     return _build(folder / f"small-{count}", count, _small)
 
 
+def small_photos(folder: Path, count: int, originals: Sequence[Path]) -> Path:
+    """Returns distinct JPEGs of 32×32, as CIFAR's are: crops of the originals, or of synthetic photos."""
+    return _build(
+        folder / f"crops-{len(originals)}-{count}", count, functools.partial(_crop, tuple(originals[:200]))
+    )
+
+
 def photos_of_7kb(folder: Path, count: int) -> Path:
     return _build(folder / f"7kb-{count}", count, _photo_of_7kb)
 
@@ -93,6 +100,22 @@ def _phone_photo(number: int) -> bytes:
 
 def _small(number: int) -> bytes:
     return _numbered(_thumbnail(number % _ORIGINALS), number)
+
+
+def _crop(originals: tuple[Path, ...], number: int) -> bytes:
+    source, rng = (
+        _shrunk(originals[number % len(originals)] if originals else number % 200),
+        np.random.default_rng(number),
+    )
+    side, (left, top) = rng.uniform(32, 64), rng.uniform(0, 96, 2)
+    pixels = np.asarray(source.resize((32, 32), box=(left, top, left + side, top + side)))
+    return bytes(simplejpeg.encode_jpeg(pixels, 85))
+
+
+@functools.cache
+def _shrunk(original: Path | int) -> Image.Image:
+    file = original if isinstance(original, Path) else io.BytesIO(_synthetic_photo(original))
+    return Image.open(file).convert("RGB").resize((160, 160))
 
 
 def _photo_of_7kb(number: int) -> bytes:

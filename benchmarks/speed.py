@@ -31,6 +31,21 @@ def convert(bench: Bench) -> None:
     tables.print_programs(runs, [ours, again, tfds], [header, loop])
 
 
+def small(bench: Bench) -> None:
+    images = data.small_photos(bench.folder, 5 * bench.files, bench.originals)
+    turns = {"`convert`": bench.convert(images), "TFDS's builder": program("tfds_builder", images, bench.out)}
+    runs = bench.race({name: bench.fresh(each, images) for name, each in turns.items()})
+    tables.print_input(images)
+    tables.print_programs(runs)
+
+
+def records(bench: Bench) -> None:
+    images = data.small_photos(bench.folder, bench.files, bench.originals)
+    bench.fresh(bench.convert(images, "--split", "train=1"))()
+    timed = passes(program("read_by_number", images, bench.out, bench.rounds))
+    tables.print_readers(timed, "Pillow on the files", "Pillow's")
+
+
 def resize(bench: Bench) -> None:
     images = bench.photos()
     runs = bench.race(
@@ -113,4 +128,6 @@ def _print_psnr(paths: list[Path]) -> None:
     print(f"\nBefore encoding, the mean PSNR against Pillow's bicubic is {mean_psnr(paths):.1f} dB.")
 
 
-SUITES = {suite.__name__: suite for suite in (convert, resize, component, read, augment, phone)}
+SUITES = {
+    suite.__name__: suite for suite in (convert, small, records, resize, component, read, augment, phone)
+}

@@ -1,3 +1,3 @@
-from imagerecords.cli import main
+from imagerecords.cli import start
 
-main()
+start()

@@ -12,6 +12,7 @@ from importlib.util import find_spec
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from imagerecords import own_process
 from imagerecords.errors import UsageError
 
 _TFX_HOSTS = " Not every host and Python can have it: see docs/installing.md."
@@ -29,6 +30,7 @@ _EXTRAS = {
 
 def require(extra: str) -> None:
     """Raises a UsageError unless the extra is installed. It imports nothing heavy."""
+    own_process.reveal_pandas()
     modules, name, caveat = _EXTRAS[extra]
     if not all(map(find_spec, modules)):
         raise UsageError(f"This needs {name}, which is not installed.{caveat} {_way_out(extra)}")

@@ -18,6 +18,9 @@ from annotated import (
     studio,
 )
 from helpers import encode
+from imagerecords.images.geometry import Geometry
+from imagerecords.labels.shapes import model, regions
+from imagerecords.options.image import ImageOptions
 
 ONE = pictures(["1.jpg"], "")
 
@@ -60,3 +63,15 @@ def test_corners_are_not_cut_to_whole_pixels(converted, name):
     """roboflow/supervision#2593"""
     (mask,) = converted(ONE | {name: SQUARES[name]}, task="instances").masks()
     assert (extent(mask), mask.sum()) == ((3, 3, 8, 8), 25)
+
+
+@pytest.mark.parametrize("resize", ["stretch", "crop", "pad"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_mask_that_is_looked_up_at_the_stored_size_is_the_whole_one_shrunk(resize, orientation):
+    random, size = np.random.default_rng(0), (301, 417)
+    whole = Geometry.plan(size, 1, ImageOptions())
+    small = Geometry.plan(size, orientation, ImageOptions(size=(40, 56), resize=resize))
+    outline = model.polygon(random.uniform(-20, 420, (9, 2)).tolist())
+    for region in (outline, regions.from_bitmap(random.random(size) < 0.4)):
+        expected = small.mask(regions.bitmap(region, whole, (1, 1)), 0)
+        assert expected.any() and np.array_equal(regions.bitmap(region, small, (1, 1)), expected)

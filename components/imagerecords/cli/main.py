@@ -10,12 +10,13 @@ from typing import Any, NoReturn
 import click
 from click.shell_completion import CompletionItem
 
-from imagerecords import streams
+from imagerecords import own_process, streams
 from imagerecords.errors import DataError, UsageError
 from imagerecords.version import __version__
 from imagerecords.wording import printable
 
 _SUBCOMMANDS = ("check", "compile", "convert", "diff", "export", "predict", "run", "show", "submit", "verify")
+_WITHOUT_PANDAS = ("check", "convert", "diff", "export", "show", "verify")
 _FILE = re.compile(r"FILE(\.\w+)?")
 _LITERAL = re.compile("[a-z0-9][a-z0-9-]*")
 
@@ -100,3 +101,11 @@ def main() -> None:
 
     Exit status: 0 done, 1 a problem with the data, 2 a problem with the call.
     """
+
+
+def start() -> None:
+    """Runs the command as a process of its own."""
+    own_process.collect_seldom()
+    if set(sys.argv[1:2]) & set(_WITHOUT_PANDAS):
+        own_process.hide_pandas()
+    main()

@@ -6,7 +6,7 @@ where in the record the image lies. It is parsed here, so that looking at record
 
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from imagerecords.dataset.features import STANDARD, Feature, FeatureType
@@ -77,7 +77,9 @@ def example_head(image_key: str, image_length: int, rest_length: int) -> bytes:
 
 _VARINT, _EIGHT_BYTES, _DELIMITED, _FOUR_BYTES = 0, 1, 2, 5
 _FIXED_BYTES = {_EIGHT_BYTES: 8, _FOUR_BYTES: 4}
-_TYPES: dict[int, FeatureType] = {1: "bytes", 2: "float", 3: "int64"}
+_KEY, _VALUE = _FIRST[0], _SECOND[0]
+_TYPES: dict[int, FeatureType] = {_FIRST[0]: "bytes", _SECOND[0]: "float", _THIRD[0]: "int64"}
+_SHORT_ENTRY = 64
 
 
 class Values(NamedTuple):
@@ -90,39 +92,48 @@ Example = dict[str, Values]
 
 def parse_example(record: bytes) -> Example:
     """Returns the features that have a type, by key. Raises a ValueError if this is no Example."""
-    entries = (entry for features in _parts(memoryview(record), 1) for entry in _parts(features, 1))
-    by_key = {_key_of(entry): _feature(entry) for entry in entries}
-    return {key: values for key, values in by_key.items() if values}
+    example: Example = {}
+    for features in _parts(record, 1):
+        for entry in _parts(features, 1):
+            key, values = (_recurring_entry if len(entry) < _SHORT_ENTRY else _parse_entry)(entry)
+            if values:
+                example[key] = Values(values.type, values.values.copy())
+            else:
+                example.pop(key, None)
+    return example
 
 
 def feature_lists(record: bytes) -> list[str]:
     """Returns the keys of a SequenceExample's lists. Its context is what `parse_example` gives."""
-    entries = (entry for lists in _parts(memoryview(record), 2) for entry in _parts(lists, 1))
-    return [_key_of(entry) for entry in entries]
+    return [
+        [b"", *_parts(entry, 1)][-1].decode() for lists in _parts(record, 2) for entry in _parts(lists, 1)
+    ]
 
 
-def _key_of(entry: memoryview) -> str:
-    return bytes([b"", *_parts(entry, 1)][-1]).decode()
-
-
-def _feature(entry: memoryview) -> Values | None:
+def _parse_entry(entry: bytes) -> tuple[str, Values | None]:
     """Parses a feature. As in protobuf, lists of one type add up, and one of another type replaces them."""
-    found = None
-    for feature in _parts(entry, 2):
-        for number, wire, content in _fields(feature):
-            if number in _TYPES and wire == _DELIMITED:
-                if found is None or found.type != _TYPES[number]:
-                    found = Values(_TYPES[number], [])
-                found.values.extend(_values(found.type, content))
-    return found
+    key, found = b"", None
+    for tag, part in _fields(entry):
+        if tag == _KEY:
+            key = part
+        for kind_tag, content in _fields(part) if tag == _VALUE else ():
+            if kind := _TYPES.get(kind_tag):
+                if found is None or found.type != kind:
+                    found = Values(kind, [])
+                found.values.extend(_values(kind, content))
+    return key.decode(), found
 
 
-def _values(kind: FeatureType, content: memoryview) -> list[Any]:
+# Sizes, formats and labels repeat from record to record, and are most of a small one's features.
+_recurring_entry = functools.lru_cache(maxsize=4096)(_parse_entry)
+
+
+def _values(kind: FeatureType, content: bytes) -> list[Any]:
     if kind == "bytes":
-        return [bytes(part) for part in _parts(content, 1)]
+        return _parts(content, 1)
     # Joined, numbers that come one to a field look like packed ones.
-    wires = (_DELIMITED, _FOUR_BYTES if kind == "float" else _VARINT)
-    packed = b"".join(part for number, wire, part in _fields(content) if number == 1 and wire in wires)
+    tags = (_KEY, 1 << 3 | (_FOUR_BYTES if kind == "float" else _VARINT))
+    packed = b"".join([part for tag, part in _fields(content) if tag in tags])
     if kind == "float":
         if len(packed) % 4:
             raise ValueError("a float is cut short")
@@ -134,35 +145,41 @@ def _values(kind: FeatureType, content: memoryview) -> list[Any]:
     return numbers
 
 
-def _parts(message: memoryview, wanted: int) -> Iterator[memoryview]:
-    return (part for number, wire, part in _fields(message) if (number, wire) == (wanted, _DELIMITED))
+def _parts(message: bytes, number: int) -> list[bytes]:
+    wanted = number << 3 | _DELIMITED
+    return [part for tag, part in _fields(message) if tag == wanted]
 
 
-def _fields(message: memoryview) -> Iterator[tuple[int, int, memoryview]]:
-    """Yields the number, wire type and content of each field."""
-    end = 0
-    while end < len(message):
-        tag, start = _read_varint(message, end)
-        wire = tag & 7
-        if wire == _VARINT:
-            _, end = _read_varint(message, start)
-        elif wire == _DELIMITED:
-            length, start = _read_varint(message, start)
+def _fields(message: bytes) -> list[tuple[int, bytes]]:
+    """Returns the tag and the content of each field. A tag is the field's number, and its wire type."""
+    fields, end, size = [], 0, len(message)
+    while end < size:
+        tag, start = message[end], end + 1
+        if tag >= 0x80:
+            tag, start = _read_varint(message, end)
+        if (wire := tag & 7) == _DELIMITED:
+            if start < size and (length := message[start]) < 0x80:
+                start += 1
+            else:
+                length, start = _read_varint(message, start)
             end = start + length
+        elif wire == _VARINT:
+            _, end = _read_varint(message, start)
         elif wire in _FIXED_BYTES:
             end = start + _FIXED_BYTES[wire]
         else:
             raise ValueError("a field is of an unknown kind")
-        if end > len(message):
-            raise ValueError("a field is cut short")
-        yield tag >> 3, wire, message[start:end]
+        fields.append((tag, message[start:end]))
+    if end > size:
+        raise ValueError("a field is cut short")
+    return fields
 
 
-def _read_varint(data: bytes | memoryview, start: int) -> tuple[int, int]:
+def _read_varint(data: bytes, start: int) -> tuple[int, int]:
     """Returns the number, and the place after it."""
-    number = 0
-    for place, byte in enumerate(data[start : start + 10]):
-        number |= (byte & 0x7F) << 7 * place
+    number = shift = 0
+    for byte in data[start : start + 10]:
+        number, shift = number | (byte & 0x7F) << shift, shift + 7
         if byte < 0x80:
-            return number & 2**64 - 1, start + place + 1
+            return number & 2**64 - 1, start + shift // 7
     raise ValueError("a number is cut short")

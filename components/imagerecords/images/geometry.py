@@ -4,6 +4,7 @@ import struct
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from imagerecords.images.types import Pixels
 from imagerecords.options.image import ImageOptions
@@ -114,17 +115,25 @@ class Geometry(NamedTuple):
             (down + bottom * height) / rows,
         )
 
+    def nearest_places(self, size: Size) -> list[NDArray[np.intp]]:
+        """Returns the rows and columns that the scaled pixels take, in a source of this size."""
+        places = []
+        for own, side, used, length in zip(size, *self[:3], strict=True):
+            centres = (side - used) / 2 + (np.arange(length) + 0.5) * (used / length)
+            places.append((centres * (own / side)).astype(np.intp).clip(0, own - 1))
+        return places
+
     def nearest(self, values: Pixels) -> Pixels:
         """Crops and scales what covers the source, of any size and type, without mixing any values."""
-        for axis, (side, used, length) in enumerate(zip(*self[:3], strict=True)):
-            centres = (side - used) / 2 + (np.arange(length) + 0.5) * (used / length)
-            values = values.take((centres * (values.shape[axis] / side)).astype(np.intp), axis, mode="clip")
-        return values
+        rows, columns = self.nearest_places((values.shape[0], values.shape[1]))
+        return values.take(rows, 0).take(columns, 1)
 
     def mask(self, ids: Pixels, fill: int) -> Pixels:
         """Moves a mask of any size that covers the source. Each pixel takes the id nearest to its centre."""
-        if self.resamples or ids.shape != self.source:
-            ids = self.nearest(ids)
+        return self.place_mask(self.nearest(ids) if self.resamples or ids.shape != self.source else ids, fill)
+
+    def place_mask(self, ids: Pixels, fill: int) -> Pixels:
+        """Turns and pads a mask that has been scaled."""
         ids = self.upright(ids)
         return ids if ids.shape == self.canvas else self.pad(ids[..., None], np.array([fill]))[..., 0]
 

@@ -48,6 +48,7 @@ class ImageFolders:
         self._has_class_folders = False
         self._rows: list[dict[str, Any]] = []
         self._has_columns = False
+        self._folders: set[str] = set()
 
     def add(
         self,
@@ -114,8 +115,9 @@ class ImageFolders:
 
     def _put(self, path: str, data: bytes) -> None:
         file = self._root / path
-        if not file.is_remote:
+        if (folder := posixpath.dirname(path)) not in self._folders and not file.is_remote:
             file.parent.make_folder()
+            self._folders.add(folder)
         with file.open_output() as stream:  # The folder is a draft.
             stream.write(data)
 
@@ -157,7 +159,7 @@ def _upright(path: str, split: str | None, data: bytes, annotation: Annotation |
     def moved(shape: Object) -> Object:
         pixels = np.multiply(shape.box, size[::-1] * 2 if annotation and annotation.in_fractions else 1)
         box = np.multiply(geometry.box(tuple(pixels.tolist())), geometry.canvas[::-1] * 2)
-        masks = (geometry.mask(regions.bitmap(each, size, (1, 1)), 0) for each in shape.regions)
+        masks = (regions.bitmap(each, geometry, (1, 1)) for each in shape.regions)
         return msgspec.structs.replace(
             shape, box=tuple(box.tolist()), regions=[*map(regions.from_bitmap, masks)]
         )

@@ -2,11 +2,13 @@
 
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import simplejpeg
 import xxhash
 
 from imagerecords.dataset.example import Example
@@ -118,6 +120,8 @@ class Records(Sequence[Any]):
         if not self._dataset.splits[self._split].labelled:
             return image
         kind, values = LABEL_TYPES[self._dataset.task], partial(self._values, example)
+        if not self._options.size:
+            return image, kind.decode(values, self._dataset)
         geometry = Geometry.plan((values("height")[0], values("width")[0]), 1, self._options)
         return image, kind.resize(kind.decode(values, self._dataset), geometry)
 
@@ -129,11 +133,21 @@ class Records(Sequence[Any]):
             f"resize={self._options.resize!r}, checksum={xxhash.xxh3_64_hexdigest(shards.encode())}>"
         )
 
+    @cached_property
+    def _has_sound_jpegs(self) -> bool:
+        """Tells whether any JPEG has been checked by the conversion, and is wanted as it is."""
+        image, is_checked = self._dataset.image, self._dataset.options.get("inspect") != "header"
+        return is_checked and not (self._options.size or image.holds_values) and image.channels in (1, 3)
+
     def _values(self, example: Example, role: str) -> list[Any]:
         return example[self._dataset.features[role].key].values
 
     def _image(self, example: Example) -> Any:
-        data, height, width = (self._values(example, role)[0] for role in ("image", "height", "width"))
+        data, channels = self._values(example, "image")[0], self._dataset.image.channels
+        if self._has_sound_jpegs and data.startswith(b"\xff\xd8"):
+            with suppress(ValueError, KeyError):  # A rare kind of JPEG needs the whole decoder.
+                return simplejpeg.decode_jpeg(data, "GRAY" if channels == 1 else "RGB")
+        height, width = self._values(example, "height")[0], self._values(example, "width")[0]
         try:
             return _decode(data, height, width, self._dataset.image, self._options)
         except Rejection as problem:

@@ -10,6 +10,7 @@ import traceback
 from importlib import import_module
 from typing import IO, Any
 
+from imagerecords import own_process
 from imagerecords.errors import ImageRecordsError
 
 READY = "ready"
@@ -23,6 +24,8 @@ def serve(module: str) -> None:
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # Whatever a codec prints must not end up among the replies.
     requests: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    if module.startswith("imagerecords.stages."):
+        own_process.hide_pandas()
     import_module(module)  # This comes before READY, so that a broken install does not pass for a bad file.
     threading.Thread(target=_listen, args=(requests,), daemon=True).start()
     if _has_alarm := hasattr(signal, "alarm"):

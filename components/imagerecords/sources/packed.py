@@ -130,6 +130,8 @@ class UnpackingSource(Source):
         """`find_pack` reads as much of a listing as it needs, and gives all of it back."""
         self._location, self._folder, self._spool, self._find_pack = location, folder, spool, find_pack
         self._files: SpoolFiles | None = None
+        self._opened: tuple[int, pa.NativeFile] | None = None
+        """The spool file that was read last, since the next row mostly lies there too."""
         self._entries: list[Entry] = []
         self.unpacked: Unpacked | None = None
         if folder:
@@ -140,7 +142,7 @@ class UnpackingSource(Source):
         return str(self._folder or self._location)
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_entries": [], "unpacked": None, "_find_pack": None}
+        return self.__dict__ | {"_entries": [], "unpacked": None, "_find_pack": None, "_opened": None}
 
     def identity(self) -> str | None:
         return self._folder.identity() if self._folder else self._location.uri
@@ -175,8 +177,9 @@ class UnpackingSource(Source):
         limits.check_file_size(length := entry.size if limit is None else min(limit, entry.size))
         if not length:
             return b""
-        with closing(self._files.at(number).open_ranges()) as file:
-            return bytes(file.read_at(length, offset))
+        if (opened := self._opened) is None or opened[0] != number:
+            self._opened = opened = number, self._files.at(number).open_ranges()
+        return bytes(opened[1].read_at(length, offset))
 
     def _unpack(self, pack: Pack) -> None:
         rows, entries, masks = [], [], []

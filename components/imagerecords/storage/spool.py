@@ -35,7 +35,7 @@ class SpoolWriter:
             self._file = self.location.open_output()
         self._file.write(data)
         self.size += len(data)
-        return self.location.name, self.size - len(data)
+        return self._name, self.size - len(data)
 
     def rotate_if_full(self) -> None:
         """Goes on in a new file, if this one is large."""
@@ -49,4 +49,4 @@ class SpoolWriter:
 
     def _start(self, number: int) -> None:
         self.number, self.location = number, self.files.at(number)
-        self.size, self._file = 0, None
+        self._name, self.size, self._file = self.location.name, 0, None

@@ -80,8 +80,9 @@ class Drawing:
 
         def one(region: Region) -> Pixels:
             if not isinstance(region, InMask):
-                return regions.bitmap(region, geometry.source, self.frame.scale)
+                return regions.bitmap(region, geometry, self.frame.scale)
             assert file
-            return np.array([value.number == region.number for value in file.values], np.uint8)[file.places]
+            is_inside = np.array([value.number == region.number for value in file.values], np.uint8)
+            return geometry.mask(is_inside[file.places], 0)
 
-        return functools.reduce(np.bitwise_or, (geometry.mask(one(region), 0) for region in parts))
+        return functools.reduce(np.bitwise_or, map(one, parts))
