@@ -22,7 +22,11 @@ _EXTRAS = {
     "beam": (("apache_beam",), "Apache Beam", ""),
     "dicom": (("pydicom",), "pydicom, to read DICOM", ""),
     "kubeflow": (("kfp",), "the Kubeflow Pipelines SDK", _TFX_HOSTS),
-    "pretrained": (("keras_hub", "huggingface_hub", "faiss", "cv2"), "the extra for pretrained models", ""),
+    "pretrained": (
+        ("keras_hub", "huggingface_hub", "faiss", "cv2", "onnxruntime", "tf2onnx"),
+        "the extra for pretrained models",
+        "",
+    ),
     "tensorflow": (("tensorflow",), "TensorFlow", ""),
     "tfx": (("tfx",), "TFX", _TFX_HOSTS),
 }

@@ -1,6 +1,5 @@
 """Keeps vectors by their image's checksum, so that no image is embedded twice."""
 
-import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,8 +18,6 @@ from imagerecords.storage import Location, local_cache
 
 Checksums = NDArray[np.uint64]
 
-# Raise this when an image's vector changes, as it would with another resize or pooling.
-_METHOD = 1
 _SUFFIX = ".vectors"
 _SMALL_FILE_BYTES, _MOST_SMALL_FILES = 4 << 20, 32
 _MERGED_ROWS = 32_768
@@ -38,9 +35,7 @@ class VectorStore:
     @classmethod
     def of(cls, weights: Weights, cache_dir: str | None) -> "VectorStore":
         parent = Location.of(cache_dir) if cache_dir else local_cache.local_folder("vectors")
-        folder = parent / names.cache_folder(
-            hashlib.sha256(f"{weights.digest} {_METHOD}".encode()).hexdigest()
-        )
+        folder = parent / names.cache_folder(weights.key)
         folder.make_folder()
         return cls(folder)
 

@@ -1,14 +1,12 @@
 """Gives each image its vector: from the store, or else from a worker that holds the backbone."""
 
-import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import NoReturn
 
 import numpy as np
 import pyarrow as pa
-from PIL import Image
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.stored_images import StoredImages, records_at, stored_order
@@ -19,9 +17,6 @@ from imagerecords.errors import DataError
 from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
 from imagerecords.runners.progress import Progress
 from imagerecords.streams import diverted_output
-
-if TYPE_CHECKING:
-    from imagerecords.embedding.backbone import Backbone
 
 # A kill costs one task. On a CPU, the smallest takes a few seconds.
 _SMALLEST_TASK, _LARGEST_TASK, _TASKS = 32, 512, 1000
@@ -85,14 +80,11 @@ def embed(
 
 def embed_batch(task: EmbedTask) -> Embedded:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
-        backbone = _loaded(task.weights)
+        from imagerecords.embedding.runtime import load_backbone, stretch  # Only workers need a runtime.
+
+        backbone = load_backbone(task.weights)
         side = backbone.side
-        squares = task.images.map_images(
-            # The whole image is stretched, since a crop could cut off what it is of.
-            lambda image: np.asarray(image.resize((side, side), Image.Resampling.BICUBIC)),
-            task.records,
-            side,
-        )
+        squares = task.images.map_images(lambda image: stretch(image, side), task.records, side)
         had = [square for square in squares if square is not None]
         vectors = backbone.vectors(had) if had else np.zeros((0, 0), np.float16)
     checksums = task.records["checksum"].to_numpy()[[square is not None for square in squares]]
@@ -104,13 +96,6 @@ def _give_up(lost: Lost[EmbedTask]) -> NoReturn:
         f"The worker that runs {lost.task.weights.name} ended ({lost.how}). If memory ran out, give it "
         "more, or a smaller --backbone. The same command resumes."
     )
-
-
-@functools.lru_cache(maxsize=1)
-def _loaded(weights: Weights) -> "Backbone":
-    from imagerecords.embedding.backbone import Backbone
-
-    return Backbone(weights.folder(), weights.name)
 
 
 def _in_stored_order(table: pa.Table, rows: catalog.Rows) -> catalog.Rows:

@@ -17,6 +17,8 @@ from imagerecords.streams import is_watched
 _WEIGHTS = ("model*.safetensors", "model*.weights.h5")
 _FILES = (*_WEIGHTS, "model*.json", "config.json", "preprocessor_config.json", "image_converter.json")
 _SECONDS_TO_ANSWER = 10
+# Raise this when an image's vector changes, as it would with another resize or pooling.
+_METHOD = 2
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Weights:
     def of(cls, name: str) -> "Weights":
         name = folder.uri if (folder := folder_named(name)) else name
         return cls(name, _digest(_fetch(name)))
+
+    @property
+    def key(self) -> str:
+        """Names what is computed from them: their vectors, and their exported graph."""
+        return local_cache.cache_key(self.digest, _METHOD)
 
     def folder(self) -> Path:
         """Returns their folder on this machine. It refuses other weights that go by the same name."""

@@ -1,0 +1,101 @@
+"""Chooses what runs a backbone: Keras on a GPU, and ONNX Runtime on a CPU."""
+
+import functools
+import os
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+from PIL import Image
+
+from imagerecords.dataset.vectors import Vectors
+from imagerecords.embedding.onnx_graphs import export_onnx, open_session, quantise
+from imagerecords.embedding.weights import Weights
+from imagerecords.machine import available_cores
+from imagerecords.storage import local_cache
+
+if TYPE_CHECKING:
+    from imagerecords.embedding.backbone import Backbone
+
+# Those of NVIDIA's driver, of AMD's, and of Windows' for Linux.
+_GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
+# An export holds the weights several times over.
+_MOST_PARAMETERS = 128_000_000
+_LEAST_COSINE = 0.98
+_CHECKSUM_BYTES = 16
+
+
+class OnnxBackbone:
+    """A backbone's exported graph, which needs no TensorFlow."""
+
+    def __init__(self, graph: bytes) -> None:
+        self._session = open_session(graph)
+        (self._input,) = self._session.get_inputs()
+        self.side: int = self._input.shape[1]
+
+    def vectors(self, images: Sequence[NDArray[np.uint8]]) -> Vectors:
+        """Runs each image by itself, as int8 takes its scales from all that it is given at once."""
+
+        def run(image: NDArray[np.uint8]) -> NDArray[np.float32]:
+            return np.asarray(self._session.run(None, {self._input.name: image[None].astype(np.float32)})[0])
+
+        with ThreadPoolExecutor(available_cores()) as threads:
+            return np.concatenate(list(threads.map(run, images)), dtype=np.float16)
+
+
+def stretch(image: Image.Image, side: int) -> NDArray[np.uint8]:
+    """Returns the whole image as a square, since a crop could cut off what it is of."""
+    return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC))
+
+
+@functools.lru_cache(maxsize=1)
+def load_backbone(weights: Weights) -> "Backbone | OnnxBackbone":
+    """Returns the backbone, ready to run. Its graph is exported once, and kept in the local folder."""
+    if _has_gpu():
+        return _load_keras(weights)
+    file, stored = local_cache.local_folder("graphs") / weights.key, b""
+    with suppress(OSError):
+        stored = file.read_bytes()
+    if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(graph := stored[_CHECKSUM_BYTES:]):
+        return OnnxBackbone(graph)
+    if not (graph := _export(backbone := _load_keras(weights))):
+        return backbone
+    with suppress(OSError):  # A full disk costs only another export.
+        file.write_bytes(xxhash.xxh3_128_digest(graph) + graph)
+    return OnnxBackbone(graph)
+
+
+def _has_gpu() -> bool:
+    """Asks TensorFlow only where there may be one, as its import takes seconds."""
+    if sys.platform == "linux" and not any(map(os.path.exists, _GPU_DEVICES)):
+        return False
+    import tensorflow as tf
+
+    return bool(tf.config.list_physical_devices("GPU"))
+
+
+def _load_keras(weights: Weights) -> "Backbone":
+    from imagerecords.embedding.backbone import Backbone
+
+    return Backbone(weights.folder(), weights.name)
+
+
+def _export(backbone: "Backbone") -> bytes:
+    """Returns the fastest graph that gives Keras' vectors for two photos, or nothing if none does."""
+    from sklearn.datasets import load_sample_images
+
+    if backbone.model.count_params() > _MOST_PARAMETERS:
+        return b""
+    photos = [stretch(Image.fromarray(each), backbone.side) for each in load_sample_images().images]
+    expected = backbone.vectors(photos).astype(np.float32)
+    with suppress(Exception):  # Keras has operations that ONNX lacks, and each library raises its own kinds.
+        exact = export_onnx(backbone.as_function())
+        for graph in (quantise(exact), exact):
+            if (OnnxBackbone(graph).vectors(photos) * expected).sum(axis=1).min() >= _LEAST_COSINE:
+                return graph
+    return b""
