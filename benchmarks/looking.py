@@ -171,7 +171,7 @@ def _without(batch: Batch, rows: catalog.Rows) -> Batch:
 def embedding(bench: Bench) -> None:
     images = _laid(bench, _by_class(bench))
     ours = ["imagerecords", "check", images, "--embed", "--cache-dir", bench.out]
-    _found(bench, images)  # No program is to pay for the download.
+    _found(bench, images)  # No program is to pay for the download, or for the export.
     turns = {
         "`check --embed`": bench.fresh(ours, images),
         "The same again, with its vectors kept": lambda: measure(ours),

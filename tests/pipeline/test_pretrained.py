@@ -18,11 +18,12 @@ from PIL import Image
 from annotated import SETS
 from helpers import cli, encode, lay, photo, written
 from imagerecords import DataError, UsageError, convert, load
-from imagerecords.embedding.backbone import Backbone
+from imagerecords.checks.batch import Batch
+from imagerecords.embedding import vectors
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelCard
 from imagerecords.storage import Location
-from imagerecords.training import fine_tuning, prediction
+from imagerecords.training import fine_tuning, inference, prediction
 from imagerecords.training.data import describe_training_set, training_rows, without_held_out
 from imagerecords.training.heads import head_for
 from scans import dicom
@@ -98,6 +99,21 @@ def test_the_slices_are_in_the_report_and_open_with_tfma(first):
     assert "On test" in page and "By site" in page and "&lt;south&gt;" in page and "<south>" not in page
     slices = tfma.load_eval_result(first.artifacts["evaluation"]).get_slice_names()
     assert {value for each in slices for _, value in each} == {"north", "<south>"}
+
+
+def test_vectors_stand_in_for_the_backbone_only_where_the_whole_model_agrees(first):
+    kept = inference.KeptVectors.read(Location.of(first.artifacts["evaluation"]))
+    model, batch = (
+        inference.LoadedModel(next(iter(Location.of(first.serving).children()))),
+        Batch.of_dataset(first.artifacts["examples"]),
+    )
+    rows = np.flatnonzero(np.isin(batch.catalog["path"].to_pylist(), list(kept.by_path)))
+    whole = model.on_files(list(batch.files(rows)))
+    assert kept.proven_scores(model, batch, rows) == pytest.approx(whole, abs=0.02)
+
+    others = {path: -vector for path, vector in kept.by_path.items()}
+    assert inference.KeptVectors(kept.key, others).proven_scores(model, batch, rows) is None
+    assert inference.KeptVectors("0" * 64, kept.by_path).proven_scores(model, batch, rows) is None
 
 
 def test_predict_reads_any_format_and_a_bad_file_costs_its_row(first, tmp_path):
@@ -209,11 +225,19 @@ def test_a_rerun_after_corrections_embeds_nothing(images, tiny_backbone, tmp_pat
     given = {"backbone": tiny_backbone, "pretrained": True}
     train(images, tmp_path, {"label_column": "label"}, **given)
     lay(tmp_path, {"fix.csv": "path,new_label\n" + "".join(f"{n}.jpg,pink\n" for n in range(0, 120, 3))})
-    monkeypatch.setattr(Backbone, "vectors", None)
+    monkeypatch.setattr(vectors, "embed_batch", None)
+    monkeypatch.setattr(inference.LoadedModel, "on_records", None)
+    sizes, on_files = [], inference.LoadedModel.on_files
+    monkeypatch.setattr(
+        inference.LoadedModel,
+        "on_files",
+        lambda self, files: sizes.append(len(files)) or on_files(self, files),
+    )
     again = train(
         images, tmp_path, {"label_column": "label", "corrections": str(tmp_path / "fix.csv")}, **given
     )
     assert not again.cached and again.outcome.metrics["eval"]["accuracy"] == 1
+    assert sizes == [8, 8]  # Each whole model saw only the images that prove its head.
     assert "against 100.0%" in again.outcome.comparison
     assert not again.outcome.pushed_to and "was trained on: 'red'" in again.outcome.describe()
 

@@ -23,9 +23,14 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
+from imagerecords.embedding.store import VectorStore
+from imagerecords.embedding.vectors import embed
+from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST, TRAIN
+from imagerecords.runners.driver import Driver
+from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, source_name, strings
@@ -39,7 +44,7 @@ _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
 
 
 class EvaluatorSpec(Spec):
-    PARAMETERS = strings("settings")
+    PARAMETERS = strings("settings") | strings("backbone", "cache_dir", optional=True)
     INPUTS = channels(examples=Examples, model=Model)
     OUTPUTS = channels(evaluation=ModelEvaluation, blessing=ModelBlessing)
 
@@ -52,6 +57,8 @@ class EvaluatorExecutor(ShippingExecutor):
         model = Location.of(path_utils.serving_model_path(trained.uri))
         batch, folder = Batch.of_dataset(artifacts["examples"]), artifacts["evaluation"]
         if is_scored(batch.info.task):
+            if backbone := exec_properties.get("backbone"):
+                _keep_vectors(model, batch, Weights.of(backbone), exec_properties.get("cache_dir"), folder)
             evaluation = self._evaluate(model, batch, settings, folder, source_name(input_dict))
         else:
             is_saved = (model / SAVED_MODEL).exists()
@@ -100,6 +107,10 @@ class EvaluatorExecutor(ShippingExecutor):
 class Evaluator(BaseBeamComponent):  # type: ignore[misc]
     """Scores a model on eval and test. TFX's Evaluator must be told the metrics before the task is known.
 
+    Args:
+        settings: The limits, and the columns to slice by.
+        cache_dir: Where vectors are kept. A head on a frozen backbone is scored from those.
+
     Inputs:
         examples: The output of an ImageExampleGen.
         model: The output of a Trainer.
@@ -112,11 +123,38 @@ class Evaluator(BaseBeamComponent):  # type: ignore[misc]
     SPEC_CLASS = EvaluatorSpec
     EXECUTOR_SPEC = BeamExecutorSpec(EvaluatorExecutor)
 
-    def __init__(self, *, examples: BaseChannel, model: BaseChannel, settings: TrainOptions) -> None:
+    def __init__(
+        self,
+        *,
+        examples: BaseChannel,
+        model: BaseChannel,
+        settings: TrainOptions,
+        cache_dir: str | None = None,
+    ) -> None:
         own = {name: value for name, value in to_mapping(settings).items() if name in _OWN_SETTINGS}
+        is_frozen = settings.uses_backbone and not settings.fine_tune
+        frozen = {"backbone": settings.backbone, "cache_dir": cache_dir} if is_frozen else {}
         super().__init__(
-            EvaluatorSpec(examples=examples, model=model, settings=json.dumps(own, sort_keys=True))
+            EvaluatorSpec(examples=examples, model=model, settings=json.dumps(own, sort_keys=True), **frozen)
         )
+
+
+def _keep_vectors(
+    model: Location, batch: Batch, weights: Weights, cache_dir: str | None, evaluation: Location
+) -> None:
+    """Leaves the vectors of eval and test in `evaluation`, if the model's head can be scored from them."""
+    table, progress = batch.catalog, current_progress.get() or TerminalProgress()
+    rows = catalog.live_rows(table)
+    rows = rows[np.isin(list(catalog.cells(table, "split", rows)), (EVAL, TEST))]
+    if not len(rows):
+        return
+    found = embed(table, rows, batch.images, weights, VectorStore.of(weights, cache_dir), Driver(), progress)
+    progress.finish()
+    if (places := found.places[rows]).min() >= 0:
+        by_path = dict(zip(catalog.cells(table, "path", rows), found.vectors[places], strict=True))
+        kept = inference.KeptVectors(weights.key, by_path)
+        if kept.proven_scores(inference.load_model(model), batch, rows) is not None:
+            kept.write(evaluation)
 
 
 def _copies_of_train(table: pa.Table, split: str) -> set[str]:
@@ -141,7 +179,9 @@ def _analyse(
         pipeline
         | f"Shards[{split}]" >> beam.Create(dataset.shards(split))
         | f"Predict[{split}]"
-        >> beam.FlatMap(lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out))
+        >> beam.FlatMap(
+            lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out, evaluation)
+        )
     )
     _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(
         f"{inference.answers_folder(evaluation, split)}/part"

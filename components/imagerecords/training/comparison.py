@@ -58,8 +58,10 @@ def _compare_scores(pushed: Location, served: str, batch: Batch, answers: Locati
             doubts=[f"It was not compared with {served} which takes other values or bands."]
         )
     rows, scores = inference.read_answers(answers, EVAL, batch.catalog)
-    model = inference.LoadedModel(pushed)
-    theirs = np.concatenate([model.on_files(files) for files in inference.in_batches(batch.files(rows))])
+    model, kept = inference.LoadedModel(pushed), inference.KeptVectors.read(answers)
+    theirs = kept.proven_scores(model, batch, rows) if kept else None
+    if theirs is None:
+        theirs = np.concatenate([model.on_files(files) for files in inference.in_batches(batch.files(rows))])
     labels = scorer.labels(batch.catalog, rows, scores.shape[1])
     theirs = _by_name(theirs, facts.class_names, batch.info.class_names, scores.shape[1])
     new, old = (scorer.metrics(labels, each)[scorer.headline] for each in (scores, theirs))

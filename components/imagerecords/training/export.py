@@ -1,6 +1,6 @@
 """Saves a Keras model with the signatures that clients and the Evaluator call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -44,14 +44,24 @@ def export_model(
     Raises:
         UsageError: The model's input or output does not fit the dataset.
     """
+    given = {"resize": resize, "filter": filter, "background": background, "normalize": normalize}
+    save_model(model, fn_args, given | {"value_range": value_range}, from_logits=from_logits)
+
+
+def save_model(
+    model: Any,
+    fn_args: Any,
+    given: Mapping[str, Any],
+    *,
+    from_logits: bool = False,
+    heads: Mapping[str, Any] | None = None,
+) -> None:
+    """Does the work of `export_model`. `heads` are models from vectors to scores, by their signatures."""
     data = describe_training_set(fn_args.train_files)
     check_task(data.task)
     kind = LABEL_TYPES[data.task]
     shape = _input_shape(model, data)
-    given = {"resize": resize, "filter": filter, "background": background, "normalize": normalize}
-    reading = resolve_options(
-        data.selection, ReadOptions.checked(size=shape[:2], value_range=value_range, **given)
-    )
+    reading = resolve_options(data.selection, ReadOptions.checked(size=shape[:2], **given))
 
     def classify(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
         def one(item: tf.Tensor) -> tf.Tensor:
@@ -71,7 +81,11 @@ def export_model(
     def from_examples(examples: tf.Tensor) -> Scores:
         return classify(examples, preparation.from_record)
 
-    _save({FILES_SIGNATURE: from_files, EXAMPLES_SIGNATURE: from_examples}, fn_args.serving_model_dir)
+    _save(
+        {FILES_SIGNATURE: from_files, EXAMPLES_SIGNATURE: from_examples},
+        heads or {},
+        fn_args.serving_model_dir,
+    )
     file = Location.of(fn_args.serving_model_dir) / serving.OPTIONS_FILE
     file.parent.make_folder()
     file.write_bytes(serving.options_file(data.options, data.class_names, data.task, data.image).encode())
@@ -115,12 +129,15 @@ def _class_outputs(scores: tf.Tensor, class_names: list[str], chosen: tf.Tensor)
     }
 
 
-def _save(functions: dict[str, Callable[..., Scores]], folder: str) -> None:
+def _save(functions: dict[str, Callable[..., Scores]], heads: Mapping[str, Any], folder: str) -> None:
     strings = [tf.TensorSpec([None], tf.string)]
     traced = {
         name: tf.function(function, input_signature=strings).get_concrete_function()
         for name, function in functions.items()
     }
+    for name, head in heads.items():
+        function = tf.function(lambda vectors, head=head: {"scores": head(vectors)})
+        traced[name] = function.get_concrete_function(tf.TensorSpec(head.input_shape, name="vectors"))
     # Holding the variables, and not the model, works for both Keras 2 and 3 and leaves the optimizer out.
     holder = tf.Module()
     holder.weights = list(traced[FILES_SIGNATURE].variables)

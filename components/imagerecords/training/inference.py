@@ -3,20 +3,24 @@
 import functools
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from imagerecords.dataset import names
+from imagerecords.checks.batch import Batch
+from imagerecords.dataset import catalog, names
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
 from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.serving import SAVED_MODEL
@@ -27,6 +31,10 @@ from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"
 
 _BATCH_SIZE = 16
+_VECTORS_FILE = "vectors.parquet"
+_PROOFS = 8
+# This is a share of the scores' range. Vectors are computed in int8, and the SavedModel in float32.
+_TOLERANCE = 0.1
 
 
 class LoadedModel:
@@ -51,6 +59,56 @@ class LoadedModel:
         (name,) = signature.structured_input_signature[1]
         return _scores(signature(**{name: tf.constant(records)}))
 
+    def has_head(self, key: str) -> bool:
+        """Tells whether the model is a head on the frozen backbone whose weights have this key."""
+        return head_signature(key) in self._model.signatures
+
+    def on_vectors(self, key: str, vectors: Vectors) -> NDArray[np.float32]:
+        return _scores(self._model.signatures[head_signature(key)](vectors=tf.constant(vectors, tf.float32)))
+
+
+def head_signature(key: str) -> str:
+    return f"from_vectors_{key[:16]}"
+
+
+def load_model(folder: Location) -> LoadedModel:
+    """Returns the model, which is loaded once in a process."""
+    return _load_cached(folder, (folder / SAVED_MODEL).stat().mtime_ns)
+
+
+@dataclass(frozen=True)
+class KeptVectors:
+    """The vectors of the scored images, in the Evaluator's folder. They spare a model its backbone."""
+
+    key: str
+    by_path: Mapping[str, Vectors]
+
+    @classmethod
+    @functools.lru_cache(maxsize=1)
+    def read(cls, evaluation: Location) -> "KeptVectors | None":
+        if not (evaluation / _VECTORS_FILE).exists():
+            return None
+        table = pq.read_table(pa.BufferReader((evaluation / _VECTORS_FILE).read_bytes()))
+        by_path = dict(zip(table["path"].to_pylist(), as_vectors(table["vector"]), strict=True))
+        return cls(table.schema.metadata[b"key"].decode(), by_path)
+
+    def write(self, evaluation: Location) -> None:
+        columns = {"path": list(self.by_path), "vector": as_column(np.array(list(self.by_path.values())))}
+        with (evaluation / _VECTORS_FILE).open_atomic() as file:
+            pq.write_table(pa.table(columns, metadata={"key": self.key}), file)
+
+    def scores(self, model: LoadedModel, paths: Iterable[str]) -> NDArray[np.float32]:
+        return model.on_vectors(self.key, np.array([self.by_path[path] for path in paths]))
+
+    def proven_scores(self, model: LoadedModel, batch: Batch, rows: Rows) -> NDArray[np.float32] | None:
+        """Returns the head's scores for these rows, if the whole model gives the same for a few of them."""
+        if not model.has_head(self.key):
+            return None
+        scores = self.scores(model, catalog.cells(batch.catalog, "path", rows))
+        few = np.unique(np.linspace(0, len(rows) - 1, _PROOFS, dtype=int))
+        gaps = np.abs(model.on_files(list(batch.files(rows[few]))) - scores[few])
+        return scores if gaps.max() <= _TOLERANCE * np.ptp(scores) else None
+
 
 def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
     stream = iter(items)
@@ -58,24 +116,32 @@ def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def predict_shard(
-    shard: ShardInfo, model: Location, opened: Dataset, keys: Sequence[str], left_out: Container[str]
+    shard: ShardInfo,
+    model: Location,
+    opened: Dataset,
+    keys: Sequence[str],
+    left_out: Container[str],
+    evaluation: Location,
 ) -> Iterator[bytes]:
     """Yields for each record one with its path, its label, the model's scores, and the features in `keys`.
 
     It passes over the records whose paths are in `left_out`.
     """
     dataset = opened.info
-    kind, loaded = LABEL_TYPES[dataset.task], _load_cached(model, (model / SAVED_MODEL).stat().mtime_ns)
+    kind, loaded, kept = LABEL_TYPES[dataset.task], load_model(model), KeptVectors.read(evaluation)
     for records in in_batches(opened.records(shard)):
-        for record, scores in zip(records, loaded.on_records(records), strict=True):
-            stored, answer = tf.train.Example.FromString(record).features.feature, tf.train.Example()
-            features, path = answer.features.feature, stored[dataset.features["filename"].key]
-            if path.bytes_list.value[0].decode() in left_out:
+        examples = [tf.train.Example.FromString(record).features.feature for record in records]
+        paths = [_values(stored, dataset, "filename")[0].decode() for stored in examples]
+        found = kept.scores(loaded, paths) if kept else loaded.on_records(records)
+        for stored, path, scores in zip(examples, paths, found, strict=True):
+            if path in left_out:
                 continue
+            answer = tf.train.Example()
+            features = answer.features.feature
             label = kind.decode(functools.partial(_values, stored, dataset), dataset)
             features[LABEL_KEY].float_list.value[:] = kind.true_scores(label)
             features[SCORES_KEY].float_list.value[:] = scores.tolist()
-            features[PATH_KEY].CopyFrom(path)
+            features[PATH_KEY].bytes_list.value.append(path.encode())
             for key in (key for key in keys if key in stored):
                 features[key].CopyFrom(stored[key])
             yield answer.SerializeToString()

@@ -167,7 +167,9 @@ def _predict_rows(
     def answered() -> Iterator[NDArray[np.float32]]:
         for start in range(0, len(rows), _FILES_AT_ONCE):
             for files in inference.in_batches(found.files(rows[start : start + _FILES_AT_ONCE])):
-                yield from model.on_files(files)
+                with diverted_output(Path(os.devnull)):  # It also reports on each optimisation that it skips.
+                    scores = model.on_files(files)
+                yield from scores
                 progress.advance(len(files))
 
     return answered()

@@ -19,8 +19,9 @@ from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.training import fine_tuning
 from imagerecords.training.data import TrainingSet, describe_training_set, training_rows, without_held_out
 from imagerecords.training.epochs import say
-from imagerecords.training.export import export_model
+from imagerecords.training.export import save_model
 from imagerecords.training.heads import head_for
+from imagerecords.training.inference import head_signature
 from imagerecords.training.scoring import scorer_for
 from imagerecords.wording import count
 
@@ -65,7 +66,8 @@ def run_fn(fn_args: Any) -> None:
         fine_tuning.fine_tune(model, build, head, data, fn_args, READING, weights)
     elif config["fine_tune"]:
         say("Kept the frozen backbone, as train has too few groups to hold a part out.")
-    export_model(model, fn_args, **READING)
+    heads = {} if fitted else {head_signature(weights.key): model.layers[-1]}
+    save_model(model, fn_args, READING, heads=heads)
 
 
 def _add_backbone(top: keras.Model, weights: Weights, image: ImageInfo) -> keras.Model:
