@@ -26,6 +26,7 @@ GROUPS = {
         "component",
         "read",
         "augment",
+        "read_boxes",
         "stores",
         "boxes",
         "masks",

@@ -3,7 +3,7 @@
 import shutil
 from pathlib import Path
 
-from benchmarks import data, page_cache, tables
+from benchmarks import data, outlines, page_cache, tables
 from benchmarks.bench import Bench, program
 from benchmarks.measure import Measurement, measure, passes
 from benchmarks.quality import mean_psnr
@@ -103,14 +103,20 @@ def read(bench: Bench) -> None:
 
 
 def augment(bench: Bench) -> None:
-    images = bench.photos(at_most=_PHOTOS_TO_READ)
+    _read_beside_a_recipe(bench, "read_augmented", bench.photos(at_most=_PHOTOS_TO_READ))
+
+
+def read_boxes(bench: Bench) -> None:
+    coco = outlines.annotated(bench.photos(at_most=_PHOTOS_TO_READ), "coco")
+    _read_beside_a_recipe(bench, "read_boxes", coco)
+
+
+def _read_beside_a_recipe(bench: Bench, readers: str, images: Path) -> None:
     bench.empty_out()
     measure(bench.convert(images, "--split", "train=1"))
-    page_cache.warm(images)
     page_cache.warm(bench.out)
-    timed = passes(program("read_augmented", images, bench.out, bench.rounds))
-    tables.print_input(images)
-    tables.print_readers(timed, next(iter(timed)), "Keras'")
+    timed = passes(program(readers, bench.out, bench.rounds))
+    tables.print_readers(timed, next(iter(timed)), "the peer's")
 
 
 def _rerun_with_new_files(bench: Bench, images: Path) -> Measurement:
@@ -129,5 +135,6 @@ def _print_psnr(paths: list[Path]) -> None:
 
 
 SUITES = {
-    suite.__name__: suite for suite in (convert, small, records, resize, component, read, augment, phone)
+    suite.__name__: suite
+    for suite in (convert, small, records, resize, component, read, augment, read_boxes, phone)
 }

@@ -50,6 +50,8 @@ class ReadKeywords(TypedDict, total=False):
     shuffle: bool | None
     seed: int
     input_context: "tf.distribute.InputContext | None"
+    cache: bool
+    graph_only: bool | None
     key: Mapping[str, str | None] | None
     shape: tuple[int | None, int | None, int] | None
 
@@ -114,6 +116,10 @@ def load(
             records come in their stored order.
         seed: The same seed gives the same sequence of orders.
         input_context: From `distribute_datasets_from_function`: only this worker's share is read.
+        cache: Whether to keep the decoded and resized pixels in the local folder, if they fit its limit,
+            for later epochs and runs. The first call writes them.
+        graph_only: Whether to resize without Python, which is slower. Give True for a tf.data service.
+            By default it is True where there are TPUs or remote workers.
         key: For foreign records, the keys that are in doubt, by role: {"image": "img_raw", "label": "y"}.
         shape: For foreign raw pixels, (height, width, channels); and `dtype` is their type.
         num_classes: For foreign class ids, to make them one-hot or multi-hot.

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
@@ -66,16 +67,15 @@ def crop(
 
 def _resize_crop(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
     assert options.size is not None
-    size, alpha = options.size, bool(image.alpha)
+    size = options.size
 
     def filtered() -> tf.Tensor:
-        return resizing.resize(
-            pixels, size, filter=options.filter, value_range=image.value_range, alpha=alpha
-        )
+        return decoding.resize(pixels, image, replace(options, resize="stretch"))
 
-    if options.filter not in ("bilinear", "fast") or pixels.dtype != tf.uint8 or alpha:
+    is_by_graph = options.filter == "fast" or (options.filter == "bilinear" and options.graph_only)
+    if not is_by_graph or pixels.dtype != tf.uint8 or image.alpha:
         return filtered()
-    # To enlarge, the plain operation is the same filter, and much quicker.
+    # To enlarge, the plain operation is the same filter, and much quicker than the graph's other one.
     reach = decoding.MOST_TO_INTERPOLATE if options.filter == "fast" else 1
     is_near = tf.reduce_all(tf.shape(pixels)[:2] <= [reach * side for side in size])
     return tf.cond(is_near, lambda: decoding.interpolate(pixels, size), filtered)

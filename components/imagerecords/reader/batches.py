@@ -19,6 +19,7 @@ from imagerecords.reader.decoding import decode_raw, decode_record, rescale
 from imagerecords.reader.guards import check_unchanged
 from imagerecords.reader.labels import PARSERS, follow_image, padded_batches, spatial_roles
 from imagerecords.reader.options import ReadOptions, extra_features
+from imagerecords.reader.pixel_cache import cache_pixels
 from imagerecords.reader.selection import SelectedShards
 from imagerecords.reader.stream import RecordStream, WorkerShare, random_seeds, shuffle_by_seed
 
@@ -37,6 +38,8 @@ _MOST_ROUNDS = 8
 
 
 def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
+    if options.graph_only is None:
+        options = replace(options, graph_only=_may_run_elsewhere())
     share = WorkerShare.of(selection, options)
     lengths, batch_size = share.lengths[: options.epochs], options.batch_size or 1
     if options.drop_remainder and (least := share.total // share.workers) < batch_size:
@@ -50,6 +53,8 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
     is_even = not options.input_context and not share.total % batch_size
     full = options.drop_remainder or is_even
     batches = [length // batch_size if full else math.ceil(length / batch_size) for length in lengths]
+    if options.cache:
+        selection = cache_pixels(selection, options, share)
     stream = RecordStream(selection, options, share)
 
     def one_pass(epoch: tf.Tensor | None = None) -> tf.data.Dataset:
@@ -74,6 +79,12 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
             steps = rounds * sum(batches) + sum(batches[:rest])
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     return dataset.prefetch(tf.data.AUTOTUNE).with_options(_settings(options))
+
+
+def _may_run_elsewhere() -> bool:
+    """Tells whether a strategy may send the pipeline to a TPU's host or a remote worker, away from Python."""
+    devices = [tf.DeviceSpec.from_string(each.name) for each in tf.config.list_logical_devices()]
+    return any(each.device_type == "TPU" or each.job != devices[0].job for each in devices)
 
 
 def _in_chunks(records: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:

@@ -36,7 +36,7 @@ def decode_record(
         ours: Whether a conversion wrote the record. Other people's files may need slower decoders.
     """
     if image.encoding == "raw":
-        size = (record.get("height", image.height), record.get("width", image.width))
+        size = (image.height or record["height"], image.width or record["width"])
         pixels = decode_raw(record["image"], *size, image, channels_first=channels_first)
         return rescale(resize(pixels, image, options), image, options)
     return rescale(decode(record["image"], image, options, ours=ours), image, options)
@@ -148,6 +148,7 @@ def resize(
         alpha=bool(image.alpha),
         source_size=source_size,
         reduction=reduction,
+        graph_only=options.graph_only is not False,
     )
     if options.resize == "shorter" and image.height and image.width:
         scale = max(options.size[0] / image.height, options.size[1] / image.width)

@@ -95,6 +95,9 @@ class ReadOptions:
     shuffle: bool | None = option(None, parse=values.boolean)
     seed: int = option(0, parse=values.integer(0, 2**63 - 1))
     input_context: Any = option(None, parse=_input_context)
+    cache: bool = option(False, parse=values.boolean)
+    graph_only: bool | None = option(None, parse=values.boolean)
+    """Only False lets Python in. A served model and Transform leave this None, and `read` settles it."""
 
     @classmethod
     def checked(cls, **given: Any) -> "ReadOptions":
@@ -112,6 +115,8 @@ def check(selection: SelectedShards, options: ReadOptions) -> None:
     _check_images(selection, options)
     _check_labels(selection, options)
     _check_training(selection, options)
+    if options.cache:
+        _check_cache(selection, options)
     extra_features(selection, options)
 
 
@@ -159,6 +164,26 @@ def _check_training(selection: SelectedShards, options: ReadOptions) -> None:
                 f"normalize= has figures for values from 0 to 1, and white is {white:g}. Add "
                 "value_range=(0, 1)."
             )
+
+
+def _check_cache(selection: SelectedShards, options: ReadOptions) -> None:
+    if not all(shard.checksum for shard in selection.shards):
+        raise UsageError(
+            f"cache=True knows shards by the checksums in a manifest, and {selection} has none. Leave it "
+            "out, or convert the records to a dataset first."
+        )
+    if "crop" in options.augment:
+        raise UsageError(
+            "cache=True keeps the resized pixels, and a random crop needs the original ones. Give "
+            "augment=['flip', 'colour'], or leave cache out."
+        )
+    if options.resize == "shorter" or not (
+        options.size or (selection.image.height and selection.image.width)
+    ):
+        raise UsageError(
+            "cache=True keeps images of one size. Give size=(height, width), with resize='stretch', 'crop' "
+            "or 'pad', or leave cache out."
+        )
 
 
 def extra_features(selection: SelectedShards, options: ReadOptions) -> dict[str, Feature]:

@@ -1,12 +1,19 @@
-"""The writer's resize modes as plain graph operations, for the reader and for a served model."""
+"""The writer's resize modes in a graph: by its own resizer or, where no Python runs, by TensorFlow's."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from imagerecords.images import resizing
+from imagerecords.images.geometry import Geometry
+from imagerecords.images.types import Pixels
+from imagerecords.reader.python_steps import call_python
+
 _KERNELS = {"bilinear": "triangle", "fast": "triangle", "bicubic": "keyscubic", "lanczos": "lanczos3"}
 LUMA = (0.299, 0.587, 0.114)
+# In a process that lacks the function, TensorFlow's error quotes this name, and nothing else of ours.
+_PYTHON_STEP = "to_read_in_another_process_give_load_graph_only_True"
 
 
 class GraphGeometry(NamedTuple):
@@ -73,6 +80,7 @@ def resize(
     alpha: bool = False,
     source_size: tf.Tensor | None = None,
     reduction: tf.Tensor | int = 1,
+    graph_only: bool = True,
 ) -> tf.Tensor:
     """Resizes one H×W×C image as `convert` does, in the same dtype. C must be known statically.
 
@@ -82,17 +90,23 @@ def resize(
             cannot be padded.
         alpha: Whether the last channel is transparency. Otherwise each channel is resized by itself.
         source_size: The image's full height and width, if it was decoded `reduction` times smaller.
+        graph_only: Whether to do without the writer's resizer, which is quicker but needs this process.
     """
     if tuple(pixels.shape[:2]) == tuple(size):
         return pixels
+    is_plain = pixels.dtype == tf.uint8 and pixels.shape[2] in (1, 3) and tuple(value_range or ()) == (0, 255)
 
     def changed() -> tf.Tensor:
         full_size = tf.shape(pixels)[:2] if source_size is None else source_size
-        _, crop, scaled, corner = GraphGeometry.plan(full_size, size, mode)
+        source, crop, scaled, corner = GraphGeometry.plan(full_size, size, mode)
         step = tf.cast(reduction, tf.float64)
         start, extent = corner / step, crop / step
         if filter == "nearest":
             result = _pick(pixels, scaled, start, extent)
+        elif not graph_only and is_plain and filter != "fast":
+            sizes = tf.stack([source, crop, scaled])
+            result = call_python(_resample, [pixels, sizes, filter, reduction], tf.uint8, _PYTHON_STEP)
+            result.set_shape((None, None, pixels.shape[2]))
         else:
             result = _convolve(pixels, scaled, start, extent, _KERNELS[filter], value_range, alpha)
         return _pad(result, size, background, value_range, alpha) if mode == "pad" else result
@@ -101,11 +115,19 @@ def resize(
     return tf.ensure_shape(resized, (*((None, None) if mode == "shorter" else size), pixels.shape[2]))
 
 
+def _resample(pixels: Pixels, sizes: Pixels, filter: bytes, reduction: int) -> Pixels:
+    source, crop, scaled = sizes.tolist()
+    size = int(scaled[0]), int(scaled[1])
+    geometry = Geometry(tuple(source), tuple(crop), size, 1, size)
+    return resizing.resample(pixels, geometry, filter.decode(), int(reduction))
+
+
 def _pick(pixels: tf.Tensor, scaled: tf.Tensor, start: tf.Tensor, extent: tf.Tensor) -> tf.Tensor:
     for axis in (0, 1):
         centres = tf.range(scaled[axis], dtype=tf.float64) + 0.5
         places = tf.cast(start[axis] + centres * (extent[axis] / scaled[axis]), tf.int32)
-        pixels = tf.gather(pixels, tf.minimum(places, tf.shape(pixels)[axis] - 1), axis=axis)
+        # Whole rows are copied at once, and columns byte by byte, so the columns are turned into rows.
+        pixels = tf.transpose(tf.gather(pixels, tf.minimum(places, tf.shape(pixels)[0] - 1)), (1, 0, 2))
     return pixels
 
 

@@ -82,7 +82,7 @@ def _fetch(file: ShardFile, copy: Path) -> None:
     """Downloads the file, while other processes wait. The copy has its name only once it is checked."""
     if _is_there(file, copy):
         return
-    with _locked(Path(f"{copy}.lock")):  # This only saves a second download.
+    with locked(Path(f"{copy}.lock")):  # This only saves a second download.
         if _is_there(file, copy):
             return
         for abandoned in copy.parent.glob(f"{copy.name}.*.part"):
@@ -115,7 +115,7 @@ def reserve(wanted: Mapping[str, int], *, past_the_limit: bool = False) -> bool:
     If they do not fit, it deletes nothing and returns false.
     """
     here = folder()
-    with _locked(here / "folder.lock") as is_alone:
+    with locked(here / "folder.lock") as is_alone:
         files, sizes, used_at = _contents(here)
         kept = _leased(here) | dict(wanted)
         needed = sum(kept.values())
@@ -138,7 +138,7 @@ def reserve(wanted: Mapping[str, int], *, past_the_limit: bool = False) -> bool:
 
 
 @contextmanager
-def _locked(file: Path) -> Iterator[bool]:
+def locked(file: Path) -> Iterator[bool]:
     """Waits for the lock, and tells whether it is held. A file system without locks does without."""
     with ExitStack() as held:
         lock = FileLock(file)

@@ -16,6 +16,7 @@ from imagerecords.dataset import tfrecord
 from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.reader.guards import WAY_OUT, ManifestGuard
 from imagerecords.reader.options import ReadOptions
+from imagerecords.reader.python_steps import call_python
 from imagerecords.reader.selection import SelectedShards, Shard
 from imagerecords.reader.shard_cache import fetch_copies
 from imagerecords.storage import Location, prefetch
@@ -66,6 +67,12 @@ class WorkerShare:
         start = self.total * self.worker + epoch % self.workers
         return start // self.workers, (start + self.total) // self.workers
 
+    def overlaps(self, counts: NDArray[np.int64], epochs: int | None) -> NDArray[np.bool_]:
+        """Tells which of the runs of these lengths, laid end to end, the worker ever reads from."""
+        ends = np.cumsum(counts)
+        start, stop = self.bounds(0)[0], self.bounds(0 if epochs == 1 else self.workers - 1)[1]
+        return np.asarray(np.maximum(ends - counts, start) < np.minimum(ends, stop))
+
     @property
     def lengths(self) -> list[int]:
         """The length in each epoch, up to where they repeat."""
@@ -110,10 +117,8 @@ class RecordStream:
         self._selection, self._share, self._seed = selection, share, options.seed
         self._shuffle = selection.shuffles(options.shuffle)
         runs = _Runs.scattered(selection) if selection.scatter else _Runs.whole_shards(selection)
-        ends = np.cumsum(runs.counts)
-        firsts = ends - runs.counts
-        start, stop = share.bounds(0)[0], share.bounds(0 if options.epochs == 1 else share.workers - 1)[1]
-        mine = np.maximum(firsts, start) < np.minimum(ends, stop)
+        firsts = np.cumsum(runs.counts) - runs.counts
+        mine = share.overlaps(runs.counts, options.epochs)
         used, places = np.unique(runs.shards[mine], return_inverse=True)
         columns = [places, runs.offsets[mine], runs.starts[mine], firsts[mine], runs.counts[mine]]
         self._runs = np.stack(columns, axis=1)
@@ -253,7 +258,7 @@ class StreamedShards:
 
         def chunk(first: tf.Tensor) -> tf.data.Dataset:
             place = [shard, first, tf.minimum(first + self._chunk_length, stop)]
-            found = tf.numpy_function(self._read, place, tf.string, stateful=False)
+            found = call_python(self._read, place, tf.string, "stream_from_the_store")
             return tf.data.Dataset.from_tensor_slices(tf.ensure_shape(found, [None]))
 
         firsts = tf.data.Dataset.range(start, stop, self._chunk_length)
