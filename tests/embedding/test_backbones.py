@@ -76,14 +76,14 @@ def test_tokens_are_pooled_where_none_is_a_class_token(name, sign):
 def test_a_transformer_runs_in_int8_and_no_vector_depends_on_its_batch(transformer, own_folder):
     exported, images = load(transformer), squares(224)
     together = exported.vectors(images)
-    assert b"MatMulInteger" in next(own_folder.iterdir()).read_bytes()
+    assert b"MatMulInteger" in next(own_folder.glob("*.graph")).read_bytes()
     assert np.array_equal(together[3:4], exported.vectors(images[3:4]))
     assert (together * Backbone(transformer, "").vectors(images)).sum(axis=1).min() > 0.98
 
 
 def test_a_graph_is_exported_once_and_again_if_it_is_damaged(tiny_backbone, own_folder):
     expected = load(tiny_backbone).vectors(squares(32))
-    (file,) = own_folder.iterdir()
+    (file,) = own_folder.glob("*.graph")
     file.write_bytes(file.read_bytes()[:-5000] + bytes(5000))
     assert np.array_equal(load(tiny_backbone).vectors(squares(32)), expected)
 
@@ -99,9 +99,14 @@ assert "tensorflow" not in sys.modules and os.environ["ORT_DISABLE_TELEMETRY"] =
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("_has_gpu", lambda: True), ("export_onnx", lambda _: b"no graph"), ("_LEAST_COSINE", 2)],
-    ids=["a GPU", "no export", "other vectors"],
+    [
+        ("_has_gpu", lambda: True),
+        ("export_onnx", lambda _: b"no graph"),
+        ("_LEAST_COSINE", 2),
+        ("default_memory", lambda: 1 << 20),
+    ],
+    ids=["a GPU", "no export", "other vectors", "little memory"],
 )
 def test_keras_runs_what_onnx_runtime_should_not(tiny_backbone, own_folder, monkeypatch, name, value):
     monkeypatch.setattr(runtime, name, value)
-    assert isinstance(load(tiny_backbone), Backbone) and not list(own_folder.glob("*"))
+    assert isinstance(load(tiny_backbone), Backbone) and not list(own_folder.glob("*.graph"))

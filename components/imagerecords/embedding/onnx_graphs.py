@@ -7,6 +7,8 @@ from typing import Any
 
 # ONNX Runtime reads this when it is imported, and would otherwise report its use to Microsoft.
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Without this, tf2onnx copies all the weights before each step of its optimiser.
+os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
 
 import onnxruntime
 
@@ -29,7 +31,7 @@ def export_onnx(function: Any) -> bytes:
 
 
 def quantise(graph: bytes) -> bytes:
-    """Returns the graph with its dense layers in int8. Convolutions would only get slower."""
+    """Returns the graph with its dense layers in int8, and its convolutions as they are."""
     import onnx
     from onnxruntime.quantization import quant_utils, quantize_dynamic
 

@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import xxhash
+from filelock import FileLock
 from numpy.typing import NDArray
 from PIL import Image
 
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.embedding.onnx_graphs import export_onnx, open_session, quantise
 from imagerecords.embedding.weights import Weights
-from imagerecords.machine import available_cores
+from imagerecords.machine import available_cores, default_memory
 from imagerecords.storage import local_cache
 
 if TYPE_CHECKING:
@@ -24,8 +25,8 @@ if TYPE_CHECKING:
 
 # Those of NVIDIA's driver, of AMD's, and of Windows' for Linux.
 _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
-# An export holds the weights several times over.
-_MOST_PARAMETERS = 128_000_000
+# An export holds the weights twenty times over, and a graph cannot be larger than 2 GB.
+_EXPORT_BYTES_A_PARAMETER, _MOST_PARAMETERS = 80, 500_000_000
 _LEAST_COSINE = 0.98
 _CHECKSUM_BYTES = 16
 
@@ -58,15 +59,15 @@ def load_backbone(weights: Weights) -> "Backbone | OnnxBackbone":
     """Returns the backbone, ready to run. Its graph is exported once, and kept in the local folder."""
     if _has_gpu():
         return _load_keras(weights)
-    file, stored = local_cache.local_folder("graphs") / weights.key, b""
-    with suppress(OSError):
-        stored = file.read_bytes()
-    if stored[:_CHECKSUM_BYTES] == xxhash.xxh3_128_digest(graph := stored[_CHECKSUM_BYTES:]):
-        return OnnxBackbone(graph)
-    if not (graph := _export(backbone := _load_keras(weights))):
-        return backbone
-    with suppress(OSError):  # A full disk costs only another export.
-        file.write_bytes(xxhash.xxh3_128_digest(graph) + graph)
+    file, stored = local_cache.local_folder("graphs") / f"{weights.key}.graph", b""
+    with FileLock(f"{file.path}.lock"):  # Of a machine's workers, one exports and the others wait.
+        with suppress(OSError):
+            stored = file.read_bytes()
+        if stored[:_CHECKSUM_BYTES] != xxhash.xxh3_128_digest(graph := stored[_CHECKSUM_BYTES:]):
+            if not (graph := _export(backbone := _load_keras(weights))):
+                return backbone
+            with suppress(OSError):  # A full disk costs only another export.
+                file.write_bytes(xxhash.xxh3_128_digest(graph) + graph)
     return OnnxBackbone(graph)
 
 
@@ -89,7 +90,7 @@ def _export(backbone: "Backbone") -> bytes:
     """Returns the fastest graph that gives Keras' vectors for two photos, or nothing if none does."""
     from sklearn.datasets import load_sample_images
 
-    if backbone.model.count_params() > _MOST_PARAMETERS:
+    if backbone.model.count_params() > min(default_memory() // _EXPORT_BYTES_A_PARAMETER, _MOST_PARAMETERS):
         return b""
     photos = [stretch(Image.fromarray(each), backbone.side) for each in load_sample_images().images]
     expected = backbone.vectors(photos).astype(np.float32)
