@@ -103,7 +103,6 @@ def _decoded(
         for role, each in roles.items()
     }
 
-    @tf.autograph.experimental.do_not_convert
     def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         found = tf.io.parse_single_example(record, specs)
         return record, decode_record(
@@ -113,6 +112,7 @@ def _decoded(
     records = RecordStream(selection, options, WorkerShare(selection.num_examples, 0, 1)).one_pass(None)
     untuned = tf.data.Options()
     untuned.autotune.enabled = False  # The tuner would pause at the end.
-    chunks = records.map(decode, 2 * machine.available_cores()).batch(chunk_length).prefetch(2)
+    plain = tf.autograph.experimental.do_not_convert(decode)
+    chunks = records.map(plain, 2 * machine.available_cores()).batch(chunk_length).prefetch(2)
     for serialized, pixels in chunks.with_options(untuned).as_numpy_iterator():
         yield from zip(serialized, (each.tobytes() for each in pixels), strict=True)
