@@ -22,7 +22,6 @@ __all__ = ["ImagePreparer"]
 
 # TensorFlow keeps this folder of a SavedModel for users' own files.
 OPTIONS_FILE = "assets.extra/imagerecords.json"
-CARD_FILE = "assets.extra/card.json"
 SAVED_MODEL = "saved_model.pb"
 
 
@@ -57,27 +56,6 @@ class ModelFacts:
         names = ["values", "bands", "encoding", "dtype", "channels", *window]
         is_alike = all(getattr(own, name) == getattr(theirs, name) for name in names)
         return is_alike and self.kind in (None, (dataset.image.channels, dataset.image.dtype))
-
-
-@dataclass(frozen=True)
-class ModelCard:
-    """What a model was trained on. The pipeline's Trainer adds it to every model, whoever saved that."""
-
-    task: str
-    class_counts: Mapping[str, int | None]
-    """The training images of each class, or its objects where there are boxes. None stands for unknown."""
-
-    @classmethod
-    def read(cls, model: Location) -> "ModelCard":
-        """Reads the card. A model that has none tells only its task and the names of its classes."""
-        if (model / CARD_FILE).exists():
-            return msgspec.json.decode((model / CARD_FILE).read_bytes(), type=cls)
-        facts = read_facts(model)
-        return cls(facts.task, dict.fromkeys(facts.class_names))
-
-    def write(self, model: Location) -> None:
-        (model / CARD_FILE).parent.make_folder()
-        (model / CARD_FILE).write_bytes(msgspec.json.encode(self))
 
 
 class ImagePreparer:

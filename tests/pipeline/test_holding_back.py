@@ -10,9 +10,10 @@ from PIL import Image, ImageOps
 from helpers import encode, lay, photo
 from imagerecords.checks.batch import Batch
 from imagerecords.pipeline import create_pipeline
-from imagerecords.serving import CARD_FILE, OPTIONS_FILE, SAVED_MODEL, ModelCard
+from imagerecords.serving import OPTIONS_FILE, SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push_folders
+from imagerecords.training.card import CARD_FILE, ModelCard
 from imagerecords.training.comparison import compare_models
 from training_rig import train
 

@@ -21,9 +21,9 @@ from imagerecords import DataError, UsageError, convert, load
 from imagerecords.checks.batch import Batch
 from imagerecords.embedding import vectors
 from imagerecords.runners.progress import Progress
-from imagerecords.serving import ModelCard
 from imagerecords.storage import Location
 from imagerecords.training import fine_tuning, inference, prediction
+from imagerecords.training.card import ModelCard
 from imagerecords.training.data import describe_training_set, training_rows, without_held_out
 from imagerecords.training.heads import head_for
 from scans import dicom

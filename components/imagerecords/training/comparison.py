@@ -11,6 +11,7 @@ from imagerecords.errors import ImageRecordsError
 from imagerecords.options.split_names import EVAL
 from imagerecords.storage import Location
 from imagerecords.training import inference
+from imagerecords.training.card import ModelCard
 from imagerecords.training.outcome import Evaluation, ModelComparison
 from imagerecords.training.scoring import Values, scorer_for
 from imagerecords.wording import count, some
@@ -24,9 +25,9 @@ def compare_models(
     doubts = [] if evaluation.is_scored else [evaluation.why_unscored]
     if pushed is None:
         return ModelComparison(doubts=doubts)
-    served, ours = f"the newest pushed model, {pushed.name},", serving.ModelCard.read(model)
+    served, ours = f"the newest pushed model, {pushed.name},", ModelCard.read(model)
     try:
-        theirs = serving.ModelCard.read(pushed)
+        theirs = ModelCard.read(pushed)
         if theirs.task != ours.task:
             return ModelComparison(
                 doubts=[*doubts, f"It is for {ours.task}, and {served} is for {theirs.task}."]

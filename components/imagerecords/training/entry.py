@@ -4,12 +4,16 @@ from typing import Any
 
 from tensorflow.core.protobuf import saved_model_pb2
 
+from imagerecords.checks.batch import Batch
 from imagerecords.errors import UsageError
-from imagerecords.serving import SAVED_MODEL, ModelCard
+from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.training import user_code
+from imagerecords.training.card import DatasetEntry, ModelCard, without_folders
 from imagerecords.training.data import describe_training_set, without_held_out
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, is_scored
+
+_ON_THE_CARD = ("run_fn", "code_sha256", "epochs", "backbone", "backbone_digest", "fine_tune")
 
 
 def run_fn(fn_args: Any) -> None:
@@ -23,7 +27,13 @@ def run_fn(fn_args: Any) -> None:
         )
     if fn_args.custom_config.get("fine_tune"):
         data = without_held_out(data) or data
-    ModelCard(data.task, dict(zip(data.class_names, data.class_counts, strict=True))).write(model)
+    roots = dict.fromkeys(folder.parent for folder in data.selection.folders)
+    ModelCard(
+        data.task,
+        dict(zip(data.class_names, data.class_counts, strict=True)),
+        datasets=[DatasetEntry.of(Batch.of_dataset(root)) for root in roots],
+        training=without_folders({key: fn_args.custom_config.get(key) for key in _ON_THE_CARD}),
+    ).write(model)
 
 
 def _signatures(file: Location) -> list[str]:

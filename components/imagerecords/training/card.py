@@ -1,0 +1,94 @@
+"""A model's card: what it was trained on, and how it scored. It travels, so it names no image or folder."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pyarrow.compute as pc
+
+from imagerecords.checks.batch import Batch
+from imagerecords.dataset import catalog
+from imagerecords.errors import DataError
+from imagerecords.serving import read_facts
+from imagerecords.storage import Location
+from imagerecords.training.outcome import ModelComparison
+
+CARD_FILE = "assets.extra/card.json"
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetEntry:
+    checksum: str
+    """SHA-256 of the shards' checksums, in the order of the shards' paths."""
+    sources_checksum: str
+    images: dict[str, int]
+    """By split."""
+    corrections: dict[str, int]
+    """How many images were relabelled, and how many dropped. The options name the tables."""
+    options: dict[str, Any]
+    written_by: str
+
+    @classmethod
+    def of(cls, batch: Batch) -> "DatasetEntry":
+        info, table = batch.info, batch.catalog
+        shards = sorted((each.path, each.checksum) for split in info.splits.values() for each in split.shards)
+        relabelled = pc.count(table["label_before"]).as_py() if "label_before" in table.column_names else 0
+        return cls(
+            checksum=hashlib.sha256("".join(checksum for _, checksum in shards).encode()).hexdigest(),
+            sources_checksum=sources_checksum(batch),
+            images={name: split.num_examples for name, split in info.splits.items()},
+            corrections={
+                "relabelled": relabelled,
+                "dropped": len(catalog.corrected_rows(table, catalog.DROP)),
+            },
+            options=without_folders(info.options),
+            written_by=info.written_by,
+        )
+
+
+@dataclass(frozen=True)
+class ModelCard:
+    """The pipeline's Trainer adds it to every model, whoever saved that, and the Pusher adds the scores."""
+
+    task: str
+    class_counts: Mapping[str, int | None]
+    """The training images of each class, or its objects where there are boxes. None stands for unknown."""
+    datasets: list[DatasetEntry] = field(default_factory=list)
+    training: dict[str, Any] = field(default_factory=dict)
+    """The code, its options and the backbone."""
+    scores: dict[str, dict[str, float]] = field(default_factory=dict)
+    """By split."""
+    comparison: ModelComparison | None = None
+
+    @classmethod
+    def read(cls, model: Location) -> "ModelCard":
+        """Reads the card. A model that has none tells only its task and the names of its classes."""
+        if not (file := model / CARD_FILE).exists():
+            facts = read_facts(model)
+            return cls(facts.task, dict.fromkeys(facts.class_names))
+        try:
+            return msgspec.json.decode(file.read_bytes(), type=cls)
+        except msgspec.DecodeError as problem:
+            raise DataError(f"{file} is damaged ({problem}). Restore it, or delete it.") from None
+
+    def write(self, model: Location) -> None:
+        (model / CARD_FILE).parent.make_folder()
+        (model / CARD_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
+
+
+def sources_checksum(batch: Batch) -> str:
+    """Returns one SHA-256 for the set of source files, whatever their names, labels and options."""
+    digests = set(catalog.cells(batch.catalog, "sha256", catalog.live_rows(batch.catalog))) - {None}
+    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+
+def without_folders(value: Any) -> Any:
+    """Cuts each absolute path or address within the value down to its last name. A hub's model stays."""
+    if isinstance(value, Mapping):
+        return {key: without_folders(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(without_folders, value))
+    is_path = isinstance(value, str) and (value.startswith("/") or "://" in value)
+    return (Location(value).name or value) if is_path and not value.startswith("hf://") else value
