@@ -22,6 +22,7 @@ _EXTRAS = {
     "beam": (("apache_beam",), "Apache Beam", ""),
     "dicom": (("pydicom",), "pydicom, to read DICOM", ""),
     "kubeflow": (("kfp",), "the Kubeflow Pipelines SDK", _TFX_HOSTS),
+    "onnx": (("tensorflow", "onnxruntime", "tf2onnx"), "the extra for ONNX", ""),
     "pretrained": (
         ("keras_hub", "huggingface_hub", "faiss", "cv2", "onnxruntime", "tf2onnx"),
         "the extra for pretrained models",

@@ -26,11 +26,22 @@ SAVED_MODEL = "saved_model.pb"
 
 
 @dataclass(frozen=True)
+class Resize:
+    """One step on an image's way to the model's size, in the words of `convert`'s options."""
+
+    size: tuple[int, int]
+    resize: str
+    filter: str
+    background: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class _OptionsFile:
     class_names: list[str]
     options: dict[str, Any]
     task: str = CLASSIFICATION
     kind: tuple[int, str] | None = None
+    to_input: Resize | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +54,8 @@ class ModelFacts:
     """The options that turn any image file into the JPEG or PNG that the model takes."""
     kind: tuple[int, str] | None
     """The bands and the type of its values, if it was trained on those as they were stored."""
+    to_input: Resize | None = None
+    """How a stored image gets the size of the model's input. Models without `from_pixels` do not say."""
 
     def takes_records_of(self, dataset: DatasetInfo) -> bool:
         """Tells whether a dataset's stored images mean what those of the model's training set did."""
@@ -97,6 +110,13 @@ def newest_version(folder: Location) -> Location | None:
     return next((each for each in newest_first if (each / SAVED_MODEL).exists()), None)
 
 
+def find_version(given: Location) -> Location:
+    """Returns the model that a user means: this one, or the newest in this folder."""
+    if version := given if (given / SAVED_MODEL).exists() else newest_version(given):
+        return version
+    raise UsageError(f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it.")
+
+
 def read_facts(model: Location) -> ModelFacts:
     file = model / OPTIONS_FILE
     if not file.exists():
@@ -110,7 +130,9 @@ def read_facts(model: Location) -> ModelFacts:
         raise DataError(f"{file} is damaged ({cause}). Restore it, or push the model again.") from None
     if options.encoding == "raw" and not options.takes_values:
         options = replace(options, encoding="png", dtype="uint8")
-    return ModelFacts(stored.task, stored.class_names, replace(options, inspect="decode"), stored.kind)
+    return ModelFacts(
+        stored.task, stored.class_names, replace(options, inspect="decode"), stored.kind, stored.to_input
+    )
 
 
 def image_options(options: Mapping[str, Any]) -> ImageOptions:
@@ -118,8 +140,10 @@ def image_options(options: Mapping[str, Any]) -> ImageOptions:
     return build_part(ImageOptions, options)
 
 
-def options_file(options: ImageOptions, class_names: list[str], task: str, image: ImageInfo) -> str:
+def options_file(
+    options: ImageOptions, class_names: list[str], task: str, image: ImageInfo, to_input: Resize
+) -> str:
     """Returns the text of OPTIONS_FILE."""
     kind = (image.channels, image.dtype) if options.keeps_values else None
-    stored = _OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind)
+    stored = _OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind, to_input)
     return json.dumps(asdict(stored), indent=2) + "\n"

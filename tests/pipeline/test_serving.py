@@ -1,5 +1,6 @@
 """An exported model sees a source file as training saw it. Needs TensorFlow, but not TFX."""
 
+import json
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -11,9 +12,15 @@ import tensorflow as tf
 from PIL import Image
 
 import imagerecords
-from helpers import card, difference, encode, lay
+from helpers import card, cli, difference, encode, lay, photo
 from imagerecords.dataset import manifest
+from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.embedding.onnx_graphs import open_session
+from imagerecords.images.prepare import prepare
+from imagerecords.options.image import ImageOptions
+from imagerecords.reader.options import ReadOptions
 from imagerecords.serving import ImagePreparer
+from imagerecords.training import preparation
 from imagerecords.training.export import export_model
 
 pytestmark = pytest.mark.slow
@@ -72,12 +79,18 @@ def mirror(request, tmp_path_factory):
     fn_args = SimpleNamespace(train_files=[f"{home}/out/Split-train/*"], serving_model_dir=f"{home}/model")
     model = keras.Sequential([keras.Input(shape), keras.layers.Flatten()])
     export_model(model, fn_args, value_range=(-100, 155), **reading)
-    read = imagerecords.input_fn(fn_args.train_files, size=SIZE, value_range=(-100, 155), epochs=1, **reading)
+
+    def read(**more):
+        options = {"size": SIZE, "value_range": (-100, 155), "epochs": 1, **reading, **more}
+        batches = imagerecords.input_fn(fn_args.train_files, **options)
+        return {classes[label]: image.ravel() for image, label in batches.as_numpy_iterator()}
+
     return SimpleNamespace(
         home=home,
         classes=classes,
         model=tf.saved_model.load(fn_args.serving_model_dir),
-        seen={classes[label]: image.ravel() for image, label in read.as_numpy_iterator()},
+        seen=read(),
+        seen_by_graph=read(graph_only=True),
     )
 
 
@@ -103,7 +116,72 @@ def test_records_give_the_very_pixels_of_training(mirror):
     answer = mirror.model.signatures["from_examples"](examples=tf.stack(records))
     for record, pixels in zip(records, answer["scores"], strict=True):
         name = tf.train.Example.FromString(record.numpy()).features.feature["image/class/text"]
-        assert difference(pixels, mirror.seen[name.bytes_list.value[0].decode()]) < 0.01
+        name = name.bytes_list.value[0].decode()
+        assert difference(pixels, mirror.seen_by_graph[name]) < 0.01
+        assert np.abs(pixels - mirror.seen[name]).max() < 1.01  # The two resizers round a tie differently.
+
+
+@pytest.fixture(scope="module")
+def small_model(tmp_path_factory):
+    """A model of a set that was converted with --size, and the folder of that set's files."""
+    home = tmp_path_factory.mktemp("small")
+    lay(
+        home / "in",
+        {f"{pet}/{n}.jpg": photo((pet, n), (900, 700)) for pet in ("cat", "dog") for n in range(3)},
+    )
+    imagerecords.convert(home / "in", home / "out", size="128x160", split="train=1", workers=1)
+    keras.utils.set_random_seed(0)
+    layers = [keras.layers.Conv2D(4, 5, 4), keras.layers.Flatten(), keras.layers.Dense(2)]
+    model = keras.Sequential([keras.Input((128, 160, 3)), *layers])
+    fn_args = SimpleNamespace(
+        train_files=[f"{home}/out/Split-train/*"], serving_model_dir=str(home / "models/1")
+    )
+    export_model(model, fn_args, value_range=(-1, 1), from_logits=True)
+    return home
+
+
+def test_pixels_get_the_scores_of_their_records(small_model):
+    pixels = np.array([image for image, _ in imagerecords.records(small_model / "out", "train")])
+    records = next(iter(tf.data.TFRecordDataset([*map(str, small_model.glob("out/Split-train/*"))]).batch(6)))
+    signatures = tf.saved_model.load(small_model / "models/1").signatures
+    answer = signatures["from_pixels"](pixels=pixels)
+    assert sorted(answer) == ["score", "scores"]
+    assert np.allclose(answer["scores"], signatures["from_examples"](examples=records)["scores"], atol=1e-5)
+
+
+@pytest.mark.parametrize("to", ["onnx", "litert"])
+def test_a_converted_model_gives_the_same_scores(small_model, tmp_path, to):
+    done = cli("export", small_model / "models", "--to", to, "--into", tmp_path / "out")
+    assert (done.returncode, done.stderr) == (0, "")
+    pixels = imagerecords.records(small_model / "out", "train")[0][0][None]
+    expected = tf.saved_model.load(small_model / "models/1").signatures["from_pixels"](pixels=pixels)[
+        "scores"
+    ]
+    if to == "onnx":
+        (scores,) = open_session((tmp_path / "out/model.onnx").read_bytes()).run(
+            ["scores"], {"pixels": pixels}
+        )
+    else:
+        scores = tf.lite.Interpreter(str(tmp_path / "out/model.tflite")).get_signature_runner()(
+            pixels=pixels
+        )["scores"]
+    assert (
+        np.allclose(scores, expected, atol=1e-4)
+        and (tmp_path / "out/classes.txt").read_text() == "cat\ndog\n"
+    )
+    (step,) = json.loads((tmp_path / "out/model.json").read_text())["preparation"]["resize"]
+    assert (step["size"], step["resize"]) == ([128, 160], "stretch")
+
+
+@pytest.mark.parametrize("resize", ["stretch", "crop", "pad"])
+def test_the_graph_resizes_a_large_photo_as_the_conversion_did(resize):
+    options = ImageOptions(size=(128, 160), resize=resize, encoding="png")
+    image = ImageInfo(
+        encoding="png", height=None, width=None, channels=3, dtype="uint8", value_range=[0, 255], alpha=False
+    )
+    file, data = photo(1, (900, 700)), SimpleNamespace(options=options, image=image)
+    served = preparation.from_file(tf.constant(file), data, ReadOptions(size=options.size))
+    assert np.mean(served != tf.io.decode_png(prepare(file, options).data)) < 0.02
 
 
 def test_other_formats_and_broken_files_get_plain_errors(mirror):

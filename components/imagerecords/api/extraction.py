@@ -39,13 +39,13 @@ def extract(
 ) -> Extracted:
     """Writes into a new or empty folder. No image is encoded anew, unless it was stored as bare values."""
     target = Location.of(into)
-    _refuse_if_filled(target)
+    refuse_if_filled(target)
     if target.is_within(source := Location.of(records)):
         raise UsageError(
             f"{target} lies within {records}, which is only read. Give --into a folder outside it."
         )
     refuse_within_dataset(target, "--into", [source])
-    with open_temporary_job(records, options, progress) as job, _draft_of(target) as draft:
+    with open_temporary_job(records, options, progress) as job, draft_of(target) as draft:
         table, labels = scan(job)
         if not unpacked_of(job.source):
             raise UsageError(f"{records} holds no records. Give a dataset, TFRecords or Parquet files.")
@@ -58,7 +58,7 @@ def extract(
     return Extracted(images=len(catalog.live_rows(table)), layout=layout, warnings=warnings)
 
 
-def _refuse_if_filled(target: Location) -> None:
+def refuse_if_filled(target: Location) -> None:
     if target.stat().is_file:
         raise UsageError(f"{target} is a file. Give --into a new or empty folder.")
     if others := [each.name for each in target.children() if not system_file(each.name)]:
@@ -66,7 +66,7 @@ def _refuse_if_filled(target: Location) -> None:
 
 
 @contextmanager
-def _draft_of(target: Location) -> Iterator[Location]:
+def draft_of(target: Location) -> Iterator[Location]:
     """Yields a hidden folder, whose files appear in the target once they are all there.
 
     A new folder on a disk appears by one rename. One that exists may be a mount point, so it is filled.
@@ -74,10 +74,10 @@ def _draft_of(target: Location) -> Iterator[Location]:
     is_renamed = not (target.is_remote or os.path.lexists(target.path))
     output = Output(target.parent / f".{target.name}.unfinished" if is_renamed else target, only_exports=True)
     with output.claim():
-        _refuse_if_filled(target)  # Another export may have ended meanwhile.
+        refuse_if_filled(target)  # Another export may have ended meanwhile.
         yield output.scratch
         output.confirm_claim()
-        _refuse_if_filled(target)
+        refuse_if_filled(target)
         if is_renamed:
             output.scratch.move_to(target)
         elif target.is_remote:

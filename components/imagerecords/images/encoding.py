@@ -38,10 +38,12 @@ def encode(pixels: Pixels, format: str, options: ImageOptions) -> tuple[bytes, i
 def _jpeg(pixels: Pixels, quality: int) -> bytes:
     if pixels.shape[2] == 1:
         return bytes(simplejpeg.encode_jpeg(pixels, quality, "GRAY", "Gray", fastdct=False))
-    full_colour = quality >= _FULL_COLOUR_QUALITY or min(pixels.shape[:2]) < _FULL_COLOUR_SIDE
-    return bytes(
-        simplejpeg.encode_jpeg(pixels, quality, "RGB", "444" if full_colour else "420", fastdct=False)
-    )
+    sampling = "420" if halves_colour(quality, min(pixels.shape[:2])) else "444"
+    return bytes(simplejpeg.encode_jpeg(pixels, quality, "RGB", sampling, fastdct=False))
+
+
+def halves_colour(quality: int, shorter_side: int) -> bool:
+    return quality < _FULL_COLOUR_QUALITY and shorter_side >= _FULL_COLOUR_SIDE
 
 
 def png(pixels: Pixels) -> bytes:

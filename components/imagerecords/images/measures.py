@@ -19,7 +19,7 @@ from imagerecords.images.types import GreyThumbnail, Pixels, has_alpha
 LEAST_SIDE = 80
 _LONGEST_SIDE = 512
 _LUMA = np.array([77, 150, 29], np.uint16)[:, None, None]  # In 256ths, so that the sums fit in 16 bits.
-_BITS_A_PIXEL_WITH_DETAIL = 2  # Blurred photos take about 1, at quality 90.
+BITS_A_PIXEL_WITH_DETAIL = 2  # Blurred photos take about 1, at quality 90.
 
 
 def reduction(height: int, width: int, file_size: int) -> int:
@@ -27,7 +27,7 @@ def reduction(height: int, width: int, file_size: int) -> int:
 
     An eighth is the quickest by far. A file with much detail is not blurry, so it can do with less.
     """
-    has_detail = 8 * file_size > _BITS_A_PIXEL_WITH_DETAIL * height * width
+    has_detail = 8 * file_size > BITS_A_PIXEL_WITH_DETAIL * height * width
     least = LEAST_SIDE // 2 if has_detail else LEAST_SIDE
     spare = min(height, width) // least
     return 8 if spare >= 8 else 4 if spare >= 4 else 2 if spare >= 2 else 1

@@ -140,12 +140,12 @@ def _convolve(
     value_range: Sequence[float] | None,
     has_alpha: bool,
 ) -> tf.Tensor:
-    def resample(values: tf.Tensor) -> tf.Tensor:
+    def resample(values: tf.Tensor, axes: Sequence[bool] = (True, True)) -> tf.Tensor:
         resampled = tf.raw_ops.ScaleAndTranslate(
             images=values[tf.newaxis],
-            size=tf.cast(scaled, tf.int32),
-            scale=tf.cast(scaled / extent, tf.float32),
-            translation=tf.cast(-start * scaled / extent, tf.float32),
+            size=tf.where(axes, tf.cast(scaled, tf.int32), tf.shape(values)[:2]),
+            scale=tf.where(axes, tf.cast(scaled / extent, tf.float32), 1),
+            translation=tf.where(axes, tf.cast(-start * scaled / extent, tf.float32), 0),
             kernel_type=kernel,
         )
         return tf.squeeze(resampled, 0)
@@ -156,8 +156,11 @@ def _convolve(
         cover = resample(alpha)
         values = tf.concat([tf.math.divide_no_nan(resample(colour * alpha), cover), cover], 2)
         values += value_range[0]
+    elif value_range and pixels.dtype == tf.uint8:
+        # The writer's resizer rounds between its two passes.
+        values = resample(tf.saturate_cast(resample(pixels, (True, False)) + 0.5, tf.uint8), (False, True))
     else:
-        values = resample(pixels if pixels.dtype == tf.uint8 else tf.cast(pixels, tf.float32))
+        values = resample(tf.cast(pixels, tf.float32))
     if value_range and kernel != "triangle":  # Every other kernel can overshoot.
         values = tf.clip_by_value(values, *value_range)
     if pixels.dtype == tf.uint8 and value_range:

@@ -9,11 +9,12 @@ from imagerecords import serving
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.labels.types.classes import PRESENT
+from imagerecords.reader import decoding
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
-from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, check_task
+from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PIXELS_SIGNATURE, check_task
 
 Scores = dict[str, tf.Tensor]
 
@@ -63,32 +64,51 @@ def save_model(
     shape = _input_shape(model, data)
     reading = resolve_options(data.selection, ReadOptions.checked(size=shape[:2], **given))
 
-    def classify(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
+    def answer(batch: tf.Tensor) -> Scores:
+        scores = tf.cast(model(batch, training=False), tf.float32)
+        activate, outputs = _OUTPUTS[type(kind)]
+        return outputs(activate(scores) if from_logits else scores, data.class_names)
+
+    def answer_each(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
         def one(item: tf.Tensor) -> tf.Tensor:
             return tf.cast(prepare(item, data, reading), tf.float32)
 
         # No Python control flow there depends on a tensor, so AutoGraph would only cost time.
         plain = tf.autograph.experimental.do_not_convert(one)
-        batch = tf.map_fn(plain, items, fn_output_signature=tf.TensorSpec(shape, tf.float32))
-        scores = tf.cast(model(batch, training=False), tf.float32)
-        activate, outputs = _OUTPUTS[type(kind)]
-        return outputs(activate(scores) if from_logits else scores, data.class_names)
+        return answer(tf.map_fn(plain, items, fn_output_signature=tf.TensorSpec(shape, tf.float32)))
 
-    # These parameters' names are those of the signatures' inputs.
-    def from_files(images: tf.Tensor) -> Scores:
-        return classify(images, preparation.from_file)
+    def from_pixels(pixels: tf.Tensor) -> Scores:
+        outputs = answer(tf.cast(decoding.rescale(pixels, data.image, reading), tf.float32))
+        return {name: each for name, each in outputs.items() if each.dtype != tf.string}
 
-    def from_examples(examples: tf.Tensor) -> Scores:
-        return classify(examples, preparation.from_record)
-
-    _save(
-        {FILES_SIGNATURE: from_files, EXAMPLES_SIGNATURE: from_examples},
-        heads or {},
-        fn_args.serving_model_dir,
-    )
+    signatures = {
+        FILES_SIGNATURE: _trace(lambda images: answer_each(images, preparation.from_file), "images"),
+        EXAMPLES_SIGNATURE: _trace(lambda records: answer_each(records, preparation.from_record), "examples"),
+        PIXELS_SIGNATURE: _trace(from_pixels, "pixels", (None, *shape), data.image.dtype),
+    }
+    for name, head in (heads or {}).items():
+        signatures[name] = _trace(
+            lambda each, head=head: {"scores": head(each)}, "vectors", head.input_shape, "float32"
+        )
+    # Holding the variables, and not the model, works for both Keras 2 and 3 and leaves the optimizer out.
+    holder = tf.Module()
+    holder.weights = list(signatures[FILES_SIGNATURE].variables)
+    tf.saved_model.save(holder, fn_args.serving_model_dir, signatures=signatures)
     file = Location.of(fn_args.serving_model_dir) / serving.OPTIONS_FILE
     file.parent.make_folder()
-    file.write_bytes(serving.options_file(data.options, data.class_names, data.task, data.image).encode())
+    fit = serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, tuple(reading.background))
+    file.write_bytes(
+        serving.options_file(data.options, data.class_names, data.task, data.image, fit).encode()
+    )
+
+
+def _trace(
+    function: Callable[[tf.Tensor], Scores],
+    name: str,
+    shape: Sequence[int | None] = (None,),
+    dtype: str = "string",
+) -> Any:
+    return tf.function(function, input_signature=[tf.TensorSpec(shape, dtype, name)]).get_concrete_function()
 
 
 def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
@@ -127,21 +147,6 @@ def _class_outputs(scores: tf.Tensor, class_names: list[str], chosen: tf.Tensor)
         "classes": tf.broadcast_to(class_names, tf.shape(scores)),
         "scores": scores,
     }
-
-
-def _save(functions: dict[str, Callable[..., Scores]], heads: Mapping[str, Any], folder: str) -> None:
-    strings = [tf.TensorSpec([None], tf.string)]
-    traced = {
-        name: tf.function(function, input_signature=strings).get_concrete_function()
-        for name, function in functions.items()
-    }
-    for name, head in heads.items():
-        function = tf.function(lambda vectors, head=head: {"scores": head(vectors)})
-        traced[name] = function.get_concrete_function(tf.TensorSpec(head.input_shape, name="vectors"))
-    # Holding the variables, and not the model, works for both Keras 2 and 3 and leaves the optimizer out.
-    holder = tf.Module()
-    holder.weights = list(traced[FILES_SIGNATURE].variables)
-    tf.saved_model.save(holder, folder, signatures=traced)
 
 
 # For each kind of label: what turns logits into scores, and what makes the outputs of those.

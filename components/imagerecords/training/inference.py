@@ -50,6 +50,10 @@ class LoadedModel:
                     f"The model in {folder} is damaged ({problem!s:.200}). Push it again."
                 ) from None
 
+    @property
+    def signatures(self) -> Mapping[str, Any]:
+        return dict(self._model.signatures)
+
     def on_files(self, images: Sequence[bytes]) -> NDArray[np.float32]:
         """Returns the scores, or the number, for each JPEG or PNG."""
         return _scores(self._model.signatures[FILES_SIGNATURE](images=tf.constant(images)))

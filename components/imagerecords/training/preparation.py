@@ -1,11 +1,13 @@
 """Prepares a file or a record as the model's training images were, in the graph."""
 
 from dataclasses import replace
+from functools import partial
 
 import tensorflow as tf
 
 from imagerecords.dataset.features import STANDARD
 from imagerecords.dataset.manifest import ImageInfo
+from imagerecords.images import encoding, measures
 from imagerecords.images.decoders.png import GAMMA_TOLERANCE
 from imagerecords.images.decoders.png_chunks import SRGB_GAMMA
 from imagerecords.images.depth import SENSOR_BITS
@@ -120,17 +122,21 @@ def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions)
         stored = _as_stored(pixels, image, options)
         if not as_jpeg:
             return decoding.resize(stored, image, reading)
-        # The reader shrinks a JPEG while it decodes, which gives other pixels than shrinking afterwards.
         quality = options.quality or DEFAULT_QUALITY
-        return decoding.decode(
-            tf.io.encode_jpeg(stored, "", quality, chroma_downsampling=False), image, reading
+        encode = partial(tf.io.encode_jpeg, stored, "", quality)
+        encoded = tf.cond(
+            tf.convert_to_tensor(encoding.halves_colour(quality, tf.reduce_min(tf.shape(stored)[:2]))),
+            partial(encode, chroma_downsampling=True),
+            partial(encode, chroma_downsampling=False),
         )
+        # The reader shrinks a JPEG while it decodes, which gives other pixels than shrinking afterwards.
+        return decoding.decode(encoded, image, reading)
 
     def jpeg() -> tf.Tensor:
         orientation = headers.jpeg_orientation(file)
 
         def converted() -> tf.Tensor:
-            pixels = _turn_upright(tf.io.decode_jpeg(file, 3, dct_method="INTEGER_ACCURATE"), orientation)
+            pixels = _turn_upright(_decode_for_conversion(file, orientation, options), orientation)
             opaque = tf.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
             return as_read(opaque if image.channels == 4 else pixels, keeps_jpeg)
 
@@ -148,6 +154,36 @@ def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions)
         return as_read(shown, image.encoding == "jpeg")
 
     return decoding.rescale(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
+
+
+def _decode_for_conversion(file: tf.Tensor, orientation: tf.Tensor, options: ImageOptions) -> tf.Tensor:
+    """Decodes a JPEG at the reduced scale that a conversion takes, and gives it the stored size."""
+
+    def decoded(reduction: int = 1) -> tf.Tensor:
+        return tf.io.decode_jpeg(file, 3, reduction, dct_method="INTEGER_ACCURATE")
+
+    if options.size is None or options.filter == "nearest" or options.channels == 4:
+        return decoded()
+    source = tf.image.extract_jpeg_shape(file)[:2]
+    has_detail = tf.strings.length(file) > tf.reduce_prod(source) // 8 * measures.BITS_A_PIXEL_WITH_DETAIL
+    spare = tf.reduce_min(source) // tf.where(has_detail, measures.LEAST_SIDE // 2, measures.LEAST_SIDE)
+    most = tf.reduce_sum(tf.cast(spare >= decoding.REDUCTIONS[1:], tf.int32))
+
+    def resized(size: tuple[int, int]) -> tf.Tensor:
+        geometry = resizing.GraphGeometry.plan(source, size, options.resize)
+        choice = tf.minimum(most, decoding.reduction_for(geometry, ReadOptions()))
+        return resizing.resize(
+            decoding.at_reduction(choice, decoded),
+            size,
+            mode=options.resize,
+            filter=options.filter,
+            background=options.fill,
+            source_size=source,
+            reduction=tf.gather(decoding.REDUCTIONS, choice),
+        )
+
+    height, width = options.size
+    return tf.cond(orientation >= 5, lambda: resized((width, height)), lambda: resized((height, width)))
 
 
 def _png_as_viewed(file: tf.Tensor, options: ImageOptions) -> tf.Tensor:

@@ -13,6 +13,7 @@ from imagerecords.training.user_code import source_files
 # An exported model has these two signatures.
 FILES_SIGNATURE = "serving_default"
 EXAMPLES_SIGNATURE = "from_examples"
+PIXELS_SIGNATURE = "from_pixels"
 
 
 def _error(value: Any) -> float:
