@@ -107,6 +107,7 @@ def test_every_command_opens_it(name, tmp_path):
         "image": stored["image"] | {"alpha": False, "bands": None},
         "splits": splits,
         "split_rule": None,
+        "inputs": [],
         "summary": stored["summary"] | {"grouped": []},
         "options": EARLY_DEFAULTS | stored["options"],
     }

@@ -18,7 +18,6 @@ from imagerecords import UsageError
 from imagerecords.cli import main
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, entry
-from imagerecords.tfx.last_spans import last_spans
 
 pytestmark = pytest.mark.slow
 
@@ -204,8 +203,10 @@ def test_an_own_pipeline_keeps_its_resources_and_gets_a_runner_that_needs_no_dow
 def test_what_kubeflow_cannot_run_in_an_own_pipeline_is_refused(compiled):
     example_gen = ImageExampleGen("s3://bucket/photos")
     examples = example_gen.outputs["examples"]
-    with pytest.raises(UsageError, match="LastSpans is a resolver"):
-        compiled(own(example_gen, last_spans(examples, 2)[0]))
+    with pytest.raises(UsageError, match="Resolver is a resolver"):
+        compiled(
+            own(example_gen, tfx.dsl.Resolver(tfx.dsl.experimental.LatestArtifactStrategy, examples=examples))
+        )
     example_gen = ImageExampleGen("s3://bucket/photos")
     trainer = tfx.components.Trainer(examples=example_gen.outputs["examples"], module_file="model.py")
     with pytest.raises(UsageError, match="cannot upload the module_file of Trainer"):
@@ -256,7 +257,7 @@ def test_a_spec_replaces_a_spec_and_never_a_config(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--last-spans 2", "needs a resolver"),
+        ("--last-spans 2", "needs a pattern"),
         ("--save-baseline /b", "Only `imagerecords run`"),
         ("--root build/pipeline", "minio://BUCKET/FOLDER"),
         ("--platform vertex", "Give --root gs://BUCKET/FOLDER"),

@@ -1,11 +1,13 @@
 """Spans, and the configs of stock ExampleGen, on the real LocalDagRunner."""
 
+import io
+import itertools
 import json
 import shutil
 import tempfile
-from pathlib import Path
 
 import pytest
+from PIL import Image
 from tfx import v1 as tfx
 from tfx.components.example_gen.utils import calculate_splits_fingerprint_span_and_version
 from tfx.orchestration.metadata import Metadata, sqlite_metadata_connection_config
@@ -19,7 +21,6 @@ from imagerecords.runners import opening
 from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 from imagerecords.tfx.example_gen.spans import Pattern, choose_span
-from imagerecords.tfx.last_spans import last_spans
 from sources.packing import pack_in_code_page
 
 pytestmark = pytest.mark.slow
@@ -281,38 +282,125 @@ def test_the_executor_resolves_the_span_without_a_driver(bench):
         bench.execute(bench.component(range_config=only_span(7)))
 
 
-def run_fn(fn_args):
-    batches = imagerecords.input_fn(fn_args.train_files, batch_size=1, size=(8, 8), epochs=1)
-    model = Path(fn_args.serving_model_dir)
-    model.mkdir(parents=True, exist_ok=True)
-    (model / "labels.json").write_text(json.dumps(sorted(int(labels[0]) for _, labels in batches)))
+def rolling(count, start=0):
+    return tfx.proto.RangeConfig(rolling_range={"num_spans": count, "start_span_number": start})
 
 
-def test_last_spans_takes_the_latest_run_of_each(bench):
-    def resolved(train=False, **arguments):
-        example_gen = bench.component(**arguments)
-        resolver, channel = last_spans(example_gen.outputs["examples"], 2)
-        trainer = tfx.components.Trainer(examples=channel, run_fn=f"{__name__}.run_fn")
-        return bench.run(example_gen, resolver, *[trainer] * train)
+def held(examples):
+    return imagerecords.info(examples.uri).inputs
 
-    def ids(artifacts):
-        return {number(each): each.id for each in artifacts}
 
-    for span in (1, 2):
-        bench.add(f"span-{span}")
-        resolved()
+def test_ids_and_the_cache_hold_as_a_range_moves_on(bench):
+    bench.add("span-1")
+    first = bench.convert(last_spans=2)
+    bench.add("span-2", ["ants", "cats"])
+    second = bench.convert(last_spans=2)
+    assert imagerecords.info(second.uri).features == imagerecords.info(first.uri).features
+    assert written(first.uri, "split").items() < written(second.uri, "split").items()
     bench.add("span-7", ["ants", "cats"])
-    spans = resolved()
-    before, after = ids(spans), ids(resolved(seed=1))
-    assert before.keys() == after.keys() == {2, 7}
-    assert after[2] == before[2]
-    assert after[7] != before[7]
-    assert ids(resolved()) == before
+    third = bench.convert(last_spans=2)
+    assert (number(third), held(third)) == (7, ["span-2", "span-7"])
+    assert classes(third) == ["bees", "cats", "ants"]
+    assert bench.convert(last_spans=2).id == third.id
+    bench.add("span-2", ["ants"], 11)
+    assert bench.convert(last_spans=2).id != third.id
 
-    (model,) = [each for each in resolved(train=True) if Path(each.uri).parent.name == "model"]
-    labels = json.loads(Path(model.uri, "Format-Serving/labels.json").read_text())
-    assert len(labels) == sum(imagerecords.info(each.uri).splits["train"].num_examples for each in spans)
-    assert set(labels) == {0, 1, 2}
+
+@pytest.mark.parametrize(
+    ("arguments", "spans"),
+    [
+        ({"range_config": rolling(3)}, [2, 4, 7]),
+        ({"range_config": rolling(3, start=3)}, [4, 7]),
+        ({"range_config": only_span(2, 6)}, [2, 4]),
+        ({"range_config": only_span(4), "last_spans": 2}, [2, 4]),
+        ({"span": 2, "last_spans": 5}, [1, 2]),
+        ({"span": ""}, [7]),
+        ({"last_spans": 2, "ready_file": "READY"}, [1, 4]),
+    ],
+)
+def test_a_range_takes_its_spans_without_a_driver(bench, arguments, spans):
+    for span in (1, 2, 4, 7):
+        bench.add(f"span-{span}")
+    (bench.base / "span-3").mkdir()
+    lay(bench.base, {"span-1/READY": "", "span-4/READY": ""})
+    examples = bench.execute(bench.component(**arguments))
+    assert (number(examples), held(examples)) == (spans[-1], [f"span-{each}" for each in spans])
+    assert sum(imagerecords.info(examples.uri).class_counts) == 20 * len(spans)
+
+
+def test_the_range_can_be_given_by_runtime_parameters(bench):
+    for span in (1, 2, 3):
+        bench.add(f"span-{span}")
+    parameter = tfx.dsl.experimental.RuntimeParameter
+    span, count = (parameter(name, default="2", ptype=str) for name in ("span", "count"))
+    assert held(bench.convert(span=span, last_spans=count)) == ["span-1", "span-2"]
+
+
+@pytest.mark.parametrize(
+    ("config", "folder", "name"),
+    [
+        (inputs(all="*/day-{SPAN}/*.jpg"), "{label}/day-{span}", "day-2"),
+        (inputs(all="{SPAN}/v{VERSION}/*"), "{span}/v3/{label}", "2/v3"),
+        (inputs(train="train/{SPAN}/*", eval="val/{SPAN}/*"), "{split}/{span}/{label}", "2"),
+    ],
+)
+def test_a_range_works_with_any_pattern(bench, config, folder, name):
+    cases = itertools.product((1, 2), ("bees", "cats"), ("train", "val"), range(5))
+    lay(bench.base, [f"{folder.format(span=a, label=b, split=c)}/{c}{n}.jpg" for a, b, c, n in cases])
+    dataset = imagerecords.info(bench.execute(bench.component(config, last_spans=2)).uri)
+    assert (dataset.inputs[1], dataset.class_names, dataset.class_counts) == (
+        name,
+        ["bees", "cats"],
+        [20, 20],
+    )
+
+
+def saved_again(data):
+    Image.open(io.BytesIO(data)).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("case", ["drawn", "stratified", "given"])
+def test_a_new_copy_joins_the_old_image_and_does_not_move_it(bench, case):
+    files = {f"{name}/{n}.jpg": photo((name, n)) for name in ("bees", "cats") for n in range(15)}
+    folders = itertools.cycle(["train/", "val/"] if case == "given" else [""])
+    lay(bench.base / "span-1", {next(folders) + path: data for path, data in files.items()})
+    component = bench.component(last_spans=2, stratify=case == "stratified")
+    before = written(bench.execute(component).uri, "split")
+    lay(bench.base / "span-2", {path[:-3] + "png": saved_again(data) for path, data in files.items()})
+    lay(bench.base / "span-2", [f"{name}/new{n}.jpg" for name in ("bees", "cats") for n in range(15)])
+    after = written(bench.execute(component).uri, "split")
+    assert before.items() < after.items()
+    for path, split in before.items():
+        assert after["span-2/" + "/".join(path.split("/")[-2:])[:-3] + "png"] == split
+    assert {split for path, split in after.items() if "new" in path} == {"train", "eval"}
+
+
+def test_a_new_image_of_an_old_patient_joins_the_others(bench):
+    for span in (1, 2):
+        rows = "".join(f"{span}_{n}.jpg,{'ab'[n % 2]},p{n}\n" for n in range(30))
+        lay(bench.base / f"span-{span}", [f"{span}_{n}.jpg" for n in range(30)])
+        lay(bench.base / f"span-{span}", {"labels.csv": "file,label,patient_id\n" + rows})
+    splits = written(bench.execute(bench.component(last_spans=2, labels="labels.csv")).uri, "split")
+    assert all(splits[f"span-1/1_{n}.jpg"] == splits[f"span-2/2_{n}.jpg"] for n in range(30))
+
+
+def test_old_corrections_apply_where_they_can_and_stop_nothing(bench):
+    for span in (1, 2, 3):
+        bench.add(f"span-{span}")
+    lay(bench.base, ["span-2/bees/only.jpg"])
+    paths = [*(f"span-1/bees/{n}.jpg" for n in range(6)), "span-2/bees/7.jpg", "bees/only.jpg", "bees/8.jpg"]
+    lay(bench.home, {"old.csv": "path,new_label\n" + "".join(f"{path},cats\n" for path in paths)})
+
+    def corrected(table, **arguments):
+        examples = bench.execute(bench.component(corrections=str(table), **arguments))
+        labels = written(examples.uri, "label")
+        return {path for path, label in labels.items() if "bees" in path and label == "cats"}
+
+    assert corrected(bench.home / "old.csv", last_spans=2) == {"span-2/bees/7.jpg", "span-2/bees/only.jpg"}
+    assert corrected(bench.home / "old.csv") == {"bees/8.jpg"}
+    lay(bench.base, {"span-2/own.csv": "path,new_label\nbees/1.jpg,cats\n"})
+    assert corrected("own.csv", last_spans=2) == {"span-2/bees/1.jpg"}
 
 
 @pytest.mark.parametrize(
@@ -325,7 +413,10 @@ def test_last_spans_takes_the_latest_run_of_each(bench):
         ({"input_config": inputs(train="{SPAN}/*", eval="b/*")}, "differ in their placeholders"),
         ({"input_config": inputs(train="a/*", holdout="b/*")}, "not 'holdout'"),
         ({"input_config": inputs(train="a/*", eval="b/*"), "output_config": outputs(a=1)}, "Drop one"),
-        ({"input_config": SPANS, "range_config": only_span(1, 3)}, "last_spans"),
+        ({"input_config": SPANS, "range_config": only_span(3, 1)}, "takes no span"),
+        ({"input_config": SPANS, "range_config": only_span(1), "span": 1}, "Give one"),
+        ({"input_config": SPANS, "last_spans": 0}, "whole number from 1"),
+        ({"last_spans": 2}, "needs a pattern"),
         ({"range_config": only_span(1)}, "needs a pattern"),
         ({"output_config": outputs(train=1, eval=0)}, "above 0"),
         ({"output_config": outputs(train=1), "split": "train=1"}, "both say"),

@@ -49,7 +49,6 @@ def train(images, root, conversion=None, backbone=None, **settings):
     settings = build(TrainOptions, {"train": True, "push_to": root / "serving", **settings})
     components = training_components(
         examples=examples,
-        latest_examples=examples,
         schema=None,
         settings=replace(settings, backbone=str(backbone)) if backbone else settings,
         options=Options.from_mapping(conversion or {}),

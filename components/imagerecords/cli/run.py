@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
@@ -63,7 +62,7 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     with diverted_output(None if verbose else workspace.log) as terminal:
         # This command does both itself, after the summary.
         own = {"save_baseline": None, "require_blessing": None}
-        outcome = _run_pipeline(settings | own, parsed.spans.last_spans, terminal)
+        outcome = _run_pipeline(settings | own, terminal)
 
     print_warnings(outcome.dataset)
     print_differences(outcome.gate_warnings or ())
@@ -75,19 +74,17 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
         outcome.training.require_pushed()
 
 
-def _run_pipeline(settings: dict[str, Any], last_spans: int, terminal: TextIO) -> "Outcome":
+def _run_pipeline(settings: dict[str, Any], terminal: TextIO) -> "Outcome":
     # Importing TFX is itself noisy, so it waits until the output is diverted.
     from absl import logging
 
     from imagerecords.pipeline.definition import create_pipeline
-    from imagerecords.pipeline.local import Outcome, run_steps, spans_left_out
+    from imagerecords.pipeline.local import Outcome, run_steps
 
     logging.set_verbosity(logging.INFO)
     with reporting_to(_ProgressOn(terminal)):
         pipeline = create_pipeline(**settings)
-        outcome = Outcome.of(run_steps(pipeline, functools.partial(_print_step, terminal)))
-    skipped = spans_left_out(pipeline, last_spans) if outcome.training and last_spans > 1 else []
-    return replace(outcome, skipped_spans=skipped)
+        return Outcome.of(run_steps(pipeline, functools.partial(_print_step, terminal)))
 
 
 class _ProgressOn(TerminalProgress):
@@ -126,11 +123,13 @@ def _closing_summary(outcome: "Outcome", settings: Settings) -> str:
         lines.append("The schema was inferred from this same data. To find anomalies, give a --baseline.")
     if outcome.gate_warnings is not None:
         lines += verdict_lines("passed the gate", outcome.gate_warnings, outcome.gate_unchecked)
+    if len(held := outcome.dataset.inputs) > 1:
+        lines.append(f"{'Trained and scored on' if outcome.training else 'Converted'} {', '.join(held)}.")
+    if skipped := outcome.skipped_spans:
+        spans = f"{'spans' if len(skipped) > 1 else 'span'} {', '.join(map(str, skipped))}"
+        lines.append(f"Did not train on {spans}, which failed the gate.")
     if outcome.training:
         lines.append("")
-        if skipped := outcome.skipped_spans:
-            spans = f"{'spans' if len(skipped) > 1 else 'span'} {', '.join(map(str, sorted(skipped)))}"
-            lines.append(f"Did not train on {spans}, which failed the gate.")
         lines.append(outcome.training.describe())
         if not (training.uses_backbone or training.run_fn):
             lines.append("This is the small built-in model. On photos, --pretrained does far better.")

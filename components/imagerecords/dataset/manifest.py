@@ -137,6 +137,8 @@ class DatasetInfo:
     summary: Summary = field(repr=False)
     split_rule: str | None = field(default=None, repr=False)
     """How groups were assigned, if by their ids alone. Datasets with one rule agree on the split of each."""
+    inputs: list[str] = field(default_factory=list)
+    """The names of the spans that it holds, oldest first, and of any inputs that were joined."""
 
     @property
     def has_random_access(self) -> bool:

@@ -1,6 +1,6 @@
 """Applies `--corrections` to the catalog, which records each. No source file is touched."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -38,7 +38,7 @@ _FOR_ITS_ROW = (Reason.NO_ROW.value, Reason.CONFLICTING_ROWS.value)
 
 
 def apply_corrections(
-    table: pa.Table, labels: LabelSummary, listing: Listing
+    table: pa.Table, labels: LabelSummary, listing: Listing, spans: Sequence[str] = ()
 ) -> tuple[pa.Table, LabelSummary]:
     """Relabels images, and marks those to drop. The catalog's first rows are the listing's images."""
     options = listing.options.labels
@@ -48,9 +48,9 @@ def apply_corrections(
     drops: dict[int, bool] = {}
     shown: dict[int, Decision] = {}
     warnings: list[str] = []
-    for name in options.corrections:
+    for name, folder in _tables(listing, spans):
         file, known = listing.files.read(name, "--corrections"), len(classes.names)
-        by_row, doubts = _by_row(file, table, listing)
+        by_row, doubts = _by_row(file, table, listing, folder, has_spans=bool(spans))
         warnings += filter(None, [file.warning, *doubts])
         for row, decisions in by_row.items():
             if said := [each.drops for each in decisions if each.drops is not None]:
@@ -94,14 +94,25 @@ def apply_drops(table: pa.Table, only: catalog.Rows | None = None) -> pa.Table:
     return catalog.leave_out(table, rows, Reason.DROPPED, ["a correction drops it"] * len(rows))
 
 
-def _by_row(file: Content, table: pa.Table, listing: Listing) -> tuple[dict[int, list[Decision]], list[str]]:
-    """Returns the decisions about each row, and warnings."""
+def _tables(listing: Listing, spans: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Yields each table, with the folder of its span if it lies in one."""
+    files = {entry.path for entry in listing.inventory.others} if spans else set()
+    for name in listing.options.labels.corrections:
+        own = [(f"{span}/{name}", f"{span}/") for span in spans if f"{span}/{name}" in files]
+        yield from own or [(name, "")]
+
+
+def _by_row(
+    file: Content, table: pa.Table, listing: Listing, folder: str, *, has_spans: bool
+) -> tuple[dict[int, list[Decision]], list[str]]:
+    """Returns the decisions about each row, and warnings. A table outlives the spans that it names."""
     images = len(listing.paths)
     others = {clean(path): images + at for at, path in enumerate(table["path"][images:].to_pylist())}
     by_row: dict[int, list[Decision]] = {}
-    unknown, decisions = [], []
+    unknown, unclear, decisions = [], [], []
     for decision in read_decisions(file, listing):
-        spellings = dict.fromkeys((decision.path, decision.path.removeprefix(TEXT_MARK)))
+        written = (decision.path, decision.path.removeprefix(TEXT_MARK))
+        spellings = dict.fromkeys(start + path for start in (folder, "") for path in written)
         rows = [others[path] for path in spellings if path in others][:1]
         rows = rows or list(next(filter(None, (image_named(path, listing) for path in spellings)), ()))
         if len(rows) == 1:
@@ -109,7 +120,9 @@ def _by_row(file: Content, table: pa.Table, listing: Listing) -> tuple[dict[int,
         if decision.new_label == "" and decision.drops is None:
             continue
         decisions.append(decision)
-        if len(rows) > 1:
+        if len(rows) > 1 and has_spans:
+            unclear.append(decision.path)
+        elif len(rows) > 1:
             raise DataError(
                 f"{decision.place}, names {decision.path!r}, which fits "
                 f"{some([listing.paths[each] for each in rows], 3)}. Write its folder before it."
@@ -118,15 +131,21 @@ def _by_row(file: Content, table: pa.Table, listing: Listing) -> tuple[dict[int,
             unknown.append(decision)
     if not decisions:
         return by_row, [f"{file.name} corrects nothing: its new_label and drop are empty."]
+    warnings = []
+    if unclear:
+        warnings.append(
+            f"{file.name} names {count(len(unclear), 'path')} that several images fit: {some(unclear, 3)}. "
+            "Those rows change nothing until the span's folder is written before them."
+        )
     if not unknown:
-        return by_row, []
+        return by_row, warnings
     paths = f"{count(len(unknown), 'path')} that no image has: {some([each.path for each in unknown], 3)}"
-    if 2 * len(unknown) > len(decisions):
+    if 2 * len(unknown) > len(decisions) and not has_spans:
         raise DataError(
             f"{file.name} names {paths}. Paths start below IMAGES, as in {listing.paths[0]!r}. Give as "
             "IMAGES the folder that was reviewed, or take those rows out."
         )
-    return by_row, [f"{file.name} names {paths}. Those rows change nothing."]
+    return by_row, [*warnings, f"{file.name} names {paths}. Those rows change nothing."]
 
 
 def _about_overtyped(table: pa.Table, labels: LabelSummary, shown: Mapping[int, Decision]) -> list[str]:

@@ -52,8 +52,11 @@ def options_for(name: str, inputs: MergedSource, options: Options) -> Options:
     return replace(options, labels=labels)
 
 
-def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
-    """Returns them as one. The first keeps its class ids, and the new classes of each other one follow."""
+def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions, spans: Sequence[str] = ()) -> Listed:
+    """Returns them as one. The first keeps its class ids, and the new classes of each other one follow.
+
+    Those that are `spans` and give no splits are left for the plan to divide.
+    """
     summaries = {name: each.labels for name, each in parts.items()}
     first = next(iter(parts.values()))
     if len(tasks := {each.type.task: name for name, each in summaries.items()}) > 1:
@@ -66,14 +69,16 @@ def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions) -> Listed:
     warnings = [f"In {name}: {warning}" for name, each in summaries.items() for warning in each.warnings]
     if splits and (unsplit := [name for name, each in summaries.items() if not each.given_splits]):
         splits.add(split_names.TRAIN)
-        if not options.resplit:
+        if (unsplit := [name for name in unsplit if name not in spans]) and not options.resplit:
             warnings.append(
                 f"{some(unsplit)} gives no splits, so its images are in train. --resplit assigns all anew."
             )
     if len(names) > len(first.labels.class_names):
         warnings += about_alike_names(names)
     parts = {name: renumber_classes(each, names) for name, each in parts.items()}
-    tables = [_add_origin(name, each, bool(splits)) for name, each in parts.items()]
+    tables = [_add_origin(name, each, bool(splits) and name not in spans) for name, each in parts.items()]
+    if len(spans) == len(parts):  # The records of several spans must fit the schema of one.
+        tables = [each.drop([ORIGIN]) for each in tables]
     tables = [
         _add_tag_columns(each.tags, table, tables)
         for each, table in zip(summaries.values(), tables, strict=True)

@@ -7,7 +7,6 @@ from imagerecords.extras import lazy_names
 if TYPE_CHECKING:
     from imagerecords.pipeline.definition import create_pipeline
     from imagerecords.tfx.embedding_gen import EmbeddingGen
-    from imagerecords.tfx.last_spans import last_spans
     from imagerecords.tfx.schema_gen import SchemaGen
     from imagerecords.tfx.statistics_gen import StatisticsGen
     from imagerecords.tfx.transform import decode_images
@@ -20,9 +19,8 @@ else:
             "StatisticsGen": "imagerecords.tfx.statistics_gen",
             "create_pipeline": ".definition",
             "decode_images": "imagerecords.tfx.transform",
-            "last_spans": "imagerecords.tfx.last_spans",
         },
         "tfx",
     )
 
-__all__ = ["EmbeddingGen", "SchemaGen", "StatisticsGen", "create_pipeline", "decode_images", "last_spans"]
+__all__ = ["EmbeddingGen", "SchemaGen", "StatisticsGen", "create_pipeline", "decode_images"]

@@ -25,7 +25,6 @@ from imagerecords.tfx.baseline_schema import BaselineSchema, baseline_digest
 from imagerecords.tfx.embedding_gen import EmbeddingGen
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.gate import ValidationGate
-from imagerecords.tfx.last_spans import last_spans
 from imagerecords.tfx.schema_gen import SchemaGen
 from imagerecords.tfx.statistics_gen import StatisticsGen
 
@@ -95,8 +94,11 @@ def pipeline_steps(
         images,
         ready_file=settings.spans.ready_file,
         baseline=baseline.uri if baseline else None,
+        input_config=_input_config(settings.spans, input_config),
         output_config=output_config,
-        **_span_configs(settings.spans, input_config, range_config),
+        range_config=range_config,
+        span=settings.spans.span,
+        last_spans=settings.spans.last_spans if settings.spans.last_spans > 1 else None,
         # `to_mapping` leaves out "none", which is not the component's default.
         **converting.to_mapping() | {"compression": options.records.compression},
     )
@@ -133,14 +135,8 @@ def pipeline_steps(
         return steps
     from imagerecords.tfx.trainer import training_components  # Evaluator is slow to import.
 
-    all_examples = examples
-    if settings.spans.last_spans > 1:
-        resolver, all_examples = last_spans(examples, settings.spans.last_spans)
-        resolver.add_upstream_node(last_check)
-        steps.append(resolver)
     trainer, *rest = training_components(
-        examples=all_examples,
-        latest_examples=examples,
+        examples=examples,
         schema=schema,
         settings=settings.training,
         options=options,
@@ -151,21 +147,9 @@ def pipeline_steps(
     return [*steps, trainer, *rest]
 
 
-def _span_configs(
-    spans: SpanOptions,
-    input_config: example_gen_pb2.Input | None,
-    range_config: range_config_pb2.RangeConfig | None,
-) -> dict[str, Any]:
-    if (spans.input_pattern and input_config) or (spans.span is not None and range_config):
-        raise UsageError(
-            "input_pattern and span are short for input_config and range_config. Give one of each pair."
-        )
-    if spans.input_pattern:
-        input_config = example_gen_pb2.Input(
-            splits=[{"name": "single_split", "pattern": spans.input_pattern}]
-        )
-    if spans.span is not None:
-        range_config = range_config_pb2.RangeConfig(
-            static_range={"start_span_number": spans.span, "end_span_number": spans.span}
-        )
-    return {"input_config": input_config, "range_config": range_config}
+def _input_config(spans: SpanOptions, given: example_gen_pb2.Input | None) -> example_gen_pb2.Input | None:
+    if not spans.input_pattern:
+        return given
+    if given:
+        raise UsageError("input_pattern is short for input_config. Give one of them.")
+    return example_gen_pb2.Input(splits=[{"name": "single_split", "pattern": spans.input_pattern}])

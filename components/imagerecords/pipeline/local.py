@@ -7,11 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 
 from ml_metadata.proto import metadata_store_pb2
-from tfx.dsl.compiler.constants import (
-    NODE_CONTEXT_TYPE_NAME,
-    PIPELINE_RUN_CONTEXT_TYPE_NAME,
-    PIPELINE_RUN_ID_PARAMETER_NAME,
-)
+from tfx.dsl.compiler.constants import PIPELINE_RUN_CONTEXT_TYPE_NAME, PIPELINE_RUN_ID_PARAMETER_NAME
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.metadata import Metadata
 from tfx.orchestration.pipeline import Pipeline
@@ -26,10 +22,8 @@ from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
 from imagerecords.tfx.baseline_schema import editable_schema
 from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch, read_summary
-from imagerecords.tfx.example_gen.component import ImageExampleGen
-from imagerecords.tfx.example_gen.driver import outputs_of
+from imagerecords.tfx.example_gen.history import SpanRecord
 from imagerecords.tfx.gate import Anomaly, read_anomalies, read_verdict
-from imagerecords.tfx.last_spans import skipped_spans
 from imagerecords.training.outcome import REPORT_FILE, TrainingOutcome
 
 # Each page's name, artifact and file. A later report has all that an earlier one has, and replaces it.
@@ -51,6 +45,8 @@ class Step:
     artifacts: dict[str, str]
     pushed_to: str | None = None
     """Where a Pusher put the model."""
+    skipped_spans: Sequence[int] = ()
+    """Those that an ImageExampleGen passed over."""
 
 
 def run_steps(pipeline: Pipeline, on_step: Callable[[Step], None]) -> list[Step]:
@@ -100,9 +96,9 @@ class _StepRunner(LocalDagRunner):  # type: ignore[misc]
         cached = execution.last_known_state == metadata_store_pb2.Execution.CACHED
         pushed = outputs.get("pushed_model")
         destination = pushed.custom_properties["pushed_destination"].string_value if pushed else None
-        return Step(
-            name, cached, seconds, {key: each.uri for key, each in outputs.items()}, destination or None
-        )
+        skipped = SpanRecord.of(outputs["examples"]).skipped if "examples" in outputs else ()
+        folders = {key: each.uri for key, each in outputs.items()}
+        return Step(name, cached, seconds, folders, destination or None, skipped)
 
 
 @dataclass(frozen=True)
@@ -119,7 +115,7 @@ class Outcome:
     """The checks that it could not make, each with the reason."""
     training: TrainingOutcome | None
     skipped_spans: Sequence[int] = ()
-    """Those that `last_spans` passed over, since they had failed the gate."""
+    """Those that were passed over, since they had failed the gate."""
 
     @classmethod
     def of(cls, steps: list[Step]) -> "Outcome":
@@ -137,6 +133,7 @@ class Outcome:
             verdict.warnings if verdict else None,
             verdict.unchecked if verdict else [],
             TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
+            [span for step in steps for span in step.skipped_spans],
         )
 
     def save_baseline(self, folder: str) -> bool:
@@ -149,12 +146,3 @@ class Outcome:
     def to_json(self) -> str:
         """Returns what `run --json` prints. Its `dataset` is the same as dataset.json."""
         return json.dumps(asdict(self), indent=2, ensure_ascii=False)
-
-
-def spans_left_out(pipeline: Pipeline, count: int) -> list[int]:
-    """Returns the spans that a finished run of `pipeline` did not train on, as they had failed the gate."""
-    with Metadata(pipeline.metadata_connection_config) as metadata:
-        store, name = metadata.store, f"{pipeline.pipeline_info.pipeline_name}.{ImageExampleGen.__name__}"
-        node = store.get_context_by_type_and_name(NODE_CONTEXT_TYPE_NAME, name)
-        converted = outputs_of(store, (each.id for each in store.get_executions_by_context(node.id)))
-        return skipped_spans(store, converted, count)

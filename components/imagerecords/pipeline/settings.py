@@ -56,7 +56,7 @@ class SpanOptions:
         None, parse=values.text, metavar="NAME", help="Passes over a span until it holds a file of this name."
     )
     last_spans: int = option(
-        1, parse=values.integer(1), metavar="N", help="Trains on this many of the newest converted spans."
+        1, parse=values.integer(1), metavar="N", help="Makes one dataset of this many of the newest spans."
     )
 
 

@@ -56,13 +56,21 @@ class Selection:
     root: Location
     """The folder that paths in tables and messages start from."""
     parts: tuple[Part, ...]
+    span: str = ""
+    """The name of the span that it is, if any."""
+    earlier: "tuple[Selection, ...] | None" = None
+    """The spans that join it, oldest first. Unless this is None, each appears in a folder of its name."""
+
+    @property
+    def with_earlier(self) -> "tuple[Selection, ...]":
+        return (*(self.earlier or ()), self)
 
 
 class SelectionSource(Source):
-    def __init__(self, root: Location, parts: Sequence[Part], opener: Callable[[Location], Source]) -> None:
+    def __init__(self, root: Location, parts: Sequence[Part], opener: Callable[[Part], Source]) -> None:
         self._root = root
         longest_first = sorted(parts, key=lambda part: -len(part.prefix))
-        self._parts = [(part, opener(part.location)) for part in longest_first]
+        self._parts = [(part, opener(part)) for part in longest_first]
         self.is_globbed = any(glob and glob[:2] not in ("*", "*.") for part in parts for glob in part.globs)
 
     # An archive or a pack knows these two only once it has been listed.
@@ -102,7 +110,7 @@ class MergedSource(SelectionSource):
 
     def __init__(self, inputs: Mapping[str, tuple[Location, Source]]) -> None:
         parts = [Part(location, prefix=f"{name}/") for name, (location, _) in inputs.items()]
-        super().__init__(parts[0].location, parts, dict(inputs.values()).__getitem__)
+        super().__init__(parts[0].location, parts, lambda part: inputs[part.prefix[:-1]][1])
         self.inputs = inputs
 
 

@@ -68,6 +68,7 @@ def describe(
         options=stored_options(options, job.inputs),
         summary=_summary(table, labels, plan, options.image),
         split_rule=plan.split_rule,
+        inputs=job.input_folders or list(job.spans),
     )
     table = hide_ids(table, labels.grouping, job.decoder)
     return info, table.replace_schema_metadata({catalog.CACHE_KEY: cache_key})

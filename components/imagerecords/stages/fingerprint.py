@@ -1,7 +1,6 @@
 """Tells whether an input has changed, without reading its images."""
 
 import hashlib
-from functools import partial
 from itertools import chain
 
 from imagerecords.images.inventory import take_inventory
@@ -22,7 +21,9 @@ _LEFT_OUT = (Reason.HIDDEN, Reason.SYSTEM_FILE, Reason.EXCLUDED, Reason.OUTPUT_F
 def fingerprint(images: PathLike | Selection, options: Options) -> str:
     """Returns a digest that changes whenever converting could give another dataset. It unpacks nothing."""
     own = _of_one(images, options)
-    others = [_of_one(each, options) for each in options.inputs.add_images]
+    earlier = images.earlier or () if isinstance(images, Selection) else ()
+    others = [_of_one(each, options) for each in earlier]
+    others += [_of_one(each, options) for each in options.inputs.add_images]
     return cache_key(own, others) if others else own
 
 
@@ -42,7 +43,9 @@ def _of_one(images: PathLike | Selection, options: Options) -> str:
 def _of_selection(selection: Selection, options: Options) -> str:
     folders = [part for part in selection.parts if not is_archive(part.location)]
     stamps = [_stamp(part.location) for part in selection.parts if part not in folders]
-    files = _of_files(SelectionSource(selection.root, folders, partial(_open, options=options)), options)
+    files = _of_files(
+        SelectionSource(selection.root, folders, lambda part: _open(part.location, options)), options
+    )
     return cache_key(selection, stamps, files)
 
 

@@ -54,13 +54,15 @@ def open_job(images: PathLike | Selection, output: Output, options: Options, pro
     source = _open_inputs(images, options, output.spool, own_folders(output, options))
     if options.run.cache_dir:
         _refuse_misplaced_cache(Location.of(options.run.cache_dir), inputs, output.root)
+    selections = images.with_earlier if isinstance(images, Selection) else ()
     return Job(
         source=source,
         output=output,
         options=options,
         progress=progress,
         inputs=inputs,
-        globs=[part.globs for part in images.parts] if isinstance(images, Selection) else [],
+        globs=[part.globs for each in selections for part in each.parts],
+        spans=[each.span for each in selections if each.span],
         decoder=_decoder_for(options),
     )
 
@@ -94,7 +96,9 @@ def output_at(
 def locations_of(images: PathLike | Selection, options: Options) -> list[Location]:
     """Returns every folder and file that is read."""
     first = (
-        [part.location for part in images.parts] if isinstance(images, Selection) else [Location.of(images)]
+        [part.location for each in images.with_earlier for part in each.parts]
+        if isinstance(images, Selection)
+        else [Location.of(images)]
     )
     return [*first, *map(Location.of, options.inputs.add_images)]
 
@@ -144,7 +148,9 @@ def _open_inputs(
         location, parts = (given.root, given.parts) if isinstance(given, Selection) else (given, ())
         if not parts[1:] and is_pack_file(location):
             return UnpackingSource(location, None, spool, functools.partial(_in_file, location, options))
-        source = SelectionSource(location, parts, plain) if parts else plain(location)
+        source = (
+            SelectionSource(location, parts, lambda part: plain(part.location)) if parts else plain(location)
+        )
         by_split = parts if parts[1:] else ()
         if not all(each.is_folder() for each in [part.location for part in by_split] or [location]):
             return source
@@ -153,13 +159,22 @@ def _open_inputs(
         )
 
     first = images if isinstance(images, Selection) else Location.of(images)
-    if not options.inputs.add_images:
+    spans = first.with_earlier if isinstance(first, Selection) and first.earlier is not None else ()
+    if not (spans or options.inputs.add_images):
         return one(first)
     given = [first, *map(Location.of, options.inputs.add_images)]
-    locations = [each.root if isinstance(each, Selection) else each for each in given]
-    return MergedSource(
-        dict(zip(_origins(locations), zip(locations, map(one, given), strict=True), strict=True))
-    )
+    origins = _origins([_root_of(each) for each in given])
+    named = dict(zip(origins, given, strict=True))
+    if spans:
+        del named[origins[0]]
+        if twice := [each.span for each in spans if each.span in named]:
+            raise UsageError(f"{twice[0]} names both a span and an input of --add-images. Rename that input.")
+        named = {**{each.span: each for each in spans}, **named}
+    return MergedSource({name: (_root_of(each), one(each)) for name, each in named.items()})
+
+
+def _root_of(given: Location | Selection) -> Location:
+    return given.root if isinstance(given, Selection) else given
 
 
 def _origins(locations: Sequence[Location]) -> list[str]:

@@ -9,6 +9,7 @@ from imagerecords.labels.arrays import ArrayLabels
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Source
+from imagerecords.sources.opening import MergedSource
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 
@@ -23,6 +24,8 @@ class Job:
     """Where the source reads from, which remote workers must reach too."""
     globs: Sequence[tuple[str, ...]] = ()
     """What a selection takes of each input. The source does not list the rest."""
+    spans: Sequence[str] = ()
+    """The names of the spans that are read, oldest first."""
     decoder: FileDecoder = FileDecoder()
     is_strict: bool = False
     """Whether any unfit image or label ends the run. Copies with different labels still get an allowance."""
@@ -37,6 +40,16 @@ class Job:
     def continued_dataset(self) -> Dataset | None:
         """The dataset in OUT, whose class ids and scale are kept, unless `--replace` starts afresh."""
         return None if self.options.run.replace else self.output.previous
+
+    @property
+    def input_folders(self) -> list[str]:
+        """The folders in which joined inputs appear. The spans are first."""
+        return list(self.source.inputs) if isinstance(self.source, MergedSource) else []
+
+    @property
+    def span_folders(self) -> list[str]:
+        """The folders in which the spans appear, if several were asked for."""
+        return [name for name in self.input_folders if name in self.spans]
 
     @property
     def shared_locations(self) -> list[Location]:

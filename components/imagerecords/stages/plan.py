@@ -67,11 +67,13 @@ def plan(
     `find_flagged` gets a draft that still has every copy, and returns the rows that `--drop` leaves out.
     """
     options = job.options
+    if job.span_folders and labels.given_splits:
+        table = _split_loose_spans(table, labels, job)
     if options.splits.resplit:
         table, labels = _pool_splits(table, labels)
     chosen, assigned = set(labels.given_splits), None
     if shares := _shares_to_assign(labels, job):
-        assigned = _assign_splits(table, shares, labels, options)
+        assigned = _assign_splits(table, shares, labels, job)
         chosen = chosen - {TRAIN} | set(shares)
     table = apply_drops(table)
     layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
@@ -123,6 +125,19 @@ def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] 
     return shares
 
 
+def _split_loose_spans(table: pa.Table, labels: LabelSummary, job: Job) -> pa.Table:
+    """Divides the spans that give no splits among spans that do. An image follows its copies and group."""
+    rows = catalog.live_rows(table)
+    if not table["split"].take(rows).null_count:
+        return table
+    keys, given = _keys(table, rows, job.options, job.span_folders), list(catalog.cells(table, "split", rows))
+    sides = {key: split for key, split in zip(reversed(keys), reversed(given), strict=True) if split}
+    shares = {TRAIN: Fraction(1)} if _shares_to_assign(labels, job) else splits.DEFAULT_SHARES
+    drawn = np.array(list(shares))[splits.by_threshold(keys, shares, job.options.splits.split_seed)].tolist()
+    filled = [split or sides.get(key, own) for split, key, own in zip(given, keys, drawn, strict=True)]
+    return catalog.update(table, rows, catalog.partial({"split": filled}))
+
+
 def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
     """Moves every labelled image into train. Unlabelled ones keep their split."""
     is_in = table["reason"].is_null()
@@ -158,15 +173,16 @@ def _drop_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: fr
 
 
 def _assign_splits(
-    table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, options: Options
+    table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, job: Job
 ) -> pa.ChunkedArray:
     """Returns the split of each row that is to be divided, and null for the others."""
+    options = job.options
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
-    keys = _keys(table, rows, options)
+    keys = _keys(table, rows, options, job.span_folders)
     assigned = splits.by_threshold(keys, shares, options.splits.split_seed)
     if options.splits.stratify:
-        exact = _stratify(table, rows, keys, shares, labels, options)
+        exact = _stratify(table, rows, keys, shares, labels, job)
         assigned = np.array(
             [exact.get(key, split) for key, split in zip(keys, assigned, strict=True)], np.int64
         )
@@ -187,12 +203,18 @@ def _apply_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table
 
 
 def _keys(
-    table: pa.Table, rows: catalog.Rows, options: Options, *, joins_copies: bool = False
+    table: pa.Table,
+    rows: catalog.Rows,
+    options: Options,
+    spans: Sequence[str] = (),
+    *,
+    joins_copies: bool = False,
 ) -> Sequence[bytes]:
     """Returns a key for each row, which is equal for images that stay together."""
     images, is_grouped = table.select(splits.LINK_COLUMNS).take(rows), not options.splits.is_ungrouped
     links = splits.links(images, joins_copies=joins_copies or is_grouped, joins_variants=is_grouped)
-    return splits.split_keys(list(catalog.cells(table, "sha256", rows)), links)
+    digests = list(catalog.cells(table, "sha256", rows))
+    return splits.split_keys(digests, links, splits.span_places(images["path"], spans))
 
 
 def _describe_links(table: pa.Table, labels: LabelSummary, options: Options) -> list[str]:
@@ -265,17 +287,25 @@ def _stratify(
     keys: Sequence[bytes],
     shares: Mapping[str, Fraction],
     labels: LabelSummary,
-    options: Options,
+    job: Job,
 ) -> dict[bytes, int]:
-    """Returns the split of each key, in exact shares of what would be written without any correction."""
+    """Returns the split of each key, in exact shares of what would be written without any correction.
+
+    Spans are divided one by one, so that a new span moves no image of an old one.
+    """
+    options = job.options
     table = catalog.update(table, *labels.uncorrected) if labels.uncorrected else table
     table = resolve_copies(table, labels.type, options.splits.dedupe)
     is_counted = table["reason"].take(rows).is_null().to_numpy()
-    strata = labels.type.strata(table.select([labels.type.column]).take(rows[is_counted]))
-    counted = list(compress(keys, is_counted))
-    return dict(
-        zip(counted, splits.stratified(counted, strata, shares, options.splits.split_seed), strict=True)
-    )
+    spans = splits.span_places(table["path"].take(rows), job.span_folders)
+    exact: dict[bytes, int] = {}
+    for span in np.unique(spans[is_counted]):
+        is_own = is_counted & (spans == span)
+        strata = labels.type.strata(table.select([labels.type.column]).take(rows[is_own]))
+        counted = list(compress(keys, is_own))
+        dealt = splits.stratified(counted, strata, shares, options.splits.split_seed)
+        exact = dict(zip(counted, dealt, strict=True)) | exact
+    return exact
 
 
 def _shards(table: pa.Table, split: str, sizes: NDArray[np.int64], options: Options) -> list[ShardPlan]:

@@ -54,7 +54,7 @@ def _list_and_label(job: Job) -> tuple[pa.Table, LabelSummary]:
     source, options = job.source, job.options
     if isinstance(source, MergedSource):
         parts = {name: _list_one_of_several(name, source, job) for name in source.inputs}
-        listed = merge_inputs(parts, options.splits)
+        listed = merge_inputs(parts, options.splits, job.span_folders)
     else:
         listed = _list_input(source, options, job)
     listed = keep_class_ids(listed, job)
@@ -66,7 +66,7 @@ def _list_and_label(job: Job) -> tuple[pa.Table, LabelSummary]:
         return table, labels
     files = Files(source, inventory, options.labels)
     listing = Listing(source=source, inventory=inventory, files=files, options=options, asked=labels.type)
-    return apply_corrections(catalog.complete(table), labels, listing)
+    return apply_corrections(catalog.complete(table), labels, listing, job.spans)
 
 
 def _list_one_of_several(name: str, inputs: MergedSource, job: Job) -> Listed:
@@ -112,6 +112,8 @@ def _list_input(source: Source, options: Options, job: Job) -> Listed:
     read = read.without({image: Verdict(Reason.UNREAD_FORMAT, why) for image, why in unread if why})
     if read.folder_classes and len(job.inputs) == 1:
         _refuse_unopened_archives(job.inputs[0], inventory)
+    elif read.folder_classes and job.span_folders:
+        _refuse_unopened_archives(Location.of(str(source)), inventory)
     images = catalog.partial(_file_columns(inventory.images) | labelling.columns)
     for name in ("reason", "detail", "split", "group"):
         images = images.append_column(name, read.rows[name])

@@ -64,24 +64,36 @@ def first_linked(links: Mapping[str, pa.ChunkedArray]) -> Rows:
     return catalog.connected(len(links["group"]), pairs)
 
 
-def split_keys(digests: Sequence[bytes], links: Mapping[str, pa.ChunkedArray]) -> Sequence[bytes]:
+def span_places(paths: pa.ChunkedArray, folders: Sequence[str]) -> Rows:
+    """Returns the place of each path's span among `folders`, from 1. It is 0 outside them."""
+    places = np.zeros(len(paths), np.int64)
+    for place, folder in enumerate(folders, 1):
+        places[catalog.where(pc.starts_with(paths, f"{folder}/"))] = place
+    return places
+
+
+def split_keys(
+    digests: Sequence[bytes], links: Mapping[str, pa.ChunkedArray], spans: Rows | None = None
+) -> Sequence[bytes]:
     """Returns a key for each image, equal for those that stay together.
 
     It is the SHA-256 of the first of their groups' names by code point, or else of the name of their
-    original, or else the least of their digests.
+    original, or else the least of their digests. Only those of the oldest of their `spans` count, so that a
+    new image joins an old one, and never moves it.
     """
     first, keys = first_linked(links), list(digests)
     names = [links[name] for name in ("group", "variants") if name in links]
     is_named = functools.reduce(pc.or_, (each.is_valid() for each in names)).to_numpy()
     rows = np.flatnonzero(is_named | (np.bincount(first)[first] > 1))
-    least: dict[int, tuple[int, bytes]] = {}
+    ages = [0] * len(rows) if spans is None else spans[rows].tolist()
+    least: dict[int, tuple[int, int, bytes]] = {}
     for rank, column in enumerate([*names, None]):
         texts = column.take(rows).to_pylist() if column else [digests[row] for row in rows]
-        for unit, text in zip(first[rows].tolist(), texts, strict=True):
+        for unit, age, text in zip(first[rows].tolist(), ages, texts, strict=True):
             if text is not None:
-                own = (rank, text.encode() if column else text)
+                own = (age, rank, text.encode() if column else text)
                 least[unit] = min(own, least.get(unit, own))
-    unit_keys = {unit: group_key(key) if rank < len(names) else key for unit, (rank, key) in least.items()}
+    unit_keys = {unit: group_key(key) if rank < len(names) else key for unit, (_, rank, key) in least.items()}
     for row, unit in zip(rows.tolist(), first[rows].tolist(), strict=True):
         keys[row] = unit_keys[unit]
     return keys

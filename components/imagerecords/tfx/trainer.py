@@ -24,14 +24,13 @@ _OWN_CODE = [Path(__file__).parents[1] / name for name in ("training", "reader",
 def training_components(
     *,
     examples: BaseChannel,
-    latest_examples: BaseChannel,
     schema: BaseChannel | None,
     settings: TrainOptions,
     options: Options,
     is_local: bool,
     beam_args: Sequence[str],
 ) -> list[BaseNode]:
-    """Returns a Trainer on all of `examples`, an Evaluator on `latest_examples`, and a Pusher."""
+    """Returns a Trainer, an Evaluator and a Pusher."""
     check_training(settings, options)
     trainer = Trainer(
         examples=examples,
@@ -40,7 +39,7 @@ def training_components(
         custom_config=_custom_config(settings, options),
     )
     model = trainer.outputs["model"]
-    evaluator = Evaluator(examples=latest_examples, model=model, settings=settings)
+    evaluator = Evaluator(examples=examples, model=model, settings=settings, cache_dir=options.run.cache_dir)
     evaluator.with_beam_pipeline_args(list(beam_args))
     pusher = Pusher(
         Location.of(settings.push_to) if settings.push_to else None,
@@ -48,7 +47,7 @@ def training_components(
         defeat_cache=is_local,
         model=model,
         model_blessing=evaluator.outputs["blessing"],
-        examples=latest_examples,
+        examples=examples,
         evaluation=evaluator.outputs["evaluation"],
     )
     return [trainer, evaluator, pusher]

@@ -178,11 +178,6 @@ def parse_cluster_settings(given: Mapping[str, Any]) -> tuple[Settings, Options,
         raise UsageError(
             "Only `imagerecords run` and `check` save a baseline. Save it there, and give --baseline here."
         )
-    if settings.spans.last_spans > 1:
-        raise UsageError(
-            "--last-spans needs a resolver, which Kubeflow cannot run. Drop it, and train on one span, or "
-            "on a folder that holds several."
-        )
     check_name_and_root(settings.pipeline_name, settings.root, cluster)
     backbone = (settings.training if settings.training.uses_backbone else options.embedding).backbone
     paths = {

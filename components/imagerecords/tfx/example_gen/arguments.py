@@ -1,9 +1,10 @@
 """Reads the component's arguments, stock ExampleGen's protos among them, from TFX's execution properties."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+import msgspec
 from google.protobuf import json_format
 from tfx.components.example_gen.utils import SPAN_PROPERTY_NAME, VERSION_PROPERTY_NAME
 from tfx.proto import example_gen_pb2, range_config_pb2
@@ -22,9 +23,18 @@ from imagerecords.options.records import META_KEY_PREFIX
 from imagerecords.sources.opening import Selection
 from imagerecords.stages.fingerprint import fingerprint
 from imagerecords.storage import Location
+from imagerecords.tfx.example_gen.history import History, SpanRecord
 from imagerecords.tfx.example_gen.options import decode_options
-from imagerecords.tfx.example_gen.spans import Pattern, SpanId, choose_span
-from imagerecords.tfx.example_gen.spec import BASELINE_KEY, EARLIER_CLASSES_KEY, OPTIONS_KEY, READY_FILE_KEY
+from imagerecords.tfx.example_gen.spans import Pattern, SpanId, SpanRange, choose_earlier_spans, choose_span
+from imagerecords.tfx.example_gen.spec import (
+    ASKED_SPAN_KEY,
+    BASELINE_KEY,
+    EARLIER_CLASSES_KEY,
+    HISTORY_KEY,
+    LAST_SPANS_KEY,
+    OPTIONS_KEY,
+    READY_FILE_KEY,
+)
 
 _BASELINE_FILE = "baseline.json"
 
@@ -33,8 +43,8 @@ _BASELINE_FILE = "baseline.json"
 class Arguments:
     patterns: dict[str, Pattern]
     """The pattern of each split. There is none without `input_config`."""
-    span: int | None
-    """The span that is asked for, or None for the newest."""
+    spans: SpanRange | None
+    """The spans that are asked for, if any are."""
     ready_file: str | None
     options: Options
     """The options, with what `output_config` adds to them."""
@@ -48,7 +58,7 @@ def check_arguments(properties: Mapping[str, Any]) -> None:
     """Refuses what is wrong already, leaving out the runtime parameters and what depends on them."""
     known = {key: value for key, value in properties.items() if isinstance(value, str | None)}
     arguments = _read_arguments(known)
-    if INPUT_CONFIG_KEY in known and known.get(RANGE_CONFIG_KEY):
+    if INPUT_CONFIG_KEY in known and arguments.spans:
         _require_spans(arguments)
 
 
@@ -74,7 +84,10 @@ def check_ids_pinned(properties: Mapping[str, Any]) -> None:
 
 def _require_spans(arguments: Arguments) -> None:
     if not arguments.has_spans:
-        raise UsageError("range_config picks a span, so input_config needs a pattern with {SPAN} or a date.")
+        raise UsageError(
+            "--span, --last-spans and range_config pick spans, so --input-pattern or input_config needs a "
+            "pattern with {SPAN} or a date."
+        )
 
 
 def _read_arguments(properties: Mapping[str, Any]) -> Arguments:
@@ -86,7 +99,7 @@ def _read_arguments(properties: Mapping[str, Any]) -> Arguments:
         options = _with_output(options, output.split_config, list(patterns))
     return Arguments(
         patterns=patterns,
-        span=_span(_proto(properties, RANGE_CONFIG_KEY, range_config_pb2.RangeConfig)),
+        spans=_span_range(properties),
         ready_file=properties.get(READY_FILE_KEY) or None,
         options=options,
     )
@@ -121,18 +134,35 @@ def _patterns(config: example_gen_pb2.Input | None) -> dict[str, Pattern]:
     return patterns
 
 
-def _span(config: range_config_pb2.RangeConfig | None) -> int | None:
+def _span_range(properties: Mapping[str, Any]) -> SpanRange | None:
+    span = _whole_number("span", properties.get(ASKED_SPAN_KEY), least=0)
+    count = _whole_number("last_spans", properties.get(LAST_SPANS_KEY), least=1)
+    config = _proto(properties, RANGE_CONFIG_KEY, range_config_pb2.RangeConfig)
     if config is None:
+        return None if span is None and count is None else SpanRange(last=span, count=count or 1)
+    if span is not None:
+        raise UsageError("span is short for range_config. Give one of them.")
+    first, last = config.static_range.start_span_number, config.static_range.end_span_number
+    rolling = config.rolling_range
+    if config.HasField("static_range") and 0 <= first == last:
+        return SpanRange(last=last, count=count or 1)
+    if config.HasField("static_range") and 0 <= first < last:
+        return SpanRange(first=first, last=last, count=count)
+    if rolling.num_spans < 1:
+        raise UsageError(
+            "range_config takes no span. Give it a static_range whose start is not after its end, or a "
+            "rolling_range with num_spans from 1."
+        )
+    return SpanRange(first=max(rolling.start_span_number, 0), count=count or rolling.num_spans)
+
+
+def _whole_number(name: str, value: object, least: int) -> int | None:
+    if value is None or value == "":
         return None
-    static, rolling = config.static_range, config.rolling_range
-    if config.HasField("static_range") and static.start_span_number == static.end_span_number:
-        return int(static.start_span_number)
-    if config.HasField("rolling_range") and rolling.num_spans == 1 and rolling.start_span_number <= 0:
-        return None
-    raise UsageError(
-        "A run converts one span: give range_config a static_range that starts and ends at it, or a "
-        "rolling_range with only num_spans=1. To train on several, use last_spans."
-    )
+    text = str(value).removesuffix(".0")  # Kubeflow hands every number over as a float.
+    if not text.isdecimal() or int(text) < least:
+        raise UsageError(f"{name} cannot be {value!r}: give a whole number from {least}.")
+    return int(text)
 
 
 def _with_output(options: Options, config: example_gen_pb2.SplitConfig, inputs: list[str]) -> Options:
@@ -167,7 +197,14 @@ class ResolvedArguments:
 
     images: str | Selection
     span: SpanId
+    """The newest that is taken."""
+    record: SpanRecord
     options: Options
+
+    @property
+    def is_range(self) -> bool:
+        """Whether several spans were asked for, though there may be only one yet."""
+        return isinstance(self.images, Selection) and self.images.earlier is not None
 
     @property
     def split_folders(self) -> list[str]:
@@ -188,7 +225,25 @@ def resolve_arguments(properties: Mapping[str, Any]) -> ResolvedArguments:
     baseline = properties.get(BASELINE_KEY)
     earlier = _baseline_file(baseline) if baseline else properties.get(EARLIER_CLASSES_KEY)
     options = arguments.options.starting_from(earlier) if earlier else arguments.options
-    return ResolvedArguments(images=images, span=span, options=options)
+    record = SpanRecord((span.span,))
+    if arguments.has_spans and isinstance(images, Selection):
+        images, record = _add_earlier_spans(images, span.span, properties, arguments)
+    return ResolvedArguments(images=images, span=span, record=record, options=options)
+
+
+def _add_earlier_spans(
+    newest: Selection, span: int, properties: Mapping[str, Any], arguments: Arguments
+) -> tuple[Selection, SpanRecord]:
+    if not arguments.spans or arguments.spans.count == 1:
+        return newest, SpanRecord((span,))
+    base = Location.of(properties[INPUT_BASE_KEY])
+    history = msgspec.json.decode(properties.get(HISTORY_KEY) or "{}", type=History)
+    earlier, skipped = choose_earlier_spans(
+        base, arguments.patterns, arguments.ready_file, arguments.spans, span, history.failed
+    )
+    unchecked = [each.span for number, each in earlier.items() if number not in history.passed]
+    record = SpanRecord((*earlier, span), (*unchecked, newest.span), tuple(skipped))
+    return replace(newest, earlier=tuple(earlier.values())), record
 
 
 def _span_and_images(properties: Mapping[str, Any], arguments: Arguments) -> tuple[SpanId, str | Selection]:
@@ -199,9 +254,12 @@ def _span_and_images(properties: Mapping[str, Any], arguments: Arguments) -> tup
         for key in (SPAN_PROPERTY_NAME, VERSION_PROPERTY_NAME)
     )
     if arguments.has_spans:
-        wanted = arguments.span if span is None else span
-        return choose_span(base, arguments.patterns, arguments.ready_file, wanted, version)
-    if span is None and properties.get(RANGE_CONFIG_KEY):
+        asked = arguments.spans or SpanRange()
+        # A range may end in a gap, but a span that is named must be there.
+        is_open = span is None and (asked.first or asked.last is None or asked.count is None)
+        last, first = asked.last if span is None else span, asked.first if is_open else None
+        return choose_span(base, arguments.patterns, arguments.ready_file, last, version, first)
+    if span is None and arguments.spans:
         _require_spans(arguments)
     # TFX's own driver, where it runs, fills in the placeholders and names the span apart.
     named = SpanId(span or 0, version)

@@ -30,7 +30,9 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
         input_base: The folder or archive of images, or the folder where `input_config` starts.
         input_config: One pattern, or one per split, with `{SPAN}`, `{VERSION}` or `{YYYY}{MM}{DD}`.
         output_config: The splits to assign and their hash buckets; another way to give `split`.
-        range_config: The span to take, if not the newest.
+        range_config: The spans to take, if not the newest alone. Several become one dataset.
+        span: The span to take, or to end at. An empty string means the newest.
+        last_spans: How many spans to take. With `span`, it is another way to give `range_config`.
         ready_file: Passes over a span until its folder holds a file of this name.
         baseline: A folder from `imagerecords run --save-baseline`, which pins the task and class ids.
         **options: Any option of `imagerecords.convert`, under the same name.
@@ -53,6 +55,8 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
         input_config: example_gen_pb2.Input | RuntimeParameter | None = None,
         output_config: example_gen_pb2.Output | RuntimeParameter | None = None,
         range_config: range_config_pb2.RangeConfig | RuntimeParameter | None = None,
+        span: int | str | RuntimeParameter | None = None,
+        last_spans: int | RuntimeParameter | None = None,
         ready_file: str | RuntimeParameter | None = None,
         baseline: str | os.PathLike[str] | RuntimeParameter | None = None,
         **options: Any,
@@ -63,6 +67,8 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
             input_config=input_config,
             output_config=output_config,
             range_config=range_config,
+            asked_span=_plain(span),
+            last_spans=_plain(last_spans),
             ready_file=ready_file,
             baseline=_plain(baseline),
             options=encode_options(replace(parsed, run=replace(parsed.run, workers=None))),
@@ -73,5 +79,7 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
         BaseBeamComponent.__init__(self, spec=spec)
 
 
-def _plain(path: Any) -> Any:
-    return os.fspath(path) if isinstance(path, os.PathLike) else path
+def _plain(value: Any) -> str | RuntimeParameter | None:
+    if value is None or isinstance(value, RuntimeParameter):
+        return value
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)

@@ -1,15 +1,15 @@
-"""Decides before each run, from ML Metadata, which span to convert and whether TFX's cache has it."""
+"""Decides before each run, from ML Metadata, which spans to convert and whether TFX's cache has it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 from absl import logging
 from ml_metadata import MetadataStore
 from ml_metadata.proto.metadata_store_pb2 import Artifact, Event
 from tfx.components.example_gen import utils
 from tfx.components.example_gen.driver import FileBasedDriver, update_output_artifact
-from tfx.components.example_gen.utils import SPAN_PROPERTY_NAME
 from tfx.dsl.compiler.constants import NODE_CONTEXT_TYPE_NAME
 from tfx.orchestration.data_types import ComponentInfo, PipelineInfo
 from tfx.orchestration.data_types_utils import set_metadata_value
@@ -21,12 +21,8 @@ from imagerecords.dataset import manifest, names
 from imagerecords.options import Options
 from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.arguments import resolve_arguments
-from imagerecords.tfx.example_gen.spec import EARLIER_CLASSES_KEY, WORKERS_KEY
-
-
-def span_of(artifact: Artifact) -> int:
-    properties = artifact.custom_properties
-    return int(properties[SPAN_PROPERTY_NAME].int_value) if SPAN_PROPERTY_NAME in properties else 0
+from imagerecords.tfx.example_gen.history import History, span_of
+from imagerecords.tfx.example_gen.spec import EARLIER_CLASSES_KEY, HISTORY_KEY, WORKERS_KEY
 
 
 def latest_of_each_span(mlmd: MetadataStore, artifacts: Sequence[Artifact]) -> list[Artifact]:
@@ -50,10 +46,10 @@ def outputs_of(mlmd: MetadataStore, execution_ids: Iterable[int]) -> list[Artifa
     return [each for each in artifacts if each.state in (Artifact.LIVE, Artifact.UNKNOWN)]
 
 
-def earlier_classes(spans: Iterable[Artifact], span: int, options: Options) -> str | None:
-    """Returns the dataset.json of the first of `spans` before this one, unless another task is asked for."""
+def earlier_classes(spans: Iterable[Artifact], options: Options) -> str | None:
+    """Returns the dataset.json of the first of `spans`, unless another task is asked for."""
     asked = options.labels.asked_task
-    for artifact in (each for each in spans if span_of(each) < span):
+    for artifact in spans:
         file = Location.of(artifact.uri) / names.MANIFEST
         if file.exists():
             return file.uri if asked in (None, manifest.info(artifact.uri).task) else None
@@ -111,14 +107,21 @@ def _resolve_properties(
 ) -> dict[str, Any]:
     """Returns the properties that the driver sets. `runs` are the ids of this node's executions."""
     resolved = resolve_arguments(properties)
-    earlier = None
-    if resolved.options.labels.classes is None and resolved.span.span:
-        spans = latest_of_each_span(mlmd, outputs_of(mlmd, runs))
-        if earlier := earlier_classes(spans, resolved.span.span, resolved.options):
-            resolved = replace(resolved, options=resolved.options.starting_from(earlier))
+    span, earlier, history = resolved.span.span, None, History()
+    spans = [each for each in latest_of_each_span(mlmd, outputs_of(mlmd, runs)) if span_of(each) < span]
+    if resolved.is_range:
+        history = History.of(mlmd, spans)
+        resolved = resolve_arguments({**properties, **_encode(history), utils.SPAN_PROPERTY_NAME: span})
+    if resolved.options.labels.classes is None and (earlier := earlier_classes(spans, resolved.options)):
+        resolved = replace(resolved, options=resolved.options.starting_from(earlier))
     return {
+        **_encode(history),
         EARLIER_CLASSES_KEY: earlier or "",
         utils.FINGERPRINT_PROPERTY_NAME: resolved.fingerprint(),
         utils.SPAN_PROPERTY_NAME: resolved.span.span,
         utils.VERSION_PROPERTY_NAME: resolved.span.version,
     }
+
+
+def _encode(history: History) -> dict[str, str]:
+    return {HISTORY_KEY: msgspec.json.encode(history).decode()}

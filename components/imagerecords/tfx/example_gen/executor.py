@@ -4,6 +4,7 @@ import copy
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import pyarrow.compute as pc
 from tfx.components.example_gen import utils
 from tfx.components.util import examples_utils
@@ -22,6 +23,7 @@ from imagerecords.runners.progress import current_progress
 from imagerecords.storage import Location
 from imagerecords.tfx.base import SOURCE_NAME, Artifacts
 from imagerecords.tfx.example_gen.arguments import ResolvedArguments, resolve_arguments
+from imagerecords.tfx.example_gen.history import SPANS_PROPERTY_NAME
 from imagerecords.tfx.example_gen.spec import WORKERS_KEY
 from imagerecords.wording import printable
 
@@ -45,7 +47,7 @@ class OwnWorkersExecutor(BaseBeamExecutor):  # type: ignore[misc]
 
 
 class ExampleGenExecutor(OwnWorkersExecutor):
-    """Converts one span. Without a driver, it chooses the span and describes the artifact by itself."""
+    """Converts the spans. Without a driver, it chooses them and describes the artifact by itself."""
 
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         self._log_startup(input_dict, output_dict, exec_properties)
@@ -66,6 +68,9 @@ class ExampleGenExecutor(OwnWorkersExecutor):
         source = Location.of(resolved.images) if isinstance(resolved.images, str) else resolved.images.root
         examples.set_string_custom_property(SOURCE_NAME, printable(source.name))
         examples.set_int_custom_property(utils.SPAN_PROPERTY_NAME, resolved.span.span)
+        examples.set_string_custom_property(
+            SPANS_PROPERTY_NAME, msgspec.json.encode(resolved.record).decode()
+        )
         if resolved.span.version is not None:
             examples.set_int_custom_property(utils.VERSION_PROPERTY_NAME, resolved.span.version)
 
@@ -85,10 +90,12 @@ def _check_input_splits(resolved: ResolvedArguments, dataset: DatasetInfo, root:
         raise DataError("A pinned class is named like an input split, so the splits became classes.")
     rows = read_catalog(root, ["path", "status"])
     paths = rows["path"].filter(pc.equal(rows["status"], Status.WRITTEN.value))
-    if resolved.options.inputs.add_images:  # Each path then starts with its input's name.
-        paths = pc.replace_substring_regex(paths, "^[^/]*/", "", max_replacements=1)
+    # Among several inputs, each path starts with its input's name.
+    own = (
+        f"{dataset.inputs[len(resolved.record.held) - 1]}/" if resolved.is_range or dataset.inputs[1:] else ""
+    )
     for folder in resolved.split_folders:
-        if not pc.any(pc.starts_with(paths, folder)).as_py():
+        if not pc.any(pc.starts_with(paths, own + folder)).as_py():
             raise DataError(
                 f"The input split {folder[:-1]!r} has no images in {resolved.span}. Check its pattern."
             )

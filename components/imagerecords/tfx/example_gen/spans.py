@@ -1,4 +1,4 @@
-"""Chooses the span to convert, by the patterns of `input_config`.
+"""Chooses the spans to convert, by the patterns of `input_config`.
 
 A pattern is a glob that may hold a span or a date, and a version. The driver and the executor both choose,
 since Kubeflow runs no driver.
@@ -6,8 +6,9 @@ since Kubeflow runs no driver.
 
 import datetime
 import functools
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -33,6 +34,15 @@ class SpanId(NamedTuple):
         return f"span {self.span}" + ("" if self.version is None else f", version {self.version}")
 
 
+@dataclass(frozen=True, kw_only=True)
+class SpanRange:
+    """Asks for the newest `count` spans from `first` to `last`. None sets no bound."""
+
+    first: int = 0
+    last: int | None = None
+    count: int | None = 1
+
+
 @dataclass(frozen=True)
 class Candidate:
     """One span of one pattern."""
@@ -40,6 +50,8 @@ class Candidate:
     part: Part
     roots: tuple[Location, ...]
     """What the pattern matches up to its last placeholder: the span's own folder, as a rule."""
+    name: str
+    """The levels of the first root that hold placeholders, such as `span-12/v3`."""
 
     def has_files(self) -> bool:
         if not self.part.location.is_folder():
@@ -90,7 +102,14 @@ class Pattern:
             if spellings.setdefault(span, digits) != digits:
                 raise DataError(f"Both {roots[span][0]} and {root} are {span}. Rename or remove one.")
             roots.setdefault(span, []).append(root)
-        return {span: Candidate(self._part(base, spellings[span]), tuple(roots[span])) for span in roots}
+        return {
+            span: Candidate(self._part(base, spellings[span]), tuple(own), self._span_name(own[0], depth))
+            for span, own in roots.items()
+        }
+
+    def _span_name(self, root: Location, depth: int) -> str:
+        levels = zip(self._levels[:depth], root.uri.split("/")[-depth:], strict=False)
+        return "/".join(name for level, name in levels if _PLACEHOLDER.search(level))
 
     def _part(self, base: Location, digits: dict[str, str]) -> Part:
         levels = [_PLACEHOLDER.sub(lambda match: digits[_name(match)], level) for level in self._levels]
@@ -150,23 +169,54 @@ def choose_span(
     ready_file: str | None = None,
     span: int | None = None,
     version: int | None = None,
+    first: int | None = None,
 ) -> tuple[SpanId, Selection]:
-    """Returns the newest span and version that fit those given, and their files. `patterns` is by split."""
+    """Returns the newest span and version that fit those given, and their files. `patterns` is by split.
+
+    With `first`, any span from that one up to `span` fits.
+    """
     found: dict[str, dict[SpanId, Candidate]] = {}
+    least, most = (span or 0) if first is None else first, math.inf if span is None else span
     for split, pattern in patterns.items():
         found[split] = {
             each: candidate
             for each, candidate in pattern.candidates(base).items()
-            if span in (None, each.span) and version in (None, each.version) and candidate.has_files()
+            if least <= each.span <= most and version in (None, each.version) and candidate.has_files()
         }
         if not found[split]:
             wanted = "" if span is None else f" for {SpanId(span, version)}"
+            if first not in (None, span) and (first or wanted):
+                wanted = f" from span {first}" + ("" if span is None else f" to {span}")
             raise DataError(
                 f"There are no images in {base} that match {pattern.text!r}{wanted}. "
                 "Check input_base and the pattern of input_config."
             )
     chosen = _newest(found) if ready_file is None else _newest_ready(found, ready_file)
-    return chosen, _selection(base, {split: spans[chosen].part for split, spans in found.items()})
+    return chosen, _selection(base, {split: spans[chosen] for split, spans in found.items()})
+
+
+def choose_earlier_spans(
+    base: Location,
+    patterns: Mapping[str, Pattern],
+    ready_file: str | None,
+    wanted: SpanRange,
+    newest: int,
+    failed: Collection[int],
+) -> tuple[dict[int, Selection], list[int]]:
+    """Returns the whole spans that join `newest`, and those of `failed` that would. The oldest is first."""
+    found = {split: pattern.candidates(base) for split, pattern in patterns.items()}
+    in_all = set.intersection(*map(set, found.values()))
+    taken: dict[int, Selection] = {}
+    skipped = set()
+    for each in sorted((each for each in in_all if wanted.first <= each.span < newest), reverse=True):
+        if len(taken) + 1 == wanted.count:
+            break
+        own = {split: spans[each] for split, spans in found.items()}
+        if each.span in failed:
+            skipped.add(each.span)
+        elif all(one.has_files() and (not ready_file or one.is_ready(ready_file)) for one in own.values()):
+            taken.setdefault(each.span, _selection(base, own))
+    return dict(reversed(taken.items())), sorted(skipped)
 
 
 def _newest(found: Mapping[str, Mapping[SpanId, Candidate]]) -> SpanId:
@@ -190,11 +240,13 @@ def _newest_ready(found: Mapping[str, Mapping[SpanId, Candidate]], ready_file: s
     raise DataError(f"No span is ready. Once every split of the newest is uploaded, create {marker}.")
 
 
-def _selection(base: Location, parts: Mapping[str, Part]) -> Selection:
+def _selection(base: Location, candidates: Mapping[str, Candidate]) -> Selection:
     """Joins the splits' parts into split folders, beside the tables of the folder that holds them all."""
+    parts = {split: each.part for split, each in candidates.items()}
+    name = next(iter(candidates.values())).name
     if len(parts) == 1:
         (part,) = parts.values()
-        return Selection(part.location, (part,))
+        return Selection(part.location, (part,), name)
     root = next(iter(parts.values())).location.parent
     while root != root.parent and not all(
         each.location.uri.startswith(f"{root}/") for each in parts.values()
@@ -203,7 +255,7 @@ def _selection(base: Location, parts: Mapping[str, Part]) -> Selection:
     if not f"{root}/".startswith(f"{base}/"):
         root = base
     folders = [replace(part, prefix=f"{_folder_name(split, part)}/") for split, part in parts.items()]
-    return Selection(root, (*folders, Part(root, _ONLY_TABLES)))
+    return Selection(root, (*folders, Part(root, _ONLY_TABLES)), name)
 
 
 def _folder_name(split: str, part: Part) -> str:
