@@ -141,7 +141,7 @@ def image_options(options: Mapping[str, Any]) -> ImageOptions:
 
 
 def options_file(
-    options: ImageOptions, class_names: list[str], task: str, image: ImageInfo, to_input: Resize
+    options: ImageOptions, class_names: list[str], task: str, image: ImageInfo, to_input: Resize | None = None
 ) -> str:
     """Returns the text of OPTIONS_FILE."""
     kind = (image.channels, image.dtype) if options.keeps_values else None

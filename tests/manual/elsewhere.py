@@ -73,7 +73,7 @@ RUN_ONLY_BY = {
 RUN_BY = RUN_IN_CI | {entry: test for tests in RUN_ONLY_BY.values() for entry, test in tests.items()}
 
 NOT_RUN = {
-    ("training.md", "docker run"): "needs Docker and the image of TensorFlow Serving",
+    ("training.md", "docker run"): "It needs Docker.",
     ("beam.md", "# dask.yaml"): "It needs that scheduler; tests/beam/test_dask.py runs one on loopback.",
     ("beam.md", "# dataflow.yaml"): "It needs Google Cloud.",
     ("beam.md", "# flink.yaml"): "It needs a Flink cluster.",

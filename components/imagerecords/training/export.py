@@ -1,6 +1,7 @@
 """Saves a Keras model with the signatures that clients and the Evaluator call."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -87,9 +88,7 @@ def save_model(
         PIXELS_SIGNATURE: _trace(from_pixels, "pixels", (None, *shape), data.image.dtype),
     }
     for name, head in (heads or {}).items():
-        signatures[name] = _trace(
-            lambda each, head=head: {"scores": head(each)}, "vectors", head.input_shape, "float32"
-        )
+        signatures[name] = _trace(partial(_head_outputs, head), "vectors", head.input_shape, "float32")
     # Holding the variables, and not the model, works for both Keras 2 and 3 and leaves the optimizer out.
     holder = tf.Module()
     holder.weights = list(signatures[FILES_SIGNATURE].variables)
@@ -100,6 +99,10 @@ def save_model(
     file.write_bytes(
         serving.options_file(data.options, data.class_names, data.task, data.image, fit).encode()
     )
+
+
+def _head_outputs(head: Any, vectors: tf.Tensor) -> Scores:
+    return {"scores": head(vectors)}
 
 
 def _trace(
