@@ -1,6 +1,8 @@
 """Which models the Pusher holds back, and which images the Evaluator counts."""
 
 import io
+import json
+import re
 import shutil
 from pathlib import Path
 
@@ -15,7 +17,7 @@ from imagerecords.storage import Location
 from imagerecords.tfx.pusher import push_folders
 from imagerecords.training.card import CARD_FILE, ModelCard
 from imagerecords.training.comparison import compare_models
-from training_rig import train
+from training_rig import command, train
 
 pytestmark = pytest.mark.slow
 
@@ -46,6 +48,10 @@ def run(folder, files, **settings):
     return train(lay(folder / "in", files), folder, {"classes": CLASSES}, run_fn=code, **settings)
 
 
+def report(done):
+    return Path(done.artifacts["decision"], "model.html").read_text()
+
+
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
     """Two eval images of each class are training images that were saved again."""
@@ -60,13 +66,41 @@ def test_eval_images_with_a_near_copy_in_train_are_not_counted(served):
     assert said in Path(served.artifacts["evaluation"], "model.html").read_text()
 
 
+def test_the_card_has_the_data_and_the_scores_but_no_folder_or_image(served):
+    text = Path(served.outcome.pushed_to, CARD_FILE).read_text()
+    card = json.loads(text)
+    assert card["scores"] == served.outcome.metrics and card["training"]["run_fn"] == "own.py"
+    assert [each["images"] for each in card["datasets"]] == [{"train": 18, "eval": 24}]
+    assert served.root.name not in text and ".png" not in text
+    assert "The model was pushed" in report(served) and "no other model" in report(served)
+    assert not list(Path(served.artifacts["pushed_model"]).rglob("*.html"))
+
+
+def test_evaluate_agrees_with_the_evaluator(served):
+    for images in served.artifacts["examples"], served.root / "in":
+        done = command("evaluate", served.root / "serving", images, "--json")
+        assert json.loads(done.stdout)["metrics"] == pytest.approx(served.outcome.metrics["eval"], abs=1e-3)
+
+
+def test_evaluate_refuses_the_images_that_trained_the_model_unless_asked(served, tmp_path):
+    files = sorted((served.root / "in").rglob("*.png"))
+    lay(tmp_path, {f"{file.parent.name}/{n}.png": file.read_bytes() for n, file in enumerate(files)})
+    done = command("evaluate", served.root / "serving", tmp_path)
+    assert done.returncode == 1 and "was trained on these images" in done.stderr
+    assert (
+        "42 train images" in command("evaluate", served.root / "serving", tmp_path, "--split", "train").stdout
+    )
+
+
 def test_a_model_with_nothing_left_to_score_is_pushed_only_when_allowed(tmp_path):
     files = split("train", range(6)) | split("val", range(6), compression=0)
     held = run(tmp_path, files)
     assert not held.outcome.pushed_to and "every eval image has a near copy" in held.outcome.describe()
     page = Path(held.artifacts["evaluation"], "model.html").read_text()
-    assert "Not blessed" in page and "18 eval images" in page
-    assert run(tmp_path, {}, allow_worse=True).outcome.pushed_to
+    assert "Not good enough to push" in page and "18 eval images" in page
+    assert "The model was not pushed" in report(held) and "every eval image has a near copy" in report(held)
+    allowed = run(tmp_path, {}, allow_worse=True)
+    assert allowed.outcome.pushed_to and "only by --allow-worse" in report(allowed)
 
 
 def test_a_class_that_is_listed_but_had_no_training_image_holds_a_model_back(served, tmp_path):
@@ -77,7 +111,12 @@ def test_a_class_that_is_listed_but_had_no_training_image_holds_a_model_back(ser
     held = run(tmp_path, files).outcome
     assert held.metrics["eval"]["accuracy"] == 1 and not held.pushed_to
     assert "was trained on: 'red'" in held.describe() and "--allow-worse" in held.describe()
-    pushed = run(tmp_path, {}, allow_worse=True).outcome
+    allowed = run(tmp_path, {}, allow_worse=True)
+    pushed = allowed.outcome
+    assert re.search(r"green +8 +100.0% +100.0% +0\n", pushed.describe()) and "Old against new" in report(
+        allowed
+    )
+    assert ModelCard.read(Location.of(pushed.pushed_to)).comparison.classes == pushed.classes
     assert "has 100.0% averaged over the classes, against 100.0%" in pushed.describe()
     assert ModelCard.read(Location.of(pushed.pushed_to)).class_counts == {"red": 0, "green": 6, "blue": 6}
 

@@ -9,11 +9,11 @@ from scipy import stats
 from sklearn import metrics
 
 import imagerecords
-from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.storage import Location
-from imagerecords.training.model_report import Scored, render
-from imagerecords.training.outcome import Evaluation
+from imagerecords.training.model_report import Headline, render
+from imagerecords.training.outcome import Evaluation, ModelComparison
+from imagerecords.training.scored import Scored
 from imagerecords.training.scoring import MAX_P_VALUE, P_VALUE, scorer_for, wilson_interval
 from imagerecords.training.settings import TrainOptions
 
@@ -101,8 +101,11 @@ def test_an_equal_model_is_seldom_taken_for_a_worse_one():
         return np.eye(2)[np.where(RANDOM.random(200) < accuracy, labels, 1 - labels)]
 
     def verdicts(accuracy):
-        is_worse = scorer_for("classification").is_clearly_worse
-        return sum(is_worse(labels, answers(accuracy), answers(0.94)) for _ in range(4000)) / 4000
+        scorer = scorer_for("classification")
+        pairs = (
+            [scorer.per_image_scores(labels, answers(each)) for each in (accuracy, 0.94)] for _ in range(4000)
+        )
+        return sum(scorer.is_clearly_worse(*pair) for pair in pairs) / 4000
 
     assert verdicts(0.94) < 0.035 and verdicts(0.66) == 1
 
@@ -118,12 +121,9 @@ def test_a_thousand_classes_give_a_small_matrix_of_those_that_are_confused(tmp_p
     )
     labels = scorer.labels(batch.catalog, rows, 1000)
     scores = np.eye(1000, dtype=np.float32)[np.where(labels == 777, 123, labels)]
-    scored = Scored("eval", rows, labels, scores, scorer.metrics(labels, scores), {})
-    page = render(
-        audit_batch(batch),
-        [scored],
-        Evaluation(task="classification", metrics={"eval": scored.metrics}, objections=[]),
-    )
+    scored = Scored.of(batch, "eval", rows, scores)
+    evaluation = Evaluation(task="classification", metrics={"eval": scored.metrics}, objections=[])
+    page = render(batch, [scored], evaluation, Headline.of_evaluation(evaluation), ModelComparison()).decode()
     matrix = re.search(r'<table class="matrix">.*?</table>', page, re.DOTALL)[0]
     assert matrix.count("<tr>") == 16 and re.findall(r'"row" title="&lt;kind (\d+)', matrix)[:2] == [
         "777",

@@ -15,7 +15,19 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.version import __version__
 from imagerecords.wording import printable
 
-_SUBCOMMANDS = ("check", "compile", "convert", "diff", "export", "predict", "run", "show", "submit", "verify")
+_SUBCOMMANDS = (
+    "check",
+    "compile",
+    "convert",
+    "diff",
+    "evaluate",
+    "export",
+    "predict",
+    "run",
+    "show",
+    "submit",
+    "verify",
+)
 _WITHOUT_PANDAS = ("check", "convert", "diff", "export", "show", "verify")
 _FILE = re.compile(r"FILE(\.\w+)?")
 _LITERAL = re.compile("[a-z0-9][a-z0-9-]*")

@@ -6,8 +6,6 @@ from typing import Any
 
 import apache_beam as beam
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow_model_analysis as tfma
 from tfx.components.evaluator import constants
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
@@ -17,7 +15,6 @@ from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEv
 from tfx.utils import path_utils
 from tfx_bsl.public import tfxio
 
-from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
@@ -28,7 +25,7 @@ from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, to_mapping
-from imagerecords.options.split_names import EVAL, TEST, TRAIN
+from imagerecords.options.split_names import EVAL, TEST
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.serving import SAVED_MODEL
@@ -36,8 +33,9 @@ from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
-from imagerecords.training.outcome import REPORT_FILE, Evaluation
-from imagerecords.training.scoring import P_VALUE, scorer_for
+from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, Slices
+from imagerecords.training.scored import copies_of_train
+from imagerecords.training.scoring import scorer_for
 from imagerecords.training.settings import TrainOptions, is_scored
 
 _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
@@ -75,7 +73,10 @@ class EvaluatorExecutor(ShippingExecutor):
         if EVAL not in splits:
             raise DataError("There is no labelled eval split to score the model on. Give --split an eval.")
         columns = _columns_by_key(dataset, settings.slice_by)
-        copies = {split: _copies_of_train(batch.catalog, split) for split in splits}
+        copies = {
+            split: set(catalog.cells(batch.catalog, "path", copies_of_train(batch.catalog, split)))
+            for split in splits
+        }
         splits = [split for split in splits if len(copies[split]) < dataset.splits[split].num_examples]
         analyses = {split: folder if split == EVAL else folder / split for split in splits}
         opened = Dataset.open(batch.images.blobs.dataset)
@@ -83,24 +84,17 @@ class EvaluatorExecutor(ShippingExecutor):
             for split, analysis in analyses.items():
                 inference.answers_folder(folder, split).make_folder()
                 _analyse(pipeline, model, opened, split, copies[split], list(columns), folder, analysis)
-        scored = []
-        for split, analysis in analyses.items():
-            rows, scores = inference.read_answers(folder, split, batch.catalog)
-            if not np.isfinite(scores).all():
-                raise DataError(
-                    "The model answers NaN or infinity, so its training has failed. Lower its rate."
-                )
-            labels, slices = scorer.labels(batch.catalog, rows, scores.shape[1]), _slices(analysis, columns)
-            metrics = slices.pop(("", "")) | {P_VALUE: scorer.p_value(labels, scores)}
-            scored.append(model_report.Scored(split, rows, labels, scores, metrics, slices))
+        scored = [inference.read_answers(folder, split, batch) for split in splits]
         evaluation = Evaluation(
             task=dataset.task,
             metrics={each.split: each.metrics for each in scored},
             objections=list(scorer.objections(scored[0].metrics, settings)) if EVAL in splits else [],
             left_out={split: len(paths) for split, paths in copies.items() if paths},
+            slices={split: _slices(analysis, columns) for split, analysis in analyses.items()},
         )
-        page = model_report.render(audit_batch(batch), scored, evaluation, source)
-        (folder / REPORT_FILE).write_bytes(page.encode())
+        headline = model_report.Headline.of_evaluation(evaluation)
+        page = model_report.render(batch, scored, evaluation, headline, ModelComparison(), source)
+        (folder / REPORT_FILE).write_bytes(page)
         return evaluation
 
 
@@ -157,14 +151,6 @@ def _keep_vectors(
             kept.write(evaluation)
 
 
-def _copies_of_train(table: pa.Table, split: str) -> set[str]:
-    """Returns the paths of the split's images that have a near copy in train."""
-    is_copy = pc.and_(table["reason"].is_null(), table["copy_set"].is_valid())
-    train, own = (catalog.where(pc.and_(is_copy, pc.equal(table["split"], each))) for each in (TRAIN, split))
-    is_known = np.isin(table["copy_set"].take(own), table["copy_set"].take(train))
-    return set(catalog.cells(table, "path", own[is_known]))
-
-
 def _analyse(
     pipeline: beam.Pipeline,
     model: Location,
@@ -207,14 +193,14 @@ def _columns_by_key(dataset: DatasetInfo, columns: Sequence[str]) -> dict[str, s
     return {dataset.features[META_PREFIX + name].key: name for name in columns}
 
 
-def _slices(analysis: Location, columns: Mapping[str, str]) -> dict[tuple[str, str], dict[str, float]]:
-    """Returns the metrics by column and value. Those of the whole split have neither."""
-    found = {}
+def _slices(analysis: Location, columns: Mapping[str, str]) -> Slices:
+    found: Slices = {}
     for part in tfma.load_metrics(analysis.uri):
-        name = ("", "")
+        metrics = {each.key.name: each.value.double_value.value for each in part.metric_keys_and_values}
         for key in part.slice_key.single_slice_keys:
-            name = (columns[key.column], _as_text(getattr(key, key.WhichOneof("kind"))))
-        found[name] = {each.key.name: each.value.double_value.value for each in part.metric_keys_and_values}
+            found.setdefault(columns[key.column], {})[_as_text(getattr(key, key.WhichOneof("kind")))] = (
+                metrics
+            )
     return found
 
 

@@ -5,6 +5,7 @@ import os
 import time
 import uuid
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 from tfx import components
@@ -13,6 +14,7 @@ from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.proto import pusher_pb2
 from tfx.types import BaseChannel
+from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples, ModelEvaluation
 from tfx.types.standard_component_specs import PUSH_DESTINATION_KEY, PusherSpec
 from tfx.utils import io_utils, proto_utils
@@ -22,9 +24,12 @@ from imagerecords.errors import DataError
 from imagerecords.serving import SAVED_MODEL, newest_version
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, files_in
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders
+from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name
+from imagerecords.training.card import ModelCard
 from imagerecords.training.comparison import compare_models
-from imagerecords.training.outcome import Evaluation, ModelComparison, TrainingOutcome
+from imagerecords.training.inference import read_answers
+from imagerecords.training.model_report import Headline, render
+from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, TrainingOutcome
 from imagerecords.training.settings import TrainOptions
 
 # These hold TensorFlow's hash of a SavedModel's graph, and the checksums of its weights.
@@ -33,29 +38,38 @@ _IDENTITY_FILES = ("fingerprint.pb", "variables/variables.index")
 
 class ComparingPusherSpec(Spec, PusherSpec):  # type: ignore[misc]
     INPUTS = PusherSpec.INPUTS | channels(examples=Examples, evaluation=ModelEvaluation)
+    OUTPUTS = PusherSpec.OUTPUTS | channels(decision=File)
 
 
 class PusherExecutor(executor.Executor):  # type: ignore[misc]
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        (pushed,), artifacts = output_dict["pushed_model"], folders(input_dict, {})
+        (pushed,), artifacts = output_dict["pushed_model"], folders(input_dict, output_dict)
         config = json.loads(exec_properties["custom_config"])
         model = Location.of(self.GetModelPath(input_dict))
         folder = _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
         evaluation, comparison = Evaluation.read(artifacts["evaluation"]), ModelComparison()
         served = newest_version(Location.of(folder)) if folder else None
-        if not evaluation.objections and not (served and _is_copy(served, model)):
-            batch = Batch.of_dataset(artifacts["examples"])
+        batch = Batch.of_dataset(artifacts["examples"])
+        is_served = served and _is_copy(served, model)
+        if (evaluation.is_scored or not evaluation.objections) and not is_served:
             comparison = compare_models(model, served, batch, artifacts["evaluation"])
         destination = None
         if not evaluation.objections and (config["allow_worse"] or not comparison.doubts):
             io_utils.copy_dir(model.uri, pushed.uri)
-            version = push(model, Location.of(folder)) if folder else None
+            card = replace(ModelCard.read(model), scores=evaluation.metrics, comparison=comparison)
+            card.write(Location.of(pushed.uri))
+            version = push(Location.of(pushed.uri), Location.of(folder)) if folder else None
             destination = version.uri if version else pushed.uri
             self._MarkPushed(pushed, destination, version.name if version else None)
         else:
             self._MarkNotPushed(pushed)
         comparison.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
         outcome = TrainingOutcome.combine(evaluation, comparison, destination)
+        scored = [read_answers(artifacts["evaluation"], split, batch) for split in evaluation.metrics]
+        page = render(
+            batch, scored, evaluation, Headline.of_outcome(outcome), comparison, source_name(input_dict)
+        )
+        (artifacts["decision"] / REPORT_FILE).write_bytes(page)
         print(outcome.describe())  # A cluster has only the task's log to tell it in.
         if config["require_blessing"]:
             outcome.require_pushed()
@@ -74,6 +88,8 @@ class Pusher(components.Pusher):  # type: ignore[misc]
 
     Outputs:
         pushed_model: A copy of the model if it was pushed, which without a `folder` is the only one.
+        decision: model.html, with the comparison and whether the model was pushed. It shows images, and so
+            lies apart from the model.
     """
 
     SPEC_CLASS = ComparingPusherSpec

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-import pyarrow.compute as pc
 
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog
@@ -34,14 +33,12 @@ class DatasetEntry:
     def of(cls, batch: Batch) -> "DatasetEntry":
         info, table = batch.info, batch.catalog
         shards = sorted((each.path, each.checksum) for split in info.splits.values() for each in split.shards)
-        relabelled = pc.count(table["label_before"]).as_py() if "label_before" in table.column_names else 0
         return cls(
             checksum=hashlib.sha256("".join(checksum for _, checksum in shards).encode()).hexdigest(),
             sources_checksum=sources_checksum(batch),
             images={name: split.num_examples for name, split in info.splits.items()},
             corrections={
-                "relabelled": relabelled,
-                "dropped": len(catalog.corrected_rows(table, catalog.DROP)),
+                how: len(catalog.corrected_rows(table, how)) for how in (catalog.RELABEL, catalog.DROP)
             },
             options=without_folders(info.options),
             written_by=info.written_by,

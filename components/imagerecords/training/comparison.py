@@ -1,6 +1,7 @@
 """Compares a model with the newest pushed one: by its task, its classes, and today's eval images."""
 
-import msgspec
+from dataclasses import replace
+
 import numpy as np
 import tensorflow as tf
 from absl import logging
@@ -13,7 +14,7 @@ from imagerecords.storage import Location
 from imagerecords.training import inference
 from imagerecords.training.card import ModelCard
 from imagerecords.training.outcome import Evaluation, ModelComparison
-from imagerecords.training.scoring import Values, scorer_for
+from imagerecords.training.scored import Scored
 from imagerecords.wording import count, some
 
 
@@ -43,43 +44,24 @@ def compare_models(
         scores = (
             _compare_scores(pushed, served, batch, answers) if evaluation.is_scored else ModelComparison()
         )
-    except (ImageRecordsError, msgspec.DecodeError, tf.errors.OpError, KeyError, TypeError):
+    except (ImageRecordsError, tf.errors.OpError, KeyError, TypeError):
         logging.exception("Cannot compare with %s.", pushed)
         scores = ModelComparison(
             doubts=[f"It was not compared with {served} which cannot be loaded or called."]
         )
-    return ModelComparison(scores.summary, doubts + scores.doubts)
+    return replace(scores, doubts=doubts + scores.doubts)
 
 
 def _compare_scores(pushed: Location, served: str, batch: Batch, answers: Location) -> ModelComparison:
     """Compares the answers that the Evaluator kept with those of the pushed model."""
-    facts, scorer = serving.read_facts(pushed), scorer_for(batch.info.task)
+    facts = serving.read_facts(pushed)
     if not facts.takes_records_of(batch.info):
         return ModelComparison(
             doubts=[f"It was not compared with {served} which takes other values or bands."]
         )
-    rows, scores = inference.read_answers(answers, EVAL, batch.catalog)
+    ours = inference.read_answers(answers, EVAL, batch)
     model, kept = inference.LoadedModel(pushed), inference.KeptVectors.read(answers)
-    theirs = kept.proven_scores(model, batch, rows) if kept else None
-    if theirs is None:
-        theirs = np.concatenate([model.on_files(files) for files in inference.in_batches(batch.files(rows))])
-    labels = scorer.labels(batch.catalog, rows, scores.shape[1])
-    theirs = _by_name(theirs, facts.class_names, batch.info.class_names, scores.shape[1])
-    new, old = (scorer.metrics(labels, each)[scorer.headline] for each in (scores, theirs))
-    figures = (
-        f"{old:.1%} averaged over the classes, against {new:.1%}"
-        if facts.class_names
-        else f"a mean error of {old:.4g}, against {new:.4g}"
-    )
-    is_worse = scorer.is_clearly_worse(labels, scores, theirs)
-    doubts = ["It is clearly worse than the newest pushed model."] if is_worse else []
-    return ModelComparison(f"On the same images, {served} has {figures}.", doubts)
-
-
-def _by_name(scores: Values, their_classes: list[str], classes: list[str], columns: int) -> Values:
-    """Puts another model's scores in the order of our classes. A class that it lacks scores nothing."""
-    if not classes:
-        return scores
-    known = {name: place for place, name in enumerate(their_classes)}
-    padded = np.column_stack([scores, np.zeros(len(scores))])
-    return padded[:, [known.get(name, -1) for name in classes] + [-1] * (columns - len(classes))]
+    scores = kept.proven_scores(model, batch, ours.rows) if kept else None
+    if scores is None:
+        scores = np.concatenate(list(map(model.on_files, inference.in_batches(batch.files(ours.rows)))))
+    return ours.compare(Scored.of(batch, EVAL, ours.rows, scores, facts.class_names), served)

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -26,6 +26,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
+from imagerecords.training.scored import Scored
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"
@@ -151,19 +152,13 @@ def predict_shard(
             yield answer.SerializeToString()
 
 
-class Answers(NamedTuple):
-    rows: Rows
-    """The images' rows in the dataset's catalog."""
-    scores: NDArray[np.float32]
-
-
 def answers_folder(evaluation: Location, split: str) -> Location:
     return evaluation / "predictions" / names.split_folder(split)
 
 
-def read_answers(evaluation: Location, split: str, table: pa.Table) -> Answers:
+def read_answers(evaluation: Location, split: str, batch: Batch) -> Scored:
     """Returns what the Evaluator kept of a split, in the order of the catalog."""
-    paths, scores = [], []
+    table, paths, scores = batch.catalog, [], []
     for file in answers_folder(evaluation, split).children():
         for record in RecordFile(file, "none", file.stat().size).records():
             features = tf.train.Example.FromString(record).features.feature
@@ -173,7 +168,7 @@ def read_answers(evaluation: Location, split: str, table: pa.Table) -> Answers:
         pc.index_in(pa.array(paths, table["path"].type), table["path"].combine_chunks()), np.int64
     )
     order = np.argsort(rows)
-    return Answers(rows[order], np.array(scores)[order])
+    return Scored.of(batch, split, rows[order], np.array(scores)[order])
 
 
 @functools.lru_cache(maxsize=1)

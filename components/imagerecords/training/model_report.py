@@ -1,19 +1,25 @@
 """The model report: where a model fails, in figures and in images."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from imagerecords.checks.audit import Audit
-from imagerecords.dataset.catalog import Rows
+from imagerecords.api.check import audit_batch
+from imagerecords.checks.batch import Batch
 from imagerecords.labels.types import LABEL_TYPES, MultiLabel, SingleClass, Target
 from imagerecords.labels.types.classes import PRESENT
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
-from imagerecords.training.outcome import Evaluation, describe_left_out
+from imagerecords.training.outcome import (
+    Evaluation,
+    ModelComparison,
+    Slices,
+    TrainingOutcome,
+    describe_left_out,
+)
+from imagerecords.training.scored import Scored
 from imagerecords.training.scoring import Values, wilson_interval
 
 _MISTAKES, _SIDE = 24, 192
@@ -22,6 +28,7 @@ _PAIRS = 12
 _MOST_CLASSES, _MOST_SLICES = 2000, 200
 _BINS = 10
 _DOTS = 1500
+_MET_THE_LIMITS = "Its score on eval is within the limits, and better than guessing."
 _TITLES = {
     "accuracy": "Accuracy",
     "balanced_accuracy": "Averaged over the classes",
@@ -33,15 +40,33 @@ _TITLES = {
 }
 
 
-@dataclass(frozen=True)
-class Scored:
-    split: str
-    rows: Rows
-    labels: Values
-    scores: Values
-    metrics: dict[str, float]
-    slices: Mapping[tuple[str, str], Mapping[str, float]]
-    """By column and value."""
+class Headline(NamedTuple):
+    title: str
+    tone: str
+    reasons: Sequence[str]
+
+    @classmethod
+    def of_evaluation(cls, evaluation: Evaluation) -> "Headline":
+        """Says what the Evaluator can, which runs before the comparison."""
+        if evaluation.objections or not evaluation.is_scored:
+            return cls(
+                "Not good enough to push", "serious", evaluation.objections or [evaluation.why_unscored]
+            )
+        ahead = "The Pusher will push it unless it falls short of the newest pushed model."
+        return cls("Good enough to push", "clear", [_MET_THE_LIMITS, ahead])
+
+    @classmethod
+    def of_outcome(cls, outcome: TrainingOutcome) -> "Headline":
+        if outcome.pushed_to is None:
+            return cls("The model was not pushed", "serious", outcome.objections)
+        if outcome.overruled:
+            return cls("The model was pushed, but only by --allow-worse", "serious", outcome.overruled)
+        why = (
+            "It is not clearly worse than the model before it, and lacks none of its classes."
+            if outcome.comparison
+            else "There was no other model to compare it with."
+        )
+        return cls("The model was pushed", "clear", [f"{_MET_THE_LIMITS} {why}"])
 
 
 class Proportion(NamedTuple):
@@ -82,25 +107,31 @@ class Mistake(NamedTuple):
     answer: str
 
 
-def render(audit: Audit, splits: Sequence[Scored], evaluation: Evaluation, source: str = "") -> str:
-    kind, previews = LABEL_TYPES[audit.info.task], Previews(audit)
-    # The model may know classes of earlier spans, which this one lacks.
-    known, columns = audit.info.class_names, splits[0].scores.shape[1] if splits else 0
-    names = [*known, *map(str, range(len(known), columns))]
-    view = _VIEWS[type(kind)]
-    sections = [{"split": each.split, "facts": _facts(each), **view(each, names)} for each in splits]
-    for section, scored in zip(sections, splits, strict=True):
-        section["tables"] += _slice_tables(scored)
-        previews.ask([[mistake.row] for mistake in section["mistakes"]], _SIDE)
+def render(
+    batch: Batch,
+    splits: Sequence[Scored],
+    evaluation: Evaluation,
+    headline: Headline,
+    comparison: ModelComparison,
+    source: str = "",
+) -> bytes:
+    """Returns the page. The comparison is about the first of the splits."""
+    previews, sections = Previews(audit_batch(batch)), []
+    for scored in splits:
+        view = _VIEWS[type(LABEL_TYPES[evaluation.task])](scored, scored.class_names)
+        view["tables"] += _slice_tables(scored, evaluation.slices.get(scored.split, {}))
+        previews.ask([[mistake.row] for mistake in view["mistakes"]], _SIDE)
+        sections.append({"split": scored.split, "facts": _facts(scored), **view})
     return render_template(
         "model.html",
         source,
-        info=audit.info,
+        info=batch.info,
         sections=sections,
-        objections=evaluation.objections if evaluation.is_scored else [evaluation.why_unscored],
-        left_out=describe_left_out(evaluation.left_out),
+        headline=headline,
+        notes=[*filter(None, [comparison.summary]), *describe_left_out(evaluation.left_out)],
+        changes=_change_table(splits[0], comparison) if comparison.old_metrics else None,
         tiles=previews.tiles(),
-    )
+    ).encode()
 
 
 def _facts(scored: Scored) -> list[tuple[str, str]]:
@@ -110,6 +141,24 @@ def _facts(scored: Scored) -> list[tuple[str, str]]:
         if name in scored.metrics
     ]
     return [("Images", f"{len(scored.rows):,}"), *figures]
+
+
+def _change_table(scored: Scored, comparison: ModelComparison) -> tuple[list[tuple[str, str]], MetricTable]:
+    """Returns the old and new figures of all the images, and those of each class."""
+    old, new = comparison.old_metrics, scored.metrics
+    facts = [
+        (_title(name, new), f"{_figure(name, old[name])} → {_figure(name, new[name])}")
+        for name in _TITLES
+        if name in new
+    ]
+    lines = [
+        Line(each.name, each.images, [f"{each.old:.1%}", f"{each.new:.1%}", each.change])
+        for each in comparison.classes[:_MOST_CLASSES]
+    ]
+    note = "Each model's accuracy on the class. The change is in points, and the largest fall comes first."
+    return facts, MetricTable(
+        "Classes", note, ["Old", "New", "Change"], lines, len(comparison.classes) - len(lines)
+    )
 
 
 def _title(metric: str, metrics: Mapping[str, float]) -> str:
@@ -143,7 +192,7 @@ def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
         "calibration": _calibration(confidence, labels == named),
         "mistakes": [
             Mistake(int(scored.rows[at]), f"{names[named[at]]}, {confidence[at]:.0%}")
-            for at in _worst(wrong, confidence[wrong])
+            for at, _ in scored.mistakes()[:_MISTAKES]
         ],
     }
 
@@ -157,13 +206,13 @@ def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
         for at in np.flatnonzero(has.any(axis=0))
     }
     lines = [line._replace(cells=[*line.cells, precisions.get(line.name, "")]) for line in table.lines]
-    wrong, worst = np.flatnonzero((has != named).any(axis=1)), misses.argmax(axis=1)
+    worst = misses.argmax(axis=1)
     return {
         "tables": [table._replace(header=[*table.header, "Average precision"], lines=lines)],
         "calibration": _calibration(scores.ravel(), has.ravel()),
         "mistakes": [
             Mistake(int(scored.rows[at]), f"{names[worst[at]]}, {scores[at, worst[at]]:.0%}")
-            for at in _worst(wrong, misses.max(axis=1)[wrong])
+            for at, _ in scored.mistakes()[:_MISTAKES]
         ],
     }
 
@@ -189,17 +238,12 @@ def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
             "dots": _dots((points - low) / ((high - low) or 1)),
         },
         "mistakes": [
-            Mistake(int(scored.rows[at]), f"{values[at]:.4g}")
-            for at in _worst(np.arange(len(labels)), np.abs(errors))
+            Mistake(int(scored.rows[at]), f"{values[at]:.4g}") for at, _ in scored.mistakes()[:_MISTAKES]
         ],
     }
 
 
 _VIEWS = {SingleClass: _single_label_view, MultiLabel: _multi_label_view, Target: _regression_view}
-
-
-def _worst(places: Rows, badness: Values) -> list[int]:
-    return list(places[np.argsort(-badness, kind="stable")[:_MISTAKES]].tolist())
 
 
 def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> MetricTable:
@@ -250,13 +294,12 @@ def _dots(shares: Values) -> list[tuple[str, str]]:
     return [(f"{100 * x:.1f}", f"{100 - 100 * y:.1f}") for x, y in shares]
 
 
-def _slice_tables(scored: Scored) -> list[MetricTable]:
+def _slice_tables(scored: Scored, by_column: Slices) -> list[MetricTable]:
     shown = [name for name in _TITLES if name in scored.metrics]
     sign = -1 if "error" in shown[0] else 1
     tables = []
-    for column in sorted({column for column, _ in scored.slices}):
-        slices = [(value, metrics) for (own, value), metrics in scored.slices.items() if own == column]
-        slices.sort(key=lambda each: (sign * each[1][shown[0]], each[0]))
+    for column, by_value in sorted(by_column.items()):
+        slices = sorted(by_value.items(), key=lambda each: (sign * each[1][shown[0]], each[0]))
         lines = [
             Line(
                 value,

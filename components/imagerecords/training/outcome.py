@@ -1,6 +1,6 @@
 """The outcome of training, as the Evaluator's and the Pusher's artifacts tell it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -8,12 +8,16 @@ import msgspec
 from imagerecords.errors import DataError
 from imagerecords.options.split_names import EVAL
 from imagerecords.storage import Location
-from imagerecords.wording import count
+from imagerecords.wording import count, printable
 
 REPORT_FILE = "model.html"
 WAY_OUT = "If that is intended, --allow-worse pushes it all the same."
 
 _EVALUATION_FILE, _COMPARISON_FILE = "scores.json", "comparison.json"
+_LISTED_CLASSES = 20
+
+Slices = dict[str, dict[str, dict[str, float]]]
+"""Metrics by column and value."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +29,8 @@ class Evaluation:
     """Why the model is unfit, in words. `--allow-worse` does not overrule these."""
     left_out: dict[str, int] = field(default_factory=dict)
     """By split, how many images were not scored because they have a near copy in train."""
+    slices: dict[str, Slices] = field(default_factory=dict)
+    """By split."""
 
     @property
     def is_scored(self) -> bool:
@@ -45,12 +51,29 @@ class Evaluation:
 
 
 @dataclass(frozen=True)
+class ClassChange:
+    """Two models' accuracy on one class."""
+
+    name: str
+    images: int
+    old: float
+    new: float
+
+    @property
+    def change(self) -> str:
+        return f"{100 * (self.new - self.old):+.1f}" if self.new != self.old else "0"
+
+
+@dataclass(frozen=True)
 class ModelComparison:
     """How a model compares with the newest pushed one. It travels with the model, so it holds no path."""
 
     summary: str | None = None
     doubts: list[str] = field(default_factory=list)
     """Why the model may be worse, in words. Any of them holds it back, but for `--allow-worse`."""
+    old_metrics: dict[str, float] = field(default_factory=dict)
+    classes: list[ClassChange] = field(default_factory=list)
+    """The largest fall comes first."""
 
     def write(self, artifact: Location) -> None:
         artifact.make_folder()
@@ -65,6 +88,7 @@ class TrainingOutcome:
     objections: list[str]
     """Why the model was not pushed, in words."""
     comparison: str | None
+    classes: list[ClassChange]
     pushed_to: str | None
     overruled: list[str]
     """What would have held the model back, but for `--allow-worse`."""
@@ -89,6 +113,7 @@ class TrainingOutcome:
             blessed=pushed_to is not None,
             objections=[] if pushed_to else evaluation.objections or [*comparison.doubts, WAY_OUT],
             comparison=comparison.summary,
+            classes=comparison.classes,
             pushed_to=pushed_to,
             overruled=comparison.doubts if pushed_to else [],
             left_out=evaluation.left_out,
@@ -99,8 +124,9 @@ class TrainingOutcome:
             raise DataError(" ".join(["The model was not pushed.", *self.objections]))
 
     def describe(self) -> str:
-        lines = [_describe_metrics(split, metrics) for split, metrics in self.metrics.items()]
+        lines = [describe_metrics(split, metrics) for split, metrics in self.metrics.items()]
         lines += [*describe_left_out(self.left_out), *filter(None, [self.comparison])]
+        lines += describe_classes(self.classes)
         if self.pushed_to is None:
             return "\n".join(
                 [*lines, "The model was not pushed:", *(f"  {each}" for each in self.objections)]
@@ -117,8 +143,24 @@ def describe_left_out(left_out: Mapping[str, int]) -> list[str]:
     ]
 
 
-def _describe_metrics(split: str, metrics: Mapping[str, float]) -> str:
-    images = count(int(metrics["eval_images"]), f"{split} image")
+def describe_classes(classes: Sequence[ClassChange]) -> list[str]:
+    """Returns the lines of a table of old against new, or none without classes."""
+    rows = [
+        (printable(each.name), f"{each.images:,}", f"{each.old:.1%}", f"{each.new:.1%}", each.change)
+        for each in classes[:_LISTED_CLASSES]
+    ]
+    rows = rows and [("Class", "Images", "Old", "New", "Change"), *rows]
+    width = max((len(row[0]) for row in rows), default=0)
+    lines = [f"  {name:<{width}}" + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows]
+    if more := len(classes[_LISTED_CLASSES:]):
+        lines.append(
+            f"  The model report has {count(more, 'more class', 'more classes')}, which fared no worse."
+        )
+    return lines
+
+
+def describe_metrics(split: str, metrics: Mapping[str, float]) -> str:
+    images = count(int(metrics["eval_images"]), f"{split} image".lstrip())
     if "r_squared" in metrics:
         error, explained = metrics["mean_absolute_error"], metrics["r_squared"]
         return f"Mean error on {images}: {error:.4g}, with an R² of {explained:.2f}."

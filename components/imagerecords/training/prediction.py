@@ -58,17 +58,12 @@ def predict(
     model: str, images: str, split: str | None, table: TextIO, progress: Progress, *, all_scores: bool
 ) -> Predicted:
     """Writes a row for each image, in the order of their paths. One that cannot be read has an error."""
-    given = Location.of(model)
-    version = given if (given / serving.SAVED_MODEL).exists() else serving.newest_version(given)
-    if version is None:
-        raise UsageError(
-            f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it."
-        )
+    version = find_model(model)
     facts = serving.read_facts(version)
     with _open_images(images, split, facts, progress) as found:
         rows = found.rows[np.asarray(pc.sort_indices(found.catalog["path"].take(found.rows)))]
         is_sound = found.catalog["reason"].take(rows).is_null().to_numpy()
-        answers = _predict_rows(version, found, rows[is_sound], progress)
+        answers = predict_rows(version, found.files, rows[is_sound], progress)
         columns = ["label", "score"] if facts.class_names else ["value"]
         columns += [f"score_{name}" for name in facts.class_names if all_scores]
         table.write(_line(["path", *columns, "error"]))
@@ -78,6 +73,32 @@ def predict(
             table.write(_line([as_text(path), *cells, as_text(detail)]))
     progress.finish()
     return Predicted(int(is_sound.sum()), int((~is_sound).sum()), version)
+
+
+def find_model(model: str) -> Location:
+    """Returns the model in a folder, or the newest of its numbered ones."""
+    given = Location.of(model)
+    version = given if (given / serving.SAVED_MODEL).exists() else serving.newest_version(given)
+    if version is None:
+        raise UsageError(
+            f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it."
+        )
+    return version
+
+
+def find_dataset(images: str, split: str | None) -> tuple[Location, str | None]:
+    """Returns the input and the split. A dataset's manifest, or a split's folder, stands for the dataset."""
+    root = manifest.dataset_root(images)
+    if root.name.startswith(names.SPLIT_PREFIX) and manifest.is_signed(root.parent):
+        return root.parent, split or root.name.removeprefix(names.SPLIT_PREFIX)
+    return root, split
+
+
+def open_dataset(root: Location, facts: serving.ModelFacts) -> Batch:
+    batch = Batch.of_dataset(root)
+    if not facts.takes_records_of(batch.info):
+        raise UsageError(f"{root} holds other values or bands than the model takes. Give its images instead.")
+    return batch
 
 
 def check_output(file: Location, images: Location) -> None:
@@ -102,15 +123,9 @@ def _line(cells: Sequence[str]) -> str:
 def _open_images(
     images: str, split: str | None, facts: serving.ModelFacts, progress: Progress
 ) -> Iterator[_Images]:
-    root = manifest.dataset_root(images)
-    if root.name.startswith(names.SPLIT_PREFIX) and manifest.is_signed(root.parent):
-        root, split = root.parent, split or root.name.removeprefix(names.SPLIT_PREFIX)
+    root, split = find_dataset(images, split)
     if manifest.is_dataset(root):
-        batch = Batch.of_dataset(root)
-        if not facts.takes_records_of(batch.info):
-            raise UsageError(
-                f"{root} holds other values or bands than the model takes. Give its images instead."
-            )
+        batch = open_dataset(root, facts)
         rows = catalog.live_rows(batch.catalog)
         is_in = pc.equal(batch.catalog["split"].take(rows), batch.info.split_name(split)) if split else None
         yield _Images(batch.catalog, rows if is_in is None else rows[is_in.to_numpy()], batch.files)
@@ -155,8 +170,8 @@ def _as_folder(images: Location) -> Iterator[str]:
         yield folder
 
 
-def _predict_rows(
-    version: Location, found: _Images, rows: catalog.Rows, progress: Progress
+def predict_rows(
+    version: Location, read: Callable[[catalog.Rows], Iterator[bytes]], rows: catalog.Rows, progress: Progress
 ) -> Iterator[NDArray[np.float32]]:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         from imagerecords.training import inference
@@ -166,7 +181,7 @@ def _predict_rows(
 
     def answered() -> Iterator[NDArray[np.float32]]:
         for start in range(0, len(rows), _FILES_AT_ONCE):
-            for files in inference.in_batches(found.files(rows[start : start + _FILES_AT_ONCE])):
+            for files in inference.in_batches(read(rows[start : start + _FILES_AT_ONCE])):
                 with diverted_output(Path(os.devnull)):  # It also reports on each optimisation that it skips.
                     scores = model.on_files(files)
                 yield from scores

@@ -55,6 +55,14 @@ class Scorer(ABC):
     def tolerance(self, headline: float) -> float:
         """Returns by how much the headline must fall for a model to count as worse."""
 
+    @abstractmethod
+    def mistakes(self, labels: Values, scores: Values) -> tuple[Rows, Values]:
+        """Returns the places of the wrong answers, and how sure or how far off each is."""
+
+    def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
+        """Returns the images and the headline of each class that has images, by its id."""
+        return {}
+
     def p_value(self, labels: Values, scores: Values) -> float:
         """Returns how often the same answers, shuffled, would fit the labels as well: a permutation test."""
         truth, answers = (
@@ -72,10 +80,9 @@ class Scorer(ABC):
                 f"{MAX_P_VALUE:.1%} is allowed. Check the labels, or add eval images."
             )
 
-    def is_clearly_worse(self, labels: Values, scores: Values, other: Values) -> bool:
-        """Compares image by image, which needs far fewer of them than comparing two intervals would."""
-        theirs = self.per_image_scores(labels, other)
-        losses = theirs - self.per_image_scores(labels, scores)
+    def is_clearly_worse(self, ours: Values, theirs: Values) -> bool:
+        """Compares `per_image_scores`, which needs far fewer images than comparing two intervals would."""
+        losses = theirs - ours
         by_chance = Z_95 * losses.std() * np.sqrt(len(losses))
         return bool(losses.sum() > max(by_chance, self.tolerance(abs(theirs.sum()))))
 
@@ -115,6 +122,14 @@ class SingleLabelScorer(_ClassScorer):
     def per_image_scores(self, labels: Values, scores: Values) -> Values:
         sizes = np.bincount(labels)
         return np.asarray((scores.argmax(axis=1) == labels) / (sizes[labels] * np.count_nonzero(sizes)))
+
+    def mistakes(self, labels: Values, scores: Values) -> tuple[Rows, Values]:
+        wrong = np.flatnonzero(scores.argmax(axis=1) != labels)
+        return wrong, scores.max(axis=1)[wrong]
+
+    def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
+        sizes, right = np.bincount(labels), np.bincount(labels, scores.argmax(axis=1) == labels)
+        return {int(at): (int(sizes[at]), float(right[at] / sizes[at])) for at in np.flatnonzero(sizes)}
 
     def p_value(self, labels: Values, scores: Values) -> float:
         """Returns the share of blind guessers, who name each class as often as the model, that do as well.
@@ -160,6 +175,17 @@ class MultiLabelScorer(_ClassScorer):
         sides = has.any(axis=0).astype(int) + (~has).any(axis=0)
         return np.asarray(((has == named) / (alike * sides)).mean(axis=1))
 
+    def mistakes(self, labels: Values, scores: Values) -> tuple[Rows, Values]:
+        wrong = np.flatnonzero(((labels > 0) != (scores >= PRESENT)).any(axis=1))
+        return wrong, np.abs(scores - labels).max(axis=1)[wrong]
+
+    def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
+        sizes = np.count_nonzero(labels, axis=0)
+        return {
+            int(at): (int(sizes[at]), float(self.per_image_scores(labels[:, [at]], scores[:, [at]]).sum()))
+            for at in np.flatnonzero(sizes)
+        }
+
 
 class RegressionScorer(Scorer):
     headline = "mean_absolute_error"
@@ -180,6 +206,9 @@ class RegressionScorer(Scorer):
 
     def per_image_scores(self, labels: Values, scores: Values) -> Values:
         return np.asarray(-np.abs(scores[:, 0].astype(np.float64) - labels) / len(labels))
+
+    def mistakes(self, labels: Values, scores: Values) -> tuple[Rows, Values]:
+        return np.arange(len(labels)), np.abs(scores[:, 0] - labels)
 
     def tolerance(self, headline: float) -> float:
         return 0.02 * headline

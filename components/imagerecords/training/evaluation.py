@@ -1,0 +1,244 @@
+"""Scores a pushed model on any labelled input, and compares two. It needs TensorFlow, but not TFX."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from imagerecords.api import check
+from imagerecords.checks.batch import Batch
+from imagerecords.dataset import catalog, manifest
+from imagerecords.dataset.catalog import Rows
+from imagerecords.errors import DataError, UsageError
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.labels.types.base import label_texts
+from imagerecords.options import Options
+from imagerecords.options.labels import CLASSIFICATION
+from imagerecords.options.split_names import TRAIN
+from imagerecords.report.review import COLUMNS, as_text
+from imagerecords.runners.progress import Progress
+from imagerecords.serving import ModelFacts, read_facts
+from imagerecords.stages.inputs import locations_of
+from imagerecords.storage import Location
+from imagerecords.training.card import ModelCard, sources_checksum
+from imagerecords.training.model_report import Headline, render
+from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
+from imagerecords.training.prediction import find_dataset, find_model, open_dataset, predict_rows
+from imagerecords.training.scored import Scored, copies_of_train
+from imagerecords.training.settings import is_scored
+from imagerecords.wording import count, some
+
+
+@dataclass(frozen=True, kw_only=True)
+class Evaluated:
+    model: str
+    task: str
+    splits: list[str]
+    """Those that were scored together. It is empty for images that come without splits."""
+    metrics: dict[str, float]
+    classes: dict[str, dict[str, float]]
+    """The images and the accuracy of each class."""
+    notes: list[str]
+    """What was left out of the score, or counts against it, in words."""
+    against: str | None
+    comparison: ModelComparison | None
+
+    @property
+    def summary(self) -> str:
+        return describe_metrics(" and ".join(self.splits), self.metrics)
+
+
+def evaluate(
+    model: str,
+    images: str,
+    settings: Mapping[str, Any],
+    progress: Progress,
+    *,
+    split: str | None = None,
+    against: str | None = None,
+    report: str | None = None,
+    review: str | None = None,
+) -> Evaluated:
+    """Scores `model`, and writes the files that are asked for. `settings` say how the labels are read."""
+    version, other = find_model(model), find_model(against) if against else None
+    facts, theirs = _read_scorable(version), _read_scorable(other) if other else None
+    if theirs and theirs.task != facts.task:
+        raise UsageError(f"{version} is for {facts.task}, and {other} for {theirs.task}. Drop --against.")
+    root, split = find_dataset(images, split)
+    inputs = locations_of(root.uri, Options.from_mapping(settings))
+    page = check._report_file(report, inputs) if report else None
+    table = check._review_file(review, inputs) if review else None
+    with _open_labelled(root, facts, settings, progress) as batch:
+        splits = _choose_splits(batch, split, list(filter(None, (version, other))))
+        rows, notes = _choose_rows(batch, splits)
+        splits = [] if list(batch.info.splits) == [TRAIN] and not split else splits
+        scored = _score(version, batch, " and ".join(splits), rows, progress)
+        by_class = scored.scorer.by_class(scored.labels, scored.scores)
+        classes = {
+            scored.class_names[at]: {"images": n, "accuracy": own} for at, (n, own) in by_class.items()
+        }
+        if unknown := [name for name in classes if name not in facts.class_names]:
+            notes.append(f"The model does not know {some(unknown)}, so those labels count as missed.")
+        comparison = None
+        if other and theirs:
+            with ExitStack() as stack:
+                own = batch
+                if theirs != replace(
+                    facts, class_names=theirs.class_names
+                ):  # It takes images in another form.
+                    own = stack.enter_context(_open_labelled(root, theirs, settings, progress))
+                old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
+            comparison = scored.compare(old, f"the other model, {other.name},")
+        result = Evaluated(
+            model=version.uri,
+            task=facts.task,
+            splits=splits,
+            metrics=scored.metrics,
+            classes=classes,
+            notes=notes,
+            against=other.uri if other else None,
+            comparison=comparison,
+        )
+        if page:
+            page.parent.make_folder()
+            page.write_bytes(_render(batch, scored, result, root))
+        if table:
+            _write_review(table, batch, scored)
+    return result
+
+
+def _read_scorable(model: Location) -> ModelFacts:
+    if not is_scored(task := ModelCard.read(model).task):
+        raise UsageError(f"{model} is for {task}, for which there are no built-in metrics.")
+    return read_facts(model)
+
+
+@contextmanager
+def _open_labelled(
+    root: Location, facts: ModelFacts, settings: Mapping[str, Any], progress: Progress
+) -> Iterator[Batch]:
+    """Yields a dataset as it is stored, and any other input with its images as the model's own set had them."""
+    # Naming the usual task would also silence the doubts about a folder that holds other labels.
+    task = {} if facts.task == CLASSIFICATION else {"task": facts.task}
+    with ExitStack() as stack:
+
+        def read(splitting: Mapping[str, Any]) -> Batch:
+            options = replace(Options.from_mapping({**task, **settings, **splitting}), image=facts.options)
+            return stack.enter_context(check._of_images(root.uri, options, progress, decodes_again=True))
+
+        if manifest.is_dataset(root) and not Options.from_mapping(settings).shaping_the_data():
+            batch = open_dataset(root, facts)
+        else:
+            try:
+                batch = read({"split": f"{TRAIN}=1"})  # Images that come without splits stay together.
+            except UsageError:  # The scan found splits, but no train. Any other fault is raised again.
+                batch = read({})
+        if batch.info.task != facts.task:
+            raise UsageError(
+                f"The model is for {facts.task}, and the labels of {root} were read for {batch.info.task}. "
+                f"Give other images, or --task {facts.task}."
+            )
+        if facts.class_names and not set(facts.class_names) & set(batch.info.class_names):
+            raise DataError(
+                f"The model knows {some(facts.class_names)}, and the images are of "
+                f"{some(batch.info.class_names)}. Give --rename-classes OLD=NEW, if they mean the same."
+            )
+        yield batch
+
+
+def _choose_splits(batch: Batch, split: str | None, models: list[Location]) -> list[str]:
+    """Returns the split that was asked for, or else all that no model can be seen to have learnt from."""
+    labelled = [name for name, each in batch.info.splits.items() if each.labelled and each.num_examples]
+    chosen = [name for name in labelled if name == batch.info.split_name(split)] if split else labelled
+    if not chosen:
+        raise DataError(
+            f"{f'The split {split!r}' if split else 'The input'} has no labelled images to score."
+        )
+    if split or chosen != [TRAIN]:
+        return chosen if split else [name for name in chosen if name != TRAIN]
+    own = sources_checksum(batch)
+    for model in models:
+        if any(each.sources_checksum == own for each in ModelCard.read(model).datasets):
+            raise DataError(
+                f"{model} was trained on these images, so they would flatter it. Give other images, or the "
+                "dataset that the pipeline made of them. --split train scores them all the same."
+            )
+    return chosen
+
+
+def _choose_rows(batch: Batch, splits: list[str]) -> tuple[Rows, list[str]]:
+    """Returns the rows to score in the order of their paths, and what was left out, in words."""
+    table, info = batch.catalog, batch.info
+    rows = catalog.where(pc.and_(table["reason"].is_null(), LABEL_TYPES[info.task].has_label(table)))
+    rows = rows[np.isin(list(catalog.cells(table, "split", rows)), splits)]
+    copies = {split: copies_of_train(table, split) for split in splits if split != TRAIN}
+    rows = np.setdiff1d(rows, np.concatenate([rows[:0], *copies.values()]))
+    if not len(rows):
+        raise DataError("Every image to score has a near copy in train. Add other images.")
+    notes = describe_left_out({split: len(each) for split, each in copies.items() if len(each)})
+    if TRAIN in info.splits and TRAIN not in splits:
+        notes.append(f"Left out of the score: {count(info.splits[TRAIN].num_examples, 'train image')}.")
+    if rejected := sum(info.summary.rejected.values()):
+        notes.append(f"Left out of the score: {count(rejected, 'rejected file')}. `check` says why.")
+    return rows[np.asarray(pc.sort_indices(table["path"].take(rows)))], notes
+
+
+def _same_rows(batch: Batch, rows: Rows, other: Batch) -> Rows:
+    """Returns the rows of the same images in another reading of the input."""
+    live = catalog.live_rows(other.catalog)
+    places = pc.index_in(batch.catalog["path"].take(rows), other.catalog["path"].take(live).combine_chunks())
+    if places.null_count or batch.info.class_names != other.info.class_names:
+        raise DataError("The other model cannot take all of these images. Drop --against.")
+    return np.asarray(live[np.asarray(places)])
+
+
+def _score(model: Location, batch: Batch, split: str, rows: Rows, progress: Progress) -> Scored:
+    scores = np.array(list(predict_rows(model, batch.files, rows, progress)))
+    progress.finish()
+    return Scored.of(batch, split, rows, scores, read_facts(model).class_names)
+
+
+def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> bytes:
+    comparison, reasons = result.comparison or ModelComparison(), [result.summary, *result.notes]
+    if comparison.doubts:
+        headline = Headline("Clearly worse than the other model", "serious", reasons)
+    else:
+        title = (
+            "Not clearly worse than the other model"
+            if result.against
+            else f"Scored on {count(len(scored.rows), 'image')}"
+        )
+        headline = Headline(title, "clear", reasons)
+    evaluation = Evaluation(task=result.task, metrics={scored.split: scored.metrics}, objections=[])
+    return render(batch, [scored], evaluation, headline, comparison, root.uri)
+
+
+def _write_review(table: Location, batch: Batch, scored: Scored) -> None:
+    csv.writer(text := io.StringIO()).writerows([COLUMNS, *_review_rows(batch, scored)])
+    check._check_review(table, check.audit_batch(batch))
+    table.parent.make_folder()
+    table.write_bytes(text.getvalue().encode("utf-8-sig"))
+
+
+def _review_rows(batch: Batch, scored: Scored) -> Iterator[tuple[str, ...]]:
+    """Yields a row of the review table for each mistake, with the model's answer as the suggested label."""
+    kind, names, mistakes = LABEL_TYPES[batch.info.task], scored.class_names, scored.mistakes()
+    rows = scored.rows[[at for at, _ in mistakes]]
+    paths, labels = (
+        catalog.cells(batch.catalog, "path", rows),
+        label_texts(batch.catalog[kind.column].take(rows), names),
+    )
+    for path, label, (at, badness) in zip(paths, labels, mistakes, strict=True):
+        if names:
+            cells = (
+                as_text(label),
+                as_text("|".join(names[each] for each in kind.predicted_ids(scored.scores[at]))),
+            )
+        else:
+            cells = label or "", f"{scored.scores[at, 0]:.7g}"
+        yield as_text(path), "mistake", *cells, "", f"{badness:.3g}", "", ""
