@@ -22,13 +22,13 @@ from imagerecords.options.labels import CLASSIFICATION
 from imagerecords.options.split_names import TRAIN
 from imagerecords.report.review import COLUMNS, as_text
 from imagerecords.runners.progress import Progress
-from imagerecords.serving import ModelFacts, read_facts
+from imagerecords.serving import ModelFacts, find_version, read_facts
 from imagerecords.stages.inputs import locations_of
 from imagerecords.storage import Location
 from imagerecords.training.card import ModelCard, sources_checksum
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
-from imagerecords.training.prediction import find_dataset, find_model, open_dataset, predict_rows
+from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
 from imagerecords.training.scored import Scored, copies_of_train
 from imagerecords.training.settings import is_scored
 from imagerecords.wording import count, some
@@ -65,7 +65,7 @@ def evaluate(
     review: str | None = None,
 ) -> Evaluated:
     """Scores `model`, and writes the files that are asked for. `settings` say how the labels are read."""
-    version, other = find_model(model), find_model(against) if against else None
+    version, other = find_version(Location.of(model)), find_version(Location.of(against)) if against else None
     facts, theirs = _read_scorable(version), _read_scorable(other) if other else None
     if theirs and theirs.task != facts.task:
         raise UsageError(f"{version} is for {facts.task}, and {other} for {theirs.task}. Drop --against.")
@@ -122,7 +122,7 @@ def _read_scorable(model: Location) -> ModelFacts:
 def _open_labelled(
     root: Location, facts: ModelFacts, settings: Mapping[str, Any], progress: Progress
 ) -> Iterator[Batch]:
-    """Yields a dataset as it is stored, and any other input with its images as the model's own set had them."""
+    """Yields a dataset as it is stored, and any other input with its images prepared for the model."""
     # Naming the usual task would also silence the doubts about a folder that holds other labels.
     task = {} if facts.task == CLASSIFICATION else {"task": facts.task}
     with ExitStack() as stack:

@@ -58,7 +58,7 @@ def predict(
     model: str, images: str, split: str | None, table: TextIO, progress: Progress, *, all_scores: bool
 ) -> Predicted:
     """Writes a row for each image, in the order of their paths. One that cannot be read has an error."""
-    version = find_model(model)
+    version = serving.find_version(Location.of(model))
     facts = serving.read_facts(version)
     with _open_images(images, split, facts, progress) as found:
         rows = found.rows[np.asarray(pc.sort_indices(found.catalog["path"].take(found.rows)))]
@@ -73,17 +73,6 @@ def predict(
             table.write(_line([as_text(path), *cells, as_text(detail)]))
     progress.finish()
     return Predicted(int(is_sound.sum()), int((~is_sound).sum()), version)
-
-
-def find_model(model: str) -> Location:
-    """Returns the model in a folder, or the newest of its numbered ones."""
-    given = Location.of(model)
-    version = given if (given / serving.SAVED_MODEL).exists() else serving.newest_version(given)
-    if version is None:
-        raise UsageError(
-            f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it."
-        )
-    return version
 
 
 def find_dataset(images: str, split: str | None) -> tuple[Location, str | None]:
