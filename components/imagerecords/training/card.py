@@ -19,9 +19,12 @@ CARD_FILE = "assets.extra/card.json"
 
 @dataclass(frozen=True, kw_only=True)
 class DatasetEntry:
+    inputs: list[str]
+    """The spans, or the inputs that were joined."""
     checksum: str
     """SHA-256 of the shards' checksums, in the order of the shards' paths."""
     sources_checksum: str
+    """The same for the source files, which other options do not change."""
     images: dict[str, int]
     """By split."""
     corrections: dict[str, int]
@@ -34,6 +37,7 @@ class DatasetEntry:
         info, table = batch.info, batch.catalog
         shards = sorted((each.path, each.checksum) for split in info.splits.values() for each in split.shards)
         return cls(
+            inputs=info.inputs,
             checksum=hashlib.sha256("".join(checksum for _, checksum in shards).encode()).hexdigest(),
             sources_checksum=sources_checksum(batch),
             images={name: split.num_examples for name, split in info.splits.items()},
