@@ -18,10 +18,12 @@ from benchmarks import tables
 from benchmarks.bench import Bench, program
 from benchmarks.measure import measure
 from imagerecords.api.analysis import embed_dataset
+from imagerecords.checks import content
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
 from imagerecords.checks.policy import ValidationOptions
 from imagerecords.dataset import catalog
+from imagerecords.dataset.vectors import Vectors
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
@@ -30,6 +32,18 @@ Change = Callable[[Image.Image], Image.Image]
 
 _PLANTED = 15
 _HALVINGS = 50
+_OF_A_KIND = 200
+_MIXTURES = (
+    (["photos"], ["dog", "bird"]),
+    (["photos"], ["other photos"]),
+    (["other photos"], ["photos"]),
+    (["dog", "bird"], ["truck"]),
+    (["truck", "automobile"], ["dog", "bird"]),
+    (["cat", "deer"], ["bird"]),
+    (["automobile"], ["truck"]),
+    (["dog", "bird"], ["deer"]),
+    (["dog", "bird"], ["cat"]),
+)
 _SHIFTS: dict[str, Change] = {
     "Unchanged, but saved again": lambda picture: picture,
     "Half the brightness": lambda picture: ImageEnhance.Brightness(picture).enhance(0.5),
@@ -163,6 +177,43 @@ def drift(bench: Bench) -> None:
     print(f"\nRandom halvings that pass both checks: {passed} of {_HALVINGS}.")
 
 
+def strangers(bench: Bench) -> None:
+    """Mixes other subjects into batches of 100. STRANGERS may name a folder of photos of something else."""
+    crowd, truth = _unpacked(bench, "cifar10n")
+    groups = {"photos": list(_by_class(bench).values())}
+    for name in sorted({name for pair in _MIXTURES for side in pair for name in side} & {*truth.values()}):
+        groups[name] = [crowd / path for path, label in truth.items() if label == name][:_OF_A_KIND]
+    if folder := os.environ.get("STRANGERS"):
+        groups["other photos"] = sorted(Path(folder).rglob("*.jpg"))[:_OF_A_KIND]
+    files = {f"{name}/{at}{file.suffix}": file for name in groups for at, file in enumerate(groups[name])}
+    whole = _embedded(bench, _laid(bench, files))
+    assert whole.embeddings is not None
+    rows = catalog.live_rows(whole.catalog)
+    kinds = [path.partition("/")[0] for path in whole.catalog["path"].take(rows).to_pylist()]
+    vectors = whole.embeddings.vectors[whole.embeddings.places[rows]]
+    table = [
+        [*map(" and ".join, sides), *_caught(*(vectors[np.isin(kinds, side)] for side in sides))]
+        for sides in _MIXTURES
+        if {*sides[0], *sides[1]} <= groups.keys()
+    ]
+    header = ["Baseline", "Strangers", "A quarter is caught", "A tenth", "Strangers listed", "Halvings pass"]
+    tables.print_table(header, table)
+
+
+def _caught(usual: Vectors, others: Vectors) -> list[str]:
+    quarters = tenths = passed = listed = 0
+    for seed in range(_HALVINGS):
+        own, strange = map(np.random.default_rng(seed).permutation, (usual, others))
+        known = content.Familiarity(own[: len(own) // 2])
+        clean, planted = known.score(own[len(own) // 2 :]), known.score(strange[:25])
+        passed += not known.judge(clean).is_over
+        quarters += known.judge(np.append(clean[:75], planted)).is_over
+        tenths += known.judge(np.append(clean[:90], planted[:10])).is_over
+        listed += int((planted > known.limit).sum())
+    of = f" of {_HALVINGS}"
+    return [f"{quarters}{of}", f"{tenths}{of}", f"{listed / (25 * _HALVINGS):.0%}", f"{passed}{of}"]
+
+
 def _without(batch: Batch, rows: catalog.Rows) -> Batch:
     table = catalog.update(batch.catalog, rows, catalog.partial({"reason": ["excluded"] * len(rows)}))
     return Batch(batch.info, table, batch.images, batch.embeddings)
@@ -210,12 +261,12 @@ def _unpacked(bench: Bench, name: str) -> tuple[Path, Any]:
 def _laid(bench: Bench, files: dict[str, Any]) -> Path:
     """Makes a folder of these files and images, in the place of the last."""
     shutil.rmtree(folder := bench.folder / "planted", ignore_errors=True)
-    for name, content in files.items():
+    for name, image in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        if isinstance(content, Path):
-            shutil.copyfile(content, folder / name)
+        if isinstance(image, Path):
+            shutil.copyfile(image, folder / name)
         else:
-            content.save(folder / name, quality=90)
+            image.save(folder / name, quality=90)
     return folder
 
 
@@ -244,4 +295,10 @@ def _embedded(bench: Bench, images: Path) -> Batch:
     )
 
 
-SUITES = {"findings": findings, "drift": drift, "embedding": embedding, "vectors": vectors}
+SUITES = {
+    "findings": findings,
+    "drift": drift,
+    "strangers": strangers,
+    "embedding": embedding,
+    "vectors": vectors,
+}

@@ -12,7 +12,7 @@ from PIL import Image
 import imagerecords
 from audits import words
 from helpers import encode, lay
-from imagerecords.checks import shifts
+from imagerecords.checks import content, shifts
 from imagerecords.checks.batch import Batch
 from imagerecords.cli import main
 from planting import SHIFTS, jpeg, scene
@@ -47,8 +47,36 @@ def test_a_shift_fails_and_is_named(saved, tmp_path, word):
 def test_a_clean_batch_passes_and_the_summary_says_what_was_not_checked(saved, tmp_path):
     done = command("check", batch(tmp_path, 100), "--baseline", saved)
     assert done.exit_code == 0
-    assert "The data matches the baseline.\nNot checked: content. The baseline has no vectors." in done.stdout
+    assert (
+        "The data matches the baseline, but what the images show was not compared.\n"
+        "Not checked: content. The baseline has no vectors, so images of other things pass unseen."
+    ) in done.stdout
     assert "Not checked: schema." in done.stdout
+
+
+def test_checks_that_pass_give_their_figures_and_limits(saved, tmp_path):
+    call = "check", batch(tmp_path / "in", 100), "--baseline", saved, "--fail-on", "dark=10%"
+    page, text = tmp_path / "report.html", command(*call).stdout
+    found = json.loads(command(*call, "--check", "shape=off", "--json", "--report", page).stdout)
+
+    figures = found["baseline"]["figures"]
+    assert {each["check"] for each in figures} == {
+        *("pictures", "class_ids", "new_class", "vanished_class", "drift")
+    }
+    assert {each["measure"] for each in figures} == {*shifts.MEASURES, "source_format", ""}
+    assert all(each["value"] <= each["limit"] for each in figures)
+    assert [(each["check"], each["value"], each["limit"]) for each in found["limits"]] == [("dark", 0, 6)]
+    drift = f"drift {figures[-1]['value']:.1%} {figures[-1]['limit']:.1%}"
+    for shown in (" ".join(text.split()), words(page.read_text(), "baseline")):
+        assert drift in shown
+    assert "dark 0 6" in words(page.read_text(), "limits")
+
+
+def test_an_unlabelled_batch_is_shown_without_splits(saved, tmp_path):
+    images, page = batch(tmp_path / "in", 100), tmp_path / "report.html"
+    done = command("check", images, "--baseline", saved, "--task", "unlabelled", "--report", page)
+    assert re.search(r"Checked +60 images\n", done.stdout)
+    assert not re.search(r">(Splits|train|eval)<", page.read_text())
 
 
 def test_another_format_is_a_shift(saved, tmp_path):
@@ -152,7 +180,9 @@ def test_a_shift_must_be_both_large_and_beyond_chance():
 
     def moved(size, levels, spread=30, share=1):
         after = rng.normal(120, spread, size) - levels * (np.arange(size) < share * size)
-        return shifts.describe_shifts(distribution(rng.normal(120, spread, size)), distribution(after))
+        return shifts.describe_shifts(
+            shifts.measure_shifts(distribution(rng.normal(120, spread, size)), distribution(after))
+        )
 
     assert not any(moved(size, 0) for size in (5, 30, 200, 10_000) for _ in range(100))
     assert [bool(each) for each in (moved(5, 40), moved(500, 40), moved(100_000, 8, spread=1))] == [
@@ -161,6 +191,11 @@ def test_a_shift_must_be_both_large_and_beyond_chance():
         False,
     ]
     assert moved(1000, 80, spread=5, share=0.3)[0].startswith("darker: lowe")
+
+
+def has_changed(baseline, vectors):
+    known = content.Familiarity(baseline)
+    return known.judge(known.score(vectors)).is_over
 
 
 def test_other_subjects_are_strangers_and_more_of_the_same_are_not():
@@ -173,10 +208,11 @@ def test_other_subjects_are_strangers_and_more_of_the_same_are_not():
 
     known = np.vstack([vectors([0, 1, 2]), vectors([4])[:2]])  # Two strays do not make their kind familiar.
     batches = vectors([0, 1, 2]), vectors([0]), vectors([0, 4]), vectors([4, 5])
-    changed = [
-        shifts.has_content_changed(len(shifts.find_unfamiliar(known, each)), 300, 300) for each in batches
-    ]
-    assert changed == [False, False, True, True]
+    assert [has_changed(known, each) for each in batches] == [False, False, True, True]
+
+    few = [(vectors([0, 1, 2])[:200], vectors([0, 1, 2])[:100], vectors([5])[:25]) for _ in range(50)]
+    assert sum(has_changed(known, clean) for known, clean, _ in few) <= 1
+    assert all(has_changed(known, np.vstack([clean[:75], strangers])) for known, clean, strangers in few)
 
 
 @pytest.mark.parametrize(

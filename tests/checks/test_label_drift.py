@@ -33,7 +33,8 @@ def profile(counts, names="abc", **changes):
 
 
 def failed(before, after):
-    return [difference.check for difference in compare_profiles(before, after, max_drift=0.05)]
+    measured = compare_profiles(before, after, max_drift=0.05)
+    return [figure.check for figures, _ in measured for figure in figures if figure.is_over]
 
 
 @pytest.mark.parametrize(

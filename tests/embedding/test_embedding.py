@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -98,12 +99,13 @@ def test_content_fails_on_other_subjects_and_knows_other_weights(images, embeddi
     for hue in ("red", "green"):
         lay(tmp_path / hue, {f"{seed}.jpg": jpeg(tinted(hue, seed)) for seed in range(100, 140)})
 
-    assert "content" not in str(imagerecords.check(tmp_path / "red", **against, **embedding).baseline)
+    passed = imagerecords.check(tmp_path / "red", **against, **embedding).baseline
+    assert [each.check for each in passed.figures] == ["shape", "content"]
     with pytest.raises(
         imagerecords.DataError, match="content: The images show other things: 100% are unlike"
     ):
         imagerecords.check(tmp_path / "green", report=tmp_path / "report.html", **against, **embedding)
-    assert "The least familiar" in (tmp_path / "report.html").read_text()
+    assert "Unlike the baseline&#39;s: 40 images" in (tmp_path / "report.html").read_text()
 
     with pytest.raises(imagerecords.UsageError, match=r"has vectors\. Add --embed"):
         imagerecords.check(images, save_baseline=tmp_path / "baseline")
@@ -111,6 +113,25 @@ def test_content_fails_on_other_subjects_and_knows_other_weights(images, embeddi
     lay(other, {"config.json": (other / "config.json").read_text() + " "})
     verdict = imagerecords.check(tmp_path / "green", **against, **embedding | {"backbone": other}).baseline
     assert "vectors are from other weights" in str(verdict.unchecked)
+
+
+def test_unfamiliar_images_are_listed_and_their_review_labels_them(images, embedding, tmp_path):
+    imagerecords.check(images, exclude="green", save_baseline=tmp_path / "baseline", **embedding)
+    against = {"baseline": tmp_path / "baseline", "task": "unlabelled", "check": "pictures=off", **embedding}
+    hues = ["red"] * 58 + ["green"] * 2
+    batch = lay(tmp_path / "new", {f"{hue}{n}.jpg": jpeg(tinted(hue, 100 + n)) for n, hue in enumerate(hues)})
+    review = tmp_path / "review.csv"
+
+    found = imagerecords.check(batch, review=review, **against).findings["unfamiliar"]
+    assert sorted(found.cases[:2]) == [["green58.jpg"], ["green59.jpg"]]
+    with pytest.raises(imagerecords.DataError, match=r"unfamiliar: \d+ images, over 1"):
+        imagerecords.check(batch, fail_on="unfamiliar=1", **against)
+    with pytest.raises(imagerecords.UsageError, match="Give a --baseline"):
+        imagerecords.check(images, fail_on="unfamiliar", **embedding)
+
+    review.write_text(re.sub(r"(green.*,unfamiliar,.*),,", r"\1,green,", review.read_text()))
+    imagerecords.convert(batch, tmp_path / "out", labels=review, label_column="new_label", max_bad="100%")
+    assert written(tmp_path / "out", "split").keys() == {"green58.jpg", "green59.jpg"}
 
 
 def test_a_killed_run_resumes_and_tensorflow_stays_quiet(images, tiny_backbone, tmp_path):

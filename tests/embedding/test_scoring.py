@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageEnhance
 from sklearn.datasets import load_digits
 
-from imagerecords.embedding import copies, neighbours, wrong_labels
+from imagerecords.embedding import copies, neighbours, scoring, wrong_labels
 from imagerecords.embedding.copies import Sketch, agreement
 from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.wrong_labels import Predictor
@@ -86,6 +86,12 @@ def test_strays_are_outliers_even_in_a_batch_and_a_small_class_is_none(spread):
         np.flatnonzero(neighbours.outlier_score(found, sizes) > 0).tolist()
         == np.flatnonzero(subjects > 2).tolist()
     )
+
+
+def test_a_class_that_is_mostly_outliers_loses_none():
+    ids = pa.array([[0], [0], [0], [0, 1], [1], [1], [2], None, [3], [3]], pa.list_(pa.int32()))
+    flagged, apart = scoring.spare_classes(np.array([1, 0, 0, 1, 1, 0, 1, 1, 1, 0], bool), ids, 5)
+    assert (np.flatnonzero(flagged).tolist(), apart) == ([0, 7, 8], [1, 2])
 
 
 def test_the_index_for_large_sets_finds_nearly_the_same_neighbours(monkeypatch):

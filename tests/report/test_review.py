@@ -367,7 +367,7 @@ def test_a_call_that_could_do_nothing_is_refused(tmp_path, monkeypatch, options,
         imagerecords.check(lay(tmp_path / "in", PETS[:1]), **options)
 
 
-def test_every_finding_about_images_but_the_duplicates_can_be_dropped():
+def test_every_finding_about_images_but_the_duplicates_and_the_unfamiliar_can_be_dropped():
     of_images = {name for name, kind in KINDS.items() if kind.counts == "image"}
-    assert of_images - set(DROPPABLE) == {"exact_duplicates", "near_duplicates"}
+    assert of_images - set(DROPPABLE) == {"exact_duplicates", "near_duplicates", "unfamiliar"}
     assert set(DROPPABLE) <= of_images

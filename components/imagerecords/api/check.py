@@ -11,7 +11,8 @@ from imagerecords.checks import baseline
 from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.policy import BaselineResult, Policy
+from imagerecords.checks.model import Figure
+from imagerecords.checks.policy import BaselineResult, Comparison, Policy
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
@@ -38,6 +39,8 @@ class Checked:
     findings: dict[str, Found]
     failures: dict[str, str]
     """A description of each finding that is past its limit."""
+    limits: list[Figure] = field(default_factory=list, repr=False)
+    """The count and the limit of each finding that `fail_on` names."""
     baseline: BaselineResult | None = field(default=None, repr=False)
     """How the data compares with the baseline, if one was given."""
 
@@ -103,27 +106,32 @@ def run(
         decodes_again = bool(page or saved or policy.save_baseline or options.embedding.embed)
         opened = _of_images(images, options, progress, decodes_again=decodes_again)
     with opened as batch:
-        audit = audit_batch(batch)
         comparison = compare_with_baseline(saved, batch, policy.max_drift) if saved else None
+        audit = audit_batch(batch, comparison)
         decision = policy.apply(audit.info, comparison)
         if page:
             page.parent.make_folder()
-            page.write_bytes(render(audit, comparison, decision.baseline, source=root).encode())
+            page.write_bytes(render(audit, comparison, decision, source=root).encode())
         if table:
             _write_review(table, audit)
         if policy.save_baseline and not decision.has_failed:
             schema = baseline.declared_schema(audit.info)
             baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
     return Checked(
-        dataset=audit.info, findings=audit.found(), failures=decision.failures, baseline=decision.baseline
+        dataset=audit.info,
+        findings=audit.found(),
+        failures=decision.failures,
+        limits=decision.limits,
+        baseline=decision.baseline,
     )
 
 
-def audit_batch(batch: Batch) -> Audit:
+def audit_batch(batch: Batch, comparison: Comparison | None = None) -> Audit:
     table, blobs = batch.catalog, batch.images.blobs
+    unfamiliar = comparison.unfamiliar if comparison else None
     if batch.images.is_deflated:
-        return Audit.of(batch.info, table, lambda rows: [None] * len(rows))
-    return Audit.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table))
+        return Audit.of(batch.info, table, lambda rows: [None] * len(rows), unfamiliar=unfamiliar)
+    return Audit.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table), unfamiliar)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image
 
-from imagerecords.checks import shifts
+from imagerecords.checks import content, shifts
 from imagerecords.checks.baseline import BackboneInfo, Baseline, Profile
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
@@ -78,7 +78,7 @@ class Batch:
         rows = self._rows[self.embeddings.places[self._rows] >= 0]
         sets = self.catalog["copy_set"].take(rows).fill_null(-1).to_numpy()
         firsts = np.unique(np.where(sets < 0, rows, sets), return_index=True)[1]
-        return np.asarray(rows[np.sort(firsts)[: shifts.MOST_VECTORS]])
+        return np.asarray(rows[np.sort(firsts)[: content.MOST_VECTORS]])
 
     def files(self, rows: Rows) -> Iterator[bytes]:
         """Yields each stored image as what a served model takes: a JPEG or PNG, or else a bare record."""

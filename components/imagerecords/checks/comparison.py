@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from imagerecords.checks import shifts
+from imagerecords.checks import content, shifts
 from imagerecords.checks.baseline import Baseline, Profile
-from imagerecords.checks.batch import SHOWN, Batch
-from imagerecords.checks.model import Finding
+from imagerecords.checks.batch import Batch
+from imagerecords.checks.model import Figure, Finding
 from imagerecords.checks.policy import Comparison
+from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.wording import count, some
@@ -17,23 +18,38 @@ _OF_LABELS = ("class_ids", "new_class", "vanished_class", "drift")
 _HOPELESS = 0.95  # Where chance explains this much, hardly any shift is beyond it.
 _SAVE_AGAIN = "Save the baseline again"
 
+Measured = tuple[list[Figure], str]
+"""A check's figures, and what to say if one is over its limit."""
+
 
 def compare_with_baseline(saved: Baseline, batch: Batch, max_drift: float) -> Comparison:
     """Makes every check but `schema`, which takes TFX."""
     current = batch.as_baseline(saved.profile.target_edges)
-    differences = list(compare_profiles(saved.profile, current.profile, max_drift))
+    measured, unfamiliar = list(compare_profiles(saved.profile, current.profile, max_drift)), None
+    if saved.vectors is not None and batch.embeddings and not _why_no_content(saved, current):
+        places = batch.embeddings.places
+        known = content.Familiarity(saved.vectors)
+        scores = known.score(batch.embeddings.vectors)
+        figure = known.judge(scores[places[batch.embedded_sample]])
+        message = (
+            f"The images show other things: {figure.value:.0%} are unlike the baseline's, where "
+            f"{content.USUAL:.0%} is usual and the limit is {figure.limit:.0%}."
+        )
+        measured.append(([figure], message))
+        rows = catalog.live_rows(batch.catalog)
+        rows = rows[(places[rows] >= 0) & (scores[places[rows]] > known.limit)]
+        rows = rows[np.argsort(-scores[places[rows]], kind="stable")]
+        unfamiliar = dict(zip(rows.tolist(), scores[places[rows]].tolist(), strict=True))
     galleries = {"From the baseline": saved.thumbnails, "From this batch": current.thumbnails}
-    if saved.vectors is not None and current.vectors is not None and not _why_no_content(saved, current):
-        unfamiliar = shifts.find_unfamiliar(saved.vectors, current.vectors)
-        if shifts.has_content_changed(len(unfamiliar), len(saved.vectors), len(current.vectors)):
-            message = (
-                f"The images show other things: {len(unfamiliar) / len(current.vectors):.0%} are unlike any "
-                f"of the baseline's, where {shifts.USUAL:.0%} is usual."
-            )
-            differences.append(Finding("content", message))
-            galleries["The least familiar"] = batch.thumbnails(batch.embedded_sample[unfamiliar[:SHOWN]])
-    shown = {title: list(jpegs) for title, jpegs in galleries.items() if jpegs}
-    return Comparison(differences, list(_unchecked(saved, current)), shown)
+    return Comparison(
+        differences=[
+            Finding(each[0].check, words) for each, words in measured if any(f.is_over for f in each)
+        ],
+        unchecked=list(_unchecked(saved, current)),
+        galleries={title: list(jpegs) for title, jpegs in galleries.items() if jpegs},
+        figures=[figure for figures, _ in measured for figure in figures],
+        unfamiliar=unfamiliar,
+    )
 
 
 def _unchecked(saved: Baseline, current: Baseline) -> Iterator[Finding]:
@@ -66,61 +82,64 @@ def _why_no_content(saved: Baseline, current: Baseline) -> str:
     was, now = saved.profile.backbone, current.profile.backbone
     if not was or saved.vectors is None:
         return (
-            f"The baseline has no vectors. {_SAVE_AGAIN} with --embed{'' if now else ', and give that here'}."
+            f"The baseline has no vectors, so images of other things pass unseen. {_SAVE_AGAIN} with "
+            f"--embed{'' if now else ', and give that here'}."
         )
     if not now or current.vectors is None:
-        return "It needs --embed."
+        return "It needs --embed, without which images of other things pass unseen."
     if was.digest != now.digest:
         return f"The baseline's vectors are from other weights. Give --backbone {was.name}, or save it again."
-    if min(len(saved.vectors), len(current.vectors)) < shifts.FEWEST_IMAGES:
-        return f"It needs {shifts.FEWEST_IMAGES} distinct images on each side."
+    if min(len(saved.vectors), len(current.vectors)) < content.FEWEST_IMAGES:
+        return f"It needs {content.FEWEST_IMAGES} distinct images on each side."
     return ""
 
 
-def compare_profiles(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
-    if not _same_shape(baseline.image, current.image):
-        yield Finding(
-            "shape", f"The images were {_shape(baseline.image)}, and are now {_shape(current.image)}."
-        )
-    moved = shifts.describe_shifts(baseline.pictures, current.pictures)
-    moved += shifts.describe_format_shift(baseline.formats, current.formats)
-    if moved:
-        yield Finding("pictures", f"The images are {'; '.join(moved)}.")
+def compare_profiles(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Measured]:
+    yield (
+        [Figure.count("shape", int(not _same_shape(baseline.image, current.image)))],
+        f"The images were {_shape(baseline.image)}, and are now {_shape(current.image)}.",
+    )
+    moved = shifts.measure_shifts(baseline.pictures, current.pictures)
+    moved += shifts.measure_format_shift(baseline.formats, current.formats)
+    yield [each.figure for each in moved], f"The images are {'; '.join(shifts.describe_shifts(moved))}."
     if current.has_labels:
         yield from _of_labels(baseline, current, max_drift)
 
 
-def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Finding]:
+def _of_labels(baseline: Profile, current: Profile, max_drift: float) -> Iterator[Measured]:
     if baseline.task != current.task:
-        yield Finding("class_ids", f"The task was {baseline.task}, and is now {current.task}.")
+        yield [Figure.count("class_ids", 1)], f"The task was {baseline.task}, and is now {current.task}."
         return
     kind = LABEL_TYPES[baseline.task]
     ids = {name: class_id for class_id, name in enumerate(current.class_names)}
-    if moved := [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]:
-        yield Finding("class_ids", f"These classes no longer have the baseline's ids: {some(moved)}.")
+    moved = [name for class_id, name in enumerate(baseline.class_names) if ids.get(name) != class_id]
+    yield (
+        [Figure.count("class_ids", len(moved))],
+        f"These classes no longer have the baseline's ids: {some(moved)}.",
+    )
     before, after = baseline.named_counts, current.named_counts
-    if new := [name for name in current.class_names if name not in before]:
-        images = count(sum(after[name] for name in new), kind.unit)
-        yield Finding("new_class", f"New since the baseline: {some(new)}, with {images}.")
-    if gone := [name for name in baseline.class_names if before[name] and not after.get(name)]:
-        images = count(sum(before[name] for name in gone), kind.unit)
-        yield Finding(
-            "vanished_class", f"No {kind.unit}s are left of {some(gone)}; the baseline had {images}."
-        )
+    new = [name for name in current.class_names if name not in before]
+    images = count(sum(after[name] for name in new), kind.unit)
+    yield [Figure.count("new_class", len(new))], f"New since the baseline: {some(new)}, with {images}."
+    gone = [name for name in baseline.class_names if before[name] and not after.get(name)]
+    images = count(sum(before[name] for name in gone), kind.unit)
+    yield (
+        [Figure.count("vanished_class", len(gone))],
+        f"No {kind.unit}s are left of {some(gone)}; the baseline had {images}.",
+    )
     # New and vanished classes are left to their own checks, so that each can be relaxed alone.
     shared = [name for name in before if name not in gone]
     counts = np.array([[side.get(name, 0) for name in shared] for side in (before, after)], np.int64)
     if not counts.sum(axis=1).all():
         return
     shares, distance, by_chance = kind.drift(counts, np.array([baseline.num_labelled, current.num_labelled]))
-    if distance > max(max_drift, by_chance):
-        moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
-        largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
-        yield Finding(
-            "drift",
-            f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
-            f"and --max-drift allows {max_drift:.1%}: {largest}.",
-        )
+    moves = sorted(zip(shared, *shares, strict=True), key=lambda move: -abs(move[1] - move[2]))
+    largest = ", ".join(f"{name!r} from {was:.0%} to {now:.0%}" for name, was, now in moves[:3])
+    yield (
+        [Figure.share("drift", distance, max(max_drift, by_chance))],
+        f"The labels have drifted by {distance:.1%}, where chance explains {by_chance:.1%} "
+        f"and --max-drift allows {max_drift:.1%}: {largest}.",
+    )
 
 
 def _same_shape(was: ImageInfo, now: ImageInfo) -> bool:

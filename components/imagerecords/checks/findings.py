@@ -3,13 +3,14 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.checks.content import USUAL
 from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
@@ -192,6 +193,16 @@ def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding
             order = np.argsort(-scores, kind="stable")
             message = f"{what}: {count(len(rows), 'image')}."
             yield _image_finding(kind, rows[order], message, scores[order].tolist())
+
+
+def find_unfamiliar(scores: Mapping[int, float], info: DatasetInfo) -> Iterator[DatasetFinding]:
+    """Reports the rows that a comparison with a baseline scored as unfamiliar."""
+    if scores:
+        message = (
+            f"Unlike the baseline's: {count(len(scores), 'image')}. "
+            f"A batch of the same kind and size has about {USUAL * info.summary.written:,.0f}."
+        )
+        yield _image_finding("unfamiliar", np.array(list(scores), np.int64), message, list(scores.values()))
 
 
 _MESSAGES = {

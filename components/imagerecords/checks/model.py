@@ -73,6 +73,12 @@ KINDS = {
             "--corrections applies what you decide.",
         ),
         Kind("outliers", "Outliers", "image", _REVIEW),
+        Kind(
+            "unfamiliar",
+            "Unfamiliar images",
+            "image",
+            "Label these next, since the baseline has few like them. --review lists them all.",
+        ),
         Kind("similar_names", "Classes named alike", "class", "If they are one class, give them one name."),
         Kind("imbalance", "Rare classes", "class", "Add images, or train with info(...).class_weights()."),
         Kind("rejected", "Rejected files", "file", "Mend them, or their rows in the table."),
@@ -140,6 +146,44 @@ class Finding:
 
     check: str
     message: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """What a check measured, whether it passed or not. It fails if the value is over the limit."""
+
+    check: str
+    unit: str
+    """Either share, which is from 0 to 1, or count."""
+    value: float
+    limit: float
+    measure: str = ""
+    """Which of the check's figures this is, if it has several."""
+    medians: list[float] | None = None
+    """For a measure of images, its median in the baseline and in the batch."""
+
+    @classmethod
+    def share(cls, check: str, value: float, limit: float, measure: str = "") -> "Figure":
+        return cls(check, "share", round(float(value), 6), round(float(limit), 6), measure)
+
+    @classmethod
+    def count(cls, check: str, value: int, limit: int = 0) -> "Figure":
+        return cls(check, "count", value, limit)
+
+    @property
+    def is_over(self) -> bool:
+        return self.value > self.limit
+
+    @property
+    def cells(self) -> tuple[str, str, str, str]:
+        """Its name, value, limit and medians, as a table shows them."""
+        value, limit = (
+            f"{each:.1%}" if self.unit == "share" else f"{each:,.0f}" for each in (self.value, self.limit)
+        )
+        medians = " to ".join(
+            f"{each:.3g}" if abs(each) < 10 else f"{each:,.0f}" for each in self.medians or ()
+        )
+        return f"{self.check}: {self.measure}" if self.measure else self.check, value, limit, medians
 
 
 @dataclass(frozen=True)

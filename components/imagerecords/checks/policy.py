@@ -3,11 +3,11 @@
 This module is light, so that `--help` is quick.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from imagerecords.checks.model import BASELINE_CHECKS, KINDS, Finding
+from imagerecords.checks.model import BASELINE_CHECKS, KINDS, Figure, Finding
 from imagerecords.errors import UsageError
 from imagerecords.options import values
 from imagerecords.options.declaration import option
@@ -19,7 +19,10 @@ if TYPE_CHECKING:
     from imagerecords.dataset.manifest import DatasetInfo
 
 FAIL, WARN, OFF = "fail", "warn", "off"
-_SETS = {"any": list(KINDS), "serious": [name for name, kind in KINDS.items() if kind.serious]}
+_SETS = {
+    "any": [name for name in KINDS if name != "unfamiliar"],  # Nearly every batch has a few of those.
+    "serious": [name for name, kind in KINDS.items() if kind.serious],
+}
 
 
 def _limits(value: Any) -> dict[str, Allowance]:
@@ -58,7 +61,7 @@ class FindingOptions:
         metavar="NAME[=N|P%],...",
         repeatable=True,
         help="Fails on these findings, or on more of them than a limit (leaks,blurry=2%). The names: "
-        f"{', '.join(KINDS)}; serious for the first three, and any for all.",
+        f"{', '.join(KINDS)}; serious for the first three, and any for all but unfamiliar.",
     )
 
     def refuse_unmeasured(self, options: Mapping[str, Any]) -> None:
@@ -112,6 +115,9 @@ class Comparison:
     """Each has the reason why that check could not be made."""
     galleries: dict[str, list[bytes]] = field(default_factory=dict)
     """Small JPEGs of both sides, by title."""
+    figures: list[Figure] = field(default_factory=list)
+    unfamiliar: dict[int, float] | None = None
+    """The score of each unfamiliar row of the catalog, worst first, or None if they were not looked for."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,6 +127,8 @@ class BaselineResult:
     failures: list[Finding]
     warnings: list[Finding]
     unchecked: list[Finding]
+    figures: list[Figure] = field(default_factory=list)
+    """The value and the limit of each check that was made."""
 
     def explain(self) -> str:
         """Lists the differences of a result that has failures, and the ways out."""
@@ -137,6 +145,8 @@ class PolicyResult:
     failures: dict[str, str]
     """A description of each finding that is past its limit in `--fail-on`."""
     baseline: BaselineResult | None
+    limits: list[Figure]
+    """The count and the limit of each finding that `--fail-on` names."""
 
     @property
     def has_failed(self) -> bool:
@@ -158,26 +168,41 @@ class Policy(FindingOptions, ValidationOptions):
         `anomalies` are its breaches of the baseline's schema, or None where there is no TFX to find them.
         """
         baseline = self._sort_differences(comparison, anomalies) if comparison else None
-        return PolicyResult(self._past_limits(dataset), baseline)
+        failures, limits = {}, []
+        for figure, limit in self._count_findings(dataset, comparison):
+            limits.append(figure)
+            if figure.is_over:
+                over = f", over {limit}" if limit.amount else ""
+                failures[figure.check] = (
+                    f"{figure.check}: {KINDS[figure.check].amount(int(figure.value))}{over}"
+                )
+        return PolicyResult(failures, baseline, limits)
 
-    def _past_limits(self, dataset: "DatasetInfo") -> dict[str, str]:
-        """Describes each finding that is past its limit. A finding's own limit wins over that of a set."""
+    def _count_findings(
+        self, dataset: "DatasetInfo", comparison: Comparison | None
+    ) -> Iterator[tuple[Figure, Allowance]]:
+        """Yields each finding that has a limit. A finding's own limit wins over that of a set."""
         self.refuse_unmeasured(dataset.options)
         given = self.fail_on or {}
         limits = {name: given[each] for each in _SETS if each in given for name in _SETS[each]} | dict(given)
-        summary = dataset.summary
+        summary, found = dataset.summary, dict(dataset.summary.findings)
+        if "unfamiliar" in limits:
+            if not comparison or comparison.unfamiliar is None:
+                reasons = (
+                    [each for each in comparison.unchecked if each.check == "content"] if comparison else []
+                )
+                why = reasons[0].message if reasons else "Give a --baseline that was saved with --embed."
+                raise UsageError(f"--fail-on unfamiliar cannot be checked. {why}")
+            found["unfamiliar"] = len(comparison.unfamiliar)
         totals = {
             "image": summary.written,
             "file": summary.written + sum(summary.rejected.values()),
             "class": len(dataset.class_names),
         }
-        failures = {}
         for name, kind in KINDS.items():
-            limit, found = limits.get(name), summary.findings.get(name, 0)
-            if limit and found > limit.of(totals[kind.counts]):
-                over = f", over {limit}" if limit.amount else ""
-                failures[name] = f"{name}: {kind.amount(found)}{over}"
-        return failures
+            is_sought = name in found or not kind.has_neighbours or dataset.options.get("embed")
+            if is_sought and (limit := limits.get(name)):
+                yield Figure.count(name, found.get(name, 0), int(limit.of(totals[kind.counts]))), limit
 
     def _level(self, check: str) -> str:
         return (self.check or {}).get(check, FAIL)
@@ -194,10 +219,12 @@ class Policy(FindingOptions, ValidationOptions):
         ]
         breaches = [Finding("schema", str(each)) for each in anomalies or ()]
         found = comparison.differences + demanded + breaches
+        figures = comparison.figures + [Figure.count("schema", len(breaches))] * (anomalies is not None)
         return BaselineResult(
             failures=[each for each in found if self._level(each.check) == FAIL],
             warnings=[each for each in found if self._level(each.check) == WARN],
             unchecked=[each for each in unchecked if self._level(each.check) != OFF],
+            figures=[each for each in figures if self._level(each.check) != OFF],
         )
 
 

@@ -1,11 +1,11 @@
 """Measures images, and tells whether they have shifted: by much, and by more than chance.
 
-docs/drift.md defines each measure, and the check of content.
+docs/drift.md defines each measure.
 """
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from PIL import Image
 
+from imagerecords.checks.model import Figure
 from imagerecords.dataset import catalog
 from imagerecords.dataset.stored_images import StoredImages, records_at
-from imagerecords.dataset.vectors import Vectors
 from imagerecords.stages.plan import seeded_order
 
 # Two samples of this size show a shift of a seventh of the images.
@@ -136,27 +136,39 @@ def distributions(measured: pa.Table) -> dict[str, Distribution]:
     return found
 
 
-def describe_shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]) -> list[str]:
-    """Describes each measure that has shifted."""
-    found = {
-        name: words
-        for name, measure in MEASURES.items()
+class Shift(NamedTuple):
+    figure: Figure
+    words: str
+
+
+def measure_shifts(before: Mapping[str, Distribution], after: Mapping[str, Distribution]) -> list[Shift]:
+    """Returns how far each measure has moved, in the direction in which it has moved most."""
+    return [
+        max(
+            _both_ways(name, before[name], after[name]),
+            key=lambda way: (way.figure.is_over, way.figure.value),
+        )
+        for name in MEASURES
         if name in before and name in after
-        for words in _describe_shift(measure, before[name], after[name])
-    }
+    ]
+
+
+def describe_shifts(shifts: Sequence[Shift]) -> list[str]:
+    """Describes the shifts that are over their limits."""
+    found = {figure.measure: words for figure, words in shifts if figure.is_over}
     # Whatever takes the light or the colour out of an image also takes its cast.
     explained = ("warmth", "tint") if found.keys() & {"brightness", "colourfulness"} else ()
     return [words for name, words in found.items() if name not in explained]
 
 
-def describe_format_shift(before: Mapping[str, int], after: Mapping[str, int]) -> list[str]:
+def measure_format_shift(before: Mapping[str, int], after: Mapping[str, int]) -> list[Shift]:
     sizes = sum(before.values()), sum(after.values())
     if not all(sizes):
         return []
     shares = {name: (before.get(name, 0) / sizes[0], after.get(name, 0) / sizes[1]) for name in after}
     name, (was, now) = max(shares.items(), key=lambda each: each[1][1] - each[1][0])
-    is_shifted = now - was > max(LARGE, by_chance(*sizes))
-    return [f"in another format: {name.upper()} from {was:.0%} to {now:.0%}"] * is_shifted
+    figure = Figure.share("pictures", now - was, min(1, max(LARGE, by_chance(*sizes))), "source_format")
+    return [Shift(figure, f"in another format: {name.upper()} from {was:.0%} to {now:.0%}")]
 
 
 def by_chance(one: int, other: int) -> float:
@@ -164,17 +176,19 @@ def by_chance(one: int, other: int) -> float:
     return math.sqrt(-math.log(_RISK / 2) / 2 * (1 / one + 1 / other))
 
 
-def _describe_shift(measure: _Measure, before: Distribution, after: Distribution) -> Iterator[str]:
-    was, now = np.sort(before.quantiles), np.sort(after.quantiles)
+def _both_ways(name: str, before: Distribution, after: Distribution) -> Iterator[Shift]:
+    measure, was, now = MEASURES[name], np.sort(before.quantiles), np.sort(after.quantiles)
+    medians = [float(side[_PLACES["median"]]) for side in (was, now)]
     for word, low, high in ((measure.lower, now, was), (measure.higher, was, now)):
         noticeably = low * measure.factor + measure.levels
-        if _distance(noticeably, high) >= LARGE and _distance(low, high) > by_chance(
-            before.count, after.count
-        ):
-            gaps = {name: high[at] - noticeably[at] for name, at in _PLACES.items()}
-            where = "median" if gaps["median"] > 0 else max(gaps, key=gaps.__getitem__)
-            ends = (_figure(side[_PLACES[where]], measure) for side in (was, now))
-            yield f"{word}: {where} {measure.title} {' to '.join(ends)}"
+        moved = _distance(noticeably, high)
+        # Images that have moved only a little also count against chance.
+        chance = by_chance(before.count, after.count) - (_distance(low, high) - moved)
+        figure = Figure.share("pictures", moved, min(1, max(LARGE - 1 / _QUANTILES, chance)), name)
+        gaps = {place: high[at] - noticeably[at] for place, at in _PLACES.items()}
+        where = "median" if gaps["median"] > 0 else max(gaps, key=gaps.__getitem__)
+        ends = " to ".join(_figure(side[_PLACES[where]], measure) for side in (was, now))
+        yield Shift(replace(figure, medians=medians), f"{word}: {where} {measure.title} {ends}")
 
 
 def _distance(low: NDArray[np.float64], high: NDArray[np.float64]) -> float:
@@ -186,31 +200,3 @@ def _distance(low: NDArray[np.float64], high: NDArray[np.float64]) -> float:
 
 def _figure(value: float, measure: _Measure) -> str:
     return f"{value:.2f}" if abs(value) < 10 and not measure.levels else f"{round(value):,}"
-
-
-MOST_VECTORS = 1000
-"""This many vectors of each side are compared."""
-FEWEST_IMAGES = 20
-USUAL = 0.05
-"""This share of the baseline's own images counts as unfamiliar."""
-# A stray or two in the baseline must not make a whole batch of their kind familiar.
-_NEIGHBOUR = 5
-
-
-def find_unfamiliar(baseline: Vectors, batch: Vectors) -> NDArray[np.int64]:
-    """Returns the places of the batch's images that are unlike all the baseline's, the worst first."""
-    known = baseline.astype(np.float32)
-    among_themselves = known @ known.T
-    np.fill_diagonal(among_themselves, -1)
-    familiarity = _familiarity(batch.astype(np.float32) @ known.T)
-    places = np.flatnonzero(familiarity < np.quantile(_familiarity(among_themselves), USUAL))
-    return places[np.argsort(familiarity[places], kind="stable")]
-
-
-def has_content_changed(unfamiliar: int, baseline_size: int, batch_size: int) -> bool:
-    return unfamiliar / batch_size - USUAL > max(LARGE, by_chance(baseline_size, batch_size))
-
-
-def _familiarity(cosines: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Returns each image's cosine to its fifth nearest neighbour."""
-    return np.asarray(np.sort(cosines, axis=1)[:, -_NEIGHBOUR])

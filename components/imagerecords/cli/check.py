@@ -9,8 +9,16 @@ import click
 from imagerecords.checks.model import KINDS
 from imagerecords.checks.policy import FindingOptions, ValidationOptions
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
-from imagerecords.cli.summary import aligned, left_out, print_differences, print_warnings, verdict_lines
+from imagerecords.cli.summary import (
+    aligned,
+    figure_lines,
+    left_out,
+    print_differences,
+    print_warnings,
+    verdict_lines,
+)
 from imagerecords.options import Options
+from imagerecords.options.labels import UNLABELLED
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.wording import count, printable, some
 
@@ -58,23 +66,35 @@ def check(
             click.echo(printable(f"\nThe report is in {report}."))
         elif checked.findings:
             click.echo("--report FILE.html shows them with their images.")
-        if review:
-            click.echo(printable(f"Fill in new_label or drop in {review}, and give it as --corrections."))
-        if verdict := checked.baseline:
-            outcome = "differs from the baseline" if verdict.failures else "matches the baseline"
-            click.echo(
-                printable("\n".join(["", *verdict_lines(outcome, verdict.warnings, verdict.unchecked)]))
+        if review and checked.dataset.task == UNLABELLED:
+            advice = (
+                f"Fill in new_label in {review}. To convert the images that you label, give it as --labels, "
+                "with --label-column new_label --max-bad 100%."
             )
+            click.echo(printable(advice))
+        elif review:
+            click.echo(printable(f"Fill in new_label or drop in {review}, and give it as --corrections."))
+        verdict = checked.baseline
+        lines = figure_lines(checked.limits + (verdict.figures if verdict else []))
+        if verdict:
+            outcome = "differs from the baseline" if verdict.failures else "matches the baseline"
+            if not verdict.failures and any(each.check == "content" for each in verdict.unchecked):
+                outcome += ", but what the images show was not compared"
+            lines += ["", *verdict_lines(outcome, verdict.warnings, verdict.unchecked)]
+        for line in lines:
+            click.echo(printable(line))
     checked.raise_if_failed()
     if folder := settings.get("save_baseline"):
         click.echo(printable(f"Saved the baseline in {folder}."), err=True)
 
 
 def findings_table(checked: "Checked") -> str:
+    from imagerecords.checks.audit import shows_splits  # Arrow would slow `--help`.
+
     info = checked.dataset
     splits = ", ".join(f"{split.num_examples:,} {name}" for name, split in info.splits.items())
     classes = f" in {count(len(info.class_names), 'class', 'classes')}" if info.class_names else ""
-    images = f"{count(info.summary.written, 'image')}{classes}: {splits}"
+    images = f"{count(info.summary.written, 'image')}{classes}" + f": {splits}" * shows_splits(info)
     lines = [aligned([("Read as", info.summary.reading), ("Checked", images), *left_out(info.summary)]), ""]
     if checked.findings:
         rows = [("Finding", "Count", "Such as")]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from imagerecords.checks.model import KINDS, Finding
+from imagerecords.checks.model import KINDS, Figure, Finding
 from imagerecords.checks.policy import describe_unchecked
 from imagerecords.reasons import annotations_apart, counted
 from imagerecords.wording import byte_size, count, printable, some
@@ -81,6 +81,19 @@ def verdict_lines(outcome: str, warnings: Sequence[Finding], unchecked: Sequence
     """Says how the data fared against its baseline, and what could not be checked."""
     but = f", with {count(len(warnings), 'warning')}" if warnings else ""
     return [f"The data {outcome}{but}.", *describe_unchecked(unchecked)]
+
+
+def figure_lines(figures: Sequence[Figure]) -> list[str]:
+    """Returns a table of each check's figure and limit, with a blank line before it."""
+    if not figures:
+        return []
+    rows = [("Check", "Figure", "Limit", "Median" * any(each.medians for each in figures))]
+    rows += [each.cells for each in figures]
+    width = max(len(row[0]) for row in rows)
+    return [
+        "",
+        *(f"{name:<{width}}  {value:>6}  {limit:>6}  {more}".rstrip() for name, value, limit, more in rows),
+    ]
 
 
 def _split_line(split: "SplitInfo", digits: int) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
@@ -20,7 +21,7 @@ from imagerecords.options import Options
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.duplicates import join_copy_sets
-from imagerecords.wording import count
+from imagerecords.wording import count, some
 
 _SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours")
 _NEIGHBOURS_SHOWN = 3
@@ -79,7 +80,13 @@ def score_embeddings(
     label_ids = label_type.image_class_ids(table.select([label_type.column]).take(rows)).combine_chunks()
     sizes = _class_sizes(label_ids, places, len(first_rows), len(class_names))
     scores = outlier_score(neighbours, sizes)[places]
-    is_outlier = ~np.isnan(scores)
+    is_outlier, apart = spare_classes(~np.isnan(scores), label_ids, len(class_names))
+    if apart:
+        warnings.append(
+            f"Most images of {count(len(apart), 'class', 'classes')} are like hardly any other image: "
+            f"{some([class_names[each] for each in apart])}. Such a class is varied, or unlike the rest, so "
+            "none of its images is flagged as an outlier."
+        )
     table = catalog.update(table, rows[is_outlier], catalog.partial({"strangeness": scores[is_outlier]}))
     suspects = rows[is_outlier]
     if find := wrong_labels.FINDERS.get(type(label_type)):
@@ -119,6 +126,19 @@ def _class_sizes(label_ids: pa.Array, places: Rows, vectors: int, classes: int) 
         owners = places.repeat(np.asarray(label_ids.value_lengths().fill_null(0)))
         np.minimum.at(sizes, owners, np.bincount(ids, minlength=classes)[ids])
     return sizes
+
+
+def spare_classes(
+    is_outlier: NDArray[np.bool_], label_ids: pa.Array, classes: int
+) -> tuple[NDArray[np.bool_], list[int]]:
+    """Returns the outliers without the images of classes that are mostly outliers, and those classes."""
+    if not is_outlier.any():
+        return is_outlier, []
+    ids = np.asarray(label_ids.flatten(), np.int64)
+    owners = np.arange(len(label_ids)).repeat(np.asarray(label_ids.value_lengths().fill_null(0)))
+    is_apart = 2 * np.bincount(ids, is_outlier[owners], classes) > np.bincount(ids, minlength=classes)
+    is_spared = np.isin(np.arange(len(label_ids)), owners[is_apart[ids]])
+    return is_outlier & ~is_spared, np.flatnonzero(is_apart).tolist()
 
 
 def _distinct_neighbours(place: int, neighbours: Neighbours, sets: Rows, first_rows: Rows) -> list[int]:

@@ -34,5 +34,5 @@ def refuse_unsought(flag: str, names: Iterable[str], inspect: str | None, *, emb
     for name in names:
         if name in ("any", *NEEDING_PIXELS) and inspect == "header":
             raise UsageError(f"{flag} {name} needs the pixels. Read the images without --inspect header.")
-        if name in NEEDING_VECTORS and not embeds:
+        if name in (*NEEDING_VECTORS, "unfamiliar") and not embeds:
             raise UsageError(f"{flag} {name} needs a backbone to embed the images. Add --embed.")

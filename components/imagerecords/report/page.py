@@ -1,13 +1,15 @@
 """The data report: one page that shows a dataset, its findings, and what became of its files."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
-from imagerecords.checks.audit import Audit
+from imagerecords.checks.audit import Audit, shows_splits
 from imagerecords.checks.model import KINDS
-from imagerecords.checks.policy import BaselineResult, Comparison, describe_unchecked
+from imagerecords.checks.policy import Comparison, PolicyResult, describe_unchecked
 from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.reasons import annotations_apart, phrases
@@ -65,14 +67,16 @@ class Accounts(NamedTuple):
 def render(
     audit: Audit,
     comparison: Comparison | None = None,
-    result: BaselineResult | None = None,
+    decision: PolicyResult | None = None,
     *,
     source: PathLike | Location | None = None,
 ) -> str:
     """Returns the page, which is the same for the same audit. Its lists are capped, so it stays small.
 
-    `result` is what the policy made of `comparison`. The last part of the path `source` names the page.
+    `decision` is what the policy made of `comparison`. The last part of the path `source` names the page.
     """
+    result, has_splits = decision.baseline if decision else None, shows_splits(audit.info)
+    audit = audit if has_splits else _as_one_batch(audit)
     info, written = audit.info, WrittenImages(audit)
     sections, gallery = samples.sections(audit), samples.gallery(written)
     with_images = [section for section in sections if section.layout != "classes"]
@@ -83,7 +87,11 @@ def render(
     previews.ask([[row] for row in samples.by_rank(grid.rows for grid in gallery.grids)], side)
     folded = samples.by_rank(section.folded for section in with_images)
     previews.ask([case.members for case in folded], _FOLDED_SIDE, left)
-    all_charts = *view.charts(written), charts.split_chart(written), charts.size_chart(written)
+    all_charts = (
+        *view.charts(written),
+        charts.split_chart(written) if has_splits else None,
+        charts.size_chart(written),
+    )
     return render_template(
         "report.html",
         source,
@@ -91,17 +99,27 @@ def render(
         findings=sorted(audit.findings, key=lambda finding: not finding.kind.serious),
         not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not audit.has_seen_pixels],
         facts=_headline_figures(audit),
+        has_splits=has_splits,
         legend=written.series_names,
         charts=[chart for chart in all_charts if chart and chart.bars],
         positions=view.positions(written),
         gallery=gallery,
         sections=sections,
         baseline=result,
+        limits=decision.limits if decision else [],
         galleries=comparison.galleries if comparison else {},
         not_checked=describe_unchecked(result.unchecked) if result else [],
         tiles=previews.tiles(),
         accounts=_account_for_files(audit),
     )
+
+
+def _as_one_batch(audit: Audit) -> Audit:
+    """Merges the splits into one, which no image is tagged with."""
+    info, table = audit.info, audit.catalog
+    whole = replace(next(iter(info.splits.values())), num_examples=info.summary.written)
+    table = table.drop(["split"]).append_column("split", pa.nulls(len(table), pa.string()))
+    return replace(audit, info=replace(info, splits={"This batch": whole}), catalog=table)
 
 
 def _account_for_files(audit: Audit) -> Accounts:
@@ -130,7 +148,7 @@ def _headline_figures(audit: Audit) -> list[tuple[str, int | str]]:
         "Images": info.summary.written,
         "Task": title_of(info.task) if view_of(info.task).names_task else None,
         "Classes": len(info.class_names) or None,
-        "Splits": len(info.splits),
+        "Splits": len(info.splits) if shows_splits(info) else None,
         "Rejected": sum(info.summary.rejected.values()),
         "Records": byte_size(stored) if stored else None,
     }

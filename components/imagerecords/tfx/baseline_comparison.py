@@ -15,13 +15,14 @@ from tfx.types.standard_artifacts import Examples
 from imagerecords.api.check import audit_batch
 from imagerecords.checks import baseline
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.policy import Comparison, Policy, ValidationOptions
+from imagerecords.checks.policy import OFF, Comparison, Policy, ValidationOptions
 from imagerecords.dataset import names
 from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.report.page import render
+from imagerecords.report.review import review_table
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name, strings
-from imagerecords.tfx.embedding_gen import read_batch
+from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch
 
 _COMPARISON_FILE = "comparison.json"
 
@@ -41,8 +42,13 @@ class BaselineComparisonExecutor(BaseExecutor):  # type: ignore[misc]
         comparison = compare_with_baseline(saved, batch, policy.max_drift)
         for_gate = msgspec.json.encode(replace(comparison, galleries={}))
         (folder["comparison"] / _COMPARISON_FILE).write_bytes(for_gate)
-        result = policy.apply(batch.info, comparison, []).baseline
-        page = render(audit_batch(batch), comparison, result, source=source_name(input_dict))
+        audit = audit_batch(batch, comparison)
+        # The schema's figure is left to the gate, which has the anomalies.
+        decision = replace(policy, check={**(policy.check or {}), "schema": OFF}).apply(
+            audit.info, comparison
+        )
+        page = render(audit, comparison, decision, source=source_name(input_dict))
+        (folder["comparison"] / REVIEW_FILE).write_bytes(review_table(audit))
         (folder["comparison"] / names.REPORT).write_bytes(page.encode())
 
 
@@ -54,7 +60,7 @@ class BaselineComparison(BaseComponent):  # type: ignore[misc]
         embeddings: The output of an EmbeddingGen, if there is one.
 
     Outputs:
-        comparison: A folder with comparison.json, and report.html with images from both sides.
+        comparison: A folder with comparison.json, report.html with images from both sides, and review.csv.
     """
 
     SPEC_CLASS = BaselineComparisonSpec
