@@ -14,7 +14,9 @@ import imagerecords
 from helpers import lay, written
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline import kubeflow
+from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.arguments import resolve_arguments
+from imagerecords.tfx.gate import read_verdict
 from planting import SHIFTS, jpeg, tinted
 from training_rig import run_pipeline
 
@@ -94,12 +96,15 @@ def test_an_unlabelled_batch_passes_and_a_changed_one_leaves_a_report(first, tin
         "vanished_class",
         "drift",
     ]
+    figures = read_verdict(Location.of(clean.artifacts["verdict"])).figures
+    assert {each.check for each in figures} == {"shape", "pictures", "content", "schema"}
 
     others = {f"{n}.jpg": jpeg(SHIFTS["darker"](tinted("green", n))) for n in range(50)}
     with pytest.raises(imagerecords.DataError, match=r"pictures: .*darker.*\n +content: ") as raised:
         run_pipeline(lay(tmp_path / "b", others), **settings)
     report = Path(str(raised.value).splitlines()[-1].partition(" shows images")[0])
     assert "From the baseline" in report.read_text()
+    assert report.with_name("review.csv").read_text().count(",unfamiliar,") == 50
 
 
 def test_on_a_cluster_embedding_is_a_task_with_resources_of_its_own(tmp_path):

@@ -32,8 +32,8 @@ def compare_with_baseline(saved: Baseline, batch: Batch, max_drift: float) -> Co
         scores = known.score(batch.embeddings.vectors)
         figure = known.judge(scores[places[batch.embedded_sample]])
         message = (
-            f"The images show other things: {figure.value:.0%} are unlike the baseline's, where "
-            f"{content.USUAL:.0%} is usual and the limit is {figure.limit:.0%}."
+            f"The images show other things: {100 * figure.value:.3g}% are unlike the baseline's, where "
+            f"{content.USUAL:.0%} is usual and the limit is {100 * figure.limit:.3g}%."
         )
         measured.append(([figure], message))
         rows = catalog.live_rows(batch.catalog)
