@@ -401,6 +401,11 @@ def test_old_corrections_apply_where_they_can_and_stop_nothing(bench):
     assert corrected(bench.home / "old.csv") == {"bees/8.jpg"}
     lay(bench.base, {"span-2/own.csv": "path,new_label\nbees/1.jpg,cats\n"})
     assert corrected("own.csv", last_spans=2) == {"span-2/bees/1.jpg"}
+    assert corrected(bench.base / "span-2/own.csv", last_spans=2) == {"span-2/bees/1.jpg"}
+    rows = "".join(f"{bench.base}/span-{span}/bees/{span}.jpg,cats\n" for span in (1, 2, 3))
+    lay(bench.home, {"whole.csv": "path,new_label\n" + rows})
+    assert corrected(bench.home / "whole.csv", last_spans=2) == {"span-2/bees/2.jpg", "span-3/bees/3.jpg"}
+    assert corrected(bench.home / "whole.csv") == {"bees/3.jpg"}
 
 
 @pytest.mark.parametrize(

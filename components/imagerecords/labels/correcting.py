@@ -27,6 +27,7 @@ from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import EarlierClasses
 from imagerecords.reasons import Reason
+from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
 _Labels = tuple[str, ...]
@@ -50,7 +51,7 @@ def apply_corrections(
     warnings: list[str] = []
     for name, folder in _tables(listing, spans):
         file, known = listing.files.read(name, "--corrections"), len(classes.names)
-        by_row, doubts = _by_row(file, table, listing, folder, has_spans=bool(spans))
+        by_row, doubts = _by_row(file, table, listing, folder, spans)
         warnings += filter(None, [file.warning, *doubts])
         for row, decisions in by_row.items():
             if said := [each.drops for each in decisions if each.drops is not None]:
@@ -98,12 +99,21 @@ def _tables(listing: Listing, spans: Sequence[str]) -> Iterator[tuple[str, str]]
     """Yields each table, with the folder of its span if it lies in one."""
     files = {entry.path for entry in listing.inventory.others} if spans else set()
     for name in listing.options.labels.corrections:
-        own = [(f"{span}/{name}", f"{span}/") for span in spans if f"{span}/{name}" in files]
+        path = _from_span(Location.of(name).uri, "", listing, spans)
+        own = [(name, f"{span}/") for span in spans if path.startswith(f"{span}/") and path in files]
+        own = own or [(f"{span}/{name}", f"{span}/") for span in spans if f"{span}/{name}" in files]
         yield from own or [(name, "")]
 
 
+def _from_span(path: str, folder: str, listing: Listing, spans: Sequence[str]) -> str:
+    """Makes a path start at its span's folder, if it is absolute or its table lies in `folder`."""
+    if spans and listing.files.root.endswith(f"/{spans[0]}"):
+        path = path.removeprefix(listing.files.root.removesuffix(spans[0]))
+    return path if path.startswith(tuple(f"{span}/" for span in spans)) else folder + path
+
+
 def _by_row(
-    file: Content, table: pa.Table, listing: Listing, folder: str, *, has_spans: bool
+    file: Content, table: pa.Table, listing: Listing, folder: str, spans: Sequence[str]
 ) -> tuple[dict[int, list[Decision]], list[str]]:
     """Returns the decisions about each row, and warnings. A table outlives the spans that it names."""
     images = len(listing.paths)
@@ -112,7 +122,7 @@ def _by_row(
     unknown, unclear, decisions = [], [], []
     for decision in read_decisions(file, listing):
         written = (decision.path, decision.path.removeprefix(TEXT_MARK))
-        spellings = dict.fromkeys(start + path for start in (folder, "") for path in written)
+        spellings = dict.fromkeys(_from_span(path, folder, listing, spans) for path in written)
         rows = [others[path] for path in spellings if path in others][:1]
         rows = rows or list(next(filter(None, (image_named(path, listing) for path in spellings)), ()))
         if len(rows) == 1:
@@ -120,7 +130,7 @@ def _by_row(
         if decision.new_label == "" and decision.drops is None:
             continue
         decisions.append(decision)
-        if len(rows) > 1 and has_spans:
+        if len(rows) > 1 and spans:
             unclear.append(decision.path)
         elif len(rows) > 1:
             raise DataError(
@@ -140,7 +150,7 @@ def _by_row(
     if not unknown:
         return by_row, warnings
     paths = f"{count(len(unknown), 'path')} that no image has: {some([each.path for each in unknown], 3)}"
-    if 2 * len(unknown) > len(decisions) and not has_spans:
+    if 2 * len(unknown) > len(decisions) and not spans:
         raise DataError(
             f"{file.name} names {paths}. Paths start below IMAGES, as in {listing.paths[0]!r}. Give as "
             "IMAGES the folder that was reviewed, or take those rows out."

@@ -31,7 +31,7 @@ _PAGES = (
     *(("report", key, names.REPORT) for key in ("examples", "embeddings", "comparison")),
     ("review_table", "embeddings", REVIEW_FILE),
     ("statistics_view", "statistics", PAGE_FILE),
-    ("model_report", "evaluation", REPORT_FILE),
+    *(("model_report", key, REPORT_FILE) for key in ("evaluation", "decision")),
 )
 
 
