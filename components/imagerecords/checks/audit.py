@@ -12,7 +12,6 @@ from imagerecords.checks.model import KINDS, DatasetFinding
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.labels.types.base import label_texts
-from imagerecords.options.labels import UNLABELLED
 
 # Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
 _CHECKS = (
@@ -52,7 +51,7 @@ class Audit:
     ) -> "Audit":
         """Runs the checks, and counts their findings in the manifest's summary."""
         found = {each.kind: each for check in _CHECKS for each in check(catalog, info)}
-        found |= {each.kind: each for each in findings.find_unfamiliar(unfamiliar or {}, info)}
+        found |= {each.kind: each for each in findings.find_unfamiliar(unfamiliar or {})}
         ordered = [found[kind] for kind in KINDS.values() if kind in found]
         summary = replace(info.summary, findings={each.kind.name: each.count for each in ordered})
         return cls(
@@ -127,5 +126,7 @@ def flagged_rows(audit: Audit, names: Collection[str]) -> dict[str, Rows]:
 
 def shows_splits(info: DatasetInfo) -> bool:
     """Tells whether splits matter. They do not in an unlabelled batch that has no records and no leaks."""
-    has_records = any(split.shards for split in info.splits.values())
-    return info.task != UNLABELLED or has_records or "leaks" in info.summary.findings
+    return (
+        any(split.labelled or split.shards for split in info.splits.values())
+        or "leaks" in info.summary.findings
+    )

@@ -195,12 +195,11 @@ def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding
             yield _image_finding(kind, rows[order], message, scores[order].tolist())
 
 
-def find_unfamiliar(scores: Mapping[int, float], info: DatasetInfo) -> Iterator[DatasetFinding]:
+def find_unfamiliar(scores: Mapping[int, float]) -> Iterator[DatasetFinding]:
     """Reports the rows that a comparison with a baseline scored as unfamiliar."""
     if scores:
         message = (
-            f"Unlike the baseline's: {count(len(scores), 'image')}. "
-            f"A batch of the same kind and size has about {USUAL * info.summary.written:,.0f}."
+            f"Unlike the baseline's: {count(len(scores), 'image')}. About {USUAL:.0%} of a batch is usual."
         )
         yield _image_finding("unfamiliar", np.array(list(scores), np.int64), message, list(scores.values()))
 

@@ -18,7 +18,6 @@ from imagerecords.cli.summary import (
     verdict_lines,
 )
 from imagerecords.options import Options
-from imagerecords.options.labels import UNLABELLED
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.wording import count, printable, some
 
@@ -66,7 +65,7 @@ def check(
             click.echo(printable(f"\nThe report is in {report}."))
         elif checked.findings:
             click.echo("--report FILE.html shows them with their images.")
-        if review and checked.dataset.task == UNLABELLED:
+        if review and not any(split.labelled for split in checked.dataset.splits.values()):
             advice = (
                 f"Fill in new_label in {review}. To convert the images that you label, give it as --labels, "
                 "with --label-column new_label --max-bad 100%."

@@ -14,7 +14,6 @@ from tfx.types.standard_artifacts import Examples
 
 from imagerecords.api.check import audit_batch
 from imagerecords.checks import baseline
-from imagerecords.checks.comparison import compare_with_baseline
 from imagerecords.checks.policy import OFF, Comparison, Policy, ValidationOptions
 from imagerecords.dataset import names
 from imagerecords.options.declaration import build_part, to_mapping
@@ -23,6 +22,7 @@ from imagerecords.report.review import review_table
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch
+from imagerecords.tfx.span_comparison import compare_spans
 
 _COMPARISON_FILE = "comparison.json"
 
@@ -39,7 +39,7 @@ class BaselineComparisonExecutor(BaseExecutor):  # type: ignore[misc]
         folder = folders(input_dict, output_dict)
         batch = read_batch(folder["examples"], folder.get("embeddings"))
         saved = baseline.read(Location.of(str(policy.baseline)))
-        comparison = compare_with_baseline(saved, batch, policy.max_drift)
+        comparison = compare_spans(saved, batch, input_dict["examples"][0], policy)
         for_gate = msgspec.json.encode(replace(comparison, galleries={}))
         (folder["comparison"] / _COMPARISON_FILE).write_bytes(for_gate)
         audit = audit_batch(batch, comparison)
