@@ -175,3 +175,15 @@ def test_a_new_class_lengthens_a_one_hot_label_in_the_schema(tmp_path):
     carried = (tmp_path / "next/schema.pbtxt").read_text()
     assert "size: 3" in carried
     assert "min: 17" in carried
+
+
+def test_older_spans_neither_hide_a_drifted_one_nor_slip_past_the_gate(saved, tmp_path):
+    images, settings = tmp_path / "in", {"input_pattern": "week-{SPAN}/*", "last_spans": 3}
+    span(images / "week-1")
+    span(images / "week-2")
+    span(images / "week-3", {"dog": 40})
+    with pytest.raises(imagerecords.DataError, match="vanished_class: In week-3"):
+        run_pipeline(images, saved, **settings)
+    span(images / "week-4")
+    with pytest.raises(imagerecords.DataError, match="vanished_class: In week-3"):
+        run_pipeline(images, saved, **settings | {"pipeline_name": "without-history"})

@@ -15,7 +15,7 @@ from tfx.orchestration.portable.runtime_parameter_utils import substitute_runtim
 from tfx.proto.orchestration import pipeline_pb2
 
 from imagerecords.checks import baseline
-from imagerecords.checks.model import Finding
+from imagerecords.checks.model import Figure, Finding
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.report.statistics import PAGE_FILE
@@ -116,6 +116,8 @@ class Outcome:
     training: TrainingOutcome | None
     skipped_spans: Sequence[int] = ()
     """Those that were passed over, since they had failed the gate."""
+    gate_figures: Sequence[Figure] = ()
+    """The value and the limit of each check that the gate made."""
 
     @classmethod
     def of(cls, steps: list[Step]) -> "Outcome":
@@ -134,6 +136,7 @@ class Outcome:
             verdict.unchecked if verdict else [],
             TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
             [span for step in steps for span in step.skipped_spans],
+            verdict.figures if verdict else [],
         )
 
     def save_baseline(self, folder: str) -> bool:

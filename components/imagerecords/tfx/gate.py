@@ -1,7 +1,7 @@
 """The component that fails a run on its findings or its baseline. ExampleValidator only reports."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -14,7 +14,7 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import ExampleAnomalies, Examples
 
-from imagerecords.checks.policy import BaselineResult, FindingOptions, Policy, ValidationOptions
+from imagerecords.checks.policy import BaselineResult, FindingOptions, Policy, PolicyResult, ValidationOptions
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError
@@ -43,7 +43,7 @@ class ValidationGateExecutor(BaseExecutor):  # type: ignore[misc]
         dataset = read_summary(examples, embeddings)
         comparison = read_comparison(folder["comparison"]) if policy.baseline else None
         result = policy.apply(dataset, comparison, read_anomalies(folder["anomalies"], dataset))
-        problems = _describe_failures(result.failures, dataset, embeddings or examples)
+        problems = _describe_failures(result, folder.get("comparison") or embeddings or examples)
         verdict = result.baseline or BaselineResult(failures=[], warnings=[], unchecked=[])
         if verdict.failures:
             problems += [
@@ -53,6 +53,7 @@ class ValidationGateExecutor(BaseExecutor):  # type: ignore[misc]
             ]
         if problems:
             raise DataError("\n".join(problems))
+        verdict = replace(verdict, figures=result.limits + verdict.figures)
         (folder["verdict"] / _VERDICT_FILE).write_bytes(msgspec.json.encode(verdict))
 
 
@@ -68,7 +69,7 @@ class ValidationGate(BaseComponent):  # type: ignore[misc]
         comparison: The output of a BaselineComparison, if there is a baseline.
 
     Outputs:
-        verdict: A folder with verdict.json, which lists the warnings and the checks that were not made.
+        verdict: A folder with verdict.json, which lists the figures, warnings and skipped checks.
     """
 
     SPEC_CLASS = ValidationGateSpec
@@ -89,14 +90,14 @@ def read_verdict(artifact: Location) -> BaselineResult:
     return msgspec.json.decode((artifact / _VERDICT_FILE).read_bytes(), type=BaselineResult)
 
 
-def _describe_failures(failures: dict[str, str], dataset: DatasetInfo, with_report: Location) -> list[str]:
-    if not failures:
+def _describe_failures(result: PolicyResult, with_report: Location) -> list[str]:
+    if not result.failures:
         return []
-    first = next(iter(failures))
+    first = next(each for each in result.limits if each.is_over)
     return [
-        f"--fail-on found {'; '.join(failures.values())}, so nothing was trained.",
+        f"--fail-on found {'; '.join(result.failures.values())}, so nothing was trained.",
         f"{with_report / names.REPORT} shows them. Mend the data, or allow that many, as with "
-        f"--fail-on {first}={dataset.summary.findings[first]}.",
+        f"--fail-on {first.check}={first.value:.0f}.",
     ]
 
 

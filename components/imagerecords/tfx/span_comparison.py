@@ -22,7 +22,8 @@ def compare_spans(saved: Baseline, batch: Batch, examples: Artifact, policy: Pol
     for folder in folders:
         span = _only_span(batch, folder, len(saved.profile.class_names))
         comparison = compare_with_baseline(saved, span, policy.max_drift)
-        if (result := policy.apply(span.info, comparison, []).baseline) and result.failures:
+        result = policy.apply(span.info, comparison, [])
+        if "unfamiliar" in result.failures or (result.baseline and result.baseline.failures):
             break
     named = [replace(each, message=f"In {folder}: {each.message}") for each in comparison.differences]
     return replace(comparison, differences=named)
