@@ -29,6 +29,9 @@ RUN_IN_CI |= {
     ("vertex.md", "tfx "): "kubeflow/test_vertex.py::test_tfxs_own_command_takes_the_runner",
     ("pipelines.md", "imagerecords run  "): _FIRST_SCREEN,
     ("training.md", "imagerecords run photos --train --pretrained  "): _FIRST_SCREEN,
+    ("training.md", "On the same images"): (
+        "pipeline/test_evaluate.py::test_two_models_are_compared_each_on_images_of_its_own_size"
+    ),
     (
         "training.md",
         "imagerecords evaluate build/pipeline/serving",
