@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -9,7 +10,10 @@ import tensorflow as tf
 
 import imagerecords
 from helpers import lay
+from imagerecords.checks.batch import Batch
 from imagerecords.serving import OPTIONS_FILE
+from imagerecords.storage import Location
+from imagerecords.training.card import DatasetEntry, ModelCard
 from training_rig import command, tinted_photo
 
 pytestmark = pytest.mark.slow
@@ -82,6 +86,17 @@ def test_train_is_left_out_unless_it_is_asked_for(model, tmp_path):
         assert scores(model, each)["splits"] == ["eval", "test"]
         assert scores(model, each, "--split", "val")["metrics"]["eval_images"] == 20
     assert scores(model, tmp_path / "out/Split-train")["splits"] == ["train"]
+
+
+def test_the_folder_that_trained_a_model_is_split_as_it_was(model, tmp_path):
+    images, own = lay(tmp_path / "in", photos()), shutil.copytree(model, tmp_path / "model")
+    dataset = imagerecords.convert(images, tmp_path / "out", split="train=1,eval=1", split_seed=3)
+    entry = DatasetEntry.of(Batch.of_dataset(tmp_path / "out"))
+    ModelCard("classification", {"red": 5, "blue": 5}, [entry]).write(Location.of(own))
+    found = scores(own, images)
+    assert (
+        found["splits"] == ["eval"] and found["metrics"]["eval_images"] == dataset.splits["eval"].num_examples
+    )
 
 
 def test_two_models_are_compared_each_on_images_of_its_own_size(model, tmp_path):

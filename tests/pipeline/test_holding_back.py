@@ -72,7 +72,7 @@ def test_the_card_has_the_data_and_the_scores_but_no_folder_or_image(served):
     assert card["scores"] == served.outcome.metrics and card["training"]["run_fn"] == "own.py"
     assert [each["images"] for each in card["datasets"]] == [{"train": 18, "eval": 24}]
     assert served.root.name not in text and ".png" not in text
-    assert "The model was pushed" in report(served) and "no other model" in report(served)
+    assert "The model was pushed" in report(served) and "no model before it" in report(served)
     assert not list(Path(served.artifacts["pushed_model"]).rglob("*.html"))
 
 
@@ -86,7 +86,7 @@ def test_evaluate_refuses_the_images_that_trained_the_model_unless_asked(served,
     files = sorted((served.root / "in").rglob("*.png"))
     lay(tmp_path, {f"{file.parent.name}/{n}.png": file.read_bytes() for n, file in enumerate(files)})
     done = command("evaluate", served.root / "serving", tmp_path)
-    assert done.returncode == 1 and "was trained on these images" in done.stderr
+    assert done.returncode == 1 and "was trained on most of these images" in done.stderr
     assert (
         "42 train images" in command("evaluate", served.root / "serving", tmp_path, "--split", "train").stdout
     )

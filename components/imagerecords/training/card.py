@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
+from imagerecords.options.split_names import TRAIN
 from imagerecords.serving import read_facts
 from imagerecords.storage import Location
 from imagerecords.training.outcome import ModelComparison
@@ -17,14 +20,33 @@ from imagerecords.training.outcome import ModelComparison
 CARD_FILE = "assets.extra/card.json"
 
 
+@dataclass(frozen=True)
+class Sources:
+    """Checksums of a set of source files. Names, labels and image options do not change them."""
+
+    checksum: str
+    train_checksum: str
+    """That of the files in train."""
+
+    @classmethod
+    def of(cls, batch: Batch, folder: str = "") -> "Sources":
+        table = batch.catalog
+        is_in = pc.and_(table["reason"].is_null(), pc.starts_with(table["path"], folder and f"{folder}/"))
+
+        def checksum(mask: pa.ChunkedArray) -> str:
+            digests = set(catalog.cells(table, "sha256", catalog.where(mask))) - {None}
+            return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
+
+        return cls(checksum(is_in), checksum(pc.and_(is_in, pc.equal(table["split"], TRAIN))))
+
+
 @dataclass(frozen=True, kw_only=True)
 class DatasetEntry:
-    inputs: list[str]
-    """The spans, or the inputs that were joined."""
     checksum: str
     """SHA-256 of the shards' checksums, in the order of the shards' paths."""
-    sources_checksum: str
-    """The same for the source files, which other options do not change."""
+    sources: Sources
+    inputs: dict[str, Sources]
+    """The spans, or the inputs that were joined."""
     images: dict[str, int]
     """By split."""
     corrections: dict[str, int]
@@ -37,9 +59,9 @@ class DatasetEntry:
         info, table = batch.info, batch.catalog
         shards = sorted((each.path, each.checksum) for split in info.splits.values() for each in split.shards)
         return cls(
-            inputs=info.inputs,
             checksum=hashlib.sha256("".join(checksum for _, checksum in shards).encode()).hexdigest(),
-            sources_checksum=sources_checksum(batch),
+            sources=Sources.of(batch),
+            inputs={name: Sources.of(batch, name) for name in info.inputs},
             images={name: split.num_examples for name, split in info.splits.items()},
             corrections={
                 how: len(catalog.corrected_rows(table, how)) for how in (catalog.RELABEL, catalog.DROP)
@@ -77,12 +99,6 @@ class ModelCard:
     def write(self, model: Location) -> None:
         (model / CARD_FILE).parent.make_folder()
         (model / CARD_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
-
-
-def sources_checksum(batch: Batch) -> str:
-    """Returns one SHA-256 for the set of source files, whatever their names, labels and options."""
-    digests = set(catalog.cells(batch.catalog, "sha256", catalog.live_rows(batch.catalog))) - {None}
-    return hashlib.sha256(b"".join(sorted(digests))).hexdigest()
 
 
 def without_folders(value: Any) -> Any:

@@ -25,13 +25,15 @@ from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, read_facts
 from imagerecords.stages.inputs import locations_of
 from imagerecords.storage import Location
-from imagerecords.training.card import ModelCard, sources_checksum
+from imagerecords.training.card import DatasetEntry, ModelCard, Sources
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
 from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
 from imagerecords.training.scored import Scored, copies_of_train
 from imagerecords.training.settings import is_scored
 from imagerecords.wording import count, some
+
+_DRAW_THE_SPLITS = ("split", "split_seed", "stratify", "group_by", "dedupe")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,8 +75,9 @@ def evaluate(
     inputs = locations_of(root.uri, Options.from_mapping(settings))
     page = check._report_file(report, inputs) if report else None
     table = check._review_file(review, inputs) if review else None
-    with _open_labelled(root, facts, settings, progress) as batch:
-        splits = _choose_splits(batch, split, list(filter(None, (version, other))))
+    learnt = [entry for each in (version, other) if each for entry in ModelCard.read(each).datasets]
+    with _open_labelled(root, facts, settings, learnt, progress) as batch:
+        splits = _choose_splits(batch, split, learnt)
         rows, notes = _choose_rows(batch, splits)
         splits = [] if list(batch.info.splits) == [TRAIN] and not split else splits
         scored = _score(version, batch, " and ".join(splits), rows, progress)
@@ -91,7 +94,7 @@ def evaluate(
                 if theirs != replace(
                     facts, class_names=theirs.class_names
                 ):  # It takes images in another form.
-                    own = stack.enter_context(_open_labelled(root, theirs, settings, progress))
+                    own = stack.enter_context(_open_labelled(root, theirs, settings, learnt, progress))
                 old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
             comparison = scored.compare(old, f"the other model, {other.name},")
         result = Evaluated(
@@ -120,7 +123,11 @@ def _read_scorable(model: Location) -> ModelFacts:
 
 @contextmanager
 def _open_labelled(
-    root: Location, facts: ModelFacts, settings: Mapping[str, Any], progress: Progress
+    root: Location,
+    facts: ModelFacts,
+    settings: Mapping[str, Any],
+    learnt: list[DatasetEntry],
+    progress: Progress,
 ) -> Iterator[Batch]:
     """Yields a dataset as it is stored, and any other input with its images prepared for the model."""
     # Naming the usual task would also silence the doubts about a folder that holds other labels.
@@ -138,6 +145,10 @@ def _open_labelled(
                 batch = read({"split": f"{TRAIN}=1"})  # Images that come without splits stay together.
             except UsageError:  # The scan found splits, but no train. Any other fault is raised again.
                 batch = read({})
+            if list(batch.info.splits) == [TRAIN] and (found := _find_sources(batch, learnt)):
+                sources, options = found
+                again = read({name: options[name] for name in _DRAW_THE_SPLITS if name in options})
+                batch = again if Sources.of(again) == sources else batch
         if batch.info.task != facts.task:
             raise UsageError(
                 f"The model is for {facts.task}, and the labels of {root} were read for {batch.info.task}. "
@@ -151,7 +162,14 @@ def _open_labelled(
         yield batch
 
 
-def _choose_splits(batch: Batch, split: str | None, models: list[Location]) -> list[str]:
+def _find_sources(batch: Batch, learnt: list[DatasetEntry]) -> tuple[Sources, dict[str, Any]] | None:
+    """Finds these very files among those that a model was made from, with the options that split them."""
+    own = Sources.of(batch).checksum
+    known = ((each, entry.options) for entry in learnt for each in (entry.sources, *entry.inputs.values()))
+    return next((pair for pair in known if pair[0].checksum == own), None)
+
+
+def _choose_splits(batch: Batch, split: str | None, learnt: list[DatasetEntry]) -> list[str]:
     """Returns the split that was asked for, or else all that no model can be seen to have learnt from."""
     labelled = [name for name, each in batch.info.splits.items() if each.labelled and each.num_examples]
     chosen = [name for name in labelled if name == batch.info.split_name(split)] if split else labelled
@@ -161,13 +179,11 @@ def _choose_splits(batch: Batch, split: str | None, models: list[Location]) -> l
         )
     if split or chosen != [TRAIN]:
         return chosen if split else [name for name in chosen if name != TRAIN]
-    own = sources_checksum(batch)
-    for model in models:
-        if any(each.sources_checksum == own for each in ModelCard.read(model).datasets):
-            raise DataError(
-                f"{model} was trained on these images, so they would flatter it. Give other images, or the "
-                "dataset that the pipeline made of them. --split train scores them all the same."
-            )
+    if _find_sources(batch, learnt):
+        raise DataError(
+            "A model was trained on most of these images, so they would flatter it. Give other images, or "
+            "the dataset that the pipeline made of them. --split train scores them all the same."
+        )
     return chosen
 
 

@@ -64,7 +64,7 @@ class Headline(NamedTuple):
         why = (
             "It is not clearly worse than the model before it, and lacks none of its classes."
             if outcome.comparison
-            else "There was no other model to compare it with."
+            else "There was no model before it, or it was the newest already."
         )
         return cls("The model was pushed", "clear", [f"{_MET_THE_LIMITS} {why}"])
 
