@@ -7,6 +7,7 @@ import random
 import re
 import shutil
 from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import pytest
@@ -230,6 +231,37 @@ def training():
 
 
 @contextmanager
+def weekly():
+    from training_rig import tinted_photo
+
+    colours = {"ants": "red", "bees": "green", "wasps": "blue"}
+
+    def deliver(folder, names, each=40):
+        files = {
+            f"{n}/{i}.jpg": tinted_photo(colours[n], (folder, i), (48, 48))
+            for n in names
+            for i in range(each)
+        }
+        return lay(folder, files)
+
+    class Weeks(Session):
+        def follow(self, examples):
+            for heading, own in groupby(examples, lambda example: example.heading):
+                if week := re.match(r"Week (\d)", heading):
+                    deliver(f"weeks/week-{week[1]}", list(colours)[: 3 if week[1] == "1" else 2])
+                own = list(own)
+                if own[0].file_name:
+                    Path(own[0].file_name).write_text(own[0].text)
+                else:
+                    super().follow(own)
+
+    files = deliver("holdout", colours, 20).glob("*/*.jpg")
+    lay("uploads", {f"{n}.jpg": jpeg(SHIFTS["darker"](Image.open(file))) for n, file in enumerate(files)})
+    yield Weeks()
+    assert len(list(Path("serving").iterdir())) == 3
+
+
+@contextmanager
 def component():
     from tfx import v1 as tfx
 
@@ -352,5 +384,6 @@ SCENES = {
         showing,
         training,
         vertex,
+        weekly,
     )
 }
