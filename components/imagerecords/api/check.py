@@ -90,8 +90,8 @@ def run(
     images, more = conversion.first_and_others(inputs)
     root, options = manifest.dataset_root(images), options.with_inputs(more)
     sources = locations_of(images, options)
-    page = _report_file(report, sources) if report else None
-    table = _review_file(review, sources) if review else None
+    page = check_report_file(report, sources) if report else None
+    table = check_review_file(review, sources) if review else None
     saved = baseline.read(Location.of(policy.baseline)) if policy.baseline else None
     if policy.save_baseline:
         refuse_within_dataset(Location.of(policy.save_baseline), "--save-baseline", sources)
@@ -104,7 +104,7 @@ def run(
         if policy.baseline:
             options = options.starting_from((Location.of(policy.baseline) / baseline.PROFILE).uri)
         decodes_again = bool(page or saved or policy.save_baseline or options.embedding.embed)
-        opened = _of_images(images, options, progress, decodes_again=decodes_again)
+        opened = open_images(images, options, progress, decodes_again=decodes_again)
     with opened as batch:
         comparison = compare_with_baseline(saved, batch, policy.max_drift) if saved else None
         audit = audit_batch(batch, comparison)
@@ -135,7 +135,7 @@ def audit_batch(batch: Batch, comparison: Comparison | None = None) -> Audit:
 
 
 @contextmanager
-def _of_images(
+def open_images(
     images: PathLike, options: Options, progress: Progress, *, decodes_again: bool
 ) -> Iterator[Batch]:
     analysis.check_ready(options)
@@ -154,20 +154,20 @@ def _of_dataset(root: Location, options: Options, progress: Progress) -> Iterato
         yield analysis.embed_dataset(batch, options, scratch, progress) if options.embedding.embed else batch
 
 
-def _report_file(path: PathLike, inputs: list[Location]) -> Location:
+def check_report_file(path: PathLike, inputs: list[Location]) -> Location:
     page = _output_file(path, "--report", names.REPORT, inputs)
     if page.stat().is_file and not page.real.lower().endswith((".html", ".htm")):
         raise UsageError(f"--report would overwrite {page}, which is no HTML page. Give another name.")
     return page
 
 
-def _review_file(path: PathLike, inputs: list[Location]) -> Location:
+def check_review_file(path: PathLike, inputs: list[Location]) -> Location:
     table = _output_file(path, "--review", "review.csv", inputs)
     if not table.name.lower().endswith(".csv"):
         raise UsageError(
             f"--review writes CSV, which spreadsheets open. Give a name that ends in .csv, not {path}."
         )
-    _check_review(table)
+    refuse_filled_review(table)
     if table.name.lower() == "metadata.csv" and any(map(table.is_within, inputs)):
         raise UsageError(f"{table} would be taken for the images' labels. Give --review another name.")
     return table
@@ -178,10 +178,12 @@ def _write_review(table: Location, audit: Audit) -> None:
     with table.open_atomic() as file:
         file.write(review_table(audit))
         file.flush()
-        _check_review(table, audit)  # This comes last, since someone may be filling in the old one just now.
+        refuse_filled_review(
+            table, audit
+        )  # This comes last, since someone may be filling in the old one just now.
 
 
-def _check_review(table: Location, audit: Audit | None = None) -> None:
+def refuse_filled_review(table: Location, audit: Audit | None = None) -> None:
     """Refuses to replace a file that holds anyone's work."""
     content = table.read_bytes() if table.stat().is_file else b""
     if not is_untouched(content):

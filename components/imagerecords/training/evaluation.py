@@ -18,7 +18,6 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts
 from imagerecords.options import Options
-from imagerecords.options.labels import CLASSIFICATION
 from imagerecords.options.split_names import TRAIN
 from imagerecords.report.review import COLUMNS, as_text
 from imagerecords.runners.progress import Progress
@@ -73,8 +72,8 @@ def evaluate(
         raise UsageError(f"{version} is for {facts.task}, and {other} for {theirs.task}. Drop --against.")
     root, split = find_dataset(images, split)
     inputs = locations_of(root.uri, Options.from_mapping(settings))
-    page = check._report_file(report, inputs) if report else None
-    table = check._review_file(review, inputs) if review else None
+    page = check.check_report_file(report, inputs) if report else None
+    table = check.check_review_file(review, inputs) if review else None
     learnt = [entry for each in (version, other) if each for entry in ModelCard.read(each).datasets]
     with _open_labelled(root, facts, settings, learnt, progress) as batch:
         splits = _choose_splits(batch, split, learnt)
@@ -130,13 +129,13 @@ def _open_labelled(
     progress: Progress,
 ) -> Iterator[Batch]:
     """Yields a dataset as it is stored, and any other input with its images prepared for the model."""
-    # Naming the usual task would also silence the doubts about a folder that holds other labels.
-    task = {} if facts.task == CLASSIFICATION else {"task": facts.task}
     with ExitStack() as stack:
 
         def read(splitting: Mapping[str, Any]) -> Batch:
-            options = replace(Options.from_mapping({**task, **settings, **splitting}), image=facts.options)
-            return stack.enter_context(check._of_images(root.uri, options, progress, decodes_again=True))
+            options = replace(
+                Options.from_mapping({"task": facts.task, **settings, **splitting}), image=facts.options
+            )
+            return stack.enter_context(check.open_images(root.uri, options, progress, decodes_again=True))
 
         if manifest.is_dataset(root) and not Options.from_mapping(settings).shaping_the_data():
             batch = open_dataset(root, facts)
@@ -236,7 +235,7 @@ def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> 
 
 def _write_review(table: Location, batch: Batch, scored: Scored) -> None:
     csv.writer(text := io.StringIO()).writerows([COLUMNS, *_review_rows(batch, scored)])
-    check._check_review(table, check.audit_batch(batch))
+    check.refuse_filled_review(table, check.audit_batch(batch))
     table.parent.make_folder()
     table.write_bytes(text.getvalue().encode("utf-8-sig"))
 
