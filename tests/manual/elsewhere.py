@@ -84,6 +84,8 @@ RUN_ONLY_BY = {
 RUN_BY = RUN_IN_CI | {entry: test for tests in RUN_ONLY_BY.values() for entry, test in tests.items()}
 
 NOT_RUN = {
+    ("training.md", "curl "): "It needs that server.",
+    ("training.md", "printf "): "It is the request for that server.",
     ("training.md", "docker run"): "It needs Docker.",
     ("beam.md", "# dask.yaml"): "It needs that scheduler; tests/beam/test_dask.py runs one on loopback.",
     ("beam.md", "# dataflow.yaml"): "It needs Google Cloud.",
