@@ -29,12 +29,14 @@ def hide_clusters(monkeypatch, folder):
 
 
 class ApiServer(ThreadingHTTPServer):
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.created = {name: [] for name in _RESOURCES}
         self.token = None
-        # What each request for a run gets, in turn: its fields, or an HTTP status. The last one stays.
+        # What each request for a run gets, in turn: its fields, an HTTP status, or nothing. The last stays.
         self.progress = [{"state": "SUCCEEDED"}]
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
@@ -69,7 +71,9 @@ class _Handler(BaseHTTPRequestHandler):
     def _tell_progress(self, run_id):
         progress = self.server.progress
         step = progress.pop(0) if len(progress) > 1 else progress[0]
-        if isinstance(step, int):
+        if step is None:
+            self.rfile.read()  # This ends when the client hangs up.
+        elif isinstance(step, int):
             self._answer(step, {"message": "Not now"})
         else:
             _check_fields(step, models.V2beta1Run)

@@ -1,5 +1,6 @@
 """What a compiled spec says, and what is refused."""
 
+import json
 import runpy
 import subprocess
 import sys
@@ -14,10 +15,11 @@ from kfp.dsl import HTML, Metrics
 from kfp.pipeline_spec import pipeline_spec_pb2
 from tfx import v1 as tfx
 
+from helpers import lay, photo
 from imagerecords import UsageError
 from imagerecords.cli import main
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, entry
+from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, entry, parameters
 
 pytestmark = pytest.mark.slow
 
@@ -41,6 +43,31 @@ class Spec:
             name for name, task in self.tasks.items() if not task["cachingOptions"]["enableCache"]
         }
         self.in_place = {name for name, each in self.containers.items() if each and IN_PLACE in each["args"]}
+
+    def inputs(self, task, **given):
+        """Returns a task's parameters in a run with these values. Numbers come as floats, as on Kubeflow."""
+        of_run = self.spec["root"]["inputDefinitions"]["parameters"]
+        of_run = {name: each.get("defaultValue") for name, each in of_run.items()} | given
+        found = {
+            key: each["runtimeValue"]["constant"]
+            if "runtimeValue" in each
+            else of_run[each["componentInputParameter"]]
+            for key, each in self.tasks[task]["inputs"]["parameters"].items()
+        }
+        return {key: float(value) if isinstance(value, int) else value for key, value in found.items()}
+
+    def run_first_task(self, folder, **given):
+        declared = self.spec["components"]["ImageExampleGen"]["outputDefinitions"]["artifacts"]
+        outputs = {
+            key: {"artifacts": [{"uri": str(folder / key), "type": each["artifactType"]}]}
+            for key, each in declared.items()
+        }
+        invocation = {
+            "inputs": {"parameterValues": self.inputs("ImageExampleGen", **given)},
+            "outputs": {"artifacts": outputs, "outputFile": str(folder / "report.json")},
+        }
+        arguments = self.containers["ImageExampleGen"]["args"]
+        return entry.main([each.replace("{{$}}", json.dumps(invocation)) for each in arguments])
 
     def pod(self, task):
         (platform,) = self.rest
@@ -97,9 +124,73 @@ def test_a_baseline_in_a_store_is_not_read_and_outside_state_is_never_cached(com
 
 def test_the_first_task_tries_the_models_folder_before_anything_else(compiled, tmp_path, capsys):
     (tmp_path / "file").touch()
-    spec = compiled(cluster={"volume": f"models={tmp_path}"}, train=True, push_to=f"{tmp_path}/file/photos")
-    assert entry.main(spec.containers["ImageExampleGen"]["args"]) == 1
-    assert f"Error: Cannot write to {tmp_path}/file/photos, for --push-to" in capsys.readouterr().err
+    bad = f"{tmp_path}/file/photos"
+    for default, given in ((bad, {}), (f"{tmp_path}/good", {"push_to": bad})):
+        spec = compiled(cluster={"volume": f"models={tmp_path}"}, train=True, push_to=default)
+        assert spec.run_first_task(tmp_path, images="/photos", **given) == 1
+        assert f"Error: Cannot write to {bad}, for --push-to" in capsys.readouterr().err
+
+
+def test_the_first_task_refuses_labels_that_the_model_cannot_learn(compiled, tmp_path, capsys):
+    files = {f"images/{n}.jpg": photo(n) for n in range(12)}
+    files |= {f"labels/{n}.txt": b"0 0.5 0.5 0.4 0.4" for n in range(12)} | {"classes.txt": b"ant"}
+    images = str(lay(tmp_path / "boxes", files))
+    assert compiled(train=True, workers=1).run_first_task(tmp_path / "refused", images=images) == 2
+    assert "the task here is detection" in capsys.readouterr().err
+    own_code = compiled(train=True, workers=1, run_fn="imagerecords.training.model.run_fn")
+    assert own_code.run_first_task(tmp_path / "accepted", images=images) == 0
+
+
+@pytest.mark.parametrize(
+    ("compiled_with", "given", "meant"),
+    [
+        ({}, {"span": 0, "epochs": 3, "push_to": "gs://c/models", "baseline": "gs://c/base"}, {}),
+        (
+            {"span": 4, "epochs": 9, "push_to": "s3://b/models", "pretrained": True, "backbone": "a/b"},
+            {"span": -1, "epochs": 0, "push_to": ""},
+            {"span": None, "epochs": None, "push_to": None},
+        ),
+    ],
+)
+def test_a_run_with_other_values_equals_one_that_was_compiled_with_them(
+    compiled, compiled_with, given, meant
+):
+    fixed = {"images": "s3://b/photos", "input_pattern": "{SPAN}/*", "baseline": "s3://b/base", "train": True}
+    fixed |= {"compression": "none", "size": (8, 8), "check": "drift=warn", "allow_worse": True}
+    spec, other = compiled(**fixed | compiled_with), compiled(**fixed | compiled_with | given | meant)
+    for task in spec.tasks:
+        inputs, expected = spec.inputs(task, **given), other.inputs(task)
+        assert parameters.apply_to_task(inputs) == parameters.apply_to_task(expected)
+        assert inputs == expected
+
+
+@pytest.mark.parametrize("retries", ["2,Trainer=5,Pusher=0", ["Trainer=5", 2, "Pusher=0"]])
+def test_retries_hold_for_every_task_or_for_one(compiled, retries):
+    def counts(retries):
+        tasks = compiled(cluster={"retries": retries}, train=True).tasks
+        return {name: task.get("retryPolicy", {}).get("maxRetryCount") for name, task in tasks.items()}
+
+    found = counts(retries)
+    assert found == dict.fromkeys(found, 2) | {"Trainer": 5, "Pusher": None}
+    assert counts({"Trainer": 1}) == dict.fromkeys(found) | {"Trainer": 1}
+
+
+def test_stock_components_are_refused_a_store_that_tensorflow_cannot_open(compiled):
+    def pushing(folder, as_parameter=False):
+        model = tfx.dsl.Importer("minio://bucket/model", tfx.types.standard_artifacts.Model)
+        where = tfx.proto.PushDestination(filesystem={"base_directory": folder})
+        if as_parameter:
+            where = tfx.dsl.experimental.RuntimeParameter("to", str, json_format.MessageToJson(where))
+        return own(model, tfx.components.Pusher(model=model.outputs["result"], push_destination=where))
+
+    for pipeline in (
+        pushing("s3://bucket/models"),
+        pushing("minio://bucket/models", as_parameter=True),
+        own(tfx.components.ImportSchemaGen("s3://bucket/schema.pbtxt")),
+    ):
+        with pytest.raises(UsageError, match="cannot open .* Give it a path on gs:// or in a volume"):
+            compiled(pipeline)
+    assert "Pusher" in compiled(pushing("gs://bucket/models")).tasks
 
 
 def test_key_files_volumes_and_gpus(compiled):
@@ -143,6 +234,7 @@ def test_pages_and_metrics_are_declared_as_kfp_declares_them(compiled):
         ("StatisticsGen", "charts"): html,
         ("Evaluator", "scores"): metrics,
         ("Evaluator", "report"): html,
+        ("Pusher", "report"): html,
     }
     # The launcher would download such an output along with the other.
     assert not [key for task, key in shown if key.startswith(tuple(set(outputs[task]) - {key}))]
@@ -271,6 +363,8 @@ def test_a_spec_replaces_a_spec_and_never_a_config(tmp_path, monkeypatch):
         ("--train --run-fn model.py", "Install it, here and in the image"),
         ("--resources memory=8", "such as 8Gi"),
         ("--resources cpus=8", "Did you mean 'cpu'?"),
+        ("--retries Trainer=2", "--retries names the task 'Trainer'"),
+        ("--retries often", "give a whole number"),
         ("--secret KEY=my-secret", "my-secret/my-key"),
         ("--secret KEY=a/b --env KEY=c", "KEY is set by more than one"),
         ("--volume my.claim=/data", "Use a claim whose name has no dot"),

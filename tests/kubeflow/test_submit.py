@@ -1,6 +1,9 @@
 """`imagerecords submit`, through the real kfp.Client."""
 
 import json
+import socket
+import ssl
+import subprocess
 from types import SimpleNamespace
 
 import kfp
@@ -11,7 +14,7 @@ from tfx import v1 as tfx
 from helpers import cli
 from imagerecords.cli import main
 from imagerecords.example_gen import ImageExampleGen
-from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline, runs
+from imagerecords.pipeline.kubeflow import client, compile_pipeline, create_pipeline, runs
 from kubeflow.api_server import ApiServer
 
 pytestmark = pytest.mark.slow
@@ -95,7 +98,8 @@ def at(state, **tasks):
 
 @pytest.fixture
 def waited(spec, server, monkeypatch):
-    monkeypatch.setattr(runs, "POLL_SECONDS", 0)
+    slept = []
+    monkeypatch.setattr(runs, "time", SimpleNamespace(sleep=slept.append, monotonic=lambda: sum(slept)))
 
     def wait(progress, *arguments):
         server.progress = progress
@@ -143,10 +147,61 @@ def test_a_wait_that_ends_early_says_that_the_run_goes_on(waited, server, monkey
     def interrupt(seconds):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(runs, "time", SimpleNamespace(sleep=interrupt))
+    monkeypatch.setattr(runs.time, "sleep", interrupt)
     stopped = waited([at("RUNNING")])
     assert stopped.exit_code == 130
     assert stopped.stderr.endswith(f"The run goes on: {server.url}/#/runs/details/runs-2\n")
+
+
+def test_a_wait_outlasts_requests_that_are_never_answered(waited, monkeypatch):
+    monkeypatch.setattr(client, "_GET_SECONDS", 0.3)
+    assert waited([at("RUNNING"), *[None] * 5, at("SUCCEEDED")]).exit_code == 0
+
+
+def test_a_host_that_never_answers_ends_the_command(spec, server, monkeypatch):
+    monkeypatch.setattr(client, "_GET_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        result = submit(spec, f"http://127.0.0.1:{silent.getsockname()[1]}", "--images", "/data")
+    assert result.exit_code == 2
+    assert "timed out" in result.output
+
+
+@pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"])
+def test_a_private_authority_is_trusted_once_it_is_named(variable, spec, server, tmp_path, monkeypatch):
+    public, private = tmp_path / "authority.pem", tmp_path / "key.pem"
+    make = ["openssl", "req", "-x509", "-nodes", "-newkey", "rsa:2048", "-keyout", private, "-out", public]
+    names = ["-subj", "/O=Private", "-addext", "subjectAltName=IP:127.0.0.1"]
+    subprocess.run([*make, *names], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(public, private)
+    for name in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE"):
+        monkeypatch.delenv(name, raising=False)
+    with ApiServer(context) as secure:
+        refused = submit(spec, secure.url, "--images", "/data")
+        monkeypatch.setenv(variable, str(public))
+        accepted = submit(spec, secure.url, "--images", "/data")
+        secure.shutdown()
+    assert (refused.exit_code, accepted.exit_code) == (2, 0)
+    assert "set SSL_CERT_FILE" in refused.output
+
+
+def test_a_runs_values_are_held_to_the_rules_of_compile_before_they_are_sent(spec, server, tmp_path):
+    pipeline = create_pipeline("s3://b/photos", input_pattern="{SPAN}/*", baseline="s3://b/base", train=True)
+    compile_pipeline(pipeline, file := tmp_path / "weekly.yaml", image="test:1")
+    for param, said in {
+        "epochs=-3": "--epochs cannot be",
+        "span=-2": "--span cannot be",
+        "baseline=": "cannot be empty",
+        "baseline=here": "The cluster cannot see here",
+        "push_to=/models": "vanish with its pod",
+        "push_to=s3://b/photos": "Give a --push-to outside",
+    }.items():
+        result = submit(file, server.url, "--param", param)
+        assert (result.exit_code, said in result.output) == (2, True), result.output
+    assert "a pipeline with --train" in submit(spec, server.url, "--param", "epochs=3").output
+    given = {"span": 0, "epochs": 3, "baseline": "gs://c/base", "push_to": "gs://c/models"}
+    assert submit(file, server.url, *(f"--param={k}={v}" for k, v in given.items())).exit_code == 0
+    assert [run["runtime_config"]["parameters"] for run in server.created["runs"]] == [given]
 
 
 def test_a_parameter_is_sent_in_its_type(server, tmp_path):

@@ -71,12 +71,20 @@ def image(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, image, stores, tiny_backbone):
-    """The sample's pipeline, compiled by the wheel's command, with a baseline and a backbone in a volume."""
+    """The sample's pipeline, compiled by the wheel's command, with a baseline and a backbone in a volume.
+
+    It runs with another value for each of its parameters.
+    """
     home = tmp_path_factory.mktemp("cluster")
     data = home / "volume"
     photos = {f"{c}/{n}.jpg": tinted_photo(TINTS[c], n, (20 + n, 70 - n)) for c in CLASSES for n in range(40)}
-    settings = SAMPLE | {"image": "test/image:1", "size": "16x16", "epochs": 15, "resources": LIMITS}
-    settings |= {"baseline": str(data / "baseline"), "volume": {"data": str(data)}}
+    settings = SAMPLE | {"image": "test/image:1", "size": "16x16", "epochs": 1, "resources": LIMITS}
+    settings |= {
+        "baseline": "/no/baseline",
+        "push_to": "s3://no-bucket/models",
+        "volume": {"data": str(data)},
+    }
+    settings |= {"input_pattern": "week-{SPAN}/*", "retries": 1}
     backbone = shutil.copytree(tiny_backbone, data / "backbone")
     backbone.chmod(0o755)  # The tasks run as another user.
     for file in backbone.iterdir():
@@ -93,8 +101,12 @@ def finished(tmp_path_factory, image, stores, tiny_backbone):
 
     imagerecords.convert(lay(home / "photos", photos), home / "trusted", size="16x16", workers=1)
     imagerecords.check(home / "trusted", save_baseline=data / "baseline", embed=True, backbone=backbone)
-    images = stores.put(SAMPLE["images"] + " of today", photos)
-    run = Run(home / "pipeline.yaml", home, image.venv, stores, {"images": images}).run_all()
+    images = SAMPLE["images"] + " of today"
+    stores.put(f"{images}/week-1", photos)
+    stores.put(f"{images}/week-2", {"ant/new.jpg": photo("new")})
+    given = {"images": images, "span": 1.0, "epochs": 15.0, "push_to": SAMPLE["push_to"]}
+    given |= {"baseline": str(data / "baseline")}
+    run = Run(home / "pipeline.yaml", home, image.venv, stores, given).run_all()
     return SimpleNamespace(run=run, home=home, data=data, compiled=compiled)
 
 
@@ -113,6 +125,11 @@ def test_every_task_ran_from_the_wheel(finished, image):
     assert len(finished.run.logs) == 10
     for log in finished.run.logs.values():
         assert f"imagerecords {imagerecords.__version__} from {image.packages}/imagerecords\n" in log
+
+
+def test_the_run_took_its_own_span_and_epochs(finished):
+    assert finished.run.outputs["ImageExampleGen"]["examples"]["metadata"]["custom:span"] == 1
+    assert "epoch 15 of 15" in finished.run.logs["Trainer"]
 
 
 def test_the_pushed_model_in_the_store_classifies_the_photos(finished, stores, tmp_path):

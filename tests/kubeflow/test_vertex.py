@@ -69,6 +69,7 @@ def test_a_schedule_keeps_its_five_fields(spec, server, cron):
     }
     (schedule,) = server.created["schedules"]
     assert (schedule["cron"], schedule["createPipelineJobRequest"]["parent"]) == (cron, PARENT)
+    assert schedule["maxConcurrentActiveRunCount"] == "1"
     assert not server.created["pipelineJobs"]
 
 

@@ -43,7 +43,7 @@ class Session:
         assert not re.match(r"(pip|make|docker) ", command), f"{example} would change this machine. List it."
         for address, stand_in in self.stand_ins.items():
             command = command.replace(address, stand_in)
-        status, stdout, stderr = (_invoke if _IN_THIS_PROCESS.match(command) else _shell)(command)
+        status, stdout, stderr = (_invoke if _IN_THIS_PROCESS.match(command) else run_in_shell)(command)
         shows_error = "Error: " in (example.shown or "")
         assert bool(status) == shows_error and "Traceback" not in stderr, f"{example}\n{stdout}{stderr}"
         if example.shown is not None:
@@ -62,7 +62,7 @@ def promised_lines(example):
     return re.findall(r"(?m)^print\(.*  # (.*)$", example.text)
 
 
-def _shell(command):
+def run_in_shell(command):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-eo", "pipefail", "-c", command],

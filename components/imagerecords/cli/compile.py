@@ -21,8 +21,6 @@ from imagerecords.streams import diverted_output
 from imagerecords.wording import count, printable
 
 _GROUPS = [ClusterPipelineOptions if group is PipelineOptions else group for group in SETTING_GROUPS]
-# These are taken only to be refused with the reason.
-_LOCAL_ONLY = ("last_spans", "save_baseline")
 
 
 @click.command(cls=SectionedCommand, short_help="Writes the pipeline as a spec for Kubeflow.")
@@ -38,8 +36,8 @@ _LOCAL_ONLY = ("last_spans", "save_baseline")
 def compile(images: str | None, settings: dict[str, Any], output: str) -> None:
     """Writes the pipeline of `run` as a spec for Kubeflow Pipelines or Vertex AI.
 
-    IMAGES is the default of the run parameter `images`. It and every other path are opened by the tasks,
-    on the cluster: nothing is read here, and no credentials are needed.
+    IMAGES, --span, --baseline, --epochs and --push-to are the defaults of run parameters. Every path is
+    opened by the tasks, on the cluster: nothing is read here, and no credentials are needed.
 
     \b
     Examples:
@@ -68,5 +66,5 @@ def compile(images: str | None, settings: dict[str, Any], output: str) -> None:
 
 
 for _parameter in compile.params:
-    if isinstance(_parameter, click.Option) and _parameter.name in _LOCAL_ONLY:
-        _parameter.hidden = True
+    if isinstance(_parameter, click.Option) and _parameter.name == "save_baseline":
+        _parameter.hidden = True  # It is taken only to be refused with the reason.

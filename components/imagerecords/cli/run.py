@@ -1,18 +1,18 @@
 """`imagerecords run`."""
 
 import contextlib
-import functools
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
-from imagerecords.cli.summary import describe, print_differences, print_warnings, verdict_lines
+from imagerecords.cli.summary import describe, figure_lines, print_differences, print_warnings, verdict_lines
 from imagerecords.options import Options
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress, reporting_to
 from imagerecords.streams import diverted_output
+from imagerecords.training.settings import TrainOptions, check_trainable
 from imagerecords.wording import count, printable
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     with diverted_output(None if verbose else workspace.log) as terminal:
         # This command does both itself, after the summary.
         own = {"save_baseline": None, "require_blessing": None}
-        outcome = _run_pipeline(settings | own, terminal)
+        outcome = _run_pipeline(settings | own, training, terminal)
 
     print_warnings(outcome.dataset)
     print_differences(outcome.gate_warnings or ())
@@ -74,17 +74,23 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
         outcome.training.require_pushed()
 
 
-def _run_pipeline(settings: dict[str, Any], terminal: TextIO) -> "Outcome":
+def _run_pipeline(settings: dict[str, Any], training: TrainOptions, terminal: TextIO) -> "Outcome":
     # Importing TFX is itself noisy, so it waits until the output is diverted.
     from absl import logging
 
+    from imagerecords.dataset.manifest import info
     from imagerecords.pipeline.definition import create_pipeline
     from imagerecords.pipeline.local import Outcome, run_steps
+
+    def on_step(step: "Step") -> None:
+        _print_step(terminal, step)
+        if examples := step.artifacts.get("examples"):  # The task is known only once the labels are read.
+            check_trainable(training, info(examples).task)
 
     logging.set_verbosity(logging.INFO)
     with reporting_to(_ProgressOn(terminal)):
         pipeline = create_pipeline(**settings)
-        return Outcome.of(run_steps(pipeline, functools.partial(_print_step, terminal)))
+        return Outcome.of(run_steps(pipeline, on_step))
 
 
 class _ProgressOn(TerminalProgress):
@@ -122,6 +128,7 @@ def _closing_summary(outcome: "Outcome", settings: Settings) -> str:
     else:
         lines.append("The schema was inferred from this same data. To find anomalies, give a --baseline.")
     if outcome.gate_warnings is not None:
+        lines += figure_lines(outcome.gate_figures)
         lines += verdict_lines("passed the gate", outcome.gate_warnings, outcome.gate_unchecked)
     if len(held := outcome.dataset.inputs) > 1:
         lines.append(f"{'Trained and scored on' if outcome.training else 'Converted'} {', '.join(held)}.")

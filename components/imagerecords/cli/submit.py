@@ -10,15 +10,22 @@ from click.core import ParameterSource
 from imagerecords import extras
 from imagerecords.cli.flags import json_flag
 from imagerecords.errors import DataError, UsageError
+from imagerecords.pipeline.kubeflow.parameters import IMAGES
 from imagerecords.pipeline.kubeflow.runs import Platform, Request, RunStatus, Submission, follow
-from imagerecords.pipeline.kubeflow.settings import IMAGES_PARAMETER, check_reachable
+from imagerecords.pipeline.kubeflow.settings import check_reachable
 from imagerecords.wording import printable
 
 
 @click.command(short_help="Runs a compiled spec on Kubeflow or Vertex, once or on a schedule.")
 @click.argument("spec", default="pipeline.yaml")
 @click.option("--images", metavar="URI", help="The folder of images, if not the one that was compiled in.")
-@click.option("--param", "params", metavar="NAME=VALUE", multiple=True, help="Sets any run parameter.")
+@click.option(
+    "--param",
+    "params",
+    metavar="NAME=VALUE",
+    multiple=True,
+    help="Sets a run parameter: span, baseline, epochs, push_to, or one of your own.",
+)
 @click.option("--cron", metavar="SCHEDULE", help="Runs on a schedule, as in '0 3 * * *', instead of now.")
 @click.option("--wait", is_flag=True, help="Follows the run, and exits with 1 unless it succeeds.")
 @click.option("--name", metavar="NAME", help="Of the run; by default, the pipeline's.")
@@ -68,6 +75,7 @@ def submit(
     \b
     Examples:
       imagerecords submit --host http://localhost:8080 --images s3://data/photos
+      imagerecords submit --param span=7 --param epochs=30
       imagerecords submit pipeline.yaml --cron '0 3 * * *'
       imagerecords submit --platform vertex --project my-project --region europe-west4 --wait
     """
@@ -76,7 +84,7 @@ def submit(
     file = SpecFile.read(spec)
     if images is not None:
         check_reachable("--images", images)
-        params += (f"{IMAGES_PARAMETER}={images}",)
+        params += (f"{IMAGES}={images}",)
     arguments = file.arguments(_by_name(params))
     if host and not host.startswith(("http://", "https://")):
         raise UsageError(f"--host cannot be {host!r}: start it with http:// or https://.")

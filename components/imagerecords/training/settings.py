@@ -104,7 +104,13 @@ def check_training(settings: TrainOptions, options: Options) -> None:
         if settings.uses_backbone:
             raise UsageError("--run-fn takes the place of --pretrained and --fine-tune. Drop one.")
         source_files(settings.run_fn)
-    elif task := options.labels.asked_task:
+    if task := options.labels.asked_task:
+        check_trainable(settings, task)
+
+
+def check_trainable(settings: TrainOptions, task: str) -> None:
+    """Raises a UsageError if these settings ask for a model that cannot learn the task."""
+    if settings.train and settings.run_fn is None:
         check_task(task)
 
 

@@ -4,6 +4,8 @@ import contextlib
 import io
 import json
 import logging
+import os
+import ssl
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,6 +22,8 @@ from imagerecords.pipeline.kubeflow.runs import Request, RunStatus, Submission
 from imagerecords.pipeline.kubeflow.spec_file import SpecFile
 
 _SIGNING_IN = "Give --token or --cookie, and on a cluster with several users, your --namespace."
+# A question is asked again if it gets no answer. A run is sent only once, so it gets longer.
+_GET_SECONDS, _POST_SECONDS = 20, 120
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,7 +76,15 @@ class KubeflowClient:
     def _client(self) -> Iterator["_Client"]:
         """Connects anew each time, since the credentials that kfp finds may end before a long run does."""
         with _silence_kfp(), _plain_errors(self.spec, self.host):
-            yield _Client(host=self.host, existing_token=self.token, cookies=self.cookie)
+            yield _Client(
+                host=self.host, existing_token=self.token, cookies=self.cookie, ssl_ca_cert=_authorities()
+            )
+
+
+def _authorities() -> str | None:
+    """Returns the file of the certificate authorities to trust. kfp alone would know only the public ones."""
+    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE")
+    return named or ssl.get_default_verify_paths().cafile
 
 
 def _not_the_api(host: str | None) -> UsageError:
@@ -95,11 +107,24 @@ def _with_seconds(cron: str) -> str:
 
 
 class _Client(kfp.Client):  # type: ignore[misc]
+    """kfp's client, with a time limit on each request."""
+
+    def __init__(self, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        api = self._run_api.api_client  # All of the services share it.
+        send = api.request
+
+        def request(method: str, url: str, **given: Any) -> Any:
+            seconds = _GET_SECONDS if method == "GET" else _POST_SECONDS
+            return send(method, url, **given | {"_request_timeout": (seconds, seconds)})
+
+        api.request = request
+
     def get_kfp_healthz(self, sleep_duration: int = 0) -> Any:
-        """Checks health without a wait. kfp would take 25 s, and hide what the next request will show."""
+        """Checks health once. kfp would take 25 s, and hide what the next request will show."""
         try:
-            return super().get_kfp_healthz(sleep_duration)
-        except TimeoutError:
+            return self._healthz_api.get_healthz(_request_timeout=(_GET_SECONDS, _GET_SECONDS))
+        except ApiException:
             return SimpleNamespace(multi_user=False)
 
 
@@ -127,9 +152,17 @@ def _plain_errors(spec: SpecFile, host: str | None) -> Iterator[None]:
         if problem.status == 404:
             raise UsageError(f"{said} Check that --host is the API of Kubeflow Pipelines 2.") from None
         raise (UsageError if 400 <= problem.status < 500 else DataError)(said) from None
+    except urllib3.exceptions.ReadTimeoutError:
+        raise DataError(
+            f"{where} did not answer in {_POST_SECONDS} s. The run may have started all the same: look in "
+            "the dashboard before you submit it again."
+        ) from None
     except urllib3.exceptions.HTTPError as problem:
         cause = getattr(problem, "reason", problem)
-        raise UsageError(f"Cannot reach {where}: {cause.__context__ or cause}. Check --host.") from None
+        advice = "Check --host."
+        if isinstance(cause, urllib3.exceptions.SSLError):
+            advice += " If its certificate is from a private authority, set SSL_CERT_FILE to that one's file."
+        raise UsageError(f"Cannot reach {where}: {cause.__context__ or cause}. {advice}") from None
     except json_format.ParseError as problem:
         raise UsageError(f"kfp cannot read {spec.path}: {problem} Compile it again here.") from None
 

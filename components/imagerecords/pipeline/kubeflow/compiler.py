@@ -11,6 +11,7 @@ from typing import Any
 import yaml
 from google.protobuf import json_format
 from tfx.components import Pusher
+from tfx.components.pusher.executor import Executor as StockPusherExecutor
 from tfx.components.schema_gen.import_schema_gen.component import ImportSchemaGen
 from tfx.dsl.components.base.base_node import BaseNode
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
@@ -22,14 +23,15 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
     KubeflowV2DagRunnerConfig,
 )
 from tfx.orchestration.pipeline import Pipeline
+from tfx.proto.pusher_pb2 import PushDestination
 
 from imagerecords.errors import UsageError
+from imagerecords.options import Options
 from imagerecords.options.declaration import declared, refuse_unknown
 from imagerecords.pipeline.definition import pipeline_steps
-from imagerecords.pipeline.kubeflow import entry, importer, views
-from imagerecords.pipeline.kubeflow.resources import check_tasks, resource_spec
+from imagerecords.pipeline.kubeflow import entry, importer, parameters, views
+from imagerecords.pipeline.kubeflow.resources import check_tasks, resource_spec, retry_policy
 from imagerecords.pipeline.kubeflow.settings import (
-    IMAGES_PARAMETER,
     KubeflowOptions,
     check_name_and_root,
     parse_cluster_options,
@@ -38,7 +40,7 @@ from imagerecords.pipeline.kubeflow.settings import (
 )
 from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
 from imagerecords.pipeline.kubeflow.views import Json
-from imagerecords.pipeline.settings import gather_settings
+from imagerecords.pipeline.settings import Settings, gather_settings
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
 from imagerecords.tfx.base import step_flags
@@ -50,7 +52,6 @@ from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.example_gen.options import decode_options
 from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
 from imagerecords.tfx.gate import ValidationGate
-from imagerecords.tfx.pusher import push_folders
 
 _SECRETS_FOLDER = "/var/secrets"
 _COMMAND = ["python", "-m", entry.__name__]
@@ -73,8 +74,8 @@ def compile_pipeline(
         pipeline: Its root is on minio://, s3:// or gs://, or is "" for the one that Kubeflow gives the run.
         output: The .yaml file to write. If it exists, it must be a spec.
         config: A YAML file of `imagerecords compile`, of which only the keywords below are used.
-        **keywords: `image`, which is required, and `gpu_image`, `platform`, `resources`, `env`, `secret`,
-            `secret_file` and `volume`. They win over the file, unless None.
+        **keywords: `image`, which is required, and `gpu_image`, `platform`, `resources`, `retries`, `env`,
+            `secret`, `secret_file` and `volume`. They win over the file, unless None.
 
     Raises:
         UsageError: An argument is unknown or has a bad value, the platform cannot run a component, or
@@ -89,7 +90,7 @@ def compile_pipeline(
     nodes = {node.id: node for node in pipeline.components}
     for node in nodes.values():
         _check_node(node, where, cluster)
-    check_tasks(cluster.resources or {}, nodes)
+    check_tasks(cluster.resources or {}, cluster.retries or {}, nodes)
     if cluster.warning:
         warnings.warn(cluster.warning, stacklevel=2)
 
@@ -108,8 +109,8 @@ def compile_pipeline(
             task["cachingOptions"] = {"enableCache": False}
         if container := executor.get("container"):
             _fit_container(container, nodes[name], where, cluster)
-            if isinstance(nodes[name], ImageExampleGen):  # It fails at once, and not after training.
-                container["args"] += [f"{entry.PUSH_FLAG}={each}" for each in push_folders(nodes.values())]
+            if policy := retry_policy(cluster.retries or {}, name):
+                task["retryPolicy"] = policy
             _add_views(spec["components"][task["componentRef"]["name"]], container)
             containers.append(label)
         # Vertex caches a task that says nothing.
@@ -143,6 +144,20 @@ def _check_node(node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
             f"TFX cannot upload the module_file of {node.id} to {root}. Install the module in the image, "
             "and name its function instead, as in preprocessing_fn='my_package.steps.preprocessing_fn'."
         )
+    if (path := _path_for_tensorflow(node)).startswith(("s3://", "minio://")):
+        raise UsageError(
+            f"{node.id} is TFX's own {type(node).__name__}, which cannot open {path}. Give it a path on "
+            "gs:// or in a volume."
+        )
+
+
+def _path_for_tensorflow(node: BaseNode) -> str:
+    """Returns the path outside its artifacts that a stock component opens. A parameter's is its default."""
+    given = {key: getattr(value, "default", value) for key, value in node.exec_properties.items()}
+    if getattr(getattr(node, "executor_spec", None), "executor_class", None) is StockPusherExecutor:
+        destination = json_format.Parse(given.get("push_destination") or "{}", PushDestination())
+        return str(destination.filesystem.base_directory)
+    return str(given["schema_file"]) if isinstance(node, ImportSchemaGen) else ""
 
 
 def _stock_spec(pipeline: Pipeline, image: str) -> tuple[Json, Path | None]:
@@ -161,13 +176,13 @@ def _stock_spec(pipeline: Pipeline, image: str) -> tuple[Json, Path | None]:
 
 
 def _describe_parameters(spec: Json, nodes: Iterable[BaseNode]) -> None:
-    parameters = spec["root"].get("inputDefinitions", {}).get("parameters", {})
+    defined = spec["root"].get("inputDefinitions", {}).get("parameters", {})
     for value in (value for node in nodes for value in node.exec_properties.values()):
         if isinstance(value, RuntimeParameter):
             if value.default is not None:
-                parameters[value.name] |= {"defaultValue": value.default, "isOptional": True}
+                defined[value.name] |= {"defaultValue": value.default, "isOptional": True}
             if value.description:
-                parameters[value.name]["description"] = value.description
+                defined[value.name]["description"] = value.description
 
 
 def _fit_container(container: Json, node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
@@ -277,6 +292,8 @@ def create_pipeline(
 ) -> Pipeline:
     """Builds the pipeline that `imagerecords compile` compiles. It reads no data, and needs no credentials.
 
+    `span`, `baseline`, `epochs` and `push_to` are the defaults of run parameters, as `images` is.
+
     Args:
         images: The default of the run parameter `images`. Without one, each run must name its folder.
         config: A YAML file with any of the keywords. Those given here win, unless None.
@@ -285,16 +302,31 @@ def create_pipeline(
     Raises:
         UsageError: An argument is unknown, has a bad value, or cannot work on a cluster.
     """
-    settings, options, _ = parse_cluster_settings(gather_settings(config, {"images": images, **keywords}))
-    folder = RuntimeParameter(IMAGES_PARAMETER, str, settings.images, "The folder or archive of images.")
-    # The later steps open their artifacts with TensorFlow, so remote workers can reach them on gs:// alone.
-    can_follow = Flags(options.run.beam_arg).is_local or settings.root.startswith("gs://")
-    beam_args = step_flags(options.run.beam_arg if can_follow else ())
-    steps = pipeline_steps(folder, settings, options, is_local=False, beam_args=beam_args)
+    given = gather_settings(config, {"images": images, **keywords})
+    settings, options, cluster = parse_cluster_settings(given)
+    compiled = parameters.compiled_settings(settings, options, cluster)
+    of_run = {}
+    for name, default in parameters.defaults(compiled).items():
+        kind = parameters.PARAMETERS[name]
+        of_run[name] = RuntimeParameter(name, type(kind.unset), default, kind.description)
+    steps = cluster_steps(of_run[parameters.IMAGES], settings, options)
     check_ids_pinned(steps[0].exec_properties)
+    for step in steps:
+        step.exec_properties.update(
+            {parameters.PREFIX + name: parameter for name, parameter in of_run.items()}
+            | {parameters.SETTINGS_KEY: json.dumps(compiled), parameters.STEP_KEY: step.id}
+        )
     return Pipeline(
         pipeline_name=settings.pipeline_name,
         pipeline_root=settings.root,
         components=steps,
         enable_cache=settings.cache,
     )
+
+
+def cluster_steps(images: str | RuntimeParameter, settings: Settings, options: Options) -> list[BaseNode]:
+    """Returns the ready-made steps, each with the Beam flags that it can use on a cluster."""
+    # The later steps open their artifacts with TensorFlow, so remote workers can reach them on gs:// alone.
+    can_follow = Flags(options.run.beam_arg).is_local or settings.root.startswith("gs://")
+    beam_args = step_flags(options.run.beam_arg if can_follow else ())
+    return pipeline_steps(images, settings, options, is_local=False, beam_args=beam_args)

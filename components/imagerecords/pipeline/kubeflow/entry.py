@@ -8,16 +8,18 @@ from pathlib import Path
 
 import yaml
 
+from imagerecords.dataset.manifest import info
 from imagerecords.errors import ImageRecordsError, UsageError
+from imagerecords.pipeline.kubeflow import parameters
 from imagerecords.pipeline.kubeflow.placement import LocalCopies, Placement, Staging
 from imagerecords.pipeline.kubeflow.views import Json, Views
 from imagerecords.storage import Location, permissions
+from imagerecords.training.settings import TrainOptions, check_trainable
 from imagerecords.version import __version__
 from imagerecords.wording import printable
 
 IN_PLACE_FLAG = "--artifacts_in_place"
 STAGED_FLAG = "--outputs_staged"
-PUSH_FLAG = "--will_push_to"
 
 # The driver adds this output, and the launcher writes it. TFX knows no class for its type.
 _LOGS = "executor-logs"
@@ -33,7 +35,6 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--json_serialized_inputs_spec_args", required=True)
     parser.add_argument(IN_PLACE_FLAG, dest="in_place", action="store_true")
     parser.add_argument(STAGED_FLAG, dest="staged", action="store_true")
-    parser.add_argument(PUSH_FLAG, dest="push_to", action="append", default=[])
     return exit_status(lambda: _run(*parser.parse_known_args(argv)))
 
 
@@ -48,18 +49,24 @@ def exit_status(task: Callable[[], None]) -> int:
 
 
 def _run(arguments: argparse.Namespace, beam_args: list[str]) -> None:
-    for folder in arguments.push_to:
-        permissions.probe(Location.of(folder), "--push-to", deletes=False)
+    invocation = json.loads(arguments.json_serialized_invocation_args)
+    settings = parameters.apply_to_task(invocation.get("inputs", {}).get("parameterValues", {}))
+    # The first task refuses whatever would stop the run only when it trains or pushes.
+    is_first = arguments.executor_class_path.endswith(".ExampleGenExecutor")
+    training = settings.training if settings and is_first else TrainOptions()
+    if training.push_to:
+        permissions.probe(Location.of(training.push_to), "--push-to", deletes=False)
     # The compiler imports this module for its names, and need not load every executor.
     from tfx.dsl.io import fileio
     from tfx.orchestration.kubeflow.v2.container import kubeflow_v2_run_executor
 
-    invocation = json.loads(arguments.json_serialized_invocation_args)
     declared_inputs = json.loads(arguments.json_serialized_inputs_spec_args)
     views = Views(arguments.executor_class_path, invocation)
     copies = prepare(invocation, declared_inputs, arguments.in_place, arguments.staged)
     arguments.json_serialized_invocation_args = json.dumps(invocation)
     kubeflow_v2_run_executor.main((arguments, beam_args))
+    if training.train:
+        check_trainable(training, info(dict(_artifacts(invocation["outputs"]))["examples"]["uri"]).task)
     copies.finish()
     if copies.paths or views:
         # The launcher uploads to, and records, whichever URI the task reports.

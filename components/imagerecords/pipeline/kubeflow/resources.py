@@ -1,4 +1,4 @@
-"""What a task's pod is given: `cpu=2` for every task, or `Trainer.cpu=8` for one."""
+"""A task's resources and retries: `cpu=2` for every task, or `Trainer.cpu=8` for one."""
 
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -45,11 +45,32 @@ def parse_resources(value: Any) -> Resources:
     return {key: _KINDS[key.rpartition(".")[2]](item) for key, item in flat.items()}
 
 
-def check_tasks(resources: Resources, tasks: Collection[str]) -> None:
-    for key in resources:
-        if (task := key.rpartition(".")[0]) and task not in tasks:
+def parse_retries(value: Any) -> Mapping[str, int]:
+    """Parses [TASK=]N, or in YAML a mapping. The key "" holds the number for every other task."""
+    if not isinstance(value, Mapping):
+        entries = [each.rpartition("=") for each in ",".join(values.several(values.text)(value)).split(",")]
+        value = {task.strip(): number for task, _, number in entries}
+    return {str(task): values.integer(0)(number) for task, number in value.items()}
+
+
+def retry_policy(retries: Mapping[str, int], task: str) -> dict[str, Any] | None:
+    """Returns a task's policy, if it has retries. The waits give a node or a store time to come back."""
+    if not (count := retries.get(task, retries.get("", 0))):
+        return None
+    return {
+        "maxRetryCount": count,
+        "backoffDuration": "30s",
+        "backoffFactor": 2,
+        "backoffMaxDuration": "3600s",
+    }
+
+
+def check_tasks(resources: Resources, retries: Mapping[str, int], tasks: Collection[str]) -> None:
+    named = {"--resources": [key.rpartition(".")[0] for key in resources], "--retries": list(retries)}
+    for flag, names in named.items():
+        if unknown := [name for name in names if name and name not in tasks]:
             raise UsageError(
-                f"--resources names the task {task!r}, and the pipeline has only {', '.join(sorted(tasks))}."
+                f"{flag} names the task {unknown[0]!r}, and the pipeline has only {', '.join(sorted(tasks))}."
             )
 
 

@@ -8,8 +8,8 @@ from typing import Any, Protocol
 from imagerecords.errors import DataError, ImageRecordsError
 
 POLL_SECONDS = 10.0
-# That is five minutes, in which a port-forward or an API server can be started again.
-_MAX_FAILED_POLLS = 30
+# In this time, a port-forward or an API server can be started again.
+_MAX_SILENT_SECONDS = 300
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,18 +67,17 @@ def follow(platform: Platform, run: Submission, on_change: Callable[[RunStatus],
 
 
 def _statuses(platform: Platform, run: Submission) -> Iterator[RunStatus]:
-    failures = 0
+    answered = time.monotonic()
     while True:
         try:
             status = platform.status(run.id)
         except ImageRecordsError as problem:
-            failures += 1
-            if failures == _MAX_FAILED_POLLS:
+            if time.monotonic() - answered > _MAX_SILENT_SECONDS:
                 raise DataError(
                     f"Lost sight of the run, which may still be going: see {run.url or run.id} before you "
                     f"submit it again. {problem}"
                 ) from None
         else:
-            failures = 0
+            answered = time.monotonic()
             yield status
         time.sleep(POLL_SECONDS)

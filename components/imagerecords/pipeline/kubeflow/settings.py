@@ -8,7 +8,7 @@ from typing import Any
 from imagerecords.errors import UsageError
 from imagerecords.options import OPTION_NAMES, Options, values
 from imagerecords.options.declaration import build_part, declared, flag, option, refuse_unknown
-from imagerecords.pipeline.kubeflow.resources import Resources, parse_resources
+from imagerecords.pipeline.kubeflow.resources import Resources, parse_resources, parse_retries
 from imagerecords.pipeline.settings import (
     SETTING_NAMES,
     PipelineOptions,
@@ -17,9 +17,6 @@ from imagerecords.pipeline.settings import (
     parse_settings,
 )
 from imagerecords.training import user_code
-
-# This run parameter names the input folder.
-IMAGES_PARAMETER = "images"
 
 _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]*"
 _LONGEST_VOLUME_NAME = 63
@@ -70,6 +67,13 @@ class KubeflowOptions:
         metavar="[TASK.]NAME=AMOUNT",
         repeatable=True,
         help="cpu, memory, gpu and gpu_type, for every task or for one: cpu=2,Trainer.memory=16Gi.",
+    )
+    retries: Mapping[str, int] | None = option(
+        None,
+        parse=parse_retries,
+        metavar="[TASK=]N",
+        repeatable=True,
+        help="How often a task that fails is started again, for every task or for one: 2,Trainer=0.",
     )
     env: Mapping[str, str] | None = option(
         None,

@@ -11,6 +11,8 @@ import yaml
 
 from imagerecords.errors import UsageError
 from imagerecords.options import values
+from imagerecords.options.declaration import flag
+from imagerecords.pipeline.kubeflow.parameters import PARAMETERS, SETTINGS_KEY, settings_of_run
 from imagerecords.wording import suggestion
 
 # A spec has no field for its platform, so its description tells.
@@ -84,16 +86,22 @@ class SpecFile:
         return {names[name.lower()]: state for name, state in states.items() if name.lower() in names}
 
     def arguments(self, given: Mapping[str, str]) -> dict[str, Any]:
-        """Returns the values in their parameters' types. It refuses an unknown or a missing parameter."""
+        """Returns the values in their parameters' types. It refuses any that is unknown, missing or bad."""
         parsed = {name: self._parse_argument(name, text) for name, text in given.items()}
         for name, parameter in self.parameters.items():
             if name not in given and "defaultValue" not in parameter and not parameter.get("isOptional"):
                 raise UsageError(f"The run parameter {name!r} has no default. Give --param {name}=VALUE.")
+        for task in self.documents[0]["root"]["dag"]["tasks"].values():
+            if compiled := task.get("inputs", {}).get("parameters", {}).get(SETTINGS_KEY):
+                settings_of_run(json.loads(compiled["runtimeValue"]["constant"]), parsed)
+                break
         return parsed
 
     def _parse_argument(self, name: str, text: str) -> Any:
         if name not in self.parameters:
             hint = suggestion(name, self.parameters) or f" It has: {', '.join(self.parameters) or 'none'}."
+            if name in PARAMETERS and (needs := PARAMETERS[name].needs):
+                hint = f" `imagerecords compile` adds it to a pipeline with {flag(needs)}."
             raise UsageError(f"{self.path} has no run parameter {name!r}.{hint}")
         kind = self.parameters[name].get("parameterType", "STRING")
         try:

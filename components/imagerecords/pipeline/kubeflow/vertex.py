@@ -97,7 +97,11 @@ class VertexClient:
                 f"--cron cannot be {cron!r} on Vertex: give five fields, as in '0 3 * * *' for 03:00 daily."
             )
         schedule = aiplatform_v1.Schedule(
-            display_name=name, cron=cron, max_concurrent_run_count=1, create_pipeline_job_request=creation
+            display_name=name,
+            cron=cron,
+            create_pipeline_job_request=creation,
+            max_concurrent_run_count=1,  # This limits only the requests that start runs.
+            max_concurrent_active_run_count=1,
         )
         client = aiplatform_v1.ScheduleServiceClient(**self._connection)
         made = client.create_schedule(parent=creation.parent, schedule=schedule, timeout=_TIMEOUT_SECONDS)

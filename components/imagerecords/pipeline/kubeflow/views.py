@@ -59,6 +59,7 @@ _VIEWS = {
         "scores": _View("evaluation", metrics=_scores),
         "report": _View("evaluation", page=REPORT_FILE),
     },
+    "imagerecords.tfx.pusher.PusherExecutor": {"report": _View("decision", page=REPORT_FILE)},
 }
 
 
