@@ -188,7 +188,7 @@ def test_stock_components_are_refused_a_store_that_tensorflow_cannot_open(compil
         pushing("minio://bucket/models", as_parameter=True),
         own(tfx.components.ImportSchemaGen("s3://bucket/schema.pbtxt")),
     ):
-        with pytest.raises(UsageError, match="cannot open .* Give it a path on gs:// or in a volume"):
+        with pytest.raises(UsageError, match=r"cannot open .* Give it a path on gs:// or in a volume"):
             compiled(pipeline)
     assert "Pusher" in compiled(pushing("gs://bucket/models")).tasks
 
