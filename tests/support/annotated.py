@@ -207,3 +207,23 @@ class Converted:
     def rejected(self):
         rows = catalog(self.out).items()
         return {path: (row["reason"], row["detail"]) for path, row in rows if row["status"] == "rejected"}
+
+
+def squares(count, seed=0):
+    """A COCO set that can be learnt: each image has a red or a green square, on noise."""
+    random, files, images, annotations = np.random.default_rng(seed), {}, [], []
+    for number in range(count):
+        side, label = int(random.integers(20, 30)), number % 2
+        left, top = random.integers(0, 64 - side, 2).tolist()
+        pixels = np.array(Image.fromarray(random.integers(0, 110, (8, 8, 3), np.uint8)).resize((64, 64)))
+        pixels[top : top + side, left : left + side, label] = 250
+        files[name := f"images/{seed}-{number}.png"] = png(pixels)
+        images.append({"id": number, "file_name": name})
+        outline = [left, top, left + side, top, left + side, top + side, left, top + side]
+        annotations.append(
+            {"id": number, "image_id": number, "category_id": label, "segmentation": [outline]}
+        )
+    categories = [{"id": 0, "name": "red"}, {"id": 1, "name": "green"}]
+    return files | {
+        "coco.json": json.dumps({"images": images, "annotations": annotations, "categories": categories})
+    }

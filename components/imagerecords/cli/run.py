@@ -9,10 +9,11 @@ from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import describe, figure_lines, print_differences, print_warnings, verdict_lines
 from imagerecords.options import Options
+from imagerecords.options.embedding import DEFAULT_BACKBONE
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress, reporting_to
 from imagerecords.streams import diverted_output
-from imagerecords.training.settings import TrainOptions, check_trainable
+from imagerecords.training.settings import TrainOptions, backbone_for, check_trainable
 from imagerecords.wording import count, printable
 
 if TYPE_CHECKING:
@@ -56,7 +57,9 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
         extras.require("pretrained")
         from imagerecords.embedding.weights import Weights
 
-        Weights.of((training if training.uses_backbone else options.embedding).backbone)
+        # Which backbone is the default for training depends on the task, which the labels will tell.
+        if options.embedding.embed or training.backbone != DEFAULT_BACKBONE:
+            Weights.of((training if training.uses_backbone else options.embedding).backbone)
     source = "the sample digits in " if parsed.images is None else ""
     click.echo(printable(f"Starting TFX on {source}{workspace.images}"), err=True)
     with diverted_output(None if verbose else workspace.log) as terminal:
@@ -79,13 +82,16 @@ def _run_pipeline(settings: dict[str, Any], training: TrainOptions, terminal: Te
     from absl import logging
 
     from imagerecords.dataset.manifest import info
+    from imagerecords.embedding.weights import Weights
     from imagerecords.pipeline.definition import create_pipeline
     from imagerecords.pipeline.local import Outcome, run_steps
 
     def on_step(step: "Step") -> None:
         _print_step(terminal, step)
         if examples := step.artifacts.get("examples"):  # The task is known only once the labels are read.
-            check_trainable(training, info(examples).task)
+            check_trainable(training, task := info(examples).task)
+            if training.uses_backbone:
+                Weights.of(backbone_for(task, training.backbone))
 
     logging.set_verbosity(logging.INFO)
     with reporting_to(_ProgressOn(terminal)):

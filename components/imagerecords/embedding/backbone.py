@@ -1,8 +1,8 @@
 """A KerasHub backbone that turns images into vectors. A conversion imports it only in workers."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,17 +29,11 @@ class Backbone:
             with suppress(RuntimeError):  # It is in use already.
                 tf.config.experimental.set_memory_growth(gpu, True)
         self._batch = _BATCH_ON_GPU if gpus else _BATCH_ON_CPU
-        try:
+        with _loading(name):
             config = json.loads((folder / "config.json").read_bytes())
             side, scale, offset = _preprocessing(folder, config)
             self.side = _fixed_side(config) or (side if side <= _LARGEST_SIDE else _USUAL_SIDE)
             self.model = _build_model(folder, self.side, scale, offset)
-        except Exception as problem:  # KerasHub, safetensors and h5py each raise their own kinds.
-            cause = " ".join(str(problem).split()).rstrip(".")
-            raise UsageError(
-                f"KerasHub cannot load {name} as a backbone for images ({cause:.300}). If its files are "
-                "damaged, fetch them again. DINOv2, ViT and timm's ResNets are known to work."
-            ) from None
 
     def vectors(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float16]:
         """Returns a vector of length 1 for each RGB square of its side."""
@@ -51,6 +45,32 @@ class Backbone:
         """Returns a `tf.function` from a batch of one image to its vector."""
         one = tf.TensorSpec((1, self.side, self.side, 3))
         return tf.function(lambda images: self.model(images), input_signature=[one], autograph=False)
+
+
+def feature_pyramid(folder: Path, name: str, size: tuple[int, int]) -> keras.Model:
+    """Returns a model from RGB images of this size to a feature map for each stride, the finest first."""
+    with _loading(name):
+        _, scale, offset = _preprocessing(folder, json.loads((folder / "config.json").read_bytes()))
+        backbone = keras_hub.models.Backbone.from_preset(str(folder), image_shape=(*size, 3))
+    if not (maps := getattr(backbone, "pyramid_outputs", None)):
+        raise UsageError(
+            f"Boxes and masks need a convolutional backbone, such as a ResNet, and {name} is none. "
+            "Give another --backbone, or leave it out."
+        )
+    images, levels = keras.Input((*size, 3)), keras.Model(backbone.input, [maps[key] for key in sorted(maps)])
+    return keras.Model(images, levels(keras.layers.Rescaling(scale, offset)(images)))
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as problem:  # KerasHub, safetensors and h5py each raise their own kinds.
+        cause = " ".join(str(problem).split()).rstrip(".")
+        raise UsageError(
+            f"KerasHub cannot load {name} as a backbone for images ({cause:.300}). If its files are "
+            "damaged, fetch them again. DINOv2, ViT and timm's ResNets are known to work."
+        ) from None
 
 
 def _preprocessing(folder: Path, config: dict[str, Any]) -> tuple[int, Any, Any]:

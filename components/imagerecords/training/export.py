@@ -15,7 +15,7 @@ from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
-from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PIXELS_SIGNATURE, check_task
+from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PIXELS_SIGNATURE
 
 Scores = dict[str, tf.Tensor]
 
@@ -34,7 +34,9 @@ def export_model(
     """Saves `model` to `fn_args.serving_model_dir`, behind the steps that prepared its training images.
 
     Args:
-        model: A `keras` or `tf_keras` model from images of one size to a score for each class, or a number.
+        model: A `keras` or `tf_keras` model that takes images of one size. It gives a score for each class,
+            or a number. A segmenter gives those scores for each pixel. A detector gives a dict of `boxes`
+            (xyxy, in pixels of its input), `labels` (from 0, and -1 for no object) and `scores`.
         fn_args: What the Trainer passed to `run_fn`.
         value_range: As given to `input_fn`, and None if it was not. The same holds for the next four.
         resize: How an image of another shape meets the model's input size.
@@ -60,31 +62,40 @@ def save_model(
 ) -> None:
     """Does the work of `export_model`. `heads` are models from vectors to scores, by their signatures."""
     data = describe_training_set(fn_args.train_files)
-    check_task(data.task)
-    kind = LABEL_TYPES[data.task]
     shape = _input_shape(model, data)
+    outputs_of = _outputs_for(model, data, from_logits=from_logits)
     reading = resolve_options(data.selection, ReadOptions.checked(size=shape[:2], **given))
 
     def answer(batch: tf.Tensor) -> Scores:
-        scores = tf.cast(model(batch, training=False), tf.float32)
-        activate, outputs = _OUTPUTS[type(kind)]
-        return outputs(activate(scores) if from_logits else scores, data.class_names)
+        return outputs_of(model(batch, training=False))
 
-    def answer_each(items: tf.Tensor, prepare: Callable[..., tf.Tensor]) -> Scores:
-        def one(item: tf.Tensor) -> tf.Tensor:
-            return tf.cast(prepare(item, data, reading), tf.float32)
+    def answer_each(
+        items: tf.Tensor, prepare: Callable[..., tf.Tensor], locate: Callable[..., tf.Tensor]
+    ) -> Scores:
+        def for_each(step: Callable[..., tf.Tensor], result: Sequence[int]) -> tf.Tensor:
+            # No Python control flow there depends on a tensor, so AutoGraph would only cost time.
+            one = tf.autograph.experimental.do_not_convert(
+                lambda item: tf.cast(step(item, data, reading), tf.float32)
+            )
+            return tf.map_fn(one, items, fn_output_signature=tf.TensorSpec(result, tf.float32))
 
-        # No Python control flow there depends on a tensor, so AutoGraph would only cost time.
-        plain = tf.autograph.experimental.do_not_convert(one)
-        return answer(tf.map_fn(plain, items, fn_output_signature=tf.TensorSpec(shape, tf.float32)))
+        outputs = answer(for_each(prepare, shape))
+        return _with_boxes_moved(outputs, for_each(locate, (3, 2))) if "boxes" in outputs else outputs
 
     def from_pixels(pixels: tf.Tensor) -> Scores:
         outputs = answer(tf.cast(decoding.rescale(pixels, data.image, reading), tf.float32))
+        if "boxes" in outputs:
+            outputs = _with_boxes_moved(outputs, tf.constant([[[1, 1], [0, 0], shape[:2]]], tf.float32))
         return {name: each for name, each in outputs.items() if each.dtype != tf.string}
 
     signatures = {
-        FILES_SIGNATURE: _trace(lambda images: answer_each(images, preparation.from_file), "images"),
-        EXAMPLES_SIGNATURE: _trace(lambda records: answer_each(records, preparation.from_record), "examples"),
+        FILES_SIGNATURE: _trace(
+            lambda files: answer_each(files, preparation.from_file, preparation.way_to_file), "images"
+        ),
+        EXAMPLES_SIGNATURE: _trace(
+            lambda records: answer_each(records, preparation.from_record, preparation.way_to_record),
+            "examples",
+        ),
         PIXELS_SIGNATURE: _trace(from_pixels, "pixels", (None, *shape), data.image.dtype),
     }
     for name, head in (heads or {}).items():
@@ -115,13 +126,38 @@ def _trace(
 
 
 def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
-    kind, channels, classes = LABEL_TYPES[data.task], data.image.channels, len(data.class_names)
+    channels = data.image.channels
     shape = tuple(getattr(model, "input_shape", ()))[1:]
     if len(shape) != 3 or None in shape or shape[2] != channels:
         raise UsageError(
             f"The model must take images of one size. Start it with keras.Input((HEIGHT, WIDTH, {channels}))."
         )
-    if tuple(model.output_shape)[1:] != (classes or 1,):
+    return shape
+
+
+def _outputs_for(model: Any, data: TrainingSet, *, from_logits: bool) -> Callable[[Any], Scores]:
+    """Checks the model's output against the task, and returns what makes a signature's outputs of it."""
+    kind, classes = LABEL_TYPES[data.task], len(data.class_names)
+    shapes = model.output_shape
+    if "xmin" in kind.spatial_roles:
+        if not isinstance(shapes, Mapping) or not all(
+            name in shapes for name in ("boxes", "labels", "scores")
+        ):
+            raise UsageError(
+                "A detector must give a dict of boxes, labels and scores. End the model with its decoding."
+            )
+        return partial(_detections, tf.nn.sigmoid if from_logits else tf.identity)
+    if kind.spatial_roles:
+        if not isinstance(shapes, tuple) or len(shapes) != 4 or shapes[3] != classes:
+            raise UsageError(
+                f"A segmenter must give {classes} scores for each pixel. End it with Conv2D({classes}, 1)."
+            )
+        return partial(_mask, model.input_shape[1:3])
+    if type(kind) not in _OUTPUTS:
+        raise UsageError(
+            "The images have no labels, so nothing says what the model gives. Save it with Keras itself."
+        )
+    if tuple(shapes)[1:] != (classes or 1,):
         raise UsageError(
             f"The model's output has the shape {model.output_shape}, and "
             + (
@@ -131,7 +167,28 @@ def _input_shape(model: Any, data: TrainingSet) -> tuple[int, ...]:
                 else "a label is one number. End it with Dense(1)."
             )
         )
-    return shape
+    activate, outputs = _OUTPUTS[type(kind)]
+    return lambda found: outputs(
+        (activate if from_logits else tf.identity)(tf.cast(found, tf.float32)), data.class_names
+    )
+
+
+def _detections(activate: Callable[[tf.Tensor], tf.Tensor], found: Mapping[str, tf.Tensor]) -> Scores:
+    labels = tf.cast(found["labels"], tf.int32)
+    scores = tf.where(labels >= 0, activate(tf.cast(found["scores"], tf.float32)), 0.0)
+    return {"boxes": tf.cast(found["boxes"], tf.float32), "labels": labels, "scores": scores}
+
+
+def _with_boxes_moved(outputs: Scores, ways: tf.Tensor) -> Scores:
+    """Moves each image's boxes by its scale and offset, and clips them to its size. All three are y first."""
+    scale, offset, size = (tf.tile(each[:, None, ::-1], [1, 1, 2]) for each in tf.unstack(ways, axis=1))
+    boxes = tf.minimum(tf.maximum(outputs["boxes"] * scale + offset, 0.0), size)
+    return outputs | {"boxes": tf.where(outputs["labels"][..., None] >= 0, boxes, -1.0)}
+
+
+def _mask(size: tuple[int, int], scores: tf.Tensor) -> Scores:
+    scores = scores if tuple(scores.shape[1:3]) == tuple(size) else tf.image.resize(scores, size)
+    return {"mask": tf.cast(tf.argmax(scores, axis=3, output_type=tf.int32), tf.uint8)}
 
 
 def _single_label_outputs(scores: tf.Tensor, class_names: list[str]) -> Scores:

@@ -15,7 +15,6 @@ from imagerecords.dataset.manifest import balancing_weights
 from imagerecords.embedding.linear import fit_logistic
 from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.training.data import TrainingSet, training_rows
-from imagerecords.training.settings import check_task
 
 # This is the C of a logistic regression. The penalty that it gives falls as the set grows.
 _INVERSE_L2 = 4
@@ -43,7 +42,6 @@ class Head:
 
 
 def head_for(data: TrainingSet) -> Head:
-    check_task(data.task)
     heads: dict[type[LabelType], Callable[[TrainingSet], Head]] = {
         SingleClass: _single_label_head,
         MultiLabel: _multi_label_head,

@@ -10,6 +10,7 @@ from imagerecords.training.data import describe_training_set
 from imagerecords.training.epochs import epoch_log
 from imagerecords.training.export import export_model
 from imagerecords.training.heads import head_for
+from imagerecords.training.settings import TrainOptions, check_trainable
 
 BATCH_SIZE = 32
 VALUE_RANGE = (-1, 1)
@@ -20,6 +21,7 @@ LEAST_EPOCHS, MOST_EPOCHS, ENOUGH_STEPS = 10, 25, 900
 
 def run_fn(fn_args: Any) -> None:
     data = describe_training_set(fn_args.train_files)
+    check_trainable(TrainOptions(train=True), data.task)
     head, size = head_for(data), input_size(data.image.height, data.image.width)
     steps = math.ceil(data.num_examples / BATCH_SIZE)
     epochs = fn_args.custom_config["epochs"] or min(max(ENOUGH_STEPS // steps, LEAST_EPOCHS), MOST_EPOCHS)

@@ -109,13 +109,18 @@ def _trial_images(spec: tf.TensorSpec) -> list[NDArray[Any]]:
 
 
 def _difference(expected: Mapping[str, tf.Tensor], found: Outputs) -> float:
-    gaps = []
+    gaps, scores = [], expected.get("scores")
     for name, tensor in expected.items():
-        values = tensor.numpy()
+        values, found_values = tensor.numpy(), found[name]
+        if "boxes" in expected and name != "scores":  # Detections of nearly one score may swap places.
+            is_apart = (np.abs(np.subtract.outer(*[np.ravel(scores)] * 2)) < _TOLERANCE).sum(axis=1) == 1
+            values, found_values = values[0, is_apart], found_values[0, is_apart]
+        if not values.size:
+            continue
         if values.dtype.kind == "f":
-            gaps.append(np.abs(found[name] - values).max() / max(1, np.abs(values).max()))
+            gaps.append(np.abs(found_values - values).max() / max(1, np.abs(values).max()))
         else:
-            gaps.append(float(np.mean(found[name] != values) > _SHARE_OF_IDS))
+            gaps.append(float(np.mean(found_values != values) > _SHARE_OF_IDS))
     return float(np.max(gaps))
 
 

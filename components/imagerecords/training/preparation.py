@@ -1,5 +1,6 @@
 """Prepares a file or a record as the model's training images were, in the graph."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,6 +20,7 @@ from imagerecords.training.data import TrainingSet
 from imagerecords.wording import count
 
 _PNG_SIGNATURE = b"\x89PNG"
+_PNG_SIZE_AT = 16
 _RECORD_START = b"\n"  # This is the tag of an Example's features.
 
 
@@ -43,6 +45,45 @@ def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Te
         lambda: from_record(file, replace(data, features=STANDARD), reading),
         lambda: _from_values(file, data, reading),
     )
+
+
+def way_to_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    """Returns the scale and offset that take the model's pixels to the record's, and the record's size."""
+    keys = [data.features[role].key for role in ("height", "width")]
+    parsed = tf.io.parse_single_example(record, dict.fromkeys(keys, tf.io.FixedLenFeature([], tf.int64)))
+    return _way_back(tf.stack([parsed[key] for key in keys]), [reading])
+
+
+def way_to_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
+    """Returns the same for a JPEG or PNG, as it is when upright."""
+
+    def upright(size: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:
+        return _way_back(tf.where(orientation >= 5, size[::-1], size), [data.options, reading])
+
+    def png() -> tf.Tensor:
+        size = tf.io.decode_raw(tf.strings.substr(file, _PNG_SIZE_AT, 8), tf.int32, little_endian=False)
+        return upright(tf.ensure_shape(size, [2])[::-1], headers.png_header(file).orientation)
+
+    def jpeg() -> tf.Tensor:
+        return upright(tf.image.extract_jpeg_shape(file)[:2], headers.jpeg_orientation(file))
+
+    return tf.cond(
+        tf.equal(tf.strings.substr(file, 0, 1), _RECORD_START),
+        lambda: way_to_record(file, replace(data, features=STANDARD), reading),
+        lambda: tf.cond(tf.io.is_jpeg(file), jpeg, png),
+    )
+
+
+def _way_back(source: tf.Tensor, steps: Sequence[ImageOptions | ReadOptions]) -> tf.Tensor:
+    size = source = tf.cast(source, tf.float64)
+    scale, offset = tf.ones_like(size), tf.zeros_like(size)
+    for step in steps:
+        if step.size:
+            _, crop, scaled, start = resizing.GraphGeometry.plan(size, step.size, step.resize)
+            size = tf.constant(step.size, tf.float64) if step.resize == "pad" else scaled
+            offset += scale * (start - (size - scaled) // 2 * crop / scaled)
+            scale *= crop / scaled
+    return tf.stack([scale, offset, source])
 
 
 def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:

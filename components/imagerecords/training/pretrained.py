@@ -1,6 +1,7 @@
-"""`--pretrained`: a linear head on a frozen backbone, trained on the images' cached vectors."""
+"""`--pretrained`: for whole images, a linear head on a frozen backbone, fitted to cached vectors."""
 
 import math
+from functools import partial
 from typing import Any
 
 import keras
@@ -16,13 +17,14 @@ from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.progress import TerminalProgress, current_progress
-from imagerecords.training import fine_tuning
+from imagerecords.training import dense_heads, fine_tuning
 from imagerecords.training.data import TrainingSet, describe_training_set, training_rows, without_held_out
 from imagerecords.training.epochs import say
 from imagerecords.training.export import save_model
 from imagerecords.training.heads import head_for
 from imagerecords.training.inference import head_signature
 from imagerecords.training.scoring import scorer_for
+from imagerecords.training.settings import TrainOptions, backbone_for, check_trainable, is_spatial
 from imagerecords.wording import count
 
 # The reader does with these what `embed` does to an image.
@@ -36,17 +38,22 @@ _SPREAD_SAMPLE = 10_000
 
 def run_fn(fn_args: Any) -> None:
     data, config = describe_training_set(fn_args.train_files), fn_args.custom_config
+    check_trainable(TrainOptions(train=True, pretrained=True, fine_tune=config["fine_tune"]), data.task)
     if data.image.value_range is None:
         raise UsageError(
             "A pretrained backbone needs to know black and white. Give write_arrays a value_range=."
         )
+    weights = Weights.of(backbone_for(data.task, config["backbone"]))
+    if is_spatial(data.task):
+        dense_heads.train(data, weights, fn_args, partial(_as_colour, data.image))
+        return
     if config["fine_tune"] and data.num_examples < _FEWEST_TO_FINE_TUNE:
         raise DataError(
             f"--fine-tune needs {_FEWEST_TO_FINE_TUNE} training images. Add some, or give --pretrained."
         )
     # The part that stops the fine-tuning must be new to the head too.
     fitted = without_held_out(data) if config["fine_tune"] else None
-    head, weights = head_for(fitted or data), Weights.of(config["backbone"])
+    head = head_for(fitted or data)
     keras.utils.set_random_seed(0)
     vectors, labels = _vectors_and_labels(fitted or data, weights, config["cache_dir"])
     centre, spread = centre_and_spread(vectors[:: math.ceil(len(vectors) / _SPREAD_SAMPLE)])
@@ -73,11 +80,13 @@ def run_fn(fn_args: Any) -> None:
 def _add_backbone(top: keras.Model, weights: Weights, image: ImageInfo) -> keras.Model:
     backbone = Backbone(weights.folder(), weights.name)
     images = keras.Input((backbone.side, backbone.side, image.channels))
-    # The backbone sees what the report shows: the first three bands, or the first, laid over white.
+    return keras.Model(images, top(backbone.model(_as_colour(image, images))))
+
+
+def _as_colour(image: ImageInfo, images: Any) -> Any:
+    """The backbone sees what the report shows: the first three bands, or the first, laid over white."""
     colour = images[..., :3] if image.channels >= 3 else keras.ops.repeat(images[..., :1], 3, axis=-1)
-    if image.alpha:
-        colour = (colour - 255) * (images[..., -1:] / 255) + 255
-    return keras.Model(images, top(backbone.model(colour)))
+    return (colour - 255) * (images[..., -1:] / 255) + 255 if image.alpha else colour
 
 
 def _vectors_and_labels(

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import Options, values
@@ -10,7 +10,11 @@ from imagerecords.options.declaration import declared, flag, option
 from imagerecords.options.embedding import DEFAULT_BACKBONE
 from imagerecords.training.user_code import source_files
 
-# An exported model has these two signatures.
+if TYPE_CHECKING:
+    from imagerecords.labels.types import LabelType
+
+SPATIAL_BACKBONE = "timm/resnet18.a1_in1k"
+# An exported model has these signatures.
 FILES_SIGNATURE = "serving_default"
 EXAMPLES_SIGNATURE = "from_examples"
 PIXELS_SIGNATURE = "from_pixels"
@@ -34,7 +38,7 @@ class TrainOptions:
         False,
         parse=values.boolean,
         help="Trains a head on the frozen --backbone, in place of the small built-in model. For "
-        "photos, it is far better.",
+        "photos it is far better, and boxes and masks need it.",
     )
     fine_tune: bool = option(
         False, parse=values.boolean, help="Does what --pretrained does, and then trains the backbone too."
@@ -49,13 +53,14 @@ class TrainOptions:
         None,
         parse=values.integer(1),
         metavar="N",
-        help="Passes over the training images. By default 10 to 25, and at most 10 with --fine-tune.",
+        help="Passes over the training images. By default, a small set gets more of them.",
     )
     min_accuracy: float = option(
         0.5,
         parse=values.share,
         metavar="SHARE",
-        help="The least eval accuracy, averaged over the classes, at which a model is pushed.",
+        help="The least eval score at which a model is pushed: its accuracy averaged over the classes, its "
+        "map50, or its mean_iou.",
     )
     max_error: float | None = option(
         None,
@@ -110,20 +115,33 @@ def check_training(settings: TrainOptions, options: Options) -> None:
 
 def check_trainable(settings: TrainOptions, task: str) -> None:
     """Raises a UsageError if these settings ask for a model that cannot learn the task."""
-    if settings.train and settings.run_fn is None:
-        check_task(task)
+    if not settings.train or settings.run_fn is not None:
+        return
+    if not (is_spatial(task) or _label_type(task).activation):
+        raise UsageError(
+            "The built-in models need labels. Give --run-fn training code of your own, or drop --train."
+        )
+    if is_spatial(task) and (settings.fine_tune or not settings.pretrained):
+        raise UsageError(
+            f"For the task {task}, the built-in model is a head on a frozen backbone. Give --pretrained "
+            "without --fine-tune, or give --run-fn training code of your own."
+        )
+
+
+def is_spatial(task: str) -> bool:
+    return bool(_label_type(task).spatial_roles)
 
 
 def is_scored(task: str) -> bool:
-    """Tells whether there are built-in models and metrics for a task."""
+    return _label_type(task).activation is not None
+
+
+def backbone_for(task: str, asked: str) -> str:
+    """The default backbone gives one vector for an image, and boxes and masks need feature maps."""
+    return SPATIAL_BACKBONE if asked == DEFAULT_BACKBONE and is_spatial(task) else asked
+
+
+def _label_type(task: str) -> "LabelType":
     from imagerecords.labels.types import LABEL_TYPES  # Arrow would slow `--help`.
 
-    return LABEL_TYPES[task].activation is not None
-
-
-def check_task(task: str) -> None:
-    if not is_scored(task):
-        raise UsageError(
-            f"The built-in models learn classes or a number for each image, and the task here is {task}. "
-            "Give --run-fn training code of your own, or drop --train."
-        )
+    return LABEL_TYPES[task]
