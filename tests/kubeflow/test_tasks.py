@@ -129,7 +129,8 @@ def test_every_task_ran_from_the_wheel(finished, image):
 
 def test_the_run_took_its_own_span_and_epochs(finished):
     assert finished.run.outputs["ImageExampleGen"]["examples"]["metadata"]["custom:span"] == 1
-    assert "epoch 15 of 15" in finished.run.logs["Trainer"]
+    # TFX logs what it hands to the executor.
+    assert set(re.findall(r'"epochs": (\d+)', finished.run.logs["Trainer"])) == {"15"}
 
 
 def test_the_pushed_model_in_the_store_classifies_the_photos(finished, stores, tmp_path):
