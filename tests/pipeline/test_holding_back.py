@@ -14,7 +14,6 @@ from imagerecords.checks.batch import Batch
 from imagerecords.pipeline import create_pipeline
 from imagerecords.serving import OPTIONS_FILE, SAVED_MODEL
 from imagerecords.storage import Location
-from imagerecords.tfx.pusher import push_folders
 from imagerecords.training.card import CARD_FILE, ModelCard
 from imagerecords.training.comparison import compare_models
 from training_rig import command, train
@@ -150,4 +149,5 @@ def test_what_the_served_model_says_of_itself_decides(served, tmp_path, changes,
 def test_the_sample_digits_have_a_serving_folder_of_their_own(tmp_path):
     root = lay(tmp_path / "root", {"sample-digits/0/0.jpg": photo(0)})
     for images, name in ((None, "sample-serving"), (lay(tmp_path / "in", ["a/1.jpg"]), "serving")):
-        assert push_folders(create_pipeline(images, root=root, train=True).components) == [str(root / name)]
+        pusher = create_pipeline(images, root=root, train=True).components[-1]
+        assert f'"{root / name}"' in pusher.exec_properties["push_destination"]

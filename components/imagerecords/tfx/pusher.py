@@ -4,7 +4,6 @@ import json
 import os
 import time
 import uuid
-from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -109,12 +108,6 @@ class Pusher(components.Pusher):  # type: ignore[misc]
             **inputs,
         )
         BaseComponent.__init__(self, spec=spec)  # TFX's own constructor would make a spec without our inputs.
-
-
-def push_folders(nodes: Iterable[object]) -> list[str]:
-    """Returns the folders that this module's Pushers among a pipeline's nodes will write to."""
-    given = [node.exec_properties.get(PUSH_DESTINATION_KEY) for node in nodes if isinstance(node, Pusher)]
-    return list(filter(None, map(_folder_in, given)))
 
 
 def _folder_in(destination: object) -> str | None:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from typing import Any
 
 import keras
@@ -64,7 +65,7 @@ def train(data: TrainingSet, weights: Weights, fn_args: Any, to_colour: Callable
     epochs = fn_args.custom_config["epochs"] or max(_FEWEST_EPOCHS, math.ceil(head.steps / steps))
     warm_up = max(1, epochs * steps // 20)
     rate = keras.optimizers.schedules.CosineDecay(
-        0, epochs * steps, warmup_target=_RATE, warmup_steps=warm_up
+        0.0, max(1, epochs * steps - warm_up), warmup_target=_RATE, warmup_steps=warm_up
     )
     top.compile(keras.optimizers.AdamW(rate), head.loss)
     batches = _batches(fn_args.train_files, size, backbone, head)
@@ -108,9 +109,10 @@ def _batches(
     random, room = np.random.default_rng(0), _CACHE_BYTES
     examples = imagerecords.input_fn(files, size=size, features=["filename"], **_READING).as_numpy_iterator()
     while True:
-        batch = [(*next(examples), bool(random.integers(2))) for _ in range(_BATCH)]
-        keys = [(features["filename"], is_mirrored) for features, _, is_mirrored in batch]
-        images = (each["image"][:, ::-1] if is_mirrored else each["image"] for each, _, is_mirrored in batch)
+        features, labels = zip(*islice(examples, _BATCH), strict=True)
+        mirrored = (random.random(_BATCH) < 0.5).tolist()
+        keys = [(each["filename"], is_mirrored) for each, is_mirrored in zip(features, mirrored, strict=True)]
+        images = (each["image"][:, :: -1 if key[1] else 1] for each, key in zip(features, keys, strict=True))
         maps = {key: kept[key] for key in keys if key in kept}
         if new := {key: image for key, image in zip(keys, images, strict=True) if key not in kept}:
             levels = keras.tree.flatten(backbone.predict_on_batch(np.array(list(new.values()))))
@@ -119,7 +121,7 @@ def _batches(
                 if (room := room - sum(each.nbytes for each in maps[key])) >= 0:
                     kept[key] = maps[key]
         inputs = tuple(np.stack(level) for level in zip(*map(maps.get, keys), strict=True))
-        yield inputs, np.stack([head.target(label, is_mirrored) for _, label, is_mirrored in batch])
+        yield inputs, np.stack(list(map(head.target, labels, mirrored)))
 
 
 def _segmenter(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _Head:
@@ -135,7 +137,7 @@ def _segmenter(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _
 
 
 def _detector(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _Head:
-    """Each cell gives class scores, which peak at an object's centre, and its distances to the box's sides."""
+    """Each cell gives class scores, which peak at an object's centre, and its distances to four sides."""
     stride = min((each for each in strides if each >= 8), default=max(strides))
     rows, columns = np.mgrid[: size[0] // stride, : size[1] // stride].astype(np.float32)
     centres = (np.stack([columns, rows], axis=-1) + 0.5) * stride

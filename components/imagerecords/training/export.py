@@ -140,9 +140,8 @@ def _outputs_for(model: Any, data: TrainingSet, *, from_logits: bool) -> Callabl
     kind, classes = LABEL_TYPES[data.task], len(data.class_names)
     shapes = model.output_shape
     if "xmin" in kind.spatial_roles:
-        if not isinstance(shapes, Mapping) or not all(
-            name in shapes for name in ("boxes", "labels", "scores")
-        ):
+        named = getattr(model, "output", None)
+        if not isinstance(named, Mapping) or not named.keys() >= {"boxes", "labels", "scores"}:
             raise UsageError(
                 "A detector must give a dict of boxes, labels and scores. End the model with its decoding."
             )

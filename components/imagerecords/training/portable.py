@@ -109,11 +109,13 @@ def _trial_images(spec: tf.TensorSpec) -> list[NDArray[Any]]:
 
 
 def _difference(expected: Mapping[str, tf.Tensor], found: Outputs) -> float:
-    gaps, scores = [], expected.get("scores")
+    gaps = [0.0]
     for name, tensor in expected.items():
         values, found_values = tensor.numpy(), found[name]
         if "boxes" in expected and name != "scores":  # Detections of nearly one score may swap places.
-            is_apart = (np.abs(np.subtract.outer(*[np.ravel(scores)] * 2)) < _TOLERANCE).sum(axis=1) == 1
+            is_apart = (np.abs(np.subtract.outer(*[np.ravel(expected["scores"])] * 2)) < _TOLERANCE).sum(
+                axis=1
+            ) == 1
             values, found_values = values[0, is_apart], found_values[0, is_apart]
         if not values.size:
             continue

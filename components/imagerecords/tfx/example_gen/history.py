@@ -7,6 +7,7 @@ import msgspec
 from ml_metadata import MetadataStore
 from ml_metadata.proto.metadata_store_pb2 import Artifact, Event, Execution
 from tfx.components.example_gen.utils import SPAN_PROPERTY_NAME
+from tfx.types.standard_artifacts import Examples
 
 SPANS_PROPERTY_NAME = "spans"
 # ML Metadata knows a step by its class, which an earlier release had in another module.
@@ -28,7 +29,10 @@ class SpanRecord:
     def of(cls, examples: Artifact) -> "SpanRecord":
         if SPANS_PROPERTY_NAME not in examples.custom_properties:
             return cls((span_of(examples),))
-        return msgspec.json.decode(examples.custom_properties[SPANS_PROPERTY_NAME].string_value, type=cls)
+        # On a cluster, TFX wraps each custom property in JSON, and its own class unwraps it.
+        wrapper = Examples()
+        wrapper.set_mlmd_artifact(examples)
+        return msgspec.json.decode(wrapper.get_string_custom_property(SPANS_PROPERTY_NAME), type=cls)
 
 
 @dataclass(frozen=True)
