@@ -25,6 +25,9 @@ RUN_IN_CI = {
 }
 # These do the same in their own words, and it is too slow to do twice.
 RUN_IN_CI |= {
+    ("annotations.md", "imagerecords run coco"): (
+        "pipeline/test_detectors.py::test_one_command_trains_scores_and_pushes_a_head"
+    ),
     ("format.md", "key "): "conversion/test_splits.py::test_splits_follow_the_documented_formula",
     ("vertex.md", "tfx "): "kubeflow/test_vertex.py::test_tfxs_own_command_takes_the_runner",
     ("pipelines.md", "imagerecords run  "): _FIRST_SCREEN,

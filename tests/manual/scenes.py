@@ -14,7 +14,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageOps
 
 import imagerecords
-from annotated import exports, herd, patch, pictures, png
+from annotated import exports, herd, patch, pictures, png, squares
 from helpers import lay, photo, shard_bytes, written
 from manual.pages import ROOT
 from manual.session import Session
@@ -71,31 +71,12 @@ def inputs():
 
 @contextmanager
 def annotations():
-    import h5py
-    import numpy as np
-    from tfx import v1 as tfx
-
     truth = herd(30)
-    tools = exports(truth) | {"yolo": exports(truth)["ultralytics"]}
-    tools["labelme"] = {path: text.replace("rectangle", "circle") for path, text in tools["labelme"].items()}
-    for tool in ("coco", "voc", "yolo", "labelme", "cvat"):
-        lay(tool, pictures(truth) | tools[tool])
-    lay("photos", pictures(truth))
-    table = "filename,class,xmin,ymin,xmax,ymax\n1.jpg,cat,1,1,9,9\n"
-    lay(".", {"export.json": tools["label-studio"]["project-7.json"], "boxes.csv": table})
-    lay("cells", pictures(["1.jpg"]) | {"masks/1.png": png(patch())})
+    lay("coco", pictures(truth) | exports(truth)["coco"])
     lay("streets", pictures(["1.jpg"]) | {"1_gt.png": png(patch((200, 0, 0)))})
-    session = Session()
-    yield session
+    lay("squares", squares(200))
+    yield Session()
     assert imagerecords.info("out").class_names == ["sky", "roof"]
-    metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config("metadata.sqlite")
-    components = [session.variables[name] for name in ("example_gen", "trainer")]
-    tfx.orchestration.LocalDagRunner().run(
-        tfx.dsl.Pipeline("boxes", str(Path("root").resolve()), metadata, components)
-    )
-    with h5py.File(next(Path("root").rglob("detector.weights.h5"))) as saved:
-        assert saved["optimizer/vars/0"][()] == 3  # The steps that it took.
-        assert all(np.isfinite(each).all() for each in saved["optimizer/vars"].values())
 
 
 @contextmanager
