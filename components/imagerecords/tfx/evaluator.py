@@ -34,9 +34,8 @@ from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, f
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, Slices
-from imagerecords.training.scored import copies_of_train
-from imagerecords.training.scoring import scorer_for
-from imagerecords.training.settings import TrainOptions, is_scored
+from imagerecords.training.scored import can_score, copies_of_train, scorer_for
+from imagerecords.training.settings import TrainOptions
 
 _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
 
@@ -54,8 +53,8 @@ class EvaluatorExecutor(ShippingExecutor):
         (trained,), (blessing,) = input_dict["model"], output_dict["blessing"]
         model = Location.of(path_utils.serving_model_path(trained.uri))
         batch, folder = Batch.of_dataset(artifacts["examples"]), artifacts["evaluation"]
-        if is_scored(batch.info.task):
-            if backbone := exec_properties.get("backbone"):
+        if can_score(model, batch.info.task):
+            if (backbone := exec_properties.get("backbone")) and inference.load_model(model).takes_vectors:
                 _keep_vectors(model, batch, Weights.of(backbone), exec_properties.get("cache_dir"), folder)
             evaluation = self._evaluate(model, batch, settings, folder, source_name(input_dict))
         else:
@@ -84,7 +83,7 @@ class EvaluatorExecutor(ShippingExecutor):
             for split, analysis in analyses.items():
                 inference.answers_folder(folder, split).make_folder()
                 _analyse(pipeline, model, opened, split, copies[split], list(columns), folder, analysis)
-        scored = [inference.read_answers(folder, split, batch) for split in splits]
+        scored = [inference.read_answers(folder, split, batch, model) for split in splits]
         evaluation = Evaluation(
             task=dataset.task,
             metrics={each.split: each.metrics for each in scored},

@@ -10,7 +10,7 @@ from tensorflow_model_analysis.metrics import metric_types
 from tensorflow_model_analysis.proto import config_pb2
 
 from imagerecords.training.inference import LABEL_KEY, SCORES_KEY
-from imagerecords.training.scoring import scorer_for
+from imagerecords.training.scored import scorer_for
 
 _Answers = list[tuple[Any, Any]]
 
@@ -58,8 +58,10 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
     def extract_output(self, answers: _Answers) -> dict[Any, float]:
         metrics: dict[str, float] = {"eval_images": len(answers)}
         if answers:
-            labels, scores = map(np.array, zip(*answers, strict=True))
-            if np.isfinite(scores).all():  # The Evaluator refuses other scores, with the cause.
+            labels, scores = map(self._scorer.stack, zip(*answers, strict=True))
+            if all(
+                np.isfinite(each).all() for each in scores
+            ):  # The Evaluator refuses others, with the cause.
                 metrics |= self._scorer.metrics(self._scorer.labels_from_lists(labels), scores)
         return {
             metric_types.MetricKey(name, model_name=self._model): float(each)

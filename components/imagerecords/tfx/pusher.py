@@ -64,7 +64,7 @@ class PusherExecutor(executor.Executor):  # type: ignore[misc]
             self._MarkNotPushed(pushed)
         comparison.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
         outcome = TrainingOutcome.combine(evaluation, comparison, destination)
-        scored = [read_answers(artifacts["evaluation"], split, batch) for split in evaluation.metrics]
+        scored = [read_answers(artifacts["evaluation"], split, batch, model) for split in evaluation.metrics]
         page = render(
             batch, scored, evaluation, Headline.of_outcome(outcome), comparison, source_name(input_dict)
         )

@@ -1,8 +1,8 @@
 """Compares a model with the newest pushed one: by its task, its classes, and today's eval images."""
 
 from dataclasses import replace
+from itertools import chain
 
-import numpy as np
 import tensorflow as tf
 from absl import logging
 
@@ -42,7 +42,9 @@ def compare_models(
                 "Check that the data is complete."
             )
         scores = (
-            _compare_scores(pushed, served, batch, answers) if evaluation.is_scored else ModelComparison()
+            _compare_scores(model, pushed, served, batch, answers)
+            if evaluation.is_scored
+            else ModelComparison()
         )
     except (ImageRecordsError, tf.errors.OpError, KeyError, TypeError):
         logging.exception("Cannot compare with %s.", pushed)
@@ -52,16 +54,18 @@ def compare_models(
     return replace(scores, doubts=doubts + scores.doubts)
 
 
-def _compare_scores(pushed: Location, served: str, batch: Batch, answers: Location) -> ModelComparison:
+def _compare_scores(
+    model: Location, pushed: Location, served: str, batch: Batch, answers: Location
+) -> ModelComparison:
     """Compares the answers that the Evaluator kept with those of the pushed model."""
     facts = serving.read_facts(pushed)
     if not facts.takes_records_of(batch.info):
         return ModelComparison(
             doubts=[f"It was not compared with {served} which takes other values or bands."]
         )
-    ours = inference.read_answers(answers, EVAL, batch)
-    model, kept = inference.LoadedModel(pushed), inference.KeptVectors.read(answers)
-    scores = kept.proven_scores(model, batch, ours.rows) if kept else None
-    if scores is None:
-        scores = np.concatenate(list(map(model.on_files, inference.in_batches(batch.files(ours.rows)))))
-    return ours.compare(Scored.of(batch, EVAL, ours.rows, scores, facts.class_names), served)
+    ours = inference.read_answers(answers, EVAL, batch, model)
+    old, kept = inference.LoadedModel(pushed), inference.KeptVectors.read(answers)
+    scores = kept.proven_scores(old, batch, ours.rows) if kept else None
+    asked = chain.from_iterable(map(old.on_files, inference.in_batches(batch.files(ours.rows))))
+    theirs = Scored.of_answers(batch, EVAL, ours.rows, asked if scores is None else scores, pushed)
+    return ours.compare(theirs, served)

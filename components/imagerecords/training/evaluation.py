@@ -28,8 +28,7 @@ from imagerecords.training.card import DatasetEntry, ModelCard, Sources
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
 from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
-from imagerecords.training.scored import Scored, copies_of_train
-from imagerecords.training.settings import is_scored
+from imagerecords.training.scored import Scored, can_score, copies_of_train
 from imagerecords.wording import count, some
 
 _DRAW_THE_SPLITS = ("split", "split_seed", "stratify", "group_by", "dedupe")
@@ -43,7 +42,7 @@ class Evaluated:
     """Those that were scored together. It is empty for images that come without splits."""
     metrics: dict[str, float]
     classes: dict[str, dict[str, float]]
-    """The images and the accuracy of each class."""
+    """The images and the accuracy, AP50 or IoU of each class."""
     notes: list[str]
     """What was left out of the score, or counts against it, in words."""
     against: str | None
@@ -82,7 +81,8 @@ def evaluate(
         scored = _score(version, batch, " and ".join(splits), rows, progress)
         by_class = scored.scorer.by_class(scored.labels, scored.scores)
         classes = {
-            scored.class_names[at]: {"images": n, "accuracy": own} for at, (n, own) in by_class.items()
+            scored.class_names[at]: {"images": n, scored.scorer.class_metric: own}
+            for at, (n, own) in by_class.items()
         }
         if unknown := [name for name in classes if name not in facts.class_names]:
             notes.append(f"The model does not know {some(unknown)}, so those labels count as missed.")
@@ -115,8 +115,8 @@ def evaluate(
 
 
 def _read_scorable(model: Location) -> ModelFacts:
-    if not is_scored(task := ModelCard.read(model).task):
-        raise UsageError(f"{model} is for {task}, for which there are no built-in metrics.")
+    if not can_score(model, task := ModelCard.read(model).task):
+        raise UsageError(f"{model} is for {task}, and cannot be scored. Save it with export_model.")
     return read_facts(model)
 
 
@@ -213,9 +213,9 @@ def _same_rows(batch: Batch, rows: Rows, other: Batch) -> Rows:
 
 
 def _score(model: Location, batch: Batch, split: str, rows: Rows, progress: Progress) -> Scored:
-    scores = np.array(list(predict_rows(model, batch.files, rows, progress)))
+    scored = Scored.of_answers(batch, split, rows, predict_rows(model, batch.files, rows, progress), model)
     progress.finish()
-    return Scored.of(batch, split, rows, scores, read_facts(model).class_names)
+    return scored
 
 
 def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> bytes:

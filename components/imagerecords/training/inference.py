@@ -22,11 +22,11 @@ from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
 from imagerecords.errors import DataError
-from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.serving import SAVED_MODEL
+from imagerecords.serving import SAVED_MODEL, read_facts
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
-from imagerecords.training.scored import Scored
+from imagerecords.training.scored import Scored, scorer_for
+from imagerecords.training.scoring import Values
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"
@@ -55,21 +55,25 @@ class LoadedModel:
     def signatures(self) -> Mapping[str, Any]:
         return dict(self._model.signatures)
 
-    def on_files(self, images: Sequence[bytes]) -> NDArray[np.float32]:
-        """Returns the scores, or the number, for each JPEG or PNG."""
-        return _scores(self._model.signatures[FILES_SIGNATURE](images=tf.constant(images)))
+    def on_files(self, images: Sequence[bytes]) -> Values:
+        """Returns for each JPEG or PNG its scores, its number, its mask, or a row for each of its objects."""
+        return _answers(self._model.signatures[FILES_SIGNATURE](images=tf.constant(images)))
 
-    def on_records(self, records: Sequence[bytes]) -> NDArray[np.float32]:
+    def on_records(self, records: Sequence[bytes]) -> Values:
         signature = self._model.signatures[EXAMPLES_SIGNATURE]
         (name,) = signature.structured_input_signature[1]
-        return _scores(signature(**{name: tf.constant(records)}))
+        return _answers(signature(**{name: tf.constant(records)}))
+
+    @property
+    def takes_vectors(self) -> bool:
+        return any(name.startswith(head_signature("")) for name in self._model.signatures)
 
     def has_head(self, key: str) -> bool:
         """Tells whether the model is a head on the frozen backbone whose weights have this key."""
         return head_signature(key) in self._model.signatures
 
     def on_vectors(self, key: str, vectors: Vectors) -> NDArray[np.float32]:
-        return _scores(self._model.signatures[head_signature(key)](vectors=tf.constant(vectors, tf.float32)))
+        return _answers(self._model.signatures[head_signature(key)](vectors=tf.constant(vectors, tf.float32)))
 
 
 def head_signature(key: str) -> str:
@@ -133,7 +137,8 @@ def predict_shard(
     It passes over the records whose paths are in `left_out`.
     """
     dataset = opened.info
-    kind, loaded, kept = LABEL_TYPES[dataset.task], load_model(model), KeptVectors.read(evaluation)
+    scorer, loaded, kept = scorer_for(dataset.task), load_model(model), KeptVectors.read(evaluation)
+    facts = read_facts(model) if scorer.needs_export else None
     for records in in_batches(opened.records(shard)):
         examples = [tf.train.Example.FromString(record).features.feature for record in records]
         paths = [_values(stored, dataset, "filename")[0].decode() for stored in examples]
@@ -143,9 +148,9 @@ def predict_shard(
                 continue
             answer = tf.train.Example()
             features = answer.features.feature
-            label = kind.decode(functools.partial(_values, stored, dataset), dataset)
-            features[LABEL_KEY].float_list.value[:] = kind.true_scores(label)
-            features[SCORES_KEY].float_list.value[:] = scores.tolist()
+            record = functools.partial(_values, stored, dataset)
+            features[LABEL_KEY].float_list.value[:] = scorer.label_of_record(record, dataset)
+            features[SCORES_KEY].float_list.value[:] = scorer.summarise(scores, record, facts).tolist()
             features[PATH_KEY].bytes_list.value.append(path.encode())
             for key in (key for key in keys if key in stored):
                 features[key].CopyFrom(stored[key])
@@ -156,7 +161,7 @@ def answers_folder(evaluation: Location, split: str) -> Location:
     return evaluation / "predictions" / names.split_folder(split)
 
 
-def read_answers(evaluation: Location, split: str, batch: Batch) -> Scored:
+def read_answers(evaluation: Location, split: str, batch: Batch, model: Location) -> Scored:
     """Returns what the Evaluator kept of a split, in the order of the catalog."""
     table, paths, scores = batch.catalog, [], []
     for file in answers_folder(evaluation, split).children():
@@ -168,7 +173,7 @@ def read_answers(evaluation: Location, split: str, batch: Batch) -> Scored:
         pc.index_in(pa.array(paths, table["path"].type), table["path"].combine_chunks()), np.int64
     )
     order = np.argsort(rows)
-    return Scored.of(batch, split, rows[order], np.array(scores)[order])
+    return Scored.of(batch, split, rows[order], [scores[at] for at in order], model=model)
 
 
 @functools.lru_cache(maxsize=1)
@@ -181,8 +186,12 @@ def _values(stored: Mapping[str, Any], dataset: DatasetInfo, role: str) -> list[
     return list(getattr(stored[feature.key], f"{feature.type}_list").value)
 
 
-def _scores(outputs: Mapping[str, tf.Tensor]) -> NDArray[np.float32]:
-    """Takes the scores from the outputs. A model that was saved by other means may have only those."""
+def _answers(outputs: Mapping[str, tf.Tensor]) -> Values:
+    """Takes the answers from the outputs. A model that was saved by other means may have only scores."""
+    if {"boxes", "labels"} <= outputs.keys():
+        return np.dstack([outputs[name] for name in ("boxes", "labels", SCORES_KEY)])
+    if "mask" in outputs and SCORES_KEY not in outputs:
+        return np.asarray(outputs["mask"])
     name = next((each for each in (SCORES_KEY, "value") if each in outputs), next(iter(outputs)))
     values = np.asarray(outputs[name], np.float32)
     return values.reshape(len(values), -1)

@@ -8,10 +8,11 @@ from sklearn.metrics import average_precision_score
 
 from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
-from imagerecords.labels.types import LABEL_TYPES, MultiLabel, SingleClass, Target
 from imagerecords.labels.types.classes import PRESENT
+from imagerecords.report.overlays import colour_of
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import Previews
+from imagerecords.training import scoring, worst_images
 from imagerecords.training.outcome import (
     Evaluation,
     ModelComparison,
@@ -21,8 +22,10 @@ from imagerecords.training.outcome import (
 )
 from imagerecords.training.scored import Scored
 from imagerecords.training.scoring import Values, wilson_interval
+from imagerecords.training.spatial_scoring import CLASS, IS_CROWD, BoxScorer, MaskScorer, objects
 
 _MISTAKES, _SIDE = 24, 192
+_WORST_IMAGES, _CLASSES_IN_THE_KEY = 8, 20
 _CLASSES_IN_THE_MATRIX = 15
 _PAIRS = 12
 _MOST_CLASSES, _MOST_SLICES = 2000, 200
@@ -37,7 +40,12 @@ _TITLES = {
     "mean_absolute_error": "Mean error",
     "root_mean_squared_error": "Root mean squared error",
     "r_squared": "R²",
+    "map50": "mAP50",
+    "map": "mAP",
+    "mean_iou": "Mean IoU",
 }
+_SHARES = ("accuracy", "balanced_accuracy", "map50", "map", "mean_iou")
+_CLASS_TITLES = {"accuracy": "accuracy", "ap50": "AP50", "iou": "IoU"}
 
 
 class Headline(NamedTuple):
@@ -118,9 +126,9 @@ def render(
     """Returns the page. The comparison is about the first of the splits."""
     previews, sections = Previews(audit_batch(batch)), []
     for scored in splits:
-        view = _VIEWS[type(LABEL_TYPES[evaluation.task])](scored, scored.class_names)
+        view = _VIEWS[type(scored.scorer)](batch, scored, scored.class_names)
         view["tables"] += _slice_tables(scored, evaluation.slices.get(scored.split, {}))
-        previews.ask([[mistake.row] for mistake in view["mistakes"]], _SIDE)
+        previews.ask([[mistake.row] for mistake in view.get("mistakes", ())], _SIDE)
         sections.append({"split": scored.split, "facts": _facts(scored), **view})
     return render_template(
         "model.html",
@@ -155,7 +163,10 @@ def _change_table(scored: Scored, comparison: ModelComparison) -> tuple[list[tup
         Line(each.name, each.images, [f"{each.old:.1%}", f"{each.new:.1%}", each.change])
         for each in comparison.classes[:_MOST_CLASSES]
     ]
-    note = "Each model's accuracy on the class. The change is in points, and the largest fall comes first."
+    note = (
+        f"Each model's {_CLASS_TITLES[scored.scorer.class_metric]} on the class. The change is in points, "
+        "and the largest fall comes first."
+    )
     return facts, MetricTable(
         "Classes", note, ["Old", "New", "Change"], lines, len(comparison.classes) - len(lines)
     )
@@ -166,10 +177,10 @@ def _title(metric: str, metrics: Mapping[str, float]) -> str:
 
 
 def _figure(metric: str, value: float) -> str:
-    return f"{value:.1%}" if "accuracy" in metric else f"{value:.4g}" if "error" in metric else f"{value:.2f}"
+    return f"{value:.1%}" if metric in _SHARES else f"{value:.4g}" if "error" in metric else f"{value:.2f}"
 
 
-def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _single_label_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     labels, named, confidence = scored.labels, scored.scores.argmax(axis=1), scored.scores.max(axis=1)
     right, images, answers = (
         np.bincount(each, minlength=len(names)) for each in (labels[labels == named], labels, named)
@@ -197,7 +208,7 @@ def _single_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _multi_label_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     has, scores = scored.labels > 0, scored.scores
     named, misses = scores >= PRESENT, np.abs(scores - has)
     table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
@@ -217,7 +228,7 @@ def _multi_label_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _regression_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     labels, values = scored.labels, scored.scores[:, 0]
     errors, lines = values - labels, []
     edges = np.unique(np.quantile(labels, np.linspace(0, 1, 6)))
@@ -243,7 +254,75 @@ def _regression_view(scored: Scored, names: Sequence[str]) -> dict[str, Any]:
     }
 
 
-_VIEWS = {SingleClass: _single_label_view, MultiLabel: _multi_label_view, Target: _regression_view}
+def _box_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    scorer, labels, scores = BoxScorer(), scored.labels, scored.scores
+    truths, answers = list(map(objects, labels)), scorer.confident(labels, scores)
+    ids = [each[each[:, IS_CROWD] == 0, CLASS].astype(int) for each in truths]
+    boxes, images = (np.bincount(np.concatenate(each)) for each in (ids, list(map(np.unique, ids))))
+    worst_first = sorted(scorer.average_precisions(labels, scores).items(), key=lambda each: each[1])
+    lines = [
+        Line(names[at], int(images[at]), [f"{boxes[at]:,}", *(f"{each:.1%}" for each in precisions)])
+        for at, precisions in worst_first
+    ]
+    note = (
+        "The worst come first. AP50 is the average precision where an answer must overlap its box by half, "
+        "and AP is its mean over overlaps from 50% to 95%."
+    )
+    worst, errors = [at for at, _ in scored.mistakes()[:_WORST_IMAGES]], scorer.errors(labels, scores)
+    drawings = [
+        (worst_images.box_overlay(truths[at], names), worst_images.box_overlay(answers[at], names))
+        for at in worst
+    ]
+    captions = [f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra" for at in worst]
+    return {
+        "tables": [MetricTable("Classes", note, ["Boxes", "AP50", "AP"], lines)],
+        "pairs": worst_images.draw_pairs(batch, scored.rows[worst], captions, drawings),
+        "key": _colour_key(names, {at for both in drawings for each in both for at in each.ids}),
+    }
+
+
+def _mask_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+    scorer = MaskScorer()
+    (right, labelled, answered), known = (
+        scorer.pixels(scored.scores),
+        scorer.by_class(scored.labels, scored.scores),
+    )
+    wholes = np.column_stack([labelled, answered])
+    lines = [
+        Line(
+            names[at],
+            known[at][0] if at in known else 0,
+            [f"{iou:.1%}", *(f"{right[at] / whole:.1%}" if whole else "" for whole in wholes[at])],
+        )
+        for at, iou in sorted(scorer.ious(scored.scores).items(), key=lambda each: each[1])
+    ]
+    note = (
+        "The worst come first. IoU is the share that is right of the pixels that have the class as label or "
+        "answer. Recall is that share of those with the label, and precision of those with the answer."
+    )
+    losses = dict(scored.mistakes()[:_WORST_IMAGES])
+    rows, captions = scored.rows[list(losses)], [f"mean IoU {1 - each:.0%}" for each in losses.values()]
+    shown = {at for place in losses for at in scorer.ious(scored.scores[[place]])}
+    return {
+        "tables": [MetricTable("Classes", note, ["IoU", "Recall", "Precision"], lines)],
+        "pairs": worst_images.draw_pairs(
+            batch, rows, captions, worst_images.mask_overlays(batch, scored, rows)
+        ),
+        "key": _colour_key(names, shown - {0}),  # The first class is left untinted.
+    }
+
+
+_VIEWS = {
+    scoring.SingleLabelScorer: _single_label_view,
+    scoring.MultiLabelScorer: _multi_label_view,
+    scoring.RegressionScorer: _regression_view,
+    BoxScorer: _box_view,
+    MaskScorer: _mask_view,
+}
+
+
+def _colour_key(names: Sequence[str], ids: set[int]) -> list[tuple[str, str]]:
+    return [(names[at], colour_of(at)) for at in sorted(ids)[:_CLASSES_IN_THE_KEY]]
 
 
 def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> MetricTable:

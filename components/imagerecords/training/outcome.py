@@ -24,7 +24,7 @@ Slices = dict[str, dict[str, dict[str, float]]]
 class Evaluation:
     task: str
     metrics: dict[str, dict[str, float]]
-    """By split. It lacks a split with nothing left to score, and is empty for a task that has no metrics."""
+    """By split. It lacks a split with nothing left to score, and is empty for a model that was not scored."""
     objections: list[str]
     """Why the model is unfit, in words. `--allow-worse` does not overrule these."""
     left_out: dict[str, int] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Evaluation:
     def why_unscored(self) -> str:
         if self.left_out:
             return "It was not scored, as every eval image has a near copy in train. Add other eval images."
-        return f"It was not scored, as there are no built-in metrics for {self.task}."
+        return f"It was not scored, as a model for {self.task} must be saved by export_model for that."
 
     def write(self, artifact: Location) -> None:
         (artifact / _EVALUATION_FILE).write_bytes(msgspec.json.encode(self))
@@ -52,7 +52,7 @@ class Evaluation:
 
 @dataclass(frozen=True)
 class ClassChange:
-    """Two models' accuracy on one class."""
+    """Two models' accuracy, AP50 or IoU on one class."""
 
     name: str
     images: int
@@ -164,6 +164,10 @@ def describe_metrics(split: str, metrics: Mapping[str, float]) -> str:
     if "r_squared" in metrics:
         error, explained = metrics["mean_absolute_error"], metrics["r_squared"]
         return f"Mean error on {images}: {error:.4g}, with an R² of {explained:.2f}."
+    if "map50" in metrics:
+        return f"mAP50 on {images}: {metrics['map50']:.1%}, with an mAP of {metrics['map']:.1%}."
+    if "mean_iou" in metrics:
+        return f"Mean IoU on {images}: {metrics['mean_iou']:.1%}."
     balanced = f"{metrics['balanced_accuracy']:.1%} averaged over the classes"
     if "f1" in metrics:
         return (

@@ -165,7 +165,7 @@ def predict_rows(
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         from imagerecords.training import inference
 
-        model = inference.LoadedModel(version)
+        model = inference.load_model(version)
     progress.start("Predicting", len(rows))
 
     def answered() -> Iterator[NDArray[np.float32]]:

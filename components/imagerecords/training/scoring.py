@@ -5,7 +5,7 @@ few images. So a model needs both a good score, and one that guessing would hard
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,12 +15,16 @@ from numpy.typing import NDArray
 from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.classes import PRESENT
+from imagerecords.serving import ModelFacts
 from imagerecords.training.settings import TrainOptions
 
 Values = NDArray[Any]
 """A row for each image. Labels are ids, multi-hot or numbers; scores have a column a class, or just one."""
+Record = Callable[[str], list[Any]]
+"""Gives the values of an image's record, by role."""
 
 MAX_P_VALUE = 0.001
 P_VALUE = "luck"
@@ -34,10 +38,34 @@ _SHUFFLES, _MOST_SHUFFLED = 5000, 2000
 class Scorer(ABC):
     headline: ClassVar[str]
     """The metric that blesses a model, and compares two."""
+    class_metric: ClassVar[str] = "accuracy"
+    """The name of the headline, for one class."""
+    needs_export: ClassVar[bool] = False
+    """Whether only a model from `export_model` can be scored, as no other says what its outputs mean."""
 
     @abstractmethod
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         """Returns the labels of these rows of a catalog."""
+
+    def label_of_record(self, record: Record, dataset: DatasetInfo) -> Sequence[float]:
+        kind = LABEL_TYPES[dataset.task]
+        return kind.true_scores(kind.decode(record, dataset))
+
+    def summarise(self, answer: Values, record: Record, facts: ModelFacts | None) -> Values:
+        """Returns the floats that are kept of a model's answer about one image."""
+        return answer
+
+    def stack(self, rows: Sequence[Values]) -> Values:
+        return np.array(rows)
+
+    def match_classes(self, scores: Values, classes: Sequence[str], names: Sequence[str]) -> Values:
+        """Returns the scores of a model of these `classes`, with the ids of `names`."""
+        places = {name: place for place, name in enumerate(classes)}
+        # The last column stands for each class that the model lacks.
+        return np.pad(scores, [(0, 0), (0, 1)])[:, [places.get(name, -1) for name in names]]
+
+    def describe_change(self, before: float, after: float) -> str:
+        return f"{before:.1%} averaged over the classes, against {after:.1%}"
 
     def labels_from_lists(self, lists: Values) -> Values:
         """Returns the labels that records hold as a list of floats each."""
@@ -68,10 +96,9 @@ class Scorer(ABC):
         truth, answers = (
             each[:_MOST_SHUFFLED].reshape(min(len(each), _MOST_SHUFFLED), -1) for each in (labels, scores)
         )
-        fits = (truth - truth.mean(axis=0)) @ (answers - answers.mean(axis=0)).T.astype(np.float64)
-        random, own = np.random.default_rng(0), np.arange(len(fits))
-        by_chance = np.array([fits[own, random.permutation(own)].sum() for _ in range(_SHUFFLES)])
-        return float(np.mean(~(by_chance < np.trace(fits) - 1e-9)))
+        return share_by_chance(
+            (truth - truth.mean(axis=0)) @ (answers - answers.mean(axis=0)).T.astype(np.float64)
+        )
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
         if not metrics[P_VALUE] <= MAX_P_VALUE:
@@ -213,6 +240,9 @@ class RegressionScorer(Scorer):
     def tolerance(self, headline: float) -> float:
         return 0.02 * headline
 
+    def describe_change(self, before: float, after: float) -> str:
+        return f"a mean error of {before:.4g}, against {after:.4g}"
+
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
         error = metrics[self.headline]
         if settings.max_error is not None and not error <= settings.max_error:
@@ -222,15 +252,11 @@ class RegressionScorer(Scorer):
         yield from super().objections(metrics, settings)
 
 
-SCORERS: dict[type[LabelType], Scorer] = {
-    SingleClass: SingleLabelScorer(),
-    MultiLabel: MultiLabelScorer(),
-    Target: RegressionScorer(),
-}
-
-
-def scorer_for(task: str) -> Scorer:
-    return SCORERS[type(LABEL_TYPES[task])]
+def share_by_chance(fits: Values) -> float:
+    """Returns how often shuffled answers fit as well. `fits` rates each image against each image's answer."""
+    random, own = np.random.default_rng(0), np.arange(len(fits))
+    by_chance = np.array([fits[own, random.permutation(own)].sum() for _ in range(_SHUFFLES)])
+    return float(np.mean(~(by_chance < np.trace(fits) - 1e-9)))
 
 
 def wilson_interval(right: float, total: float) -> tuple[float, float]:
