@@ -19,6 +19,14 @@ from imagerecords.tfx.evaluator import EvaluatorExecutor
 from imagerecords.training.comparison import compare_models
 from imagerecords.training.export import export_model
 from imagerecords.training.outcome import Evaluation
+from dataclasses import replace
+from imagerecords.dataset import catalog
+from imagerecords.training import evaluation, prediction
+from imagerecords.runners.progress import Progress
+from imagerecords.images.geometry import Geometry
+from imagerecords.options.image import ImageOptions
+from imagerecords.training.placement import mask_on_source
+from imagerecords.training.scored import records_of, scorer_for
 
 pytestmark = pytest.mark.slow
 
@@ -150,3 +158,105 @@ def test_a_model_that_looks_is_blessed_and_a_constant_one_is_neither_blessed_nor
     comparison = compare_models(model, pushed, Batch.of_dataset(made.data), answers)
     assert "clearly worse" in comparison.doubts[-1]
     assert comparison.old_metrics == pytest.approx(good.metrics["eval"])
+
+
+def evaluate(model, images, **asked):
+    return evaluation.evaluate(str(model), str(images), {}, Progress(), **asked)
+
+
+def predict(model, images, output):
+    return prediction.predict(str(model), str(images), None, output and str(output), Progress(), all_scores=False)
+
+
+def test_map_is_what_pycocotools_makes_of_the_results_and_the_review_finds_the_missing_box(boxes, tmp_path):
+    labels = coco(range(30, 40))
+    missing = labels["annotations"].pop(1)
+    labels["annotations"][2] |= {"iscrowd": 1, "bbox": [64, 0, 64, 96]}
+    labels["annotations"][3]["bbox"][2] += 6
+    images, review = box_folder(tmp_path / "in", labels), tmp_path / "review.csv"
+    for _ in range(2):  # It may replace its own file.
+        predict(boxes.good, images, tmp_path / "results.json")
+    truth = COCO(images / "annotations.json")
+    theirs = COCOeval(truth, truth.loadRes(str(tmp_path / "results.json")), "bbox")
+    theirs.evaluate(), theirs.accumulate(), theirs.summarize()
+    found = evaluate(boxes.good, images, review=str(review))
+    assert [found.metrics["map"], found.metrics["map50"]] == pytest.approx(theirs.stats[:2], abs=0.005)
+    assert found.classes["red"]["ap50"] < found.classes["blue"]["ap50"] == pytest.approx(1)
+    (row,) = csv.DictReader(review.read_text("utf-8-sig").splitlines())
+    x, y, width, height = missing["bbox"]
+    assert (row["path"], row["suggested_label"]) == ("30.png", "red")
+    assert list(map(int, row["finding"].split()[2:])) == pytest.approx([x, y, x + width, y + height], abs=2)
+
+
+def test_boxes_are_in_pixels_of_the_upright_source(boxes, tmp_path, capsys):
+    pixels, _, expected = scene(50)
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.rot90(pixels)).save(tmp_path / "turned.jpg", quality=98, exif=exif)
+    predict(boxes.good, tmp_path / "turned.jpg", None)
+    results = json.loads(capsys.readouterr().out)
+    assert [(each["image_id"], each["category_name"]) for each in results] == [("turned.jpg", name) for name in COLOURS]
+    assert np.abs(np.array([each["bbox"] for each in results]) - expected).max() <= 3
+
+
+def test_classes_are_matched_by_name(masks, tmp_path):
+    images = mask_folder(tmp_path / "in", range(30, 36), "background\nred\nblue\n", (0, 2, 1))
+    found = evaluate(masks.good, images, against=str(masks.bad), report=str(tmp_path / "model.html"))
+    assert list(found.classes) == ["background", "red", "blue"] and found.metrics["mean_iou"] > 0.95
+    assert [each.old for each in found.comparison.classes if each.name != "background"] == [0, 0]
+
+
+def test_ignored_pixels_count_for_nothing(masks, tmp_path):
+    found = evaluate(masks.good, mask_folder(tmp_path / "in", range(30, 36), ids=(0, 1, 255)))
+    assert found.metrics["mean_iou"] == pytest.approx(1) and "red" not in found.classes
+
+
+def test_masks_are_written_at_the_size_of_their_images(masks, tmp_path):
+    pixels, mask, _ = scene(50)
+    images = lay(tmp_path / "in", {"a/x.png": png(pixels), "y.png": png(pixels), "y.tif": png(pixels), "cut.png": b"x"})
+    for _ in range(2):
+        assert predict(masks.good, images, tmp_path / "out").failed == ["cut.png"]
+    rows = list(csv.DictReader((tmp_path / "out/predictions.csv").read_text().splitlines()))
+    assert [row["mask"] for row in rows] == ["a/x.png", "", "y.png.png", "y.tif.png"]
+    assert np.array_equal(Image.open(tmp_path / "out/a/x.png"), mask)
+
+
+def test_what_a_model_crops_away_has_no_class():
+    step = Geometry.plan((4, 8), 1, ImageOptions(size=(2, 2), resize="crop"))
+    assert mask_on_source(np.uint8([[1, 2], [3, 4]]), [step])[0].tolist() == [255, 255, 1, 1, 2, 2, 255, 255]
+
+
+def test_predict_replaces_no_labels(boxes, masks, tmp_path):
+    for made, output, message in [
+        (boxes, boxes.images / "annotations.json", "would overwrite"),
+        (boxes, tmp_path / "answers.csv", "ends in .json"),
+        (masks, None, "Give --output a folder"),
+        (masks, masks.images / "new", "a folder outside"),
+        (masks, boxes.images, "an empty folder"),
+    ]:
+        with pytest.raises(imagerecords.UsageError, match=message):
+            predict(made.good, made.images, output)
+
+
+def test_an_empty_answer_scores_nothing():
+    scorer, label = scorer_for("detection"), np.float32([0, 0, 0.5, 0.5, 0, 0])
+    labels, scores = scorer.stack([label, label[:0]]), scorer.stack([label[:0]] * 2)
+    assert scorer.metrics(labels, scores) == scorer.metrics(scores, labels) == {"map50": 0, "map": 0}
+    assert scorer.p_value(labels, scores) == 1 and scorer.mistakes(labels, scores)[0].tolist() == [0]
+
+
+def test_slices_of_images_with_any_number_of_boxes(boxes, tmp_path):
+    labels = coco(range(24))
+    labels["annotations"] = [each for each in labels["annotations"] if each["id"] % 6 > 2]
+    table = "file,site\n" + "".join(f"{n}.png,{'ab'[n % 3 > 0]}\n" for n in range(24))
+    images = lay(box_folder(tmp_path / "in", labels), {"metadata.csv": table})
+    imagerecords.convert(images, tmp_path / "data", split="train=1,eval=2", keep_column="site")
+    found = run_evaluator(tmp_path / "data", boxes.good, tmp_path / "out", slice_by=["site"])
+    sites = found.slices["eval"]["site"]
+    assert sites["a"]["map50"] == 0 and sites["b"]["map50"] > found.metrics["eval"]["map50"] > 0
+
+
+def test_masks_are_read_from_shards_without_random_access(masks):
+    batch = Batch.of_dataset(masks.data)
+    rows, streamed = catalog.live_rows(batch.catalog), replace(batch, images=replace(batch.images, is_deflated=True))
+    ours, theirs = ([record("mask") for record in records_of(each, rows)] for each in (streamed, batch))
+    assert ours == theirs

@@ -21,7 +21,7 @@ from imagerecords.options import Options
 from imagerecords.options.split_names import TRAIN
 from imagerecords.report.review import COLUMNS, as_text
 from imagerecords.runners.progress import Progress
-from imagerecords.serving import ModelFacts, find_version, read_facts
+from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import locations_of
 from imagerecords.storage import Location
 from imagerecords.training.card import DatasetEntry, ModelCard, Sources
@@ -29,6 +29,8 @@ from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
 from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
 from imagerecords.training.scored import Scored, can_score, copies_of_train
+from imagerecords.training import placement
+from imagerecords.training.spatial_scoring import CLASS, SCORE, BoxScorer, MaskScorer
 from imagerecords.wording import count, some
 
 _DRAW_THE_SPLITS = ("split", "split_seed", "stratify", "group_by", "dedupe")
@@ -90,9 +92,7 @@ def evaluate(
         if other and theirs:
             with ExitStack() as stack:
                 own = batch
-                if theirs != replace(
-                    facts, class_names=theirs.class_names
-                ):  # It takes images in another form.
+                if (theirs.options, theirs.kind) != (facts.options, facts.kind):  # It takes another form.
                     own = stack.enter_context(_open_labelled(root, theirs, settings, learnt, progress))
                 old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
             comparison = scored.compare(old, f"the other model, {other.name},")
@@ -234,13 +234,15 @@ def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> 
 
 
 def _write_review(table: Location, batch: Batch, scored: Scored) -> None:
-    csv.writer(text := io.StringIO()).writerows([COLUMNS, *_review_rows(batch, scored)])
+    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
+    writer.writeheader()
+    writer.writerows(_REVIEWS.get(type(scored.scorer), _wrong_labels)(batch, scored))
     check.refuse_filled_review(table, check.audit_batch(batch))
     table.parent.make_folder()
     table.write_bytes(text.getvalue().encode("utf-8-sig"))
 
 
-def _review_rows(batch: Batch, scored: Scored) -> Iterator[tuple[str, ...]]:
+def _wrong_labels(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
     """Yields a row of the review table for each mistake, with the model's answer as the suggested label."""
     kind, names, mistakes = LABEL_TYPES[batch.info.task], scored.class_names, scored.mistakes()
     rows = scored.rows[[at for at, _ in mistakes]]
@@ -256,4 +258,27 @@ def _review_rows(batch: Batch, scored: Scored) -> Iterator[tuple[str, ...]]:
             )
         else:
             cells = label or "", f"{scored.scores[at, 0]:.7g}"
-        yield as_text(path), "mistake", *cells, "", f"{badness:.3g}", "", ""
+        yield _review_row(path, "mistake", badness, label=cells[0], suggested_label=cells[1])
+
+
+def _missing_boxes(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
+    """Yields a row for each confident answer where nothing is labelled, the surest first."""
+    options = image_options(batch.info.options)
+    for at, answer in sorted(BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE]):
+        row = scored.rows[[at]]
+        (path,), (step,) = catalog.cells(batch.catalog, "path", row), placement.stored_by(batch.catalog, row, options)
+        box = placement.boxes_on_source(answer[:CLASS] * (step.canvas[::-1] * 2), step)
+        finding = f"missing_box at {' '.join(f'{edge:.0f}' for edge in box)}"
+        yield _review_row(path, finding, answer[SCORE], suggested_label=as_text(scored.class_names[int(answer[CLASS])]))
+
+
+def _wrong_masks(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
+    for at, loss in scored.mistakes():
+        yield _review_row(batch.catalog["path"][scored.rows[at]].as_py(), "mistake", loss)
+
+
+_REVIEWS = {BoxScorer: _missing_boxes, MaskScorer: _wrong_masks}
+
+
+def _review_row(path: str, finding: str, score: float, **cells: str) -> dict[str, str]:
+    return {"path": as_text(path), "finding": finding, "score": f"{score:.3g}", **cells}

@@ -1,17 +1,28 @@
 """Moves a model's boxes and masks back through the resizes that an image went through."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.images.masks import IGNORE
 from imagerecords.images.types import Pixels
+from imagerecords.dataset import catalog
+from imagerecords.options.image import ImageOptions
 from imagerecords.serving import ModelFacts
 
 Points = NDArray[np.float64]
+
+
+def stored_by(table: pa.Table, rows: catalog.Rows, options: ImageOptions) -> Iterator[Geometry]:
+    """Yields how each upright source became its stored image. An early catalog knows only the latter."""
+    names = ("source_height", "source_width", "height", "width", "orientation", "aspect")
+    for *sizes, turn, aspect in zip(*(catalog.cells(table, name, rows) for name in names), strict=True):
+        height, width = sizes[:2] if sizes[0] else sizes[2:]
+        yield Geometry.plan((height, width), turn or 1, options, aspect or 1).from_upright()
 
 
 def steps_to_input(size: Size, facts: ModelFacts) -> list[Geometry]:

@@ -1,4 +1,4 @@
-"""A pushed model's answers about any images, as a table. It needs TensorFlow, but not TFX."""
+"""A pushed model's answers about any images. It needs TensorFlow, but not TFX."""
 
 import csv
 import io
@@ -8,8 +8,9 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple, TextIO
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,10 @@ from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
+from imagerecords.images.geometry import Geometry
+from imagerecords.training import placement
+from imagerecords.options.image import ImageOptions
+from imagerecords.training.answer_files import Answer, AnswerFile, answer_file
 from imagerecords.labels.arrays import ArrayLabels
 from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import Options
@@ -36,43 +41,45 @@ from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
 
 _FILES_AT_ONCE = 256
-_HEADER = re.compile(rb'path,(value|label,score)(,score_[^,\n]*|,("score_[^"]*")("[^"]*")*)*,error\n')
 
 
 @dataclass(frozen=True)
 class Predicted:
     answered: int
-    failed: int
+    failed: list[str]
+    """The paths of the files that could not be read."""
     model: Location
+    file: AnswerFile
 
 
 class _Images(NamedTuple):
     catalog: pa.Table
     rows: catalog.Rows
-    """Those that get a line in the table."""
+    """Those that get an answer or an error."""
     files: Callable[[catalog.Rows], Iterator[bytes]]
     """Yields these images in the form that the model takes."""
+    options: ImageOptions
+    """Those by which they were stored."""
 
 
 def predict(
-    model: str, images: str, split: str | None, table: TextIO, progress: Progress, *, all_scores: bool
+    model: str, images: str, split: str | None, output: str | None, progress: Progress, *, all_scores: bool
 ) -> Predicted:
-    """Writes a row for each image, in the order of their paths. One that cannot be read has an error."""
+    """Writes the answer about each image, in the order of their paths."""
     version = serving.find_version(Location.of(model))
     facts = serving.read_facts(version)
+    file = answer_file(facts, Location.of(output) if output else None, all_scores=all_scores)
+    file.check(Location.of(images))
     with _open_images(images, split, facts, progress) as found:
         rows = found.rows[np.asarray(pc.sort_indices(found.catalog["path"].take(found.rows)))]
         is_sound = found.catalog["reason"].take(rows).is_null().to_numpy()
-        answers = predict_rows(version, found.files, rows[is_sound], progress)
-        columns = ["label", "score"] if facts.class_names else ["value"]
-        columns += [f"score_{name}" for name in facts.class_names if all_scores]
-        table.write(_line(["path", *columns, "error"]))
-        files = (catalog.cells(found.catalog, name, rows) for name in ("path", "detail"))
-        for path, detail, is_answered in zip(*files, is_sound, strict=True):
-            cells = _cells(next(answers), facts, all_scores) if is_answered else [""] * len(columns)
-            table.write(_line([as_text(path), *cells, as_text(detail)]))
+        paths = list(catalog.cells(found.catalog, "path", rows))
+        values = predict_rows(version, found.files, rows[is_sound], progress)
+        answers = zip(values, placement.stored_by(found.catalog, rows[is_sound], found.options), strict=True)
+        files = zip(paths, catalog.cells(found.catalog, "detail", rows), is_sound, strict=True)
+        file.write(paths, (Answer(path, error, *(next(answers) if sound else ())) for path, error, sound in files))
     progress.finish()
-    return Predicted(int(is_sound.sum()), int((~is_sound).sum()), version)
+    return Predicted(int(is_sound.sum()), list(compress(paths, ~is_sound)), version, file)
 
 
 def find_dataset(images: str, split: str | None) -> tuple[Location, str | None]:
@@ -90,24 +97,6 @@ def open_dataset(root: Location, facts: serving.ModelFacts) -> Batch:
     return batch
 
 
-def check_output(file: Location, images: Location) -> None:
-    """Refuses to write the table over anything but an earlier one, such as a table of labels."""
-    refuse_within_dataset(file, "--output", [file.parent, images])
-    if file.name.lower() == "metadata.csv" and file.is_within(images):
-        raise UsageError(f"{file} would be taken for the images' labels. Give --output another name.")
-    start = next(file.blocks(), b"") if file.stat().is_file else b""
-    if file.is_folder() or (start and not _HEADER.match(start)):
-        raise UsageError(
-            f"The table would overwrite {file}, which `predict` did not write. Give --output another name."
-        )
-
-
-def _line(cells: Sequence[str]) -> str:
-    # The writer quotes a carriage return only while its own lines end in one.
-    csv.writer(text := io.StringIO()).writerow(cells)
-    return text.getvalue().removesuffix("\r\n") + "\n"
-
-
 @contextmanager
 def _open_images(
     images: str, split: str | None, facts: serving.ModelFacts, progress: Progress
@@ -117,7 +106,7 @@ def _open_images(
         batch = open_dataset(root, facts)
         rows = catalog.live_rows(batch.catalog)
         is_in = pc.equal(batch.catalog["split"].take(rows), batch.info.split_name(split)) if split else None
-        yield _Images(batch.catalog, rows if is_in is None else rows[is_in.to_numpy()], batch.files)
+        yield _Images(batch.catalog, rows if is_in is None else rows[is_in.to_numpy()], batch.files, serving.image_options(batch.info.options))
         return
     if split:
         raise UsageError(
@@ -145,7 +134,7 @@ def _inspect_files(images: str, facts: serving.ModelFacts, progress: Progress) -
 
             unread = catalog.where(pc.equal(table["reason"], Reason.UNSUPPORTED_FORMAT.value))
             rows = np.concatenate([catalog.live_rows(table), catalog.rejected_rows(table), unread])
-            yield _Images(table, rows, files)
+            yield _Images(table, rows, files, facts.options)
 
 
 @contextmanager
@@ -161,14 +150,14 @@ def _as_folder(images: Location) -> Iterator[str]:
 
 def predict_rows(
     version: Location, read: Callable[[catalog.Rows], Iterator[bytes]], rows: catalog.Rows, progress: Progress
-) -> Iterator[NDArray[np.float32]]:
+) -> Iterator[NDArray[Any]]:
     with diverted_output(Path(os.devnull)):  # TensorFlow reports on every device that it does not find.
         from imagerecords.training import inference
 
         model = inference.load_model(version)
     progress.start("Predicting", len(rows))
 
-    def answered() -> Iterator[NDArray[np.float32]]:
+    def answered() -> Iterator[NDArray[Any]]:
         for start in range(0, len(rows), _FILES_AT_ONCE):
             for files in inference.in_batches(read(rows[start : start + _FILES_AT_ONCE])):
                 with diverted_output(Path(os.devnull)):  # It also reports on each optimisation that it skips.
@@ -177,15 +166,3 @@ def predict_rows(
                 progress.advance(len(files))
 
     return answered()
-
-
-def _cells(scores: NDArray[np.float32], facts: serving.ModelFacts, all_scores: bool) -> Sequence[str]:
-    if not facts.class_names:
-        return [f"{scores[0]:.7g}"]
-    chosen = LABEL_TYPES[facts.task].predicted_ids(scores)
-    label = as_text("|".join(facts.class_names[each] for each in chosen))
-    return [
-        label,
-        "|".join(f"{scores[each]:.4f}" for each in chosen),
-        *(f"{each:.4f}" for each in scores if all_scores),
-    ]

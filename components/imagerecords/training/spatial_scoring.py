@@ -120,7 +120,7 @@ class BoxScorer(_SpatialScorer):
         return [each[(each[:, SCORE] >= least) & (each[:, SCORE] > 0)] for each in found]
 
     def errors(self, labels: Values, scores: Values) -> Values:
-        """Returns for each image how many boxes its confident answers miss, and how many of them are extra."""
+        """Counts for each image the boxes that its confident answers miss, and the extra answers."""
         counts = []
         for truth, answers in zip(map(objects, labels), self.confident(labels, scores), strict=True):
             hits, is_single = _hits(answers, truth), truth[:, IS_CROWD] == 0
