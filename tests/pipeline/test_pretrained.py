@@ -360,7 +360,7 @@ def test_own_code_trains_on_boxes(tmp_path):
     folder, file = lay(tmp_path / "in", SETS["detection"]), lay(tmp_path, {"own.py": DETECTOR}) / "own.py"
     outcome = train(folder, tmp_path, run_fn=file).outcome
     assert (
-        "not pushed:\n  It was not scored, as there are no built-in metrics for detection"
+        "not pushed:\n  It was not scored, as a model for detection must be saved by export_model"
         in outcome.describe()
     )
     assert Path(train(folder, tmp_path, run_fn=file).artifacts["blessing"], "NOT_BLESSED").exists()

@@ -1,7 +1,9 @@
 """Detectors and segmenters are scored, compared and called. The models find red and blue by their colour."""
 
+import csv
 import io
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import keras
@@ -9,22 +11,23 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 from tfx.types import standard_artifacts
 
 import imagerecords
 from helpers import lay
 from imagerecords.checks.batch import Batch
+from imagerecords.dataset import catalog
+from imagerecords.images.geometry import Geometry
+from imagerecords.options.image import ImageOptions
+from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
 from imagerecords.tfx.evaluator import EvaluatorExecutor
+from imagerecords.training import evaluation, prediction
 from imagerecords.training.comparison import compare_models
 from imagerecords.training.export import export_model
 from imagerecords.training.outcome import Evaluation
-from dataclasses import replace
-from imagerecords.dataset import catalog
-from imagerecords.training import evaluation, prediction
-from imagerecords.runners.progress import Progress
-from imagerecords.images.geometry import Geometry
-from imagerecords.options.image import ImageOptions
 from imagerecords.training.placement import mask_on_source
 from imagerecords.training.scored import records_of, scorer_for
 
@@ -72,7 +75,7 @@ def box_folder(folder, labels):
 def mask_folder(folder, numbers, names="background\nblue\nred\n", ids=(0, 1, 2)):
     files = {f"images/{n}.png": png(scene(n)[0]) for n in numbers}
     files |= {f"masks/{n}.png": png(np.array(ids, np.uint8)[scene(n)[1]]) for n in numbers}
-    return lay(folder, files | {"classes.txt": names})
+    return lay(folder, files | {"class_names.txt": names})
 
 
 def class_scores(images):
@@ -165,7 +168,9 @@ def evaluate(model, images, **asked):
 
 
 def predict(model, images, output):
-    return prediction.predict(str(model), str(images), None, output and str(output), Progress(), all_scores=False)
+    return prediction.predict(
+        str(model), str(images), None, output and str(output), Progress(), all_scores=False
+    )
 
 
 def test_map_is_what_pycocotools_makes_of_the_results_and_the_review_finds_the_missing_box(boxes, tmp_path):
@@ -194,7 +199,9 @@ def test_boxes_are_in_pixels_of_the_upright_source(boxes, tmp_path, capsys):
     Image.fromarray(np.rot90(pixels)).save(tmp_path / "turned.jpg", quality=98, exif=exif)
     predict(boxes.good, tmp_path / "turned.jpg", None)
     results = json.loads(capsys.readouterr().out)
-    assert [(each["image_id"], each["category_name"]) for each in results] == [("turned.jpg", name) for name in COLOURS]
+    assert [(each["image_id"], each["category_name"]) for each in results] == [
+        ("turned.jpg", name) for name in COLOURS
+    ]
     assert np.abs(np.array([each["bbox"] for each in results]) - expected).max() <= 3
 
 
@@ -212,7 +219,9 @@ def test_ignored_pixels_count_for_nothing(masks, tmp_path):
 
 def test_masks_are_written_at_the_size_of_their_images(masks, tmp_path):
     pixels, mask, _ = scene(50)
-    images = lay(tmp_path / "in", {"a/x.png": png(pixels), "y.png": png(pixels), "y.tif": png(pixels), "cut.png": b"x"})
+    images = lay(
+        tmp_path / "in", {"a/x.png": png(pixels), "y.png": png(pixels), "y.tif": png(pixels), "cut.png": b"x"}
+    )
     for _ in range(2):
         assert predict(masks.good, images, tmp_path / "out").failed == ["cut.png"]
     rows = list(csv.DictReader((tmp_path / "out/predictions.csv").read_text().splitlines()))
@@ -249,7 +258,9 @@ def test_slices_of_images_with_any_number_of_boxes(boxes, tmp_path):
     labels["annotations"] = [each for each in labels["annotations"] if each["id"] % 6 > 2]
     table = "file,site\n" + "".join(f"{n}.png,{'ab'[n % 3 > 0]}\n" for n in range(24))
     images = lay(box_folder(tmp_path / "in", labels), {"metadata.csv": table})
-    imagerecords.convert(images, tmp_path / "data", split="train=1,eval=2", keep_column="site")
+    imagerecords.convert(
+        images, tmp_path / "data", split="train=1,eval=2", task="detection", keep_column="site"
+    )
     found = run_evaluator(tmp_path / "data", boxes.good, tmp_path / "out", slice_by=["site"])
     sites = found.slices["eval"]["site"]
     assert sites["a"]["map50"] == 0 and sites["b"]["map50"] > found.metrics["eval"]["map50"] > 0
@@ -257,6 +268,9 @@ def test_slices_of_images_with_any_number_of_boxes(boxes, tmp_path):
 
 def test_masks_are_read_from_shards_without_random_access(masks):
     batch = Batch.of_dataset(masks.data)
-    rows, streamed = catalog.live_rows(batch.catalog), replace(batch, images=replace(batch.images, is_deflated=True))
+    rows, streamed = (
+        catalog.live_rows(batch.catalog),
+        replace(batch, images=replace(batch.images, is_deflated=True)),
+    )
     ours, theirs = ([record("mask") for record in records_of(each, rows)] for each in (streamed, batch))
     assert ours == theirs

@@ -26,7 +26,11 @@ from imagerecords.wording import printable
 )
 @click.option("--against", metavar="DIR", help="Compares with this model on the same images, class by class.")
 @click.option("--report", metavar="FILE.html", help="Writes the model report, with the worst mistakes.")
-@click.option("--review", metavar="FILE.csv", help="Writes a row for each mistake or unlabelled object, for --corrections.")
+@click.option(
+    "--review",
+    metavar="FILE.csv",
+    help="Writes a row for each mistake or unlabelled object, for --corrections.",
+)
 @json_flag
 def evaluate(model: str, images: str, settings: dict[str, Any], as_json: bool, **asked: str | None) -> None:
     """Scores MODEL on IMAGES as the pipeline's Evaluator does. Classes are matched by name.

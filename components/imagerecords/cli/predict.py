@@ -1,12 +1,8 @@
 """`imagerecords predict`."""
 
-import io
-import sys
-
 import click
 
 from imagerecords import extras
-from imagerecords.errors import UsageError
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.wording import count, printable, some
 
@@ -15,7 +11,12 @@ from imagerecords.wording import count, printable, some
 @click.argument("model")
 @click.argument("images")
 @click.option("--split", metavar="NAME", help="Takes only this split, where IMAGES is a converted dataset.")
-@click.option("-o", "--output", metavar="PATH", help="Gets the table (.csv) or the boxes (.json) in place of the standard output, or is the folder for masks.")
+@click.option(
+    "-o",
+    "--output",
+    metavar="PATH",
+    help="Gets the answers in place of the standard output: FILE.csv, FILE.json for boxes, or DIR for masks.",
+)
 @click.option("--all-scores", is_flag=True, help="Adds a column with the score of each class.")
 def predict(model: str, images: str, split: str | None, output: str | None, all_scores: bool) -> None:
     """Writes CSV with the path, label and score of each image in IMAGES. A detector's answers are COCO's
@@ -34,7 +35,9 @@ def predict(model: str, images: str, split: str | None, output: str | None, all_
     from imagerecords.training import prediction
 
     done = prediction.predict(model, images, split, output, TerminalProgress(), all_scores=all_scores)
-    failed = f"; {count(len(done.failed), 'file')} could not be read: {some(done.failed)}" if done.failed else ""
+    failed = (
+        f"; {count(len(done.failed), 'file')} could not be read: {some(done.failed)}" if done.failed else ""
+    )
     where = f" {done.file.what} in {output}." if output else ""
     click.echo(
         printable(f"Predicted {count(done.answered, 'image')} with {done.model}{failed}.{where}"), err=True

@@ -76,12 +76,16 @@ class AnswerFile(ABC):
         start = next(file.blocks(), b"") if file.stat().is_file else b""
         if file.is_folder() or (start and not self.start.match(start)):
             raise UsageError(
-                f"The output would overwrite {file}, which `predict` did not write. Give --output another name."
+                f"The output would overwrite {file}, which `predict` did not write. Give --output another "
+                "name."
             )
 
     def _refuse_all_scores(self) -> None:
         if self.all_scores:
-            raise UsageError(f"--all-scores is for classes of whole images, and the model is for {self.facts.task}. Leave it out.")
+            raise UsageError(
+                f"--all-scores is for classes of whole images, and the model is for {self.facts.task}. Leave "
+                "it out."
+            )
 
 
 class Table(AnswerFile):
@@ -125,7 +129,9 @@ class CocoResults(AnswerFile):
         if (file := self.output) is None:
             return
         if not file.name.lower().endswith(".json"):
-            raise UsageError(f"A detector's results are JSON. Give --output a name that ends in .json, not {file}.")
+            raise UsageError(
+                f"A detector's results are JSON. Give --output a name that ends in .json, not {file}."
+            )
         self._refuse_overwriting(file, images)
 
     def lines(self, paths: Sequence[str], answers: Iterable[Answer]) -> Iterator[str]:
@@ -167,11 +173,18 @@ class MaskFiles(AnswerFile):
     def check(self, images: Location) -> None:
         self._refuse_all_scores()
         if (folder := self.output) is None or folder.stat().is_file:
-            raise UsageError("A segmenter writes a mask file for each image. Give --output a folder for them.")
+            raise UsageError(
+                "A segmenter writes a mask file for each image. Give --output a folder for them."
+            )
         if folder.is_within(images):
-            raise UsageError(f"Masks in {folder} would be read as images or labels. Give --output a folder outside {images}.")
+            raise UsageError(
+                f"Masks in {folder} would be read as images or labels. Give --output a folder outside "
+                f"{images}."
+            )
         if not (folder / _MASK_TABLE).exists() and any(True for _ in folder.children()):
-            raise UsageError(f"{folder} holds files that `predict` did not write. Give --output an empty folder.")
+            raise UsageError(
+                f"{folder} holds files that `predict` did not write. Give --output an empty folder."
+            )
         self._refuse_overwriting(folder / _MASK_TABLE, images)
 
     def write(self, paths: Sequence[str], answers: Iterable[Answer]) -> None:
@@ -203,10 +216,12 @@ def answer_file(facts: ModelFacts, output: Location | None, *, all_scores: bool)
 
 
 def _mask_names(paths: Sequence[str]) -> list[str]:
-    """Gives each path the suffix .png. Those that would then be one, as a.jpg and a.png, keep their own too."""
+    """Gives each path the suffix .png. Those that would clash, as a.jpg and a.png, keep their own too."""
     inside = [PurePosixPath(*(part for part in path.split("/") if part != "..")) for path in paths]
     times = Counter(str(path.with_suffix("")).casefold() for path in inside)
-    return [f"{path if times[str(bare := path.with_suffix('')).casefold()] > 1 else bare}.png" for path in inside]
+    return [
+        f"{path if times[str(bare := path.with_suffix('')).casefold()] > 1 else bare}.png" for path in inside
+    ]
 
 
 def _line(cells: Sequence[str]) -> str:

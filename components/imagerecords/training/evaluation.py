@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
@@ -24,12 +24,12 @@ from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import locations_of
 from imagerecords.storage import Location
+from imagerecords.training import placement
 from imagerecords.training.card import DatasetEntry, ModelCard, Sources
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
 from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
 from imagerecords.training.scored import Scored, can_score, copies_of_train
-from imagerecords.training import placement
 from imagerecords.training.spatial_scoring import CLASS, SCORE, BoxScorer, MaskScorer
 from imagerecords.wording import count, some
 
@@ -264,12 +264,19 @@ def _wrong_labels(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
 def _missing_boxes(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
     """Yields a row for each confident answer where nothing is labelled, the surest first."""
     options = image_options(batch.info.options)
-    for at, answer in sorted(BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE]):
+    for at, answer in sorted(
+        BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE]
+    ):
         row = scored.rows[[at]]
-        (path,), (step,) = catalog.cells(batch.catalog, "path", row), placement.stored_by(batch.catalog, row, options)
+        (path,), (step,) = (
+            catalog.cells(batch.catalog, "path", row),
+            placement.stored_by(batch.catalog, row, options),
+        )
         box = placement.boxes_on_source(answer[:CLASS] * (step.canvas[::-1] * 2), step)
         finding = f"missing_box at {' '.join(f'{edge:.0f}' for edge in box)}"
-        yield _review_row(path, finding, answer[SCORE], suggested_label=as_text(scored.class_names[int(answer[CLASS])]))
+        yield _review_row(
+            path, finding, answer[SCORE], suggested_label=as_text(scored.class_names[int(answer[CLASS])])
+        )
 
 
 def _wrong_masks(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
@@ -277,7 +284,10 @@ def _wrong_masks(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
         yield _review_row(batch.catalog["path"][scored.rows[at]].as_py(), "mistake", loss)
 
 
-_REVIEWS = {BoxScorer: _missing_boxes, MaskScorer: _wrong_masks}
+_REVIEWS: dict[type, Callable[[Batch, Scored], Iterator[dict[str, str]]]] = {
+    BoxScorer: _missing_boxes,
+    MaskScorer: _wrong_masks,
+}
 
 
 def _review_row(path: str, finding: str, score: float, **cells: str) -> dict[str, str]:

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from imagerecords.dataset import catalog
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.images.masks import IGNORE
 from imagerecords.images.types import Pixels
-from imagerecords.dataset import catalog
 from imagerecords.options.image import ImageOptions
 from imagerecords.serving import ModelFacts
 

@@ -1,16 +1,13 @@
 """A pushed model's answers about any images. It needs TensorFlow, but not TFX."""
 
-import csv
-import io
 import os
-import re
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,22 +20,19 @@ from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.formats import SUFFIXES
-from imagerecords.images.geometry import Geometry
-from imagerecords.training import placement
-from imagerecords.options.image import ImageOptions
-from imagerecords.training.answer_files import Answer, AnswerFile, answer_file
 from imagerecords.labels.arrays import ArrayLabels
-from imagerecords.labels.types import LABEL_TYPES, NoLabel
+from imagerecords.labels.types import NoLabel
 from imagerecords.options import Options
+from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason
-from imagerecords.report.review import as_text
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.inputs import open_temporary_job
-from imagerecords.stages.output import refuse_within_dataset
 from imagerecords.stages.run import scan_and_inspect
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output
+from imagerecords.training import placement
+from imagerecords.training.answer_files import Answer, AnswerFile, answer_file
 
 _FILES_AT_ONCE = 256
 
@@ -77,7 +71,9 @@ def predict(
         values = predict_rows(version, found.files, rows[is_sound], progress)
         answers = zip(values, placement.stored_by(found.catalog, rows[is_sound], found.options), strict=True)
         files = zip(paths, catalog.cells(found.catalog, "detail", rows), is_sound, strict=True)
-        file.write(paths, (Answer(path, error, *(next(answers) if sound else ())) for path, error, sound in files))
+        file.write(
+            paths, (Answer(path, error, *(next(answers) if sound else ())) for path, error, sound in files)
+        )
     progress.finish()
     return Predicted(int(is_sound.sum()), list(compress(paths, ~is_sound)), version, file)
 
@@ -106,7 +102,12 @@ def _open_images(
         batch = open_dataset(root, facts)
         rows = catalog.live_rows(batch.catalog)
         is_in = pc.equal(batch.catalog["split"].take(rows), batch.info.split_name(split)) if split else None
-        yield _Images(batch.catalog, rows if is_in is None else rows[is_in.to_numpy()], batch.files, serving.image_options(batch.info.options))
+        yield _Images(
+            batch.catalog,
+            rows if is_in is None else rows[is_in.to_numpy()],
+            batch.files,
+            serving.image_options(batch.info.options),
+        )
         return
     if split:
         raise UsageError(

@@ -53,7 +53,7 @@ class _SpatialScorer(Scorer):
         groups = np.arange(len(labels)) % _GROUPS
         subsets = [groups >= 0, *(groups != each for each in np.unique(groups))]
         whole, *without = self._headlines(labels, scores, subsets)
-        return np.asarray(whole / len(without) + np.mean(without) - without)
+        return np.asarray(whole / len(without) + np.mean(without) - np.array(without))
 
     @abstractmethod
     def _headlines(self, labels: Values, scores: Values, subsets: Sequence[Values]) -> Iterator[float]:
@@ -201,7 +201,7 @@ class MaskScorer(_SpatialScorer):
     def ious(self, scores: Values) -> dict[int, float]:
         """Returns the IoU of each class that is among the labels or the answers."""
         right, labelled, answered = self.pixels(scores)
-        union = labelled + answered - right
+        union: Values = labelled + answered - right
         return {int(at): float(right[at] / union[at]) for at in np.flatnonzero(union)}
 
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
