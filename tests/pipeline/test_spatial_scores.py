@@ -29,7 +29,8 @@ from imagerecords.training.comparison import compare_models
 from imagerecords.training.export import export_model
 from imagerecords.training.outcome import Evaluation
 from imagerecords.training.placement import mask_on_source
-from imagerecords.training.scored import records_of, scorer_for
+from imagerecords.training.scored import records_of
+from imagerecords.training.scoring import scorer_for
 
 pytestmark = pytest.mark.slow
 
@@ -257,9 +258,13 @@ def test_slices_of_images_with_any_number_of_boxes(boxes, tmp_path):
     labels = coco(range(24))
     labels["annotations"] = [each for each in labels["annotations"] if each["id"] % 6 > 2]
     table = "file,site\n" + "".join(f"{n}.png,{'ab'[n % 3 > 0]}\n" for n in range(24))
-    images = lay(box_folder(tmp_path / "in", labels), {"metadata.csv": table})
+    images = lay(box_folder(tmp_path / "in", labels), {"sites.csv": table})
     imagerecords.convert(
-        images, tmp_path / "data", split="train=1,eval=2", task="detection", keep_column="site"
+        images,
+        tmp_path / "data",
+        split="train=1,eval=2",
+        labels=[images / "annotations.json", images / "sites.csv"],
+        keep_column="site",
     )
     found = run_evaluator(tmp_path / "data", boxes.good, tmp_path / "out", slice_by=["site"])
     sites = found.slices["eval"]["site"]

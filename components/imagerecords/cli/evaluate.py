@@ -57,5 +57,5 @@ def evaluate(model: str, images: str, settings: dict[str, Any], as_json: bool, *
     if asked["report"]:
         lines.append(f"The report is in {asked['report']}.")
     if asked["review"]:
-        lines.append(f"Fill in new_label or drop in {asked['review']}, and give it as --corrections.")
+        lines.append(f"The review is in {asked['review']}. Once it is filled in, give it as --corrections.")
     click.echo(printable("\n".join(lines)))

@@ -34,7 +34,8 @@ from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, f
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, Slices
-from imagerecords.training.scored import can_score, copies_of_train, scorer_for
+from imagerecords.training.scored import copies_of_train
+from imagerecords.training.scoring import can_score, scorer_for
 from imagerecords.training.settings import TrainOptions
 
 _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")

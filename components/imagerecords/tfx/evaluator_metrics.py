@@ -10,7 +10,7 @@ from tensorflow_model_analysis.metrics import metric_types
 from tensorflow_model_analysis.proto import config_pb2
 
 from imagerecords.training.inference import LABEL_KEY, SCORES_KEY
-from imagerecords.training.scored import scorer_for
+from imagerecords.training.scoring import scorer_for
 
 _Answers = list[tuple[Any, Any]]
 

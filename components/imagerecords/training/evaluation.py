@@ -29,7 +29,8 @@ from imagerecords.training.card import DatasetEntry, ModelCard, Sources
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
 from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
-from imagerecords.training.scored import Scored, can_score, copies_of_train
+from imagerecords.training.scored import Scored, copies_of_train
+from imagerecords.training.scoring import can_score
 from imagerecords.training.spatial_scoring import CLASS, SCORE, BoxScorer, MaskScorer
 from imagerecords.wording import count, some
 

@@ -25,8 +25,9 @@ from imagerecords.errors import DataError
 from imagerecords.serving import SAVED_MODEL, read_facts
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
-from imagerecords.training.scored import Scored, scorer_for
-from imagerecords.training.scoring import Values
+from imagerecords.training.scored import Scored
+from imagerecords.training.scorer import Values
+from imagerecords.training.scoring import scorer_for
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"

@@ -21,7 +21,8 @@ from imagerecords.training.outcome import (
     describe_left_out,
 )
 from imagerecords.training.scored import Scored
-from imagerecords.training.scoring import Values, wilson_interval
+from imagerecords.training.scorer import Values
+from imagerecords.training.scoring import wilson_interval
 from imagerecords.training.spatial_scoring import CLASS, IS_CROWD, BoxScorer, MaskScorer, objects
 
 _MISTAKES, _SIDE = 24, 192

@@ -13,33 +13,14 @@ from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, example
 from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError
-from imagerecords.labels import types
 from imagerecords.options.split_names import TRAIN
-from imagerecords.serving import OPTIONS_FILE, read_facts
+from imagerecords.serving import read_facts
 from imagerecords.storage import Location
-from imagerecords.training import scoring
 from imagerecords.training.outcome import ClassChange, ModelComparison
-from imagerecords.training.scoring import P_VALUE, Record, Scorer, Values
-from imagerecords.training.spatial_scoring import BoxScorer, MaskScorer
+from imagerecords.training.scorer import P_VALUE, Record, Scorer, Values
+from imagerecords.training.scoring import scorer_for
 
-_SCORERS: dict[type[types.LabelType], Scorer] = {
-    types.SingleClass: scoring.SingleLabelScorer(),
-    types.MultiLabel: scoring.MultiLabelScorer(),
-    types.Target: scoring.RegressionScorer(),
-    types.Boxes: BoxScorer(),
-    types.Instances: BoxScorer(),
-    types.Segmentation: MaskScorer(),
-}
 _MASKS_AT_ONCE = 64
-
-
-def scorer_for(task: str) -> Scorer:
-    return _SCORERS[type(types.LABEL_TYPES[task])]
-
-
-def can_score(model: Location, task: str) -> bool:
-    scorer = _SCORERS.get(type(types.LABEL_TYPES[task]))
-    return scorer is not None and (not scorer.needs_export or (model / OPTIONS_FILE).exists())
 
 
 @dataclass(frozen=True)

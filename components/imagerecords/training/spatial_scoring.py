@@ -19,7 +19,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.serving import ModelFacts
 from imagerecords.training import placement
-from imagerecords.training.scoring import Record, Scorer, Values, share_by_chance
+from imagerecords.training.scorer import Record, Scorer, Values, share_by_chance
 from imagerecords.training.settings import TrainOptions
 
 CLASS, SCORE, IS_CROWD = 4, 5, 5

@@ -18,7 +18,7 @@ from imagerecords.serving import read_facts
 from imagerecords.training import placement
 from imagerecords.training.prediction import predict_rows
 from imagerecords.training.scored import Scored, records_of
-from imagerecords.training.scoring import Values
+from imagerecords.training.scorer import Values
 from imagerecords.training.spatial_scoring import CLASS
 
 _SIDE = 400
