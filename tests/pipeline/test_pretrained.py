@@ -158,18 +158,17 @@ def test_predict_takes_a_split(first, tmp_path):
 
 def test_predict_gives_a_row_though_nothing_can_be_read_and_quotes_any_name(first, tmp_path):
     lay(tmp_path, {"cut\r.jpg": photo(1)[:300], "empty.png": b""})
-    prediction.predict(
-        str(first.serving), str(tmp_path), None, text := io.StringIO(), Progress(), all_scores=True
-    )
-    rows = list(csv.DictReader(io.StringIO(text.getvalue(), newline="")))
+    table = tmp_path / "answers.csv"
+    prediction.predict(str(first.serving), str(tmp_path), None, str(table), Progress(), all_scores=True)
+    rows = list(csv.DictReader(io.StringIO(table.read_bytes().decode(), newline="")))
     assert [row["path"] for row in rows if row["error"]] == ["cut\r.jpg", "empty.png"]
 
 
 @pytest.mark.parametrize("header", ["path,value,error", 'path,label,score,score_a,"score_""b"",c",error'])
 def test_predict_replaces_only_its_own_table(first, images, tmp_path, header):
-    prediction.check_output(
-        Location.of(lay(tmp_path, {"old.csv": header + "\n"}) / "old.csv"), Location.of(images)
-    )
+    old = lay(tmp_path, {"old.csv": header + "\n"}) / "old.csv"
+    assert command("predict", first.serving, images, "-o", old).returncode == 0
+    assert old.read_text().startswith("path,label,score,error\n")
     labels = lay(tmp_path, {"labels.csv": "path,label\n1.jpg,red\n"}) / "labels.csv"
     done = command("predict", first.serving, images, "-o", labels)
     assert done.returncode == 2 and "would overwrite" in done.stderr
