@@ -4,7 +4,18 @@ import argparse
 import os
 from pathlib import Path
 
-from benchmarks import annotations, copies, data, looking, operations, scale, speed, stores, training
+from benchmarks import (
+    annotations,
+    box_findings,
+    copies,
+    data,
+    looking,
+    operations,
+    scale,
+    speed,
+    stores,
+    training,
+)
 from benchmarks.bench import Bench
 
 SUITES = {
@@ -13,6 +24,7 @@ SUITES = {
     **stores.SUITES,
     **copies.SUITES,
     **looking.SUITES,
+    **box_findings.SUITES,
     **training.SUITES,
     **operations.SUITES,
     **scale.SUITES,

@@ -161,7 +161,7 @@ def _draw(job: Job) -> bool:
     geometries = dict.fromkeys(found.by_image, Geometry.plan(_SIZE, 1, job.options.image))
     for row, frame in placing.frames(found.by_image, geometries, {}, None).items():
         annotation = found.by_image[row]
-        placed, _ = placing.place(annotation.objects, frame)
+        placed, _ = placing.place(annotation.objects, frame, {})
         assert all(
             0 <= left < right <= 1 and 0 <= top < bottom <= 1 for _, (left, top, right, bottom), _ in placed
         )

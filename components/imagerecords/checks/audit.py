@@ -7,10 +7,11 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from imagerecords.checks import duplicates, findings
-from imagerecords.checks.model import KINDS, DatasetFinding
+from imagerecords.checks import boxes, duplicates, findings
+from imagerecords.checks.model import KINDS, DatasetFinding, FlaggedBox
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.objects import Objects
 from imagerecords.labels.types.base import label_texts
 
 # Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
@@ -20,7 +21,9 @@ _CHECKS = (
     findings.find_similar_names,
     findings.find_unfit_images,
     findings.find_suspects,
+    findings.find_suspect_boxes,
     findings.find_annotation_flaws,
+    boxes.find,
 )
 
 StoredBytes = Callable[[Sequence[int]], Iterable[bytes | None]]
@@ -71,6 +74,7 @@ class Audit:
                 advice=each.kind.advice,
                 cases=self.named_cases(each),
                 suggested_labels=self.suggested_labels(each),
+                boxes=self.named_boxes(each),
             )
             for each in self.findings
         }
@@ -79,8 +83,33 @@ class Audit:
         """Returns the label that would fit each case of wrong labels. Other findings suggest none."""
         if finding.kind.name != "wrong_labels":
             return []
+        if finding.boxes:
+            return [self.info.class_names[case[0].suggested_id or 0] for case in finding.boxes]
         ids = self.catalog["suggested_ids"].take(finding.cases.flatten())
         return [str(text) for text in label_texts(ids, self.info.class_names)]
+
+    def named_boxes(self, finding: DatasetFinding) -> list[list["FoundBox"]]:
+        """Describes the boxes of each case. A twin follows the box that it was found for."""
+        if not finding.boxes:
+            return []
+        rows, names = np.asarray(finding.cases.flatten(), np.int64), self.info.class_names
+        objects = Objects.of(self.catalog, rows)
+        labels, starts = objects.names(self.catalog), np.flatnonzero(objects.places == 0).tolist()
+        pixels = np.rint(objects.boxes * np.tile(objects.of_images(self.catalog, "width", "height"), 2))
+
+        def named(at: int, box: FlaggedBox) -> FoundBox:
+            return FoundBox(
+                object=labels[at],
+                label=names[objects.ids[at]],
+                box=tuple(map(int, pixels[at])),
+                score=box.score,
+                suggested_label=None if box.suggested_id is None else names[box.suggested_id],
+            )
+
+        return [
+            list({place: named(start + place, box) for box in case for place in box.places}.values())
+            for start, case in zip(starts, finding.boxes, strict=True)
+        ]
 
     def named_cases(self, finding: DatasetFinding) -> list[list[str]]:
         """Returns a finding's cases, with class names or paths in place of numbers."""
@@ -100,6 +129,19 @@ class Audit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class FoundBox:
+    """A box that a finding is about."""
+
+    object: str
+    """Its name in a review, and in corrections."""
+    label: str
+    box: tuple[int, ...]
+    """Its left, top, right and bottom, in pixels of the stored image."""
+    score: float | None
+    suggested_label: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
 class Found:
     """A finding as `check` returns it, with names in place of rows and ids."""
 
@@ -111,6 +153,8 @@ class Found:
     """The paths, or the class names, that should be seen together. The worst case comes first."""
     suggested_labels: list[str] = field(default_factory=list, repr=False)
     """For wrong labels, the one that would fit each case."""
+    boxes: list[list[FoundBox]] = field(default_factory=list, repr=False)
+    """For a finding about boxes, those of each case. The worst comes first."""
 
 
 def flagged_rows(audit: Audit, names: Collection[str]) -> dict[str, Rows]:

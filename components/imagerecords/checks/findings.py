@@ -4,18 +4,20 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.checks.boxes import box_finding
 from imagerecords.checks.content import USUAL
-from imagerecords.checks.model import DatasetFinding
+from imagerecords.checks.model import DatasetFinding, FlaggedBox
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.labels.shapes.placing import SMALLEST_SIDE, Flaw
+from imagerecords.labels.shapes.placing import FLAW_BITS, SMALLEST_SIDE, Flaw
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.wording import count, some
 
@@ -195,6 +197,24 @@ def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding
             yield _image_finding(kind, rows[order], message, scores[order].tolist())
 
 
+def find_suspect_boxes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding]:
+    """Reports the boxes whose class `--embed` doubted."""
+    if "doubted_boxes" not in table.column_names:
+        return
+    rows = catalog.where(pc.and_(table["reason"].is_null(), table["doubted_boxes"].is_valid()))
+    columns = (table[name].take(rows).to_pylist() for name in catalog.BOX_DOUBTS)
+    found = [
+        (row, FlaggedBox(place, doubt, suggested_id=suggested, neighbours=neighbours))
+        for row, *cells in zip(rows, *columns, strict=True)
+        for place, doubt, suggested, neighbours in zip(*cells, strict=True)
+    ]
+    if found:
+        owners, boxes = zip(*sorted(found, key=lambda each: -(each[1].score or 0)), strict=True)
+        yield box_finding(
+            "wrong_labels", "More like the boxes of another class", np.array(owners), list(boxes)
+        )
+
+
 def find_unfamiliar(scores: Mapping[int, float]) -> Iterator[DatasetFinding]:
     """Reports the rows that a comparison with a baseline scored as unfamiliar."""
     if scores:
@@ -228,6 +248,17 @@ def find_annotation_flaws(table: pa.Table, info: DatasetInfo) -> Iterator[Datase
         )
         if len(rows):
             worst = table["stray_pixels"].take(rows).to_numpy() if flaw is Flaw.STRAY_VALUES else times
-            cases = pa.array(rows[np.argsort(-worst, kind="stable"), None].tolist(), pa.list_(pa.int64()))
+            rows = rows[np.argsort(-worst, kind="stable")]
             amounts = {"boxes": count(int(times.sum()), "box", "boxes"), "images": count(len(rows), "image")}
-            yield DatasetFinding(flaw.value, message.format(**amounts), len(rows), cases)
+            finding = _image_finding(flaw.value, rows, message.format(**amounts))
+            yield replace(finding, boxes=_flawed_boxes(table, rows, flaw))
+
+
+def _flawed_boxes(table: pa.Table, rows: Rows, flaw: Flaw) -> list[list[FlaggedBox]]:
+    """Returns the boxes of each row that have a flaw, if the catalog tells."""
+    if flaw not in FLAW_BITS or "object_flaws" not in table.column_names:
+        return []
+    return [
+        [FlaggedBox(place) for place, bits in enumerate(cell) if bits & FLAW_BITS[flaw]]
+        for cell in catalog.cells(table, "object_flaws", rows)
+    ]

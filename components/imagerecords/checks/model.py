@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from imagerecords.options.findings import NEEDING_PIXELS, NEEDING_VECTORS
 from imagerecords.wording import count
@@ -106,6 +106,20 @@ KINDS = {
             "Both were kept. Delete one, or a detector learns to find two.",
         ),
         Kind(
+            "twin_boxes",
+            "Twin boxes",
+            "image",
+            "One object may have been drawn twice. --review lists both, and --corrections drops the one that "
+            "you pick.",
+        ),
+        Kind(
+            "odd_boxes",
+            "Odd boxes",
+            "image",
+            "They may be slips of the mouse, or of another class. --review lists them, and --corrections "
+            "drops or relabels those that you pick.",
+        ),
+        Kind(
             "small_boxes",
             "Small boxes",
             "image",
@@ -186,6 +200,21 @@ class Figure:
         return f"{self.check}: {self.measure}" if self.measure else self.check, value, limit, medians
 
 
+class FlaggedBox(NamedTuple):
+    """A box that a finding is about. Boxes are known by their places in their row's lists."""
+
+    place: int
+    score: float | None = None
+    twin: int | None = None
+    suggested_id: int | None = None
+    neighbours: Sequence[Sequence[int]] = ()
+    """The row and the place of each box that is most like it."""
+
+    @property
+    def places(self) -> tuple[int, ...]:
+        return (self.place,) if self.twin is None else (self.place, self.twin)
+
+
 @dataclass(frozen=True)
 class DatasetFinding(Finding):
     """A finding about particular images, files or classes."""
@@ -197,6 +226,8 @@ class DatasetFinding(Finding):
     A case lists class ids if the kind counts classes, and else rows of the catalog."""
     scores: Sequence[float] | None = None
     """The figure that each case was judged by, where there is one."""
+    boxes: Sequence[Sequence[FlaggedBox]] = ()
+    """The boxes of each case's image, worst first, if the finding is about boxes."""
 
     @property
     def kind(self) -> Kind:

@@ -86,7 +86,10 @@ _ANNOTATIONS = pa.schema(
     {
         # Each has a value for each object, as `label_ids` then has.
         **dict.fromkeys((*EDGES, "area"), pa.list_(pa.float32())),
-        **dict.fromkeys(("is_crowd", "difficult"), pa.list_(pa.int8())),
+        **dict.fromkeys(("is_crowd", "difficult", "object_flaws"), pa.list_(pa.int8())),
+        # Each object's number in the image's annotation, from 1, and a digest of that annotation.
+        "object_numbers": pa.list_(pa.int32()),
+        "annotation_key": pa.int64(),
         "source_id": TEXT,
         # The name of a finding, for each time that it applies.
         "flaws": pa.list_(TEXT),
@@ -112,8 +115,15 @@ _REVIEW = pa.schema(
         "label_doubt": pa.float32(),
         "strangeness": pa.float32(),
         "neighbours": pa.list_(pa.int32()),
+        # The numbers of the objects that a correction labels.
+        "corrected_objects": pa.list_(pa.int32()),
+        # Each has a value for each doubted box. Its neighbours are pairs of a row and a place in that row.
+        **dict.fromkeys(("doubted_boxes", "box_suggestions"), pa.list_(pa.int32())),
+        "box_doubts": pa.list_(pa.float32()),
+        "box_neighbours": pa.list_(pa.list_(pa.list_(pa.int32()))),
     }
 )
+BOX_DOUBTS = ("doubted_boxes", "box_doubts", "box_suggestions", "box_neighbours")
 RELABEL, DROP = "relabel", "drop"
 _FIELDS = {field.name: field for field in (*SCHEMA, *_ANNOTATIONS, *_REVIEW)}
 

@@ -1,6 +1,6 @@
 """`--embed`: embeds a catalog's images, and records altered copies, outliers and wrong labels in it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.objects import Objects, has_boxes
 from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding import copies, wrong_labels
-from imagerecords.embedding.neighbours import FEWEST_IMAGES, Neighbours, nearest, outlier_score
+from imagerecords.embedding.neighbours import FEWEST_IMAGES, nearest, outlier_score
 from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
@@ -23,7 +24,9 @@ from imagerecords.runners.progress import Progress
 from imagerecords.stages.duplicates import join_copy_sets
 from imagerecords.wording import count, some
 
-_SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours")
+_SUSPECTS_COLUMNS = ("suggested_ids", "label_doubt", "strangeness", "neighbours", *catalog.BOX_DOUBTS)
+# A smaller crop shows too little to tell its class by.
+_SMALLEST_CROP = 8
 _NEIGHBOURS_SHOWN = 3
 
 
@@ -49,6 +52,13 @@ def embed_and_score(
     store = VectorStore.of(weights, options.run.cache_dir)
     embeddings = embed(table, catalog.live_rows(table), images, weights, store, driver, progress)
     result = score_embeddings(table, embeddings, label_type, class_names, images, driver, progress)
+    if has_boxes(table):
+
+        def embed_boxes(objects: Objects) -> Embeddings:
+            return embed(table, objects.rows, images, weights, store, driver, progress, objects.boxes)
+
+        judged, warnings = judge_boxes(result.catalog, class_names, embed_boxes, progress)
+        result = replace(result, catalog=judged, warnings=result.warnings + warnings)
     if lost := int((embeddings.places[catalog.live_rows(table)] < 0).sum()):
         warning = f"Did not embed {count(lost, 'image')} that could not be read again."
         return replace(result, warnings=[*result.warnings, warning])
@@ -101,15 +111,53 @@ def score_embeddings(
         }
         table = catalog.update(table, doubted, catalog.partial(cells))
         suspects, warnings = np.concatenate([suspects, doubted]), warnings + issues.warnings(class_names)
-    elif table[label_type.column].null_count < len(table):
+    elif table[label_type.column].null_count < len(table) and not has_boxes(table):
         warnings.append(f"Wrong labels are looked for only among classes, and the task is {label_type.task}.")
     beside = [
-        _distinct_neighbours(place, neighbours, predictor.sets, first_rows)
-        for place in embeddings.places[suspects]
+        first_rows[_distinct_neighbours(place, predictor)].tolist() for place in embeddings.places[suspects]
     ]
     return EmbeddingResult(
         catalog.update(table, suspects, catalog.partial({"neighbours": beside})), embeddings, warnings
     )
+
+
+def judge_boxes(
+    table: pa.Table,
+    class_names: Sequence[str],
+    embed_boxes: Callable[[Objects], Embeddings],
+    progress: Progress,
+) -> tuple[pa.Table, list[str]]:
+    """Records the boxes whose crops are like another class's, and returns warnings too.
+
+    All the crops of an image and of its copies are one set, so that none is evidence for another.
+    """
+    rows = np.setdiff1d(catalog.live_rows(table), catalog.corrected_rows(table, catalog.DROP))
+    objects = Objects.of(table, rows).without_crowds(table)
+    sides = (objects.boxes[:, 2:] - objects.boxes[:, :2]) * objects.of_images(table, "width", "height")
+    objects = objects.take(sides.min(axis=1).round() >= _SMALLEST_CROP)
+    if len(np.unique(objects.ids)) < 2 or len((crops := embed_boxes(objects)).vectors) < 2:
+        return table, []
+    firsts, is_known = objects.take(crops.first_rows), crops.places >= 0
+    objects, places = objects.take(is_known), crops.places[is_known]
+    neighbours = nearest(crops.vectors, progress)
+    predictor = wrong_labels.Predictor(crops.vectors, neighbours, _sets(table, firsts.rows))
+    progress.start("Judging the labels", None)
+    label_ids = pa.FixedSizeListArray.from_arrays(pa.array(objects.ids), 1)
+    issues = wrong_labels.find_in_single_label(predictor, places, label_ids, len(class_names))
+    # A class that a reviewer has given is not doubted again.
+    is_open = objects.is_uncorrected(table)
+    by_row: dict[int, list[tuple[object, ...]]] = {}
+    for at in filter(is_open.__getitem__, issues.scores):
+        alike = firsts.take(_distinct_neighbours(places[at], predictor))
+        beside = np.column_stack([alike.rows, alike.places]).tolist()
+        found = objects.places[at], issues.scores[at], issues.suggested[at][0], beside
+        by_row.setdefault(objects.rows[at], []).append(found)
+    cells = {
+        name: [[each[n] for each in own] for own in by_row.values()]
+        for n, name in enumerate(catalog.BOX_DOUBTS)
+    }
+    table = catalog.update(table, np.array(list(by_row), np.int64), catalog.partial(cells))
+    return table, issues.warnings(class_names)
 
 
 def _sets(table: pa.Table, first_rows: Rows) -> Rows:
@@ -141,9 +189,9 @@ def spare_classes(
     return is_outlier & ~is_spared, np.flatnonzero(is_apart).tolist()
 
 
-def _distinct_neighbours(place: int, neighbours: Neighbours, sets: Rows, first_rows: Rows) -> list[int]:
-    """Returns the rows of a vector's nearest neighbours, without its copies or theirs."""
-    one_of_each = {sets[place]: place}
-    for other in neighbours.places[place]:
-        one_of_each.setdefault(sets[other], other)
-    return [int(first_rows[other]) for other in one_of_each.values()][1 : 1 + _NEIGHBOURS_SHOWN]
+def _distinct_neighbours(place: int, predictor: wrong_labels.Predictor) -> Rows:
+    """Returns the places of a vector's nearest neighbours, without its copies or theirs."""
+    one_of_each = {predictor.sets[place]: place}
+    for other in predictor.neighbours.places[place]:
+        one_of_each.setdefault(predictor.sets[other], other)
+    return np.array(list(one_of_each.values())[1 : 1 + _NEIGHBOURS_SHOWN], np.int64)

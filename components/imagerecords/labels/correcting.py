@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords.dataset import catalog
+from imagerecords.dataset.objects import OBJECT_NAME
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import clean, may_mark_gap
@@ -22,7 +23,8 @@ from imagerecords.labels.corrections import (
 from imagerecords.labels.files import Content
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.read import LabelSummary
-from imagerecords.labels.types import Classes, MultiLabel, NoLabel, Spatial
+from imagerecords.labels.shapes.correcting import by_object
+from imagerecords.labels.types import Boxes, Classes, MultiLabel, NoLabel, Spatial
 from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import EarlierClasses
@@ -41,18 +43,25 @@ _FOR_ITS_ROW = (Reason.NO_ROW.value, Reason.CONFLICTING_ROWS.value)
 def apply_corrections(
     table: pa.Table, labels: LabelSummary, listing: Listing, spans: Sequence[str] = ()
 ) -> tuple[pa.Table, LabelSummary]:
-    """Relabels images, and marks those to drop. The catalog's first rows are the listing's images."""
+    """Relabels images and objects, and marks those to drop. The catalog's first rows are the listing's images."""
     options = listing.options.labels
     is_closed = options.classes is not None and not isinstance(options.classes, EarlierClasses)
     classes = ClassNames(labels.class_names, is_closed=is_closed, separator=options.label_separator)
     changes: dict[int, tuple[Decision, _Labels]] = {}
     drops: dict[int, bool] = {}
     shown: dict[int, Decision] = {}
+    objects: dict[int, dict[int, str | None]] = {}
     warnings: list[str] = []
     for name, folder in _tables(listing, spans):
         file, known = listing.files.read(name, "--corrections"), len(classes.names)
         by_row, doubts = _by_row(file, table, listing, folder, spans)
         warnings += filter(None, [file.warning, *doubts])
+        warnings += _correct_objects(objects, by_row, labels, classes)
+        # To keep an object, its image must be kept from --drop.
+        drops = {row: False for row, own in by_row.items() if any(d.drops is False for d in own)} | drops
+        by_row = {
+            row: [each for each in own if not _names_object(each, labels)] for row, own in by_row.items()
+        }
         for row, decisions in by_row.items():
             if said := [each.drops for each in decisions if each.drops is not None]:
                 drops[row] = any(said)
@@ -64,6 +73,7 @@ def apply_corrections(
         classes.names[known:] = sorted(classes.names[known:])  # Sorting the table must not change an id.
     dropped = np.array([row for row, drop in drops.items() if drop], np.int64)
     changes = {row: change for row, change in changes.items() if not drops.get(row)}
+    objects = {row: own for row, own in objects.items() if own and not drops.get(row)}
     warnings += _about_overtyped(
         table, labels, {r: d for r, d in shown.items() if r not in changes and not drops.get(r)}
     )
@@ -77,14 +87,58 @@ def apply_corrections(
         )
     if added := classes.names[len(labels.class_names) :]:
         warnings.append(f"The corrections add {count(len(added), 'class', 'classes')}: {some(added)}.")
+    if given := labels.annotations:
+        ids = {name: at for at, name in enumerate(classes.names)} | dict(given.ids)
+        labels = replace(labels, annotations=replace(given, ids=ids, changes=objects))
+    made = len(changes) + len(dropped) + sum(map(len, objects.values()))
     labels = replace(
         labels,
-        description=f"{labels.description}, then {count(len(changes) + len(dropped), 'correction')}",
+        description=f"{labels.description}, then {count(made, 'correction')}",
         class_names=classes.names,
         warnings=labels.warnings + warnings,
         kept=frozenset(row for row, drop in drops.items() if not drop),
     )
     return _relabel(table, {row: new for row, (_, new) in changes.items()}, labels)
+
+
+def _names_object(decision: Decision, labels: LabelSummary) -> bool:
+    """Tells whether a row is about one object. Without annotations, such a column may mean anything."""
+    return bool(decision.object and (labels.annotations or OBJECT_NAME.fullmatch(decision.object)))
+
+
+def _correct_objects(
+    changes: dict[int, dict[int, str | None]],
+    by_row: Mapping[int, list[Decision]],
+    labels: LabelSummary,
+    classes: ClassNames,
+) -> list[str]:
+    """Adds a table's decisions about single objects to those of earlier tables, and returns warnings."""
+    overtyped = []
+    for row, of_image in by_row.items():
+        if not (named := [each for each in of_image if _names_object(each, labels)]):
+            continue
+        if not (given := labels.annotations) or not isinstance(labels.type, Boxes):
+            if first := next((each for each in named if not each.is_blank), None):
+                raise DataError(
+                    f"{first.place}, names an object, but the task is {labels.type.task}. Give the --task "
+                    "that was reviewed, or take the row out."
+                )
+            continue
+        objects = given.by_image[row].objects if row in given.by_image else []
+        own = changes.setdefault(row, {})
+        for number, decisions in by_object(named, objects).items():
+            if any(each.drops for each in decisions):
+                own[number] = None
+            elif change := _change(decisions, labels, classes):
+                own[number] = change[1][0]
+            elif number not in own:
+                label = labels.class_names[given.ids[objects[number - 1].name]]
+                overtyped += [
+                    d for d in decisions if d.shown_label and not is_same_label(d.shown_label, label)
+                ]
+            elif own[number] is None and any(each.drops is False for each in decisions):
+                del own[number]
+    return _overtyped_warnings(overtyped, "object")
 
 
 def apply_drops(table: pa.Table, only: catalog.Rows | None = None) -> pa.Table:
@@ -127,7 +181,7 @@ def _by_row(
         rows = rows or list(next(filter(None, (image_named(path, listing) for path in spellings)), ()))
         if len(rows) == 1:
             by_row.setdefault(rows[0], []).append(decision)
-        if decision.new_label == "" and decision.drops is None:
+        if decision.is_blank:
             continue
         decisions.append(decision)
         if len(rows) > 1 and spans:
@@ -162,18 +216,23 @@ def _about_overtyped(table: pa.Table, labels: LabelSummary, shown: Mapping[int, 
     """Warns of a review's labels that are not the images', since a reviewer may have typed over them."""
     cells = table[labels.type.column].take(np.array(list(shown), np.int64))
     pairs = zip(shown.values(), label_texts(cells, labels.class_names), strict=True)
-    if not (differing := [each for each, label in pairs if not is_same_label(each.shown_label, label)]):
-        return []
+    differing = [each for each, label in pairs if not is_same_label(each.shown_label, label)]
+    # An annotated image has no classes in the catalog until its objects are placed.
+    return [] if labels.annotations else _overtyped_warnings(differing, "image")
+
+
+def _overtyped_warnings(differing: Sequence[Decision], unit: str) -> list[str]:
     return [
-        f"The column label differs from the label of {count(len(differing), 'image')}, first at "
-        f"{differing[0].place}. That column changes nothing; a correction goes under new_label."
+        f"The column label differs from the label of {count(len(differing), unit)}, first at "
+        f"{first.place}. That column changes nothing; a correction goes under new_label."
+        for first in differing[:1]
     ]
 
 
 def _change(
     decisions: list[Decision], labels: LabelSummary, classes: ClassNames
 ) -> tuple[Decision, _Labels] | None:
-    """Returns the new labels that a table's rows give one image, if any."""
+    """Returns the new labels that a table's rows give one image or object, if any."""
     relabelling = (each for each in decisions if each.new_label != "")
     given = {new: each for each in relabelling if (new := _new_labels(each, labels, classes)) is not None}
     if len(given) > 1:
@@ -187,10 +246,11 @@ def _change(
 
 def _new_labels(decision: Decision, labels: LabelSummary, classes: ClassNames) -> _Labels | None:
     kind = labels.type
-    if isinstance(kind, Spatial | NoLabel):
+    if isinstance(kind, Spatial | NoLabel) and not _names_object(decision, labels):
+        way_out = ", or name one box under object, as --review does" if isinstance(kind, Boxes) else ""
         raise DataError(
             f"{decision.place}, gives a new_label, but the task is {kind.task}, where an image can only be "
-            "dropped. Clear that cell."
+            f"dropped. Clear that cell{way_out}."
         )
     if isinstance(kind, Classes):
         ids = classes.ids(decision, takes_several=isinstance(kind, MultiLabel))

@@ -47,6 +47,12 @@ class Decision(NamedTuple):
     """False if the image is to be kept, and None if the cell is empty."""
     shown_label: str
     """What a review table gave as its label."""
+    object: str
+    """The name of the one object that it is about, or nothing if it is about the image."""
+
+    @property
+    def is_blank(self) -> bool:
+        return self.new_label == "" and self.drops is None
 
 
 def is_same_label(cell: str, label: str | None) -> bool:
@@ -57,7 +63,7 @@ def is_same_label(cell: str, label: str | None) -> bool:
 
 def read_decisions(file: Content, listing: Listing) -> Iterator[Decision]:
     table = read_table(file, listing.index)
-    for line, path, label, drop, shown in zip(table.row_numbers, *_columns(table), strict=True):
+    for line, path, label, drop, shown, name in zip(table.row_numbers, *_columns(table), strict=True):
         place, word = f"{file.name}, line {line}", str(drop).casefold()
         drops = True if is_yes(word) or word == "drop" else False if is_no(word) or word == "keep" else None
         if drops is None and word not in ("", "-") and not marks_gap(str(drop)) and not may_mark_gap(word):
@@ -65,11 +71,11 @@ def read_decisions(file: Content, listing: Listing) -> Iterator[Decision]:
                 f"{place}, has {drop!r} under drop. Write yes to leave the image out, or nothing."
             )
         label = "" if isinstance(label, str) and marks_gap(label) else label
-        yield Decision(place, str(path), label, drops, str(shown))
+        yield Decision(place, str(path), label, drops, str(shown), "" if marks_gap(str(name)) else str(name))
 
 
 def _columns(table: Table) -> list[list[Cell]]:
-    """Returns the paths, new labels and drops, and the labels of a review table."""
+    """Returns the paths, new labels and drops, the labels of a review table, and the objects."""
     spellings = {name.replace("_", ""): name for name in _COLUMNS}
     headings = [re.sub(r"[\W_]", "", heading.casefold()) for heading in table.header or ()]
     headings = [spellings.get(heading, heading) for heading in headings]
@@ -86,8 +92,13 @@ def _columns(table: Table) -> list[list[Cell]]:
         if near := difflib.get_close_matches(name, others, 1, 0.7):
             title = table.title(headings.index(near[0]))
             raise DataError(f"{table.name} has a column {title}. If it holds decisions, call it {name}.")
+    if "box" in headings and "finding" in headings and "object" not in headings:
+        raise DataError(
+            f"{table.name} is a review of boxes without its column object, so a row about one box would "
+            "pass for one about its image. Put the column back."
+        )
     empty: list[Cell] = [""] * len(table.row_numbers)
-    wanted = (*_COLUMNS, "label" if "finding" in headings else "")
+    wanted = (*_COLUMNS, "label" if "finding" in headings else "", "object")
     return [table.columns[headings.index(name)] if name and name in headings else empty for name in wanted]
 
 
@@ -141,7 +152,10 @@ class ClassNames:
             return []
         parts = cell if isinstance(cell, tuple) else self._split_cell(cell)
         if len(parts) != 1 and not takes_several:
-            raise DataError(f"{decision.place}, gives the labels {cell!r}, and an image takes one. Keep one.")
+            raise DataError(
+                f"{decision.place}, gives the labels {cell!r}, and "
+                f"{'an object' if decision.object else 'an image'} takes one. Keep one."
+            )
         return sorted({self._id(part, decision.place) for part in parts})
 
     def _split_cell(self, cell: str) -> Names:

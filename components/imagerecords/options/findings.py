@@ -13,7 +13,7 @@ NEEDING_VECTORS = ("wrong_labels", "outliers")
 DROPPABLE = (
     *("leaks", "conflicting_labels", *NEEDING_VECTORS, *OF_EXPOSURE_AND_FOCUS, "tiny", "odd_shape"),
     *("clipped_boxes", "empty_boxes", "repeated_boxes", "small_boxes", "wrong_sizes", "unannotated"),
-    "stray_mask_values",
+    *("twin_boxes", "odd_boxes", "stray_mask_values"),
 )
 _BY_DEDUPE = {"exact_duplicates": "exact", "near_duplicates": "near"}
 

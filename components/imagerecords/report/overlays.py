@@ -1,12 +1,14 @@
 """Draws a record's boxes and masks on its thumbnail."""
 
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
 from imagerecords.images import masks
+from imagerecords.images.geometry import Box
 from imagerecords.images.thumbnails import enlarge
 from imagerecords.images.types import Pixels
 from imagerecords.labels.types.base import Overlay
@@ -22,6 +24,9 @@ _COLOURS = (
 IGNORED_COLOUR = "#808080"
 _TINT = 0.45
 _MOST_NAMED = 8
+# A close-up shows this many times its box's longer side, and at least this share of the image.
+_CONTEXT, _LEAST_SHOWN = 1.6, 0.06
+_DIMMED, _RING = 0.55, 16
 
 
 def colour_of(class_id: int) -> str:
@@ -58,6 +63,38 @@ def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
             )
             pen.text((corner[0] + 2, corner[1]), name, _ink_on(colour_of(class_id)), font)
     return image
+
+
+def close_up_share(box: Box) -> float:
+    """Returns about how much of an image's side the close-up of a box shows."""
+    return min(max(_CONTEXT * (box[2] - box[0]), _CONTEXT * (box[3] - box[1]), _LEAST_SHOWN), 1)
+
+
+def close_up(image: Image.Image, boxes: Sequence[Box], side: int) -> tuple[Image.Image, list[Box]]:
+    """Returns the surroundings of the first box at this size, and where the boxes lie in that."""
+    size, pixels = np.array(image.size), np.array(boxes).reshape(-1, 2, 2) * image.size
+    extent = np.minimum(max(_CONTEXT * np.ptp(pixels[0], axis=0).max(), _LEAST_SHOWN * size.max()), size)
+    corner = np.clip(pixels[0].mean(axis=0) - extent / 2, 0, size - extent)
+    width, height = np.ceil(extent * side / extent.max()).astype(int).tolist()
+    (left, top), (right, bottom) = corner, np.minimum(corner + extent, size)
+    image = image.resize((width, height), Image.Resampling.BICUBIC, (left, top, right, bottom))
+    return image, list(map(tuple, ((pixels - corner) / extent).reshape(-1, 4).tolist()))
+
+
+def marked(image: Image.Image, boxes: Sequence[Box], ids: Sequence[int]) -> Image.Image:
+    """Returns the image with these boxes in bold, and all that is outside them dimmed."""
+    edges = (np.array(boxes) * (image.size * 2)).round().astype(int).tolist()
+    result = image.point(lambda value: value * _DIMMED)
+    for box in edges:
+        result.paste(image.crop(box), box[:2])
+    pen = ImageDraw.Draw(result)
+    for left, top, right, bottom in edges:
+        pen.rectangle((left - 3, top - 3, right + 2, bottom + 2), outline="white", width=4)
+        if max(right - left, bottom - top) < _RING:
+            pen.ellipse((left - _RING, top - _RING, right + _RING, bottom + _RING), outline="white", width=2)
+    for (left, top, right, bottom), class_id in zip(edges, ids, strict=True):
+        pen.rectangle((left - 2, top - 2, right + 1, bottom + 1), outline=colour_of(class_id), width=2)
+    return result
 
 
 def _resize_mask(mask: bytes, image: Image.Image) -> Pixels:

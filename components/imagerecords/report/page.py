@@ -80,9 +80,9 @@ def render(
     info, written = audit.info, WrittenImages(audit)
     sections, gallery = samples.sections(audit), samples.gallery(written)
     with_images = [section for section in sections if section.layout != "classes"]
-    cases = samples.by_rank(section.cases for section in with_images)
     previews, view = Previews(audit), view_of(info.task)
     side = _ANNOTATED_SIDE if gallery.colours else _SAMPLE_SIDE
+    cases = samples.by_rank(section.cases for section in with_images)
     left = previews.ask([case.members for case in cases], _FINDING_SIDE)
     previews.ask([[row] for row in samples.by_rank(grid.rows for grid in gallery.grids)], side)
     folded = samples.by_rank(section.folded for section in with_images)

@@ -3,7 +3,8 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +14,13 @@ from imagerecords import text
 from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
+from imagerecords.dataset.objects import Objects, has_boxes
 from imagerecords.labels.corrections import TEXT_MARK, is_same_label
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts
 
 COLUMNS = ("path", "finding", "label", "suggested_label", "other_path", "score", "new_label", "drop")
+_BOX_COLUMNS = (*COLUMNS[:2], "object", "box", *COLUMNS[2:])
 
 # A spreadsheet would run the first kind as a formula, and rewrite the others as a number, date or boolean.
 _NOT_TAKEN_AS_TEXT = re.compile(
@@ -27,14 +30,25 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 
 
 def review_table(audit: Audit) -> bytes:
-    """Returns CSV in UTF-8, with the byte order mark without which Excel garbles names."""
-    file = io.StringIO()
-    table = csv.writer(file)
-    table.writerow(COLUMNS)
-    for finding in audit.findings:
-        if finding.kind.counts != "class":
-            table.writerows(_rows(audit, finding))
+    findings = (each for each in audit.findings if each.kind.counts != "class")
+    rows = (row for each in findings for row in (_box_rows if each.boxes else _rows)(audit, each))
+    return review_csv(audit.catalog, rows)
+
+
+def review_csv(table: pa.Table, rows: Iterable[Mapping[str, str]]) -> bytes:
+    """Returns a catalog's review in UTF-8, with the byte order mark without which Excel garbles names."""
+    writer = csv.DictWriter(file := io.StringIO(), _BOX_COLUMNS if has_boxes(table) else COLUMNS)
+    writer.writeheader()
+    writer.writerows(rows)
     return file.getvalue().encode("utf-8-sig")
+
+
+def box_text(box: Sequence[float], width: int = 1, height: int = 1) -> str:
+    """Spells a box in pixels. One that is in fractions needs its image's size."""
+    left, top, right, bottom = (
+        round(edge * side) for edge, side in zip(box, (width, height) * 2, strict=True)
+    )
+    return f"x={left} y={top} w={right - left} h={bottom - top}"
 
 
 def is_untouched(content: bytes) -> bool:
@@ -43,27 +57,34 @@ def is_untouched(content: bytes) -> bool:
         header, *rows = _cells(content)
     except (ValueError, csv.Error):
         return not content
-    return tuple(header) == COLUMNS and not any("".join(row[COLUMNS.index("new_label") :]) for row in rows)
+    is_review = tuple(header) in (COLUMNS, _BOX_COLUMNS)
+    return is_review and not any("".join(row[header.index("new_label") :]) for row in rows)
 
 
 def overtyped_paths(content: bytes, audit: Audit) -> list[str]:
     """Returns the images to which an earlier review gives a label that is not theirs, corrected or not."""
-    label_at, table = COLUMNS.index("label"), audit.catalog
-    shown = [(row[0], row[label_at]) for row in _cells(content)[1:] if len(row) > label_at and row[label_at]]
-    spellings = [each for path, _ in shown for each in (path, path.removeprefix(TEXT_MARK))]
+    (header, *lines), table = _cells(content), audit.catalog
+    rows = [dict(zip(header, line, strict=False)) for line in lines]
+    shown = [(row["path"], row.get("object", ""), row["label"]) for row in rows if row.get("label")]
+    spellings = [each for path, *_ in shown for each in (path, path.removeprefix(TEXT_MARK))]
     table = table.filter(pc.is_in(table["path"], value_set=pa.array(spellings, table["path"].type)))
     labels = label_texts(table[LABEL_TYPES[audit.info.task].column], audit.info.class_names)
     earlier = table["label_before"].to_pylist() if "label_before" in table.column_names else labels
-    known = {
-        spelling: (label, before)
+    known: dict[tuple[str, str], Sequence[str | None]] = {
+        (path, ""): (label, before)
         for path, label, before in zip(table["path"].to_pylist(), labels, earlier, strict=True)
-        for spelling in (path, as_text(path))
         if label is not None
     }
+    # What a corrected object's class was is not kept.
+    objects = Objects.of(table, np.arange(len(table)))
+    objects = objects.take(objects.is_uncorrected(table))
+    names = zip(table["path"].take(objects.rows).to_pylist(), objects.names(table), strict=True)
+    known |= {name: [audit.info.class_names[at]] for name, at in zip(names, objects.ids, strict=True)}
+    known |= {(as_text(path), name): each for (path, name), each in known.items()}
     overtyped = (
         path
-        for path, cell in shown
-        if path in known and not any(is_same_label(cell, label) for label in known[path])
+        for path, name, cell in shown
+        if (path, name) in known and not any(is_same_label(cell, label) for label in known[path, name])
     )
     return list(dict.fromkeys(overtyped))
 
@@ -72,7 +93,7 @@ def _cells(content: bytes) -> list[list[str]]:
     return list(csv.reader(io.StringIO(text.decode(content).text)))
 
 
-def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
+def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[dict[str, str]]:
     table, names, kind = audit.catalog, audit.info.class_names, LABEL_TYPES[audit.info.task]
     rows = np.asarray(finding.cases.flatten(), np.int64)
     nothing = [None] * len(rows)
@@ -82,8 +103,30 @@ def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[tuple[str, ...]]:
     columns = zip(paths, labels, suggested, others, finding.scores or nothing, strict=True)
     for path, label, suggestion, other, score in columns:
         shown = as_text(label) if audit.info.class_names else label or ""
-        figure = "" if score is None else f"{score:.3g}"
-        yield as_text(path), finding.kind.name, shown, as_text(suggestion), as_text(other), figure, "", ""
+        yield _row(finding, path, suggestion, other, score) | {"label": shown}
+
+
+def _box_rows(audit: Audit, finding: DatasetFinding) -> Iterator[dict[str, str]]:
+    paths = audit.catalog["path"]
+    for (path,), flagged, boxes in zip(
+        audit.named_cases(finding), finding.boxes, audit.named_boxes(finding), strict=True
+    ):
+        others = [paths[each.neighbours[0][0]].as_py() if each.neighbours else None for each in flagged]
+        for box, other in zip_longest(boxes, others[: len(boxes)]):
+            cells = {"object": box.object, "box": box_text(box.box), "label": as_text(box.label)}
+            yield _row(finding, path, box.suggested_label, other, box.score) | cells
+
+
+def _row(
+    finding: DatasetFinding, path: str, suggestion: str | None, other: str | None, score: float | None
+) -> dict[str, str]:
+    return {
+        "path": as_text(path),
+        "finding": finding.kind.name,
+        "suggested_label": as_text(suggestion),
+        "other_path": as_text(other),
+        "score": "" if score is None else f"{score:.3g}",
+    }
 
 
 def _others(table: pa.Table, finding: DatasetFinding, rows: catalog.Rows) -> pa.Array:

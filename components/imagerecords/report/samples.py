@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.checks.audit import Audit
-from imagerecords.checks.model import DatasetFinding
+from imagerecords.checks.model import DatasetFinding, FlaggedBox
 from imagerecords.report.charts import WrittenImages, view_of
+from imagerecords.report.tiles import BoxView, View
 from imagerecords.wording import count
 
 Item = TypeVar("Item")
@@ -20,8 +21,10 @@ Item = TypeVar("Item")
 _PER_LINE = 8  # report.css lays out this many.
 _LINES, _LINES_PER_GRID = 6, 3
 _CLASS_GRIDS, _SPLIT_GRIDS = 10, 4
-_SHOWN = {"singles": 12, "sets": 6, "suspects": 6, "classes": 12}
+_SHOWN = {"singles": 12, "sets": 6, "suspects": 6, "boxes": 6, "classes": 12}
 _MEMBERS = 4
+_TILES_A_CASE = {"classes": 0, "suspects": _MEMBERS, "boxes": 2}
+_MOST_MARKED = 50
 _MOST_COLOURS = 60
 _SPLIT_COLUMNS = 4
 # Past the worst few, a finding's cases are folded away. All findings share so many images, and names.
@@ -106,7 +109,7 @@ def _spread(values: NDArray[Any], most: int) -> list[int]:
 
 
 class Case(NamedTuple):
-    members: list[int]
+    members: Sequence[View]
     hidden: int
     suggested_label: str = ""
 
@@ -120,7 +123,7 @@ class Section(NamedTuple):
     unlisted: int
     """How many names there is no room for."""
     layout: str
-    """One of singles, sets, suspects and classes."""
+    """One of singles, sets, suspects, boxes and classes."""
     splits: list[str]
     """The columns of a table of classes."""
 
@@ -130,10 +133,7 @@ def sections(audit: Audit) -> list[Section]:
     findings = [finding for finding in audit.findings if finding.kind.counts != "file"]
     layouts = [_layout(finding) for finding in findings]
     sizes = [len(finding.cases.values) for finding in findings]
-    image_counts = [
-        0 if layout == "classes" else size * (_MEMBERS if layout == "suspects" else 1)
-        for layout, size in zip(layouts, sizes, strict=True)
-    ]
+    image_counts = [size * _TILES_A_CASE.get(layout, 1) for layout, size in zip(layouts, sizes, strict=True)]
     budgets = fair_shares(_FOLDED_IMAGES, image_counts), fair_shares(_LISTED_NAMES, sizes)
     return [_section(audit, *each) for each in zip(findings, layouts, *budgets, strict=True)]
 
@@ -156,20 +156,25 @@ def _layout(finding: DatasetFinding) -> str:
         return "classes"
     if finding.kind.has_neighbours:
         return "suspects"
+    if finding.boxes:
+        return "boxes"
     return "singles" if len(finding.cases.values) == len(finding.cases) else "sets"
 
 
 def _section(audit: Audit, finding: DatasetFinding, layout: str, images: int, names: int) -> Section:
     most = _SHOWN[layout]
-    worst = replace(finding, cases=finding.cases[: most + images])
-    cases = [_case(audit, each.values, layout) for each in worst.cases]
+    worst = replace(finding, cases=finding.cases[: most + images], boxes=finding.boxes[: most + images])
+    if worst.boxes:
+        cases = list(map(_box_case, worst.cases.flatten().to_pylist(), worst.boxes))
+    else:
+        cases = [_case(audit, each.values, layout) for each in worst.cases]
     for place, label in enumerate(audit.suggested_labels(worst)):
         cases[place] = cases[place]._replace(suggested_label=label)
     spent = np.cumsum([len(case.members) for case in cases[most:]])
     cases = cases[: most + int(np.searchsorted(spent, images, side="right"))]
     lengths = pc.list_value_length(finding.cases).to_numpy()
     is_whole = np.arange(len(lengths)) < len(cases)
-    is_whole[: len(cases)] = [not case.hidden for case in cases]
+    is_whole[: len(cases)] = [bool(finding.boxes) or not case.hidden for case in cases]
     rest = np.flatnonzero(~is_whole)
     starts = lengths[rest].cumsum() - lengths[rest]
     cut = [
@@ -189,3 +194,10 @@ def _case(audit: Audit, members: pa.Array, layout: str) -> Case:
     shown = members[:_MEMBERS].to_pylist()
     beside = audit.catalog["neighbours"][shown[0]].as_py() if layout == "suspects" else []
     return Case(shown + beside, len(members[_MEMBERS:]))
+
+
+def _box_case(row: int, boxes: Sequence[FlaggedBox]) -> Case:
+    """Shows an image's worst box from close up, beside the boxes most like it or else the whole image."""
+    alike = [BoxView(other, (place,), is_close=True) for other, place in boxes[0].neighbours]
+    whole = BoxView(row, tuple(at for box in boxes[:_MOST_MARKED] for at in box.places), is_close=False)
+    return Case([BoxView(row, boxes[0].places, is_close=True), *(alike or [whole])], len(boxes) - 1)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from markupsafe import Markup
+from PIL import Image
 
 from imagerecords.checks.audit import Audit
 from imagerecords.dataset import example
@@ -35,6 +36,7 @@ _CAPTION_COLUMNS = [
     "source_height",
 ]
 _LABELS = 6
+_MOST_DECODED = 2048  # A close-up is cut from an image of at most this side.
 
 CatalogRow = dict[str, Any]
 
@@ -55,8 +57,24 @@ class Tile(NamedTuple):
     """Why there is no preview, if there is none."""
 
 
-class _Request(NamedTuple):
+class BoxView(NamedTuple):
+    """A view of a row's image in which the boxes at these places are marked."""
+
     row: int
+    places: tuple[int, ...]
+    is_close: bool
+
+
+View = int | BoxView
+"""What a tile shows. A plain row stands for its whole image."""
+
+
+def _row_of(view: View) -> int:
+    return view.row if isinstance(view, BoxView) else view
+
+
+class _Request(NamedTuple):
+    view: View
     side: int
     raw: Raw | None
 
@@ -66,42 +84,48 @@ class Previews:
 
     def __init__(self, audit: Audit) -> None:
         self._audit = audit
-        self._contents: dict[int, object] = {}
+        self._contents: dict[View, object] = {}
         self._chosen: dict[object, _Request] = {}
 
-    def ask(self, cases: Sequence[Sequence[int]], side: int, left: float = _BUDGET) -> float:
-        """Spends a budget on these rows, in order, and returns the rest. A case gets all previews or none."""
-        entries = catalog_rows(self._audit.catalog, (row for case in cases for row in case), _COLUMNS)
+    def ask(self, cases: Sequence[Sequence[View]], side: int, left: float = _BUDGET) -> float:
+        """Spends a budget on these views, in order, and returns the rest. A case gets all previews or none."""
+        views = [view for case in cases for view in case]
+        rows = catalog_rows(self._audit.catalog, map(_row_of, views), _COLUMNS)
+        entries = {view: rows[_row_of(view)] for view in views}
         # Equal files may differ in what is drawn over them.
         has_overlays = LABEL_TYPES[self._audit.info.task].spatial_roles
         self._contents |= {
-            row: row if has_overlays else each["sha256"] or row for row, each in entries.items()
+            view: view if has_overlays else each["sha256"] or view for view, each in entries.items()
         }
         for case in cases:
-            stored = {self._contents[row]: row for row in case if entries[row]["reason"] in VIEWABLE}
-            new = {content: row for content, row in stored.items() if content not in self._chosen}
-            if (cost := sum(decoding_cost(entries[row]) for row in new.values())) <= left:
+            stored = {self._contents[view]: view for view in case if entries[view]["reason"] in VIEWABLE}
+            new = {content: view for content, view in stored.items() if content not in self._chosen}
+            if (cost := sum(decoding_cost(entries[view]) for view in new.values())) <= left:
                 left -= cost
-                for content, row in new.items():
-                    self._chosen[content] = _Request(
-                        row, side, raw_layout(entries[row], self._audit.info.image)
-                    )
+                for content, view in new.items():
+                    raw = raw_layout(entries[view], self._audit.info.image)
+                    self._chosen[content] = _Request(view, side, raw)
         return left
 
-    def tiles(self) -> dict[int, Tile]:
-        """Returns a tile for every row that was asked for, with a preview if the budget allowed one."""
+    def tiles(self) -> dict[View, Tile]:
+        """Returns a tile for every view that was asked for, with a preview if the budget allowed one."""
         previews = dict(zip(self._chosen, self._decode(list(self._chosen.values())), strict=True))
-        rows = catalog_rows(self._audit.catalog, self._contents, _CAPTION_COLUMNS)
-        return {
-            row: _tile(rows[row], self._audit.info.class_names, previews.get(content), content in previews)
-            for row, content in self._contents.items()
-        }
+        boxes = [name for name in ("width", "height", *EDGES) if name in self._audit.catalog.column_names]
+        rows = catalog_rows(self._audit.catalog, map(_row_of, self._contents), _CAPTION_COLUMNS + boxes)
+        names, tiles = self._audit.info.class_names, {}
+        for view, content in self._contents.items():
+            entry = rows[_row_of(view)]
+            tiles[view] = _tile(entry, names, previews.get(content), content in previews)
+            if isinstance(view, BoxView):
+                tiles[view] = tiles[view]._replace(**_box_captions(entry, view, names))
+        return tiles
 
     def _decode(self, requests: list[_Request]) -> Iterator[Preview | None]:
-        stored = self._audit.stored_bytes([request.row for request in requests]) if requests else []
+        rows = [_row_of(request.view) for request in requests]
+        stored = self._audit.stored_bytes(rows) if requests else []
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if any(request.raw for request in requests) else _THREADS)
-        jobs = zip(stored, requests, self._overlays([request.row for request in requests]), strict=True)
+        jobs = zip(stored, requests, self._overlays(rows), strict=True)
         return prefetch.ahead(lambda job: _preview(*job), jobs, lambda _: share)
 
     def _overlays(self, rows: list[int]) -> Iterator[Overlay | None]:
@@ -111,7 +135,7 @@ class Previews:
         )
         has_masks = rows and "mask" in features
         stored = audit.stored_masks(rows) if has_masks and audit.stored_masks else [None] * len(rows)
-        for entry, feature in zip(entries.values(), stored, strict=True):
+        for entry, feature in zip(map(entries.__getitem__, rows), stored, strict=True):
             parsed, ids = (
                 example.parse_example(example.encode_example([feature or b""])),
                 entry["label_ids"] or [],
@@ -131,15 +155,38 @@ def catalog_rows(catalog: pa.Table, rows: Iterable[int], columns: Sequence[str])
 
 
 def _preview(data: bytes | None, request: _Request, overlay: Overlay | None) -> Preview | None:
-    if data is None or (small := thumbnail(data, request.side, request.raw)) is None:
+    if data is None or (small := _drawn_view(data, request, overlay)) is None:
         return None
-    if overlay:
-        small = overlays.drawn(small, overlay, request.side)
     is_crisp = max(small.size) <= _CRISP_SIDE
     kind = "png" if is_crisp else "jpeg"
     while len(file := encode(small, kind)) > _BYTES_A_PIXEL * request.side:
         small.thumbnail((max(small.size) * 3 // 4,) * 2)
     return Preview(data_uri(file, kind), is_crisp)
+
+
+def _drawn_view(data: bytes, request: _Request, overlay: Overlay | None) -> Image.Image | None:
+    view, side, raw = request
+    if not (isinstance(view, BoxView) and overlay):
+        image = thumbnail(data, side, raw)
+        return overlays.drawn(image, overlay, side) if image and overlay else image
+    boxes, ids = [overlay.boxes[at] for at in view.places], [overlay.ids[at] for at in view.places]
+    needed = min(round(side / overlays.close_up_share(boxes[0])), _MOST_DECODED) if view.is_close else side
+    if (image := thumbnail(data, needed, raw)) is None:
+        return None
+    if view.is_close:
+        return overlays.marked(*overlays.close_up(image, boxes, side), ids)
+    return overlays.marked(overlays.drawn(image, overlay._replace(names=()), side), boxes, ids)
+
+
+def _box_captions(entry: CatalogRow, view: BoxView, class_names: Sequence[str]) -> dict[str, Any]:
+    """Returns a close-up's classes and size. The whole image beside it needs no classes."""
+    if not view.is_close:
+        return {"label": ""}
+    left, top, right, bottom = (entry[edge][view.places[0]] for edge in EDGES)
+    return {
+        "label": short_name(" and ".join(class_names[entry["label_ids"][at]] for at in view.places)),
+        "size": f"box of {(right - left) * entry['width']:.0f} × {(bottom - top) * entry['height']:.0f}",
+    }
 
 
 def _tile(entry: CatalogRow, class_names: Sequence[str], preview: Preview | None, was_tried: bool) -> Tile:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sized
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from dataclasses import replace
 
 import numpy as np
@@ -11,14 +11,16 @@ import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog
+from imagerecords.dataset.objects import has_boxes
 from imagerecords.errors import DataError
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.shapes import placing
 from imagerecords.labels.shapes.annotating import Annotations
 from imagerecords.labels.shapes.drawing import Drawing
-from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation
-from imagerecords.labels.shapes.placing import Flaw, Frame
+from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, annotation_key
+from imagerecords.labels.shapes.placing import Flaw, Frame, Placed
+from imagerecords.labels.types.base import label_texts
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.runners.driver import Driver
 from imagerecords.stages import masks
@@ -72,7 +74,7 @@ def annotate(
     placed, flaws = {}, {}
     for row, frame in frames.items():
         if row not in misfits:
-            placed[row], found = placing.place(annotations[row].objects, frame)
+            placed[row], found = placing.place(annotations[row].objects, frame, given.changes.get(row, {}))
             flaws[row] = [*frame.flaws, *labels.type.box_flaws(found)]
     _refuse_misplaced_boxes(table, placed, flaws)
     for row in flaws.keys() & given.unannotated:
@@ -80,6 +82,10 @@ def annotate(
     rows = np.array(list(placed), np.int64)
     columns = labels.type.object_columns(list(placed.values()), given.ids)
     table = catalog.update(table, rows, catalog.partial(columns))
+    if has_boxes(table):
+        table = catalog.update(table, rows, _object_origins(placed, annotations))
+    if corrected := {row: frames[row] for row in given.changes if row in placed}:
+        table, labels = _record_corrections(table, labels, given, corrected)
     table = _label_rejected_rows(table, given)
     written = catalog.live_rows(table)
     table = catalog.update(table, written, catalog.partial({"source_id": _source_ids(table, written)}))
@@ -99,6 +105,34 @@ def annotate(
     names = [sorted(flaw.value for flaw in each) for each in flaws.values()]
     table = catalog.update(table, rows, catalog.partial({"flaws": names}))
     return table, replace(labels, warnings=[*labels.warnings, *_warnings(table, flaws)])
+
+
+def _object_origins(
+    placed: Mapping[int, Sequence[Placed]], annotations: Mapping[int, Annotation]
+) -> pa.Table:
+    """Returns the columns by which a finding points at an object, whatever is done to its image."""
+    return catalog.partial(
+        {
+            "object_flaws": [[each.flaw_bits for each in objects] for objects in placed.values()],
+            "object_numbers": [[each.number for each in objects] for objects in placed.values()],
+            "annotation_key": [annotation_key(annotations[row].objects) for row in placed],
+        }
+    )
+
+
+def _record_corrections(
+    table: pa.Table, labels: LabelSummary, given: Annotations, frames: Mapping[int, Frame]
+) -> tuple[pa.Table, LabelSummary]:
+    """Notes the classes that these images had, by which their splits are still assigned."""
+    rows = np.array(list(frames), np.int64)
+    placed = [placing.place(given.by_image[row].objects, frame, {})[0] for row, frame in frames.items()]
+    before = catalog.partial({"label_ids": [[given.ids[each.given.name] for each in own] for own in placed]})
+    cells = {
+        "correction": [catalog.RELABEL] * len(rows),
+        "label_before": label_texts(before[0], labels.class_names),
+        "corrected_objects": [sorted(n for n, name in given.changes[row].items() if name) for row in frames],
+    }
+    return catalog.update(table, rows, catalog.partial(cells)), replace(labels, uncorrected=(rows, before))
 
 
 def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:

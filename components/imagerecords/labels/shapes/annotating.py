@@ -1,7 +1,7 @@
 """Settles the images and classes of a set that has boxes or masks. Where these lie follows inspection."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from imagerecords.errors import DataError
 from imagerecords.images.masks import IGNORE
@@ -10,6 +10,7 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.shapes import mask_values
 from imagerecords.labels.shapes.mask_values import BACKGROUND
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation
+from imagerecords.labels.shapes.placing import Changes
 from imagerecords.labels.types import Boxes, Instances, Segmentation
 from imagerecords.labels.vocabulary import Pinned, Vocabulary, build_vocabulary
 from imagerecords.options import split_names
@@ -31,6 +32,7 @@ class Annotations:
     """Whether the classes are still to be found, among the values in those files."""
     mask_values: Sequence[str]
     pinned: Pinned | None
+    changes: Mapping[int, Changes] = field(default_factory=dict)
 
 
 def settle_annotations(

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from imagerecords.errors import DataError
@@ -70,6 +71,12 @@ class Annotation(msgspec.Struct, gc=False):
     mask: File | None = None
     is_on_stored: bool = False
     """Whether it is known to lie on the image before any EXIF turn, as TensorFlow decodes that."""
+
+
+def annotation_key(objects: Sequence[Object]) -> int:
+    """Returns a digest of the classes and boxes of an image's objects, in their order."""
+    edges = array("d", [edge for each in objects for edge in each.box]).tobytes()
+    return xxhash.xxh32_intdigest(edges + "\0".join([each.name for each in objects]).encode(errors="replace"))
 
 
 def number(value: Any, what: str) -> float:

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+import msgspec
+
 from imagerecords.images.geometry import Box, Geometry, Size
 from imagerecords.labels.shapes.model import Annotation, Object, Point, Runs
 
@@ -29,6 +31,13 @@ class Flaw(str, Enum):
     TURN_IN_DOUBT = "turn_in_doubt"
 
 
+FLAW_BITS = {Flaw.CLIPPED: 1, Flaw.SMALL: 2, Flaw.REPEATED: 4}
+"""The flaws that an object may have and still be kept, as the catalog's `object_flaws` has them."""
+
+Changes = Mapping[int, str | None]
+"""The class that corrections give an object, or None to drop it, by its number."""
+
+
 class Frame(NamedTuple):
     """The image as an annotation saw it."""
 
@@ -43,6 +52,9 @@ class Placed(NamedTuple):
     box: Box
     """In fractions of the stored image."""
     area: float
+    number: int
+    """Its place in the annotation, from 1."""
+    flaw_bits: int
 
 
 def frames(
@@ -124,12 +136,16 @@ def _fits(objects: Collection[Object], size: Size) -> bool:
     return all(each.box[2] <= size[1] + _ROUNDING and each.box[3] <= size[0] + _ROUNDING for each in objects)
 
 
-def place(objects: Collection[Object], frame: Frame) -> tuple[list[Placed], list[Flaw]]:
+def place(objects: Collection[Object], frame: Frame, changes: Changes) -> tuple[list[Placed], list[Flaw]]:
     """Returns the objects that have some area left, and a flaw for each time that one applies."""
     geometry, (across, down) = frame.geometry, frame.scale
     (height, width), (rows, columns) = geometry.source, geometry.canvas
     placed, flaws, seen = [], [], set()
-    for each in objects:
+    for number, each in enumerate(objects, 1):
+        if number in changes:
+            if (name := changes[number]) is None:
+                continue
+            each = msgspec.structs.replace(each, name=name)
         left, top, right, bottom = each.box
         scaled = left, top, right, bottom = left * across, top * down, right * across, bottom * down
         if min(right, width) <= max(left, 0) or min(bottom, height) <= max(top, 0):
@@ -140,6 +156,7 @@ def place(objects: Collection[Object], frame: Frame) -> tuple[list[Placed], list
         if min(box[2] - box[0], box[3] - box[1]) < 1e-6:  # Its edges would be one 32-bit float.
             flaws.append(Flaw.EMPTY if geometry.crop == geometry.source else Flaw.CROPPED_AWAY)
             continue
+        before = len(flaws)
         if max(-left, -top, right - width, bottom - height) > _ROUNDING:
             flaws.append(Flaw.CLIPPED)
         if min(wide, high) < SMALLEST_SIDE:
@@ -150,5 +167,6 @@ def place(objects: Collection[Object], frame: Frame) -> tuple[list[Placed], list
         area = wide * high
         if each.area:  # A stated area is that of the outline, and shrinks as its box does.
             area = min(area, each.area * across * down * area / ((right - left) * (bottom - top)))
-        placed.append(Placed(each, box, area))
+        bits = sum(FLAW_BITS[flaw] for flaw in flaws[before:]) if len(flaws) > before else 0
+        placed.append(Placed(each, box, area, number, bits))
     return placed, flaws
