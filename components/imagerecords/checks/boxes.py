@@ -58,7 +58,7 @@ def _highest_first(scores: Floats, is_flagged: NDArray[np.bool_]) -> Rows:
 
 
 def _twins(objects: Objects) -> tuple[Floats, Rows]:
-    """Returns each box's IoU with an earlier twin, or 0, and that twin. An exact repeat is another finding."""
+    """Returns each box's IoU with an earlier twin, or 0, and that twin. Repeats are another finding."""
     overlaps, twins = np.zeros(len(objects.rows)), np.zeros(len(objects.rows), np.int64)
     for earlier, later in _close_pairs(objects):
         one, other = objects.boxes[earlier], objects.boxes[later]

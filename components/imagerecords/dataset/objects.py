@@ -49,7 +49,7 @@ class Objects(NamedTuple):
 
     def of_images(self, table: pa.Table, *names: str) -> NDArray[np.float64]:
         """Returns these columns of each object's image, side by side."""
-        return np.stack([table[name].to_numpy()[self.rows] for name in names], axis=1).astype(np.float64)
+        return np.array([table[name].to_numpy()[self.rows] for name in names], np.float64).T
 
     def without_crowds(self, table: pa.Table) -> "Objects":
         return self.take(self.values(table, "is_crowd") == 0) if len(self.rows) else self

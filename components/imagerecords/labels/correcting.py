@@ -43,7 +43,7 @@ _FOR_ITS_ROW = (Reason.NO_ROW.value, Reason.CONFLICTING_ROWS.value)
 def apply_corrections(
     table: pa.Table, labels: LabelSummary, listing: Listing, spans: Sequence[str] = ()
 ) -> tuple[pa.Table, LabelSummary]:
-    """Relabels images and objects, and marks those to drop. The catalog's first rows are the listing's images."""
+    """Relabels or drops images and objects. The catalog's first rows are the listing's images."""
     options = listing.options.labels
     is_closed = options.classes is not None and not isinstance(options.classes, EarlierClasses)
     classes = ClassNames(labels.class_names, is_closed=is_closed, separator=options.label_separator)

@@ -88,7 +88,7 @@ class Previews:
         self._chosen: dict[object, _Request] = {}
 
     def ask(self, cases: Sequence[Sequence[View]], side: int, left: float = _BUDGET) -> float:
-        """Spends a budget on these views, in order, and returns the rest. A case gets all previews or none."""
+        """Spends a budget on these views, in order, and returns the rest. A case gets all or none."""
         views = [view for case in cases for view in case]
         rows = catalog_rows(self._audit.catalog, map(_row_of, views), _COLUMNS)
         entries = {view: rows[_row_of(view)] for view in views}
@@ -170,11 +170,13 @@ def _drawn_view(data: bytes, request: _Request, overlay: Overlay | None) -> Imag
         image = thumbnail(data, side, raw)
         return overlays.drawn(image, overlay, side) if image and overlay else image
     boxes, ids = [overlay.boxes[at] for at in view.places], [overlay.ids[at] for at in view.places]
-    needed = min(round(side / overlays.close_up_share(boxes[0])), _MOST_DECODED) if view.is_close else side
+    # A thumbnail may come at half the side that is asked for, which is too coarse to judge a box by.
+    needed = min(round(2 * side / (overlays.close_up_share(boxes[0]) if view.is_close else 1)), _MOST_DECODED)
     if (image := thumbnail(data, needed, raw)) is None:
         return None
     if view.is_close:
         return overlays.marked(*overlays.close_up(image, boxes, side), ids)
+    image.thumbnail((side, side))
     return overlays.marked(overlays.drawn(image, overlay._replace(names=()), side), boxes, ids)
 
 
