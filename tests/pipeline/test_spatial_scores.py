@@ -164,8 +164,9 @@ def test_a_model_that_looks_is_blessed_and_a_constant_one_is_neither_blessed_nor
     assert comparison.old_metrics == pytest.approx(good.metrics["eval"])
 
 
-def evaluate(model, images, **asked):
-    return evaluation.evaluate(str(model), str(images), {}, Progress(), **asked)
+def evaluate(model, images, corrections=None, **asked):
+    settings = {"corrections": corrections} if corrections else {}
+    return evaluation.evaluate(str(model), str(images), settings, Progress(), **asked)
 
 
 def predict(model, images, output):
@@ -189,9 +190,11 @@ def test_map_is_what_pycocotools_makes_of_the_results_and_the_review_finds_the_m
     assert [found.metrics["map"], found.metrics["map50"]] == pytest.approx(theirs.stats[:2], abs=0.005)
     assert found.classes["red"]["ap50"] < found.classes["blue"]["ap50"] == pytest.approx(1)
     (row,) = csv.DictReader(review.read_text("utf-8-sig").splitlines())
-    x, y, width, height = missing["bbox"]
-    assert (row["path"], row["suggested_label"]) == ("30.png", "red")
-    assert list(map(int, row["finding"].split()[2:])) == pytest.approx([x, y, x + width, y + height], abs=2)
+    assert (row["path"], row["finding"], row["suggested_label"]) == ("30.png", "missing_box", "red")
+    assert [int(each[2:]) for each in row["box"].split()] == pytest.approx(missing["bbox"], abs=2)
+    for drop, images_left in (("", 10), ("yes", 9)):
+        review.write_text(f"{','.join(row)}\n{','.join((row | {'drop': drop}).values())}\n")
+        assert evaluate(boxes.good, images, corrections=str(review)).metrics["eval_images"] == images_left
 
 
 def test_boxes_are_in_pixels_of_the_upright_source(boxes, tmp_path, capsys):

@@ -1,7 +1,5 @@
 """Scores a pushed model on any labelled input, and compares two. It needs TensorFlow, but not TFX."""
 
-import csv
-import io
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
@@ -19,7 +17,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts
 from imagerecords.options import Options
 from imagerecords.options.split_names import TRAIN
-from imagerecords.report.review import COLUMNS, as_text
+from imagerecords.report.review import as_text, box_text, review_csv
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import locations_of
@@ -235,12 +233,10 @@ def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> 
 
 
 def _write_review(table: Location, batch: Batch, scored: Scored) -> None:
-    writer = csv.DictWriter(text := io.StringIO(), COLUMNS)
-    writer.writeheader()
-    writer.writerows(_REVIEWS.get(type(scored.scorer), _wrong_labels)(batch, scored))
+    content = review_csv(batch.catalog, _REVIEWS.get(type(scored.scorer), _wrong_labels)(batch, scored))
     check.refuse_filled_review(table, check.audit_batch(batch))
     table.parent.make_folder()
-    table.write_bytes(text.getvalue().encode("utf-8-sig"))
+    table.write_bytes(content)
 
 
 def _wrong_labels(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
@@ -274,9 +270,9 @@ def _missing_boxes(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
             placement.stored_by(batch.catalog, row, options),
         )
         box = placement.boxes_on_source(answer[:CLASS] * (step.canvas[::-1] * 2), step)
-        finding = f"missing_box at {' '.join(f'{edge:.0f}' for edge in box)}"
+        name = as_text(scored.class_names[int(answer[CLASS])])
         yield _review_row(
-            path, finding, answer[SCORE], suggested_label=as_text(scored.class_names[int(answer[CLASS])])
+            path, "missing_box", answer[SCORE], box=box_text(box.tolist()), suggested_label=name
         )
 
 
