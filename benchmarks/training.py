@@ -42,4 +42,23 @@ def training(bench: Bench) -> None:
     tables.print_table(["Flags", "Right on `val`", "Whole run", "Trainer", "Peak memory"], rows)
 
 
-SUITES = {"training": training}
+def heads(bench: Bench) -> None:
+    """Trains on each set of boxes or masks in ANNOTATED, which lists their folders as PATH does."""
+    if not (given := os.environ.get("ANNOTATED")):
+        sys.exit("This suite needs ANNOTATED: folders with boxes or masks, with a colon between them.")
+    rows = []
+    for folder in map(Path, given.split(os.pathsep)):
+        bench.empty_out()
+        run = measure(["imagerecords", "run", folder, "--train", "--pretrained", "--root", bench.out])
+        scored = measure(
+            ["imagerecords", "evaluate", bench.out / "serving", folder, "--split", "eval", "--json"]
+        )
+        metrics = json.loads(scored.printed)["metrics"]
+        scores = (f"`{name}` {metrics[name]:.2f}" for name in ("map50", "map", "mean_iou") if name in metrics)
+        rows.append(
+            [folder.name, ", ".join(scores), f"{run.seconds:.0f} s", f"{run.peak_bytes / 1e9:.1f} GB"]
+        )
+    tables.print_table(["Set", "On eval", "Whole run", "Peak memory"], rows)
+
+
+SUITES = {"training": training, "heads": heads}

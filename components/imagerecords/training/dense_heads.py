@@ -144,7 +144,9 @@ def _detector(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _H
 
     def finish(features: Any) -> Any:
         rare = keras.initializers.Constant([-4.0] * classes + [1.0] * 4)  # Few cells have an object.
-        return layers.Conv2D(classes + 4, 1, bias_initializer=rare)(_convolve(features))
+        return layers.Conv2D(classes + 4, 1, kernel_initializer="zeros", bias_initializer=rare)(
+            _convolve(features)
+        )
 
     def boxes_of(output: Any) -> Any:
         distances = ops.exp(ops.minimum(output[..., classes:], 6)) * stride
@@ -156,7 +158,8 @@ def _detector(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _H
         scores, objects = ops.sigmoid(logits), ops.maximum(ops.sum(is_centre), 1)
         missed = is_centre * (1 - scores) ** 2 * ops.softplus(-logits)
         invented = (1 - heat) ** 4 * scores**2 * ops.softplus(logits)
-        misplaced = weights * (1 - _generalised_iou(boxes_of(output), boxes))
+        # Without the logarithm, a box that is far too large would hardly shrink.
+        misplaced = weights * -ops.log(_iou(boxes_of(output), boxes))
         return (ops.sum(missed + invented) + _BOX_WEIGHT * ops.sum(misplaced)) / objects
 
     def answers(output: Any) -> Mapping[str, Any]:
@@ -197,13 +200,13 @@ def _heat_maps(
     return target
 
 
-def _generalised_iou(boxes: Any, others: Any) -> Any:
+def _iou(boxes: Any, others: Any) -> Any:
+    """Adds a pixel to both areas, so that it is never 0."""
+
     def area(starts: Any, ends: Any) -> Any:
         sides = ops.relu(ends - starts)
         return sides[..., 0] * sides[..., 1]
 
     starts, ends = (boxes[..., :2], others[..., :2]), (boxes[..., 2:], others[..., 2:])
     shared = area(ops.maximum(*starts), ops.minimum(*ends))
-    union = area(starts[0], ends[0]) + area(starts[1], ends[1]) - shared + 1e-6
-    hull = area(ops.minimum(*starts), ops.maximum(*ends)) + 1e-6
-    return shared / union - (hull - union) / hull
+    return (shared + 1) / (area(starts[0], ends[0]) + area(starts[1], ends[1]) - shared + 1)

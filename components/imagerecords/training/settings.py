@@ -132,10 +132,6 @@ def is_spatial(task: str) -> bool:
     return bool(_label_type(task).spatial_roles)
 
 
-def is_scored(task: str) -> bool:
-    return _label_type(task).activation is not None
-
-
 def backbone_for(task: str, asked: str) -> str:
     """The default backbone gives one vector for an image, and boxes and masks need feature maps."""
     return SPATIAL_BACKBONE if asked == DEFAULT_BACKBONE and is_spatial(task) else asked
