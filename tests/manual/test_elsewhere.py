@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from manual.elsewhere import RUN_IN_CI, RUN_ONLY_BY
 from manual.pages import PAGES, ROOT
+from manual.scenes import RUN_IN_CI, RUN_ONLY_BY
 from scripts import interop
 
 RECIPES = dict(re.findall(r"(?m)^([a-z-]+):.*\n((?:\t.*\n)*)", (ROOT / "Makefile").read_text()))

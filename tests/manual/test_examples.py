@@ -11,9 +11,9 @@ import pytest
 from imagerecords.cli import main
 from imagerecords.options import Options
 from imagerecords.options.config import read_config
-from manual.elsewhere import NOT_RUN, RUN_BY, is_listed
 from manual.pages import PAGES, ROOT, Example, examples
-from manual.scenes import SCENES, plain
+from manual.scenes import NOT_RUN, RUN_BY, SCENES, is_listed
+from manual.scenes.common import plain
 from manual.session import Session
 
 pytestmark = pytest.mark.slow
