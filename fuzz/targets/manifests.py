@@ -37,8 +37,8 @@ def _use_manifest(folder: Location, sound: Any) -> None:
 
 def _use_baseline(folder: Location, sound: Any) -> None:
     current = baseline.Profile(**sound | {"image": manifest.ImageInfo(**sound["image"])})
-    for difference in compare_profiles(baseline.read_profile(folder), current, 0.05):
-        difference.message.encode()
+    for _, message in compare_profiles(baseline.read_profile(folder), current, 0.05):
+        message.encode()
 
 
 def _use_model(folder: Location, sound: Any) -> None:

@@ -199,7 +199,8 @@ def test_a_clearly_worse_model_is_held_back_unless_that_is_allowed(first, images
         train(images, tmp_path, require_blessing=True, **given)
     assert len(list((tmp_path / "serving").iterdir())) == 1
     pushed = train(images, tmp_path, allow_worse=True, **given).outcome
-    assert pushed.pushed_to and "against 66.7%.\n--allow-worse overruled this:" in pushed.describe()
+    assert pushed.pushed_to and "against 66.7%.\n" in pushed.describe()
+    assert "\n--allow-worse overruled this:\n  It is clearly worse" in pushed.describe()
     assert len(list((tmp_path / "serving").iterdir())) == 2
 
 

@@ -99,7 +99,7 @@ def test_input_fn_gives_from_transforms_output_what_load_gives(artifacts):
     with pytest.raises(UsageError, match=r"holds 12 numbers.*Give shape="):
         imagerecords.input_fn(files)
     ((images, labels),) = imagerecords.input_fn(files, shape=(2, 2, 3), batch_size=20, epochs=1)
-    reading = {"size": (2, 2), "value_range": (0, 1), "batch_size": 20}
+    reading = {"size": (2, 2), "value_range": (0, 1), "batch_size": 20, "graph_only": True}
     ((expected, truth),) = imagerecords.load(artifacts["labelled"]["examples"], "eval", **reading)
     order, own = (np.argsort(np.sum(each, axis=(1, 2, 3))) for each in (expected, images))
     np.testing.assert_allclose(images.numpy()[own], expected.numpy()[order], atol=1e-6)

@@ -94,7 +94,6 @@ def resize(
     """
     if tuple(pixels.shape[:2]) == tuple(size):
         return pixels
-    is_plain = pixels.dtype == tf.uint8 and pixels.shape[2] in (1, 3) and tuple(value_range or ()) == (0, 255)
 
     def changed() -> tf.Tensor:
         full_size = tf.shape(pixels)[:2] if source_size is None else source_size
@@ -103,7 +102,7 @@ def resize(
         start, extent = corner / step, crop / step
         if filter == "nearest":
             result = _pick(pixels, scaled, start, extent)
-        elif not graph_only and is_plain and filter != "fast":
+        elif not graph_only and _is_8_bit_grey_or_colour(pixels, value_range) and filter != "fast":
             sizes = tf.stack([source, crop, scaled])
             result = call_python(_resample, [pixels, sizes, filter, reduction], tf.uint8, _PYTHON_STEP)
             result.set_shape((None, None, pixels.shape[2]))
@@ -113,6 +112,10 @@ def resize(
 
     resized = tf.cond(tf.reduce_all(tf.shape(pixels)[:2] == size), lambda: pixels, changed)
     return tf.ensure_shape(resized, (*((None, None) if mode == "shorter" else size), pixels.shape[2]))
+
+
+def _is_8_bit_grey_or_colour(pixels: tf.Tensor, value_range: Sequence[float] | None) -> bool:
+    return pixels.dtype == tf.uint8 and pixels.shape[2] in (1, 3) and tuple(value_range or ()) == (0, 255)
 
 
 def _resample(pixels: Pixels, sizes: Pixels, filter: bytes, reduction: int) -> Pixels:
@@ -156,7 +159,7 @@ def _convolve(
         cover = resample(alpha)
         values = tf.concat([tf.math.divide_no_nan(resample(colour * alpha), cover), cover], 2)
         values += value_range[0]
-    elif value_range and pixels.dtype == tf.uint8:
+    elif _is_8_bit_grey_or_colour(pixels, value_range):
         # The writer's resizer rounds between its two passes.
         values = resample(tf.saturate_cast(resample(pixels, (True, False)) + 0.5, tf.uint8), (False, True))
     else:
