@@ -1,4 +1,4 @@
-"""The README's first example, run as it is printed."""
+"""The README's examples, run as they are printed."""
 
 import os
 import subprocess
@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+import imagerecords
 from helpers import lay, photo
 from manual.pages import ROOT, examples
 from manual.session import promised_lines
@@ -23,10 +24,10 @@ def test_the_first_screen_leads_from_the_clone_to_a_prediction_and_to_tensors(tm
             tmp_path / "photos",
             {f"cat/{number}.jpg": photo(number), f"dog/{number}.jpg": jpeg(scene(number))},
         )
-    lay(tmp_path, {"rex.jpg": jpeg(scene(99))})
-    *commands, python = examples("README.md", "imagerecords")
-    (tmp_path / "example.py").write_text(python.text)
-    script = "\n".join(command.text for command in commands)
+    make_run, _make_test, pipeline, activate, run_pipeline = examples("README.md", "imagerecords")
+    run, predict, convert, python = examples("README.md", "The command")
+    lay(tmp_path, {"rex.jpg": jpeg(scene(99)), pipeline.file_name: pipeline.text, "example.py": python.text})
+    script = "\n".join(command.text for command in (make_run, activate, run_pipeline, run, predict, convert))
     session = f"""
         make() {{ command make --old-file=setup "$@"; }}
         {script}
@@ -41,8 +42,12 @@ def test_the_first_screen_leads_from_the_clone_to_a_prediction_and_to_tensors(tm
 
     assert done.returncode == 0, done.stderr
     assert "The schema was inferred from this same data" in done.stdout
-    (shown,) = (command.shown for command in commands if command.shown)
-    assert shown.strip().removesuffix("...") in done.stdout
+    (dataset,) = tmp_path.glob("root/ImageExampleGen/examples/*")
+    assert imagerecords.info(dataset).class_names == ["cat", "dog"]
+    (schema,) = tmp_path.glob("root/SchemaGen/schema/*/schema.pbtxt")
+    assert "image/encoded" in schema.read_text()
+    assert list(tmp_path.glob("root/Trainer/model/*/Format-Serving/saved_model.pb"))
+    assert predict.shown.strip().removesuffix("...") in done.stdout
     promised = promised_lines(python)
     assert promised
     assert (tmp_path / "printed.txt").read_text().splitlines() == promised

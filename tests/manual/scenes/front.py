@@ -23,6 +23,8 @@ SCENES = {
 }
 RUN_IN_CI = {
     ("README.md", "make run"): FIRST_SCREEN,
+    ("README.md", "# my_pipeline.py"): FIRST_SCREEN,
+    ("README.md", "python my_pipeline.py"): FIRST_SCREEN,
     ("README.md", "source "): FIRST_SCREEN,
     ("README.md", "imagerecords "): FIRST_SCREEN,
     ("README.md", "import imagerecords"): FIRST_SCREEN,
@@ -40,5 +42,6 @@ RUN_ONLY_BY = {
     },
 }
 NOT_RUN = {
+    ("README.md", "make test"): "It runs these tests.",
     ("contributing.md", "  scan "): "A diagram.",
 }
