@@ -97,9 +97,9 @@ def test_options_survive_json():
     assert Options.from_mapping(json.loads(json.dumps(options.to_mapping()))) == options
 
 
-@pytest.mark.parametrize("command", [[], ["convert"], ["run"], ["verify"]])
+@pytest.mark.parametrize("command", ["--help", "convert -h", "run --help", "verify --help"])
 def test_help_imports_nothing_heavy(command):
-    done = cli(*command, "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    done = cli(*command.split(), env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
     assert not imported & {"numpy", "pyarrow", "tensorflow", "tfx", "PIL"}

@@ -30,8 +30,9 @@ def convert(images: tuple[str, ...], out: str, settings: dict[str, Any], as_json
     \b
     Examples:
       imagerecords convert photos out
-      imagerecords convert photos out --split train=8,eval=1,test=1 --size 224x224
-      imagerecords convert scans.zip out --labels scans.csv --label-column dx --group-by patient
+      imagerecords convert photos out --split train=9,eval=1 --size 224x224
+      imagerecords convert scans.zip out --labels scans.csv --label-column dx
+      imagerecords convert coco out --task detection
     """
     options = Options.from_mapping(settings).with_inputs(images[1:])
     from imagerecords.api import conversion

@@ -106,12 +106,23 @@ def _fail(message: str, status: int) -> NoReturn:
     cls=_Commands,
     commands=_Subcommands(),
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog="'imagerecords COMMAND -h' shows a command's common options, and --help shows them all.\n\n"
+    "Exit status: 0 done, 1 a problem with the data, 2 a problem with the call.",
 )
 @click.version_option(__version__, prog_name="imagerecords")
 def main() -> None:
-    """Labelled images to TFRecords you can trust.
+    """Turns labelled images into TFRecords, checks them, and trains on them.
 
-    Exit status: 0 done, 1 a problem with the data, 2 a problem with the call.
+    Labels may be classes, numbers, boxes or masks. With a folder for each class, such as photos/cat/1.jpg,
+    start with the first of these:
+
+    \b
+      imagerecords convert photos out               # write TFRecords
+      imagerecords convert coco boxes               # the same, from COCO
+      imagerecords check photos                     # find duplicates and leaks
+      imagerecords run photos --train --pretrained  # train and push a model
+      imagerecords run photos --save-baseline good  # record data that you trust
+      imagerecords check new --baseline good        # find drift in new data
     """
 
 

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from imagerecords.pipeline.local import Outcome, Step
 
 
-@click.command(cls=SectionedCommand, short_help="Runs the TFX pipeline: Examples, statistics and validation.")
+@click.command(cls=SectionedCommand, short_help="Runs the TFX pipeline: converts, validates, and can train.")
 @click.argument("images", required=False)
 @option_flags(*SETTING_GROUPS, Options)
 @json_flag
