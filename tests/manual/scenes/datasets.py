@@ -5,16 +5,17 @@ from contextlib import contextmanager
 
 import imagerecords
 from helpers import lay, written
-from manual.scenes.common import lay_files_shown, photos
+from manual.scenes.common import photos
 from manual.session import Session
 
 
 @contextmanager
-def sources():
+def datasets():
     from showing import write
     from sources.test_packs import hub_file
 
     photos()
+    lay("pets", [f"{name}/{n}.jpg" for name in ("cat", "kitten", "dog", "fox") for n in range(10)])
     for split in ("train", "validation"):
         hub_file(f"beans/data/{split}-00000-of-00001.parquet", [0, 1] * 10, classes=["rust", "healthy"])
     write(
@@ -22,15 +23,17 @@ def sources():
     )
     yield Session()
     assert imagerecords.info("three-ways").splits["test"].num_examples
+    assert imagerecords.info("two-kinds").class_counts == [20, 10]
 
 
 @contextmanager
-def values():
+def images():
     import numpy as np
 
     from images.test_true_values import noise, tiff
     from scans import dicom
 
+    photos()
     for n in range(20):
         tile = tiff(noise((64, 64, 13), seed=n), photometric="minisblack", planarconfig="contig")
         scan = dicom(
@@ -39,22 +42,10 @@ def values():
         lay(".", {f"tiles/{'ab'[n % 2]}/{n}.tif": tile, f"scans/{'ab'[n % 2]}/{n}": scan})
     yield Session()
     assert set(written("ct", "meta/Modality").values()) == {"CT"}
+    assert imagerecords.info("padded").image.width == 224
 
 
-@contextmanager
-def operations():
-    photos()
-    lay("pets", [f"{name}/{n}.jpg" for name in ("cat", "kitten", "dog", "fox") for n in range(10)])
-    lay_files_shown("operations.md")
-    yield Session()
-    assert imagerecords.info("out").class_counts == [20, 10]
-
-
-SCENES = {
-    "sources.md": sources,
-    "values.md": values,
-    "operations.md": operations,
-}
+SCENES = {"datasets.md": datasets, "images.md": images}
 RUN_IN_CI = {
     ("format.md", "key "): "conversion/test_splits.py::test_splits_follow_the_documented_formula",
 }
