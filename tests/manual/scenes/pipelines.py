@@ -19,12 +19,36 @@ from planting import SHIFTS, jpeg
 
 @contextmanager
 def pipelines():
+    from tfx import v1 as tfx
+
+    class Deliveries(Session):
+        """The spans arrive last, since the earlier examples would take their folders for classes."""
+
+        def follow(self, examples):
+            first = [example.heading for example in examples].index("Spans")
+            super().follow(examples[:first])
+            for span in (1, 2):
+                photos(f"photos/span-{span}")
+            lay(".", {"photos/span-1/READY": ""})
+            super().follow(examples[first:])
+
     photos()
     photos("new-photos")
+    lay(".", {"model.py": RUN_FN})
     shutil.copytree(ROOT / "configs", "configs")
-    yield Session()
+    session = Deliveries()
+    yield session
     assert len(list(Path("runs/ImageExampleGen/examples").iterdir())) == 2
     assert len(list(Path("build/pipeline/Evaluator/blessing").iterdir())) == 1
+
+    metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config("metadata.sqlite")
+    pipeline = tfx.dsl.Pipeline(
+        "spans", str(Path("root").resolve()), metadata, session.variables["components"]
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(Path.cwd())
+        tfx.orchestration.LocalDagRunner().run(pipeline)
+    assert len(list(imagerecords.input_fn([Path("given.txt").read_text()], epochs=1))) > 30
 
 
 @contextmanager
@@ -77,30 +101,10 @@ def weekly():
     assert len(list(Path("serving").iterdir())) == 3
 
 
-@contextmanager
-def component():
-    from tfx import v1 as tfx
-
-    for span in (1, 2):
-        photos(f"photos/span-{span}")
-    lay(".", {"photos/span-1/READY": "", "model.py": RUN_FN})
-    session = Session()
-    yield session
-    metadata = tfx.orchestration.metadata.sqlite_metadata_connection_config("metadata.sqlite")
-    pipeline = tfx.dsl.Pipeline(
-        "spans", str(Path("root").resolve()), metadata, session.variables["components"]
-    )
-    with pytest.MonkeyPatch.context() as patch:
-        patch.syspath_prepend(Path.cwd())
-        tfx.orchestration.LocalDagRunner().run(pipeline)
-    assert len(list(imagerecords.input_fn([Path("given.txt").read_text()], epochs=1))) > 30
-
-
 SCENES = {
     "pipelines.md": pipelines,
     "training.md": training,
     "weekly.md": weekly,
-    "component.md": component,
 }
 RUN_IN_CI = {
     ("pipelines.md", "imagerecords run  "): FIRST_SCREEN,
@@ -122,7 +126,7 @@ RUN_IN_CI = {
         "imagerecords run photos --train --fine-tune",
     ): "pipeline/test_pretrained.py::test_fine_tuning_resumes_and_never_reads_eval",
     (
-        "component.md",
+        "pipelines.md",
         "python pipelines/stock_components.py",
     ): "pipeline/test_stock_components.py::test_the_sample_pipeline_answers_for_kaggles_test_folder",
     (
