@@ -11,15 +11,7 @@ from manual.session import Session
 from planting import SHIFTS, jpeg, scene
 
 
-@contextmanager
-def checking():
-    faulty_photos()
-    yield Session()
-    assert "dog/copy.jpg" in Path("report.html").read_text()
-    assert len(written("out", "split")) == 60
-
-
-def dirty_photos():
+def dirty_pets():
     """Lays out cats of soft blotches and dogs of sharp blobs, with each fault that takes a backbone."""
     files = {}
     for split, numbers in (("train", range(24)), ("val", range(24, 30))):
@@ -28,26 +20,20 @@ def dirty_photos():
     receipt = Image.new("RGB", (300, 400), "white")
     ImageDraw.Draw(receipt).text((20, 20), "Cat food, 2 tins ..... 3.98\n" * 14, "black", font_size=20)
     files |= {"train/cat/rex.jpg": jpeg(scene(99)), "train/cat/receipt.jpg": jpeg(receipt)}
-    lay("photos", files | {"val/dog/mirrored.jpg": jpeg(ImageOps.mirror(scene(3)))})
+    lay("pets", files | {"val/dog/mirrored.jpg": jpeg(ImageOps.mirror(scene(3)))})
 
 
 @contextmanager
-def cleaning():
-    dirty_photos()
-    lay_files_shown("cleaning.md")
+def checking():
+    faulty_photos()
+    dirty_pets()
+    lay_files_shown("checking.md")
     yield Session()
-    assert written("out", "label")["train/cat/rex.jpg"] == "dog"
-    assert (
-        Path("review.csv")
-        .read_text("utf-8-sig")
-        .startswith(Path("decided.csv").read_text().partition("\n")[0])
-    )
-
-
-@contextmanager
-def embedding():
-    dirty_photos()
-    yield Session()
+    assert "dog/copy.jpg" in Path("report.html").read_text()
+    assert len(written("out", "split")) == 60
+    assert written("clean", "label")["train/cat/rex.jpg"] == "dog"
+    header = Path("decided.csv").read_text().partition("\n")[0]
+    assert Path("review.csv").read_text("utf-8-sig").startswith(header)
 
 
 @contextmanager
@@ -60,11 +46,6 @@ def drift():
     assert "From the baseline" in Path("report.html").read_text()
 
 
-SCENES = {
-    "checking.md": checking,
-    "cleaning.md": cleaning,
-    "embedding.md": embedding,
-    "drift.md": drift,
-}
+SCENES = {"checking.md": checking, "drift.md": drift}
 RUN_IN_CI = {}
 NOT_RUN = {}
