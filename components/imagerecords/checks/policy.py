@@ -13,7 +13,6 @@ from imagerecords.options import values
 from imagerecords.options.declaration import option
 from imagerecords.options.findings import refuse_unsought
 from imagerecords.options.values import Allowance
-from imagerecords.wording import suggestion
 
 if TYPE_CHECKING:
     from imagerecords.dataset.manifest import DatasetInfo
@@ -30,12 +29,9 @@ def _limits(value: Any) -> dict[str, Allowance]:
     if isinstance(value, Mapping):
         value = [f"{name}={0 if limit is None else limit}" for name, limit in value.items()]
     limits = {}
-    for item in ",".join(values.several(values.text)(value)).split(","):
+    for item in values.comma_separated(value):
         given, has_limit, limit = item.partition("=")
-        name = given.strip().lower().replace("-", "_")
-        if name not in KINDS and name not in _SETS:
-            known = [*KINDS, *_SETS]
-            raise ValueError(f"the findings are {', '.join(known)}.{suggestion(name, known)}".rstrip("."))
+        name = values.known_name(given, [*KINDS, *_SETS], "findings")
         limits[name] = values.allowance(limit if has_limit else 0)
     return limits
 
@@ -43,9 +39,7 @@ def _limits(value: Any) -> dict[str, Allowance]:
 def _levels(value: Any) -> dict[str, str]:
     levels = {}
     for given, level in values.pairs(value, "drift=warn").items():
-        if (check := given.replace("-", "_")) not in BASELINE_CHECKS:
-            hint = suggestion(check, BASELINE_CHECKS)
-            raise ValueError(f"the checks are {', '.join(BASELINE_CHECKS)}.{hint}".rstrip("."))
+        check = values.known_name(given, BASELINE_CHECKS, "checks")
         # A YAML parser other than ours reads `off` as false.
         levels[check] = values.choice(FAIL, WARN, OFF)(OFF if level is False else level)
     return levels

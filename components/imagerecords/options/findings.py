@@ -1,11 +1,11 @@
 """The findings that options can name. checks/model.py describes them."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import values
-from imagerecords.wording import suggestion
 
 OF_EXPOSURE_AND_FOCUS = ("blank", "dark", "washed_out", "blurry")
 NEEDING_PIXELS = ("near_duplicates", *OF_EXPOSURE_AND_FOCUS)
@@ -15,17 +15,14 @@ DROPPABLE = (
     *("clipped_boxes", "empty_boxes", "repeated_boxes", "small_boxes", "wrong_sizes", "unannotated"),
     *("twin_boxes", "odd_boxes", "stray_mask_values"),
 )
-_BY_DEDUPE = {"exact_duplicates": "exact", "near_duplicates": "near"}
 
 
 def droppable(value: Any) -> tuple[str, ...]:
-    given = ",".join(values.several(values.text)(value)).split(",")
-    names = [name.strip().lower().replace("-", "_") for name in given]
-    for name in names:
-        if name in _BY_DEDUPE:
-            raise ValueError(f"one of each set of copies should stay, so give --dedupe {_BY_DEDUPE[name]}")
-        if name not in DROPPABLE:
-            raise ValueError(f"it takes {', '.join(DROPPABLE)}.{suggestion(name, DROPPABLE)}".rstrip("."))
+    names = set()
+    for given in values.comma_separated(value):
+        if kind := re.fullmatch(r"(exact|near)[-_]duplicates", given.strip().lower()):
+            raise ValueError(f"one of each set of copies should stay, so give --dedupe {kind[1]}")
+        names.add(values.known_name(given, DROPPABLE, "findings that can be dropped"))
     return tuple(name for name in DROPPABLE if name in names)
 
 

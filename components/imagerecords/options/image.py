@@ -65,7 +65,7 @@ def _frame(value: Any) -> int | str:
 
 def _bands(value: Any) -> tuple[int, ...]:
     numbers: list[int] = []
-    for part in ",".join(values.several(values.text)(value)).split(","):
+    for part in values.comma_separated(value):
         found = re.fullmatch(r" *([1-9]\d{0,3}) *(?:- *([1-9]\d{0,3}) *)?", part)
         if not (found and (run := range(int(found[1]), int(found[2] or found[1]) + 1))):
             raise ValueError("give bands by their numbers from 1, such as 4,3,2 or 1-6,8")

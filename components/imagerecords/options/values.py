@@ -2,12 +2,14 @@
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Context
 from fractions import Fraction
 from numbers import Integral
 from typing import Any, TypeVar
+
+from imagerecords.wording import suggestion
 
 Value = TypeVar("Value")
 
@@ -100,6 +102,19 @@ def share(value: Any) -> float:
     if not 0 <= number <= 1:
         raise ValueError("give a share from 0 to 1, such as 0.9 or 90%")
     return number
+
+
+def comma_separated(value: Any) -> list[str]:
+    """Splits a text, or each of a list of texts, at its commas."""
+    return ",".join(several(text)(value)).split(",")
+
+
+def known_name(given: str, known: Collection[str], plural: str) -> str:
+    """Returns the known name that was typed, in any case and with - for _."""
+    name = given.strip().lower().replace("-", "_")
+    if name not in known:
+        raise ValueError(f"the {plural} are {', '.join(known)}.{suggestion(name, known)}".rstrip("."))
+    return name
 
 
 def pairs(value: Any, example: str) -> dict[str, Any]:

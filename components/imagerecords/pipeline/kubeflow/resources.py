@@ -6,7 +6,6 @@ from typing import Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import values
-from imagerecords.wording import suggestion
 
 Resources = Mapping[str, float | str]
 
@@ -39,16 +38,18 @@ def parse_resources(value: Any) -> Resources:
     flat: dict[str, Any] = {}
     for key, item in values.pairs(value, "cpu=2,Trainer.memory=16Gi").items():
         flat |= {f"{key}.{kind}": v for kind, v in item.items()} if isinstance(item, Mapping) else {key: item}
-    for key in flat:
-        if (kind := key.rpartition(".")[2]) not in _KINDS:
-            raise ValueError(f"the resources are {', '.join(_KINDS)}.{suggestion(kind, _KINDS)}".rstrip("."))
-    return {key: _KINDS[key.rpartition(".")[2]](item) for key, item in flat.items()}
+    resources = {}
+    for key, item in flat.items():
+        task, dot, given = key.rpartition(".")
+        kind = values.known_name(given, _KINDS, "resources")
+        resources[task + dot + kind] = _KINDS[kind](item)
+    return resources
 
 
 def parse_retries(value: Any) -> Mapping[str, int]:
     """Parses [TASK=]N, or in YAML a mapping. The key "" holds the number for every other task."""
     if not isinstance(value, Mapping):
-        entries = [each.rpartition("=") for each in ",".join(values.several(values.text)(value)).split(",")]
+        entries = [each.rpartition("=") for each in values.comma_separated(value)]
         value = {task.strip(): number for task, _, number in entries}
     return {str(task): values.integer(0)(number) for task, number in value.items()}
 
