@@ -15,10 +15,16 @@ _TORCH = "import torch\n\nimport imagerecords\n\n\n"
 
 @contextmanager
 def frameworks():
+    from showing import write
+
     photos()
     imagerecords.convert("photos", "out")
+    rows = [{"image": photo(number), "label": number % 2} for number in range(9)]
+    whole = write("downloads/train-00000-of-00001", rows).read_bytes()
+    lay(".", {"det.record": whole[:-100]})
     session = Session()
     yield session
+    assert Image.open("preview.png").format == "PNG"
     assert len(session.variables["paths"]) == len(session.variables["index_paths"]) == 1
 
 
@@ -40,23 +46,9 @@ def reading():
     assert len(model.history.epoch) == 10
 
 
-@contextmanager
-def showing():
-    from showing import write
-
-    photos()
-    imagerecords.convert("photos", "out")
-    rows = [{"image": photo(number), "label": number % 2} for number in range(9)]
-    whole = write("downloads/train-00000-of-00001", rows).read_bytes()
-    lay(".", {"det.record": whole[:-100]})
-    yield Session()
-    assert Image.open("preview.png").format == "PNG"
-
-
 SCENES = {
     "frameworks.md": frameworks,
     "reading.md": reading,
-    "showing.md": showing,
 }
 RUN_IN_CI = {
     (
