@@ -19,7 +19,7 @@ An option in a named group has one name everywhere. `--label-column` is `label_c
 `--config FILE.yaml`, and as a keyword of `convert`, `ImageExampleGen` and `create_pipeline`. Where a flag is
 repeatable, they take a list. A flag wins over its key, and relative paths start from the working folder.
 
-[Reading](reading.md) has the keywords of `load`, and [Errors](errors.md) the exit statuses.
+[Reading](reading.md) has the keywords of `load`, and [Running](running.md) the exit statuses.
 """
 # A group of options is listed under the first command that takes it.
 _FIRST = ("convert", "check", "run", "compile")

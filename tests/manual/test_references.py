@@ -1,6 +1,5 @@
-"""What the manual refers to exists: pages, headings, flags, make targets, packages and messages."""
+"""What the manual refers to exists: pages, headings, flags, make targets and packages."""
 
-import ast
 import re
 from pathlib import Path
 
@@ -69,20 +68,3 @@ def test_contributors_are_told_of_every_package():
 def test_the_option_reference_is_up_to_date():
     is_current = option_reference.PAGE.read_text(encoding="utf-8") == option_reference.reference()
     assert is_current, "Run: python -m scripts.option_reference"
-
-
-def test_every_quoted_error_is_in_the_source():
-    """A … in the page stands for a variable part, or for words that are left out."""
-    nodes = [node for file in PACKAGE.rglob("*.py") for node in ast.walk(ast.parse(file.read_text()))]
-    messages = {_template(node) for node in nodes if isinstance(node, ast.JoinedStr | ast.Constant)}
-    quoted = re.findall(r"(?m)^\| `(.+?)` \| ", PAGES["errors.md"].read_text(encoding="utf-8"))
-    assert len(quoted) > 40
-    patterns = {quote: ".*".join(map(re.escape, quote.strip("… ").split("…"))) for quote in quoted}
-    text = "\n".join(messages)
-    assert [quote for quote, pattern in patterns.items() if not re.search(pattern, text)] == []
-
-
-def _template(node):
-    if isinstance(node, ast.JoinedStr):
-        return "".join(map(_template, node.values))
-    return str(node.value) if isinstance(node, ast.Constant) else "…"

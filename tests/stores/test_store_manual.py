@@ -1,4 +1,4 @@
-"""The commands of docs/storage.md, against an S3 server and a Cloud Storage emulator at once."""
+"""The commands for stores in docs/running.md, against an S3 server and a Cloud Storage emulator at once."""
 
 import pytest
 
@@ -21,7 +21,7 @@ def test_the_manuals_commands(s3, servers, tmp_path, monkeypatch):
     gcs.put_all("bucket", {f"{s3.prefix}photos.csv": table.encode()})
     stand_ins = {"s3://photos/": s3.uri(""), "gs://labels/": f"gs://bucket/{s3.prefix}"}
 
-    Session(stand_ins=stand_ins).follow(examples("storage.md"))
+    Session(stand_ins=stand_ins).follow(examples("running.md", "Object stores"))
 
     assert list(imagerecords.info(s3.uri("records")).class_names) == ["cat", "dog"]
     assert sorted(s3.keys("baseline")) == ["baseline.json", "sample.parquet", "schema.pbtxt"]
