@@ -11,20 +11,11 @@ from manual.session import Session
 
 @contextmanager
 def inputs():
-    """The exports are laid out as the page shows them, so that what it shows is what is converted."""
-    import openpyxl
-
     photos()
     lay_files_shown("inputs.md")
-    for folder in ("studio", "vertex", "fiftyone/data", "cvat/images", "caffe", "open-images", "excel"):
-        lay(folder, {name: photo(name) for name in ("1.jpg", "2.jpg")})
-    book = openpyxl.Workbook()
-    book.active.append(["cat", 1, "dog", 1])
-    sheet = book.create_sheet("Pets")
-    for row in (["Our pets"], [], ["photo", "pet"], ["1.jpg", "cat"], ["2.jpg", "dog"]):
-        sheet.append(row)
-    book.save("excel/pets.xlsx")
+    lay("vertex", {name: photo(name) for name in ("1.jpg", "2.jpg")})
     yield Session()
+    assert set(imagerecords.info("three-way").splits) == {"train", "eval", "test"}
 
 
 @contextmanager
