@@ -13,12 +13,20 @@ def collect_seldom() -> None:
     atexit.register(gc.freeze)
 
 
+class _NoPandas:
+    """Refuses the import. A None in sys.modules would too, but some builds of pyarrow take it for pandas."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("No module named 'pandas'", name=name)
+
+
 def hide_pandas() -> None:
     """Saves a third of a second. pyarrow imports pandas wherever it is installed, and does not need it."""
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas)
 
 
 def reveal_pandas() -> None:
     """Undoes that, before the work of an extra, whose packages may need it."""
-    if sys.modules.get("pandas", sys) is None:
-        del sys.modules["pandas"]
+    sys.meta_path[:] = [finder for finder in sys.meta_path if finder is not _NoPandas]

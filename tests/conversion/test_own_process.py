@@ -6,8 +6,7 @@ import sys
 from helpers import lay
 
 _REPORT = (
-    "import atexit, gc, sys; "
-    "atexit.register(lambda: print(sys.modules.get('pandas', 0), gc.get_threshold()[0]))"
+    "import atexit, gc, sys; atexit.register(lambda: print('pandas' in sys.modules, gc.get_threshold()[0]))"
 )
 
 
@@ -21,8 +20,6 @@ def last_line(code, folder):
 def test_the_command_takes_them_and_the_library_does_not(tmp_path):
     lay(tmp_path / "in", [f"{pet}/{n}.jpg" for pet in ("cat", "dog") for n in range(6)])
     command = "sys.argv[1:] = ['convert', 'in', 'a']; from imagerecords.cli import start; start()"
-    assert last_line(command, tmp_path) == "None 200000"
-    pandas, threshold = last_line("import imagerecords; imagerecords.convert('in', 'b')", tmp_path).rsplit(
-        " ", 1
-    )
-    assert pandas != "None" and threshold == last_line("pass", tmp_path).split()[1]
+    assert last_line(command, tmp_path) == "False 200000"
+    library = "import imagerecords; imagerecords.convert('in', 'b'); import pandas"
+    assert last_line(library, tmp_path) == last_line("import pandas", tmp_path)
