@@ -158,3 +158,10 @@ def test_interactive_context_caches_and_keeps_class_ids(tmp_path, monkeypatch):
     statistics = tfx.components.StatisticsGen(example_gen.outputs["examples"])
     context.run(statistics, beam_pipeline_args=step_flags())
     assert Path(statistics.outputs["statistics"].get()[0].uri, "Split-eval/FeatureStats.pb").exists()
+
+
+def test_our_steps_need_no_download_where_a_pipeline_names_no_runner():
+    from imagerecords.tfx.statistics_gen import StatisticsGenExecutor
+
+    pipeline = StatisticsGenExecutor(StatisticsGenExecutor.Context())._make_beam_pipeline()
+    assert type(pipeline.runner).__name__ == "FnApiRunner"

@@ -60,13 +60,15 @@ def step_flags(given: Sequence[str] = ()) -> list[str]:
 
 
 class ShippingExecutor(BaseBeamExecutor):  # type: ignore[misc]
-    """Sends our package to remote workers, to which TFX sends only its own."""
+    """Runs locally unless told otherwise, and sends our package to remote workers, as TFX sends its own."""
 
     def __init__(self, context: Any = None) -> None:
         given = tuple(getattr(context, "beam_pipeline_args", None) or ())
-        if Flags(given).needs_our_package:
+        context = copy.copy(context) or self.Context()
+        if not given:
+            context.beam_pipeline_args = step_flags()
+        elif Flags(given).needs_our_package:
             self._wheel_folder = tempfile.TemporaryDirectory()
             wheel = build_wheel(Path(self._wheel_folder.name), also_needs=["tfx"])
-            context = copy.copy(context)
             context.beam_pipeline_args = [*given, f"--extra_package={wheel}"]
         super().__init__(context)
