@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -183,3 +184,19 @@ def test_the_fingerprint_covers_the_modules_that_a_model_imports(tmp_path):
 def test_the_fingerprint_covers_our_own_code_that_shapes_a_model():
     covered = {f"{folder.name}/{file.name}" for folder in trainer._OWN_CODE for file in folder.glob("*.py")}
     assert {"training/model.py", "reader/decoding.py", "embedding/backbone.py"} <= covered
+
+
+def test_hundreds_of_quick_epochs_print_few_lines(tmp_path, capfd, monkeypatch):
+    from types import SimpleNamespace
+
+    from imagerecords.training import epochs
+
+    clock = SimpleNamespace(now=0)
+    monkeypatch.setattr(epochs, "time", SimpleNamespace(monotonic=lambda: clock.now))
+    log = epochs.epoch_log(SimpleNamespace(model_run_dir=str(tmp_path)))
+    log.set_params({"epochs": 200})
+    for epoch in range(200):
+        clock.now = 60 * (epoch >= 99)
+        log.on_epoch_end(epoch, {"loss": 1})
+    printed = re.findall(r"epoch (\d+) of 200", capfd.readouterr().err)
+    assert list(map(int, printed)) == [*range(1, 11), 100, 200]
