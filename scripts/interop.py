@@ -1,4 +1,4 @@
-"""Tests against the large packages that read our datasets (`make test-interop`), on Linux for x86-64.
+"""Tests against large packages that read or write our datasets (`make test-interop`), on Linux for x86-64.
 
 They agree neither with TFX nor with one another on versions, so each group has an environment under build/.
 The benchmarks run their peers in these too.
@@ -17,7 +17,7 @@ from scripts.environment import ROOT, STAMP
 from scripts.hosts import SetupError
 from scripts.tools import find_python, find_uv
 
-GROUPS = ("loaders", "dali", "garden")
+GROUPS = ("loaders", "dali", "garden", "spark")
 _PEERS = ("garden", "datumaro")
 _PYTHON = "3.11"
 
@@ -48,7 +48,8 @@ def lock(group: str) -> None:
     name, python = f"locks/interop-{group}", find_python([_PYTHON]) or _PYTHON
     target = ["--python-platform", "x86_64-manylinux_2_28", "--python-version", _PYTHON, "--python", python]
     output = ["--quiet", "--no-header", "--no-annotate", "--output-file", f"{name}.txt"]
-    _uv("pip", "compile", "pyproject.toml", f"{name}.in", *target, *output)
+    inputs = ["pyproject.toml", f"{name}.in", "--override", "locks/interop-overrides.in"]
+    _uv("pip", "compile", *inputs, *target, *output)
 
 
 def _uv(*arguments: str | Path) -> None:
