@@ -5,7 +5,8 @@
 # make test-other-tfx        run the TFX-facing tests on the version of TFX that this host would not pick
 # make test-wheel            install the wheel, the sdist and a git URL afresh, and use each
 # make test-packages         the same with plain pip on every Python, and the bounds, extras and shells
-# make test-interop       test against PyTorch, Grain, tfrecord, DALI and the Model Garden
+# make test-interop          test against PyTorch, Grain, tfrecord, DALI, the Model Garden and Spark
+# make test-image            as root, build the Dockerfile and run each task in it; ENGINE=docker replaces buildah
 # make check                 run ruff, mypy and import-linter
 # make bench PHOTOS=folder   measure against peers, on variations of real photos; SUITES picks which
 # make fuzz [TARGETS=labels] fuzz the parsers, for ten minutes a target or for FUZZ_SECONDS
@@ -22,7 +23,8 @@ override IMAGES := $(value IMAGES)
 override VENV := $(value VENV)
 override PHOTOS := $(value PHOTOS)
 override CIFAR := $(value CIFAR)
-export IMAGES PHOTOS CIFAR VENV TFX SUITES TARGETS FUZZ_SECONDS
+override ANNOTATED := $(value ANNOTATED)
+export IMAGES PHOTOS CIFAR ANNOTATED VENV TFX ENGINE SUITES TARGETS FUZZ_SECONDS
 
 # The tests start thousands of processes, and each would compile its imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -30,7 +32,7 @@ unexport PYTHONDONTWRITEBYTECODE
 ACTIVATE = PATH="$$(CDPATH= cd -- "$$VENV" && pwd)/bin:$$PATH"
 PYTEST_ON_TWO = pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: run test test-quick test-sweeps test-other-tfx test-wheel test-packages test-interop check bench fuzz setup lock
+.PHONY: run test test-quick test-sweeps test-other-tfx test-wheel test-packages test-interop test-image check bench fuzz setup lock
 
 run: setup
 	@$(ACTIVATE) imagerecords run $${IMAGES:+-- "$$IMAGES"}
@@ -56,6 +58,10 @@ test-packages: setup
 
 test-interop:
 	@$(PYTHON) -m scripts.interop test
+
+test-image: setup
+	@$(PYTHON) -m scripts.stores
+	@$(ACTIVATE) pytest --capture=no tests/kubeflow/check_image.py
 
 check: setup
 	@$(ACTIVATE) ruff check

@@ -1,4 +1,4 @@
-"""Runs a compiled spec as Kubeflow's driver and launcher do, with a process in place of each pod.
+"""Runs a compiled spec as Kubeflow's driver and launcher do, with a process or a container for each pod.
 
 Every task gets empty local folders and a download of its inputs, and only the files at the URIs that it
 reports are uploaded. Its variables, secrets, volumes and limits are those in the spec.
@@ -7,26 +7,26 @@ reports are uploaded. Its variables, secrets, volumes and limits are those in th
 import graphlib
 import itertools
 import json
-import os
 import shutil
 import uuid
 from pathlib import Path
 
 import yaml
 
-from kubeflow import cluster, pod
+from kubeflow import cluster
 
-_LOCAL_FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}
+LOCAL_FOLDERS = {"minio": "minio", "s3": "s3", "gs": "gcs"}
+
 _LOGS = {"artifactType": {"schemaTitle": "system.Artifact"}}
-# A pod inherits no variables. These keep its clients on this machine, or let its Python start.
-_KEPT = ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "GCE_METADATA_", "NO_GCE_CHECK", "LD_LIBRARY_PATH")
 
 
 class Run:
-    def __init__(self, spec_file, home, venv, stores, parameters=None):
+    """`image` runs the commands: a `pod.Installation`, or a `container.Image`."""
+
+    def __init__(self, spec_file, home, image, stores, parameters=None):
         self.spec, *platform = yaml.safe_load_all(Path(spec_file).read_text())
         self._pods = platform[0]["platforms"]["kubernetes"]["deploymentSpec"]["executors"] if platform else {}
-        self.home, self.venv, self.stores = home, venv, stores
+        self.home, self.image, self.stores = home, image, stores
         self._id = uuid.uuid4()
         declared = self.spec["root"].get("inputDefinitions", {}).get("parameters", {})
         self.parameters = {name: each.get("defaultValue") for name, each in declared.items()}
@@ -67,15 +67,15 @@ class Run:
         _local(disk, outputs["executor-logs"]["uri"]).touch()
 
         container, config = executor["container"], self._pods.get(component["executorLabel"], {})
-        done = pod.run(
+        done = self.image.run(
             [
                 word.replace("{{$}}", json.dumps(invocation))
                 for word in container["command"] + container["args"]
             ],
             disk,
-            environment=self._environment(container, config, disk),
-            resources=container["resources"],
-            mounts=[self.venv, *(Path(each["mountPath"]) for each in config.get("pvcMount", []))],
+            environment=self._environment(container, config),
+            resources=container.get("resources", {}),
+            mounts=[Path(each["mountPath"]) for each in config.get("pvcMount", [])],
         )
         if done.returncode == 0:
             reported = _single(json.loads(Path(invocation["outputs"]["outputFile"]).read_text())["artifacts"])
@@ -116,7 +116,7 @@ class Run:
             "outputs": {"artifacts": _listed(outputs), "outputFile": str(output_file)},
         }
 
-    def _environment(self, container, config, disk):
+    def _environment(self, container, config):
         given = {each["name"]: each["value"] for each in container.get("env", [])}
         if endpoint := given.get("AWS_ENDPOINT_URL"):
             assert endpoint == cluster.ENDPOINT, "The cluster has no such service."
@@ -124,24 +124,12 @@ class Run:
         for secret in config.get("secretAsEnv", []):
             values = cluster.SECRETS[secret["secretName"]]
             given |= {each["envVar"]: values[each["secretKey"]] for each in secret["keyToEnv"]}
-        return {
-            **image_environment(self.venv),
-            "STORAGE_EMULATOR_HOST": self.stores.environment["STORAGE_EMULATOR_HOST"],
-            "IMAGERECORDS_LOCAL_COPIES": str(disk),
-            **given,
-        }
-
-
-def image_environment(venv):
-    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT)}
-    # TensorFlow knows no emulator for gs://, so any HTTPS request is sent to the port that refuses all.
-    nowhere = {"https_proxy": f"http://{kept['GCE_METADATA_HOST']}", "no_proxy": "127.0.0.1,localhost"}
-    return kept | nowhere | {"PATH": f"{venv / 'bin'}{os.pathsep}{os.defpath}"}
+        return {"STORAGE_EMULATOR_HOST": self.stores.environment["STORAGE_EMULATOR_HOST"]} | given
 
 
 def _local(disk, uri):
     scheme, _, rest = uri.partition("://")
-    return disk / _LOCAL_FOLDERS[scheme] / rest
+    return disk / LOCAL_FOLDERS[scheme] / rest
 
 
 def _listed(artifacts):

@@ -15,6 +15,7 @@ import tempfile
 import time
 import uuid
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 USER = int(re.search(r"(?m)^USER (\d+)", (Path(__file__).parents[2] / "Dockerfile").read_text())[1])
@@ -22,6 +23,40 @@ USER = int(re.search(r"(?m)^USER (\d+)", (Path(__file__).parents[2] / "Dockerfil
 _OWN_MOUNTS = ["unshare", "--mount", "--propagation", "private"]
 _AS_USER = ["setpriv", f"--reuid={USER}", f"--regid={USER}", "--clear-groups"]
 _PERIOD = 100_000
+# A pod inherits no variables. These keep its clients on this machine.
+_KEPT = ("AWS_ENDPOINT_URL", "AWS_EC2_METADATA_DISABLED", "GCE_METADATA_", "NO_GCE_CHECK")
+
+
+@dataclass(frozen=True)
+class Installation:
+    """A virtual environment that stands in for the image."""
+
+    venv: Path
+    packages: Path
+
+    def run(self, command, disk, *, environment, resources, mounts):
+        own = {"PATH": f"{self.venv / 'bin'}{os.pathsep}{os.defpath}", "IMAGERECORDS_LOCAL_COPIES": str(disk)}
+        if libraries := os.environ.get("LD_LIBRARY_PATH"):  # Its Python may need these to start.
+            own["LD_LIBRARY_PATH"] = libraries
+        return _run(command, disk, no_clouds() | own | environment, resources, [self.venv, *mounts])
+
+
+def no_clouds():
+    """Returns the variables that keep a task from reaching a real cloud, or sending telemetry."""
+    kept = {name: value for name, value in os.environ.items() if name.startswith(_KEPT)}
+    # TensorFlow knows no emulator for gs://, so any HTTPS request is sent to the port that refuses all.
+    nowhere = {"https_proxy": f"http://{kept['GCE_METADATA_HOST']}", "no_proxy": "127.0.0.1,localhost"}
+    return kept | nowhere | {"HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
+
+
+def give_to_user(folder):
+    for path in (folder, *folder.rglob("*")):
+        os.chown(path, USER, USER)
+
+
+def capture(command, **options):
+    """Runs a command, and keeps all that it prints as one log."""
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options)
 
 
 @functools.cache
@@ -32,14 +67,13 @@ def is_confined():
     return False
 
 
-def run(command, folder, *, environment, resources, mounts):
+def _run(command, folder, environment, resources, mounts):
     """Gives the user `folder`, with a home and a /tmp in it. Of other private folders, it sees `mounts`."""
     for name in ("home", "tmp"):
         (folder / name).mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
         if is_confined():
-            for path in (folder, *folder.rglob("*")):
-                os.chown(path, USER, USER)
+            give_to_user(folder)
             stage = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             # The image borrows this environment's packages, and its python may be a link to this one's.
             python = [Path(sys.base_prefix), Path(sys.prefix)]
@@ -55,14 +89,8 @@ def run(command, folder, *, environment, resources, mounts):
                 *_AS_USER[1:],
                 *command,
             ]
-        return subprocess.run(
-            command,
-            cwd=folder / "home",
-            env=environment | {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp")},
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-        )
+        folders = {"HOME": str(folder / "home"), "TMPDIR": str(folder / "tmp")}
+        return capture(command, cwd=folder / "home", env=environment | folders)
 
 
 def _reveal(paths, stage):

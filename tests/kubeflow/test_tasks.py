@@ -22,7 +22,7 @@ from helpers import examples, lay, photo
 from imagerecords.example_gen import ImageExampleGen
 from imagerecords.pipeline.kubeflow import compile_pipeline, create_pipeline
 from kubeflow import cluster, pod
-from kubeflow.launcher import Run, image_environment
+from kubeflow.launcher import Run
 from training_rig import tinted_photo
 
 pytestmark = pytest.mark.slow
@@ -66,7 +66,7 @@ def image(tmp_path_factory):
     shutil.rmtree(source)
     packages = install_on_borrowed_dependencies(wheel, folder)
     (packages / "own_steps.py").write_text(OWN_STEPS)
-    return SimpleNamespace(venv=folder, packages=packages)
+    return pod.Installation(folder, packages)
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +106,7 @@ def finished(tmp_path_factory, image, stores, tiny_backbone):
     stores.put(f"{images}/week-2", {"ant/new.jpg": photo("new")})
     given = {"images": images, "span": 1.0, "epochs": 15.0, "push_to": SAMPLE["push_to"]}
     given |= {"baseline": str(data / "baseline")}
-    run = Run(home / "pipeline.yaml", home, image.venv, stores, given).run_all()
+    run = Run(home / "pipeline.yaml", home, image, stores, given).run_all()
     return SimpleNamespace(run=run, home=home, data=data, compiled=compiled)
 
 
@@ -242,7 +242,7 @@ def test_an_own_pipeline_transforms_what_remote_workers_wrote_in_place(
     access = {key: SAMPLE[key] for key in ("env", "secret") if scheme == "s3"}
     compile_pipeline(pipeline, tmp_path / "own.yaml", image="test/image:1", resources=LIMITS, **access)
 
-    run = Run(tmp_path / "own.yaml", tmp_path, image.venv, stores).run_all()
+    run = Run(tmp_path / "own.yaml", tmp_path, image, stores).run_all()
     cached = {name for name, task in run.tasks.items() if task["cachingOptions"]["enableCache"]}
     assert cached == {"Transform"}
     assert run.outputs["Importer"]["result"]["metadata"] == {"by": "hand"}
@@ -263,12 +263,12 @@ confined = pytest.mark.skipif(not pod.is_confined(), reason="Only root can give 
 
 
 def in_a_pod(image, folder, *command, mounts=()):
-    return pod.run(
+    return image.run(
         list(map(str, command)),
         folder / "pod",
-        environment=image_environment(image.venv),
+        environment={},
         resources={"cpuLimit": 0.9, "memoryLimit": 1},
-        mounts=[image.venv, *mounts],
+        mounts=mounts,
     )
 
 
