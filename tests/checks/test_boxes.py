@@ -20,6 +20,10 @@ from imagerecords.report import overlays
 
 SIZE = 300, 200
 USUAL = [("cat", 20, 20, 60, 60), ("dog", 100, 100, 150, 140)]
+DECISIONS = {
+    ("twin_boxes", "x=21 y=21 w=40 h=40"): {"drop": "TRUE"},
+    ("odd_boxes", "x=70 y=20 w=160 h=160"): {"new_label": "Dog"},
+}
 
 
 def lay_out(tmp_path, **more):
@@ -88,11 +92,7 @@ def reviewed(tmp_path):
     empty = ("cat", 5, 5, 5, 5)
     images = lay_out(tmp_path, a=[empty, *USUAL, ("cat", 21, 21, 61, 61), ("cat", 70, 20, 230, 180)])
     imagerecords.check(images, review=tmp_path / "review.csv")
-    decisions = {
-        ("twin_boxes", "x=21 y=21 w=40 h=40"): {"drop": "TRUE"},
-        ("odd_boxes", "x=70 y=20 w=160 h=160"): {"new_label": "Dog"},
-    }
-    decide(tmp_path / "review.csv", decisions, delimiter=";")
+    decide(tmp_path / "review.csv", DECISIONS, delimiter=";")
     return images, tmp_path / "review.csv"
 
 
@@ -106,6 +106,15 @@ def test_corrections_change_single_objects_at_any_size_and_move_no_image(reviewe
     assert written(tmp_path / "out", "object_numbers")["images/a.jpg"] == [2, 3, 5]
     assert written(tmp_path / "out", "split") == written(tmp_path / "plain", "split")
     assert info.summary.reading.endswith("2 corrections") and "differs" not in str(info.summary.warnings)
+
+
+def test_the_review_of_a_dataset_corrects_that_dataset(reviewed, tmp_path):
+    dataset, review = tmp_path / "dataset", tmp_path / "of-dataset.csv"
+    imagerecords.convert(reviewed[0], dataset)
+    imagerecords.check(dataset, review=review)
+    decide(review, DECISIONS)
+    imagerecords.convert(dataset, tmp_path / "out", corrections=review)
+    assert written(tmp_path / "out", "label_ids")["images/a.jpg"] == [0, 1, 1]
 
 
 def test_a_second_round_names_the_same_objects_and_wins(reviewed, tmp_path):

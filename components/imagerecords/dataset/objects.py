@@ -63,7 +63,7 @@ class Objects(NamedTuple):
         return ~np.isin((self.rows << 32) + self.values(table, "object_numbers"), corrected)
 
     def names(self, table: pa.Table) -> list[str]:
-        """Returns what `--corrections` knows each by. Those of an older catalog fit no annotation."""
+        """Returns what `--corrections` knows each by. Those of an older catalog fit only its own dataset."""
         if "annotation_key" not in table.column_names:
             return [_name(place + 1, 0) for place in self.places.tolist()]
         keys = table["annotation_key"].take(self.rows).to_pylist()

@@ -17,6 +17,7 @@ from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag,
 from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
 from imagerecords.dataset.foreign.record_file import Damage, RecordFile
 from imagerecords.dataset.foreign.sample import Sample, examples_in, first_of
+from imagerecords.dataset.objects import Objects
 from imagerecords.dataset.opening import Dataset, not_intact
 from imagerecords.dataset.verify import check_listed
 from imagerecords.errors import UsageError
@@ -45,6 +46,7 @@ class DatasetPack(Pack):
         kept = [role for role in self._info.features if role.startswith(META_PREFIX)]
         self._catalog = self._dataset.catalog(["path", "group", *kept])
         self.kept = {role.removeprefix(META_PREFIX): self._catalog[role].type for role in kept}
+        self._is_corrected = bool(options.labels.corrections)
         if options.labels.label_column and not options.labels.labels:
             raise UsageError(f"{root} is a dataset, which has one label. Leave --label-column out.")
         self._take_groups_for(options.splits.group_column, options)
@@ -78,6 +80,7 @@ class DatasetPack(Pack):
         info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}
         groups = catalog.column(self._catalog, "group")
         kept = {name: self._catalog[META_PREFIX + name].to_pylist() for name in self.kept}
+        object_names = self._object_names() if self._is_corrected else {}
         for split, described in info.splits.items():
             layout = Layout.of_split(info, split)
             for shard in described.shards:
@@ -89,8 +92,17 @@ class DatasetPack(Pack):
                         )
                     cells = {column: cells[at] for column, cells in kept.items()}
                     row = Row(name, name, split, self._label(example, layout), groups[at], cells)
+                    row = row._replace(object_names=object_names.get(at, ()))
                     ids = layout.values(example, "label") if layout.annotation_roles else []
                     yield _unpack(example, layout, row, [info.class_names[each - 1] for each in ids])
+
+    def _object_names(self) -> dict[int, list[str]]:
+        """Returns the names that a review of this dataset gives the objects of each row of its catalog."""
+        table, names = self._dataset.catalog(), defaultdict(list)
+        objects = Objects.of(table, catalog.live_rows(table))
+        for row, name in zip(objects.rows.tolist(), objects.names(table), strict=True):
+            names[row].append(name)
+        return names
 
     def _label(self, example: Example, layout: Layout) -> tuple[str, ...] | None:
         if not layout.labelled or layout.annotation_roles:

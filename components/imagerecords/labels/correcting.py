@@ -24,6 +24,7 @@ from imagerecords.labels.files import Content
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.shapes.correcting import by_object
+from imagerecords.labels.shapes.model import Annotation
 from imagerecords.labels.types import Boxes, Classes, MultiLabel, NoLabel, Spatial
 from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
@@ -124,15 +125,15 @@ def _correct_objects(
                     "that was reviewed, or take the row out."
                 )
             continue
-        objects = given.by_image[row].objects if row in given.by_image else []
+        annotation = given.by_image.get(row) or Annotation([])
         own = changes.setdefault(row, {})
-        for number, decisions in by_object(named, objects).items():
+        for number, decisions in by_object(named, annotation).items():
             if any(each.drops for each in decisions):
                 own[number] = None
             elif change := _change(decisions, labels, classes):
                 own[number] = change[1][0]
             elif number not in own:
-                label = labels.class_names[given.ids[objects[number - 1].name]]
+                label = labels.class_names[given.ids[annotation.objects[number - 1].name]]
                 overtyped += [
                     d for d in decisions if d.shown_label and not is_same_label(d.shown_label, label)
                 ]

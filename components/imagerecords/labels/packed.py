@@ -169,9 +169,11 @@ class PackedObjects(Format):
             objects, files if isinstance(asked, Instances | Segmentation) else (), strict=False
         ):
             each.regions = [regions.from_bitmap(np.minimum(masks.decode(file.source.read(file.entry)), 1))]
-        is_of_records = self._box_format == "rel_xyxy"
         return Annotation(
-            objects, in_fractions=self._box_format.startswith("rel_"), is_on_stored=is_of_records
+            objects,
+            in_fractions=self._box_format.startswith("rel_"),
+            is_on_stored=self._box_format == "rel_xyxy",
+            object_names=row.object_names,
         )
 
     def _edges(self, box: Sequence[Any]) -> Box:

@@ -50,6 +50,8 @@ class Row(NamedTuple):
     """The columns that were asked for, or that are kept in any case."""
     objects: Sequence[PackedObject] | None = None
     verdict: Verdict | None = None
+    object_names: Sequence[str] = ()
+    """What a review of the dataset that holds this row calls its objects."""
 
 
 class Pack(ABC):

@@ -71,6 +71,8 @@ class Annotation(msgspec.Struct, gc=False):
     mask: File | None = None
     is_on_stored: bool = False
     """Whether it is known to lie on the image before any EXIF turn, as TensorFlow decodes that."""
+    object_names: Sequence[str] = ()
+    """What a review of the dataset that it was read from calls its objects."""
 
 
 def annotation_key(objects: Sequence[Object]) -> int:
