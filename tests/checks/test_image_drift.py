@@ -48,7 +48,7 @@ def test_a_clean_batch_passes_and_the_summary_says_what_was_not_checked(saved, t
     done = command("check", batch(tmp_path, 100), "--baseline", saved)
     assert done.exit_code == 0
     assert (
-        "The data matches the baseline, but what the images show was not compared.\n"
+        "The data passes the checks that could be made.\n"
         "Not checked: content. The baseline has no vectors, so images of other things pass unseen."
     ) in done.stdout
     assert "Not checked: schema." in done.stdout

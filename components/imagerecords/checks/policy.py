@@ -130,7 +130,7 @@ class BaselineResult:
         lines += [f"  {each.check} (a warning): {each.message}" for each in self.warnings]
         return "\n".join(lines) + (
             f"\nMend the data, or relax a check, as with --check {self.failures[0].check}=warn. "
-            "Adding --save-baseline then makes this data the baseline."
+            "Adding --save-baseline DIR then saves this data as a baseline."
         )
 
 

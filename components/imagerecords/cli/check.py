@@ -77,8 +77,10 @@ def check(
         lines = figure_lines(checked.limits + (verdict.figures if verdict else []))
         if verdict:
             outcome = "differs from the baseline" if verdict.failures else "matches the baseline"
-            if not verdict.failures and any(each.check == "content" for each in verdict.unchecked):
-                outcome += ", but what the images show was not compared"
+            if not verdict.failures and any(
+                each.check in ("pictures", "content") for each in verdict.unchecked
+            ):
+                outcome = "passes the checks that could be made"
             lines += ["", *verdict_lines(outcome, verdict.warnings, verdict.unchecked)]
         for line in lines:
             click.echo(printable(line))
@@ -104,7 +106,7 @@ def findings_table(checked: "Checked") -> str:
         lines += [f"{name:<{first}}  {amount:<{second}}  {example}" for name, amount, example in rows]
         lines += ["", f"To stop on these, give --fail-on {','.join(checked.findings)}."]
     else:
-        lines.append("Nothing was found.")
+        lines.append("Nothing was found within these images." if checked.baseline else "Nothing was found.")
     if info.options.get("inspect") == "header":
         lines.append("With --inspect header, near duplicates, exposure and blur are not looked for.")
     return "\n".join(lines)
