@@ -162,9 +162,8 @@ def _draw(job: Job) -> bool:
     for row, frame in placing.frames(found.by_image, geometries, {}, None).items():
         annotation = found.by_image[row]
         placed, _ = placing.place(annotation.objects, frame, {})
-        assert all(
-            0 <= left < right <= 1 and 0 <= top < bottom <= 1 for _, (left, top, right, bottom), _ in placed
-        )
+        for left, top, right, bottom in (each.box for each in placed):
+            assert 0 <= left < right <= 1 and 0 <= top < bottom <= 1
         drawing = Drawing.of(placed, annotation.mask, frame, found.ids, None)
         if annotation.mask:
             file = masks.read(job.source.read(annotation.mask.entry), 1 << 16)

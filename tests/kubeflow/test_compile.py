@@ -136,7 +136,7 @@ def test_the_first_task_refuses_labels_that_the_model_cannot_learn(compiled, tmp
     files |= {f"labels/{n}.txt": b"0 0.5 0.5 0.4 0.4" for n in range(12)} | {"classes.txt": b"ant"}
     images = str(lay(tmp_path / "boxes", files))
     assert compiled(train=True, workers=1).run_first_task(tmp_path / "refused", images=images) == 2
-    assert "the task here is detection" in capsys.readouterr().err
+    assert "For the task detection" in capsys.readouterr().err
     own_code = compiled(train=True, workers=1, run_fn="imagerecords.training.model.run_fn")
     assert own_code.run_first_task(tmp_path / "accepted", images=images) == 0
 

@@ -48,7 +48,7 @@ def test_labels_that_the_model_cannot_learn_stop_a_run_before_its_statistics(tmp
     files |= {f"labels/{n}.txt": b"0 0.5 0.5 0.4 0.4" for n in range(12)}
     images, root = lay(tmp_path / "boxes", files), tmp_path / "root"
     done = CliRunner().invoke(main, ["run", str(images), "--root", str(root), "--train", "--workers", "1"])
-    assert (done.exit_code, "the task here is detection" in done.output) == (2, True)
+    assert (done.exit_code, "For the task detection" in done.output) == (2, True)
     assert (root / "ImageExampleGen").exists() and not (root / "StatisticsGen").exists()
 
 

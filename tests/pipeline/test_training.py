@@ -161,7 +161,7 @@ def test_one_class_and_a_run_fn_that_saves_nothing_are_refused(digits, tmp_path)
     ("settings", "conversion", "message"),
     [
         ({"epochs": 3}, {}, "Add --train"),
-        ({"train": True}, {"task": "unlabelled"}, "the task here is unlabelled"),
+        ({"train": True}, {"task": "unlabelled"}, "built-in models need labels"),
         ({"train": True, "run_fn": "absent.py"}, {}, "There is no file absent.py"),
         ({"train": True, "run_fn": "absent.run_fn"}, {}, "cannot import absent.run_fn"),
         ({"train": True, "min_accuracy": 95}, {}, "0.9 or 90%"),
