@@ -1,4 +1,4 @@
-"""An example is credited to CI only if .ci/run reaches its test, and its page says so where CI does not."""
+"""An example is credited to CI only if .ci/run reaches its test, and the manual says which tests those are."""
 
 import re
 
@@ -23,10 +23,13 @@ def files_run_by(target):
     return files
 
 
-def files_run_by_ci():
+def targets_of_ci():
     calls = re.findall(r"(?m)^\s*make (.*)", (ROOT / ".ci/run").read_text())
-    targets = {word for call in calls for word in call.split()} & set(RECIPES)
-    return set().union(*map(files_run_by, targets))
+    return {word for call in calls for word in call.split()} & set(RECIPES)
+
+
+def files_run_by_ci():
+    return set().union(*map(files_run_by, targets_of_ci()))
 
 
 def files_of(credits):
@@ -44,8 +47,9 @@ def test_the_other_examples_are_run_by_their_target_and_not_by_ci(target):
     assert files & files_run_by_ci() == set()
 
 
-@pytest.mark.parametrize("target", RUN_ONLY_BY)
-def test_a_page_says_that_ci_does_not_run_its_examples(target):
-    for page, _ in RUN_ONLY_BY[target]:
-        text = " ".join(PAGES[page].read_text(encoding="utf-8").split())
-        assert f"only by `make {target}`, which CI does not run" in text, page
+def test_the_manual_says_which_tests_ci_runs():
+    table = PAGES["contributing.md"].read_text(encoding="utf-8")
+    said = dict(re.findall(r"(?m)^\| `make (test[a-z-]*)` \|.*\| (Yes|No) \|$", table))
+    assert said == {
+        each: "Yes" if each in targets_of_ci() else "No" for each in RECIPES if each.startswith("test")
+    }
