@@ -1,4 +1,4 @@
-"""An example is credited to CI only if .ci/run reaches its test, and the manual says which tests those are."""
+"""An example is credited to CI only if .ci/run reaches its test, and the manual says which those are."""
 
 import re
 
