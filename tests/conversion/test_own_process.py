@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from helpers import lay
 
 _REPORT = (
@@ -18,6 +20,7 @@ def last_line(code, folder):
 
 
 def test_the_command_takes_them_and_the_library_does_not(tmp_path):
+    pytest.importorskip("pandas")
     lay(tmp_path / "in", [f"{pet}/{n}.jpg" for pet in ("cat", "dog") for n in range(6)])
     command = "sys.argv[1:] = ['convert', 'in', 'a']; from imagerecords.cli import start; start()"
     assert last_line(command, tmp_path) == "False 200000"

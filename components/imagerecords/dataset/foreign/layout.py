@@ -236,7 +236,7 @@ def _with_listed_names(layout: Layout, sample: Sample) -> Layout:
 
 def why_only_convert_reads(layout: Layout, sample: Sample) -> str | None:
     """Says why TensorFlow would not decode the records' labels to what a conversion makes of them."""
-    if layout.task != SEGMENTATION:
+    if layout.annotation_roles != ["mask"]:
         return None
     files = [data for row in sample.rows(CLASS_MASK.key) for data in row]
     with suppress(Rejection):
