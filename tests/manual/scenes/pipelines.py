@@ -133,6 +133,14 @@ RUN_IN_CI = {
         "training.md",
         "imagerecords run --train  ",
     ): "pipeline/test_training.py::test_the_digits_reach_95_percent_and_are_pushed",
+    (
+        "training.md",
+        "imagerecords predict detector",
+    ): "pipeline/test_spatial_scores.py::test_boxes_are_in_pixels_of_the_upright_source",
+    (
+        "training.md",
+        "imagerecords predict segmenter",
+    ): "pipeline/test_spatial_scores.py::test_masks_are_written_at_the_size_of_their_images",
 }
 NOT_RUN = {
     ("training.md", "curl "): "It needs that server.",
