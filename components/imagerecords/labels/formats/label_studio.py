@@ -45,7 +45,7 @@ _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
 _ANSWERS = ("choices", "taxonomy", "rating", "number")
 _OF_A_REGION = ("id", "original_width", "original_height")
 _SAMPLE = 300
-_REGION = re.compile(r'\\?"+(original_width|(rectangle|polygon|brush|ellipse)labels)\\?"+\s*:')
+_REGION = re.compile(r'"(original_width|(rectangle|polygon|brush|ellipse)labels)\\?"+\s*:')
 _GEOMETRY = {"x", "points", "rle", "imageDataURL", "vertices"}
 
 

@@ -40,7 +40,7 @@ class Vertex(Format):
         True,
         True,
     )
-    mark = re.compile(r"""\"imageGcsUri\"|\A\W*(\w*\W+)?gs://""")
+    mark = re.compile(r"""\"imageGcsUri\"|\A\W*(\w+\W+)?gs://""")
 
     @classmethod
     def claim(cls, listing: Listing) -> list[File]:
