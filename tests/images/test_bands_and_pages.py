@@ -271,3 +271,13 @@ def test_a_gamut_needs_no_profile_to_be_converted():
     ):
         shown = Image.open(io.BytesIO(prepare(data, ImageOptions()).data))
         assert difference(shown.getpixel((0, 0)), (215, 93, 46)) < 3
+
+
+@pytest.mark.parametrize("options", [{}, {"values": "stored"}, {"frame": "middle"}])
+def test_a_page_that_links_to_itself_is_read_once(options):
+    sound = tiff(INFRARED, photometric="minisblack")
+    (start,) = struct.unpack_from("<I", sound, 4)
+    link = start + 2 + 12 * struct.unpack_from("<H", sound, start)[0]
+    looped = sound[:link] + sound[4:8] + sound[link + 4 :]
+    ours, theirs = (prepare(each, ImageOptions(encoding="raw", **options)) for each in (looped, sound))
+    assert (bytes(ours.data), ours.notes) == (bytes(theirs.data), theirs.notes)

@@ -3,6 +3,7 @@
 import io
 import math
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -54,7 +55,7 @@ def read(data: bytes, options: ImageOptions, *, keeps_indices: bool = False) -> 
     with codec("tiff"):
         file = tifffile.TiffFile(io.BytesIO(data))
         needs_all = options.keeps_values or options.bands or options.frame not in (None, 1)
-        first_pages: list[Any] = list(islice(file.pages, _MOST_PAGES if needs_all else 4))
+        first_pages: list[Any] = list(islice(_pages_once(file), _MOST_PAGES if needs_all else 4))
     if not first_pages:
         raise damaged("tiff", "it holds no image, or is cut off")
     with codec("tiff"):
@@ -204,6 +205,16 @@ def _from_palette(indices: Pixels, page: Any) -> Pixels:
         # Some writers fill the 16-bit table with 8-bit values.
         palette = (palette >> 8 if palette.max() > 255 else palette).astype(np.uint8)
         return palette.take(indices, axis=0)
+
+
+def _pages_once(file: tifffile.TiffFile) -> Iterator[Any]:
+    """Yields the pages until a damaged link leads back to one, which tifffile would follow for ever."""
+    seen = set()
+    for page in file.pages:
+        if page.offset in seen:
+            return
+        seen.add(page.offset)
+        yield page
 
 
 def _without_previews(pages: list[Any]) -> list[Any]:
