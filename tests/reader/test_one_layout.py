@@ -104,6 +104,12 @@ def test_masks_that_tensorflow_would_misread_are_left_to_convert(tmp_path, mode,
     np.testing.assert_array_equal(converted(file.parent)[1][0][1][..., 0], ids)
 
 
+@pytest.mark.parametrize("key", ["a\0/label", f"{'a' * 300}/label"], ids=["nul", "long"])
+def test_a_key_that_can_name_no_file_is_still_a_label(tmp_path, key):
+    file = write(tmp_path / "train.tfrecord", [{"image": photo(0), key: 3}])
+    assert [label for _, label in imagerecords.load(file)] == [3]
+
+
 def test_the_boxes_of_tfds_are_the_labels(tmp_path):
     folder = lay(tmp_path / "in", {"objects-label.labels.txt": "cat\ndog\nfox\n"})
     row = {

@@ -63,6 +63,8 @@ class Sample:
 
     def names_beside(self, key: str) -> list[str]:
         """Returns the class names that TFDS lists for a key, in a file beside its records."""
+        if not re.fullmatch(r"[\w./ -]{1,60}", key):  # Another key may make no name of a file.
+            return []
         if not (file := self.folder / f"{key.replace('/', '-')}.labels.txt").exists():
             return []
         lines = text.decode(file.read_bytes(), errors="replace").text.splitlines()
