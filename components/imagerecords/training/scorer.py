@@ -106,6 +106,14 @@ class Scorer(ABC):
         return bool(losses.sum() > max(by_chance, self.tolerance(abs(theirs.sum()))))
 
 
+def object_to_low_score(title: str, score: float, settings: TrainOptions, remedy: str) -> Iterator[str]:
+    if not score >= settings.min_accuracy:
+        yield (
+            f"Its {title}, {score:.1%}, is below --min-accuracy, {settings.min_accuracy:.1%}. "
+            f"Try more images, {remedy}, or a model of your own with --run-fn."
+        )
+
+
 def share_by_chance(fits: Values) -> float:
     """Returns how often shuffled answers fit as well. `fits` rates each image against each image's answer."""
     random, own = np.random.default_rng(0), np.arange(len(fits))

@@ -17,7 +17,7 @@ from imagerecords.labels import types
 from imagerecords.labels.types.classes import PRESENT
 from imagerecords.serving import OPTIONS_FILE
 from imagerecords.storage import Location
-from imagerecords.training.scorer import Z_95, Scorer, Values
+from imagerecords.training.scorer import Z_95, Scorer, Values, object_to_low_score
 from imagerecords.training.settings import TrainOptions
 from imagerecords.training.spatial_scoring import BoxScorer, MaskScorer
 
@@ -34,12 +34,9 @@ class _ClassScorer(Scorer):
         return 0.01
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
-        if not metrics[self.headline] >= settings.min_accuracy:
-            yield (
-                f"Its accuracy averaged over the classes, {metrics[self.headline]:.1%}, is below "
-                f"--min-accuracy, {settings.min_accuracy:.1%}. Try more images, --fine-tune, or a model of "
-                "your own with --run-fn."
-            )
+        yield from object_to_low_score(
+            "accuracy averaged over the classes", metrics[self.headline], settings, "--fine-tune"
+        )
         yield from super().objections(metrics, settings)
 
 

@@ -19,7 +19,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.serving import ModelFacts
 from imagerecords.training import placement
-from imagerecords.training.scorer import Record, Scorer, Values, share_by_chance
+from imagerecords.training.scorer import Record, Scorer, Values, object_to_low_score, share_by_chance
 from imagerecords.training.settings import TrainOptions
 
 CLASS, SCORE, IS_CROWD = 4, 5, 5
@@ -60,12 +60,7 @@ class _SpatialScorer(Scorer):
         """Yields the headline of each subset of the images."""
 
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
-        if not metrics[self.headline] >= settings.min_accuracy:
-            yield (
-                f"Its {self.title}, {metrics[self.headline]:.1%}, is below --min-accuracy, "
-                f"{settings.min_accuracy:.1%}. Try more images, more --epochs, or a model of your own with "
-                "--run-fn."
-            )
+        yield from object_to_low_score(self.title, metrics[self.headline], settings, "more --epochs")
         yield from super().objections(metrics, settings)
 
 
