@@ -22,6 +22,7 @@ from imagerecords.stages.groups import hide_ids
 from imagerecords.stages.job import Job
 from imagerecords.stages.plan import Plan
 from imagerecords.stages.rejects import name_rejects
+from imagerecords.stages.replacing import DRAW_KEY
 from imagerecords.stages.write import WrittenShard
 from imagerecords.version import __version__
 from imagerecords.wording import count, some
@@ -71,7 +72,8 @@ def describe(
         inputs=job.input_folders or list(job.spans),
     )
     table = hide_ids(table, labels.grouping, job.decoder)
-    return info, table.replace_schema_metadata({catalog.CACHE_KEY: cache_key})
+    draw = {DRAW_KEY: plan.draw} if plan.draw else {}
+    return info, table.replace_schema_metadata({catalog.CACHE_KEY: cache_key} | draw)
 
 
 def _split_info(

@@ -26,6 +26,7 @@ from imagerecords.stages.duplicates import resolve_copies
 from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.rejects import check_losses, check_some_are_left
+from imagerecords.stages.replacing import describe_draw, earlier_splits
 from imagerecords.wording import count, some
 
 _SMALLEST_SHARD = 64 << 20
@@ -53,6 +54,8 @@ class Plan:
     grouped: list[str] = field(default_factory=list)
     """What was kept together where splits or folds were assigned, in words."""
     split_rule: str | None = None
+    draw: str | None = None
+    """How splits were drawn, which the next conversion into OUT must know to keep them."""
 
 
 def plan(
@@ -72,8 +75,9 @@ def plan(
     if options.splits.resplit:
         table, labels = _pool_splits(table, labels)
     chosen, assigned = set(labels.given_splits), None
+    moved: list[str] = []
     if shares := _shares_to_assign(labels, job):
-        assigned = _assign_splits(table, shares, labels, job)
+        assigned, moved = _assign_splits(table, shares, labels, job)
         chosen = chosen - {TRAIN} | set(shares)
     table = apply_drops(table)
     layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
@@ -98,7 +102,8 @@ def plan(
         catalog=table,
         layout=layout,
         shards=shards,
-        warnings=warnings,
+        warnings=warnings + moved,
+        draw=describe_draw(shares, options.splits) if shares else None,
         grouped=_describe_links(table, labels, options) if shares or options.splits.folds else [],
         split_rule=_split_rule(table, shares, labels, options) if shares and labels.grouping else None,
     )
@@ -174,8 +179,8 @@ def _drop_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: fr
 
 def _assign_splits(
     table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, job: Job
-) -> pa.ChunkedArray:
-    """Returns the split of each row that is to be divided, and null for the others."""
+) -> tuple[pa.ChunkedArray, list[str]]:
+    """Returns the split of each row that is to be divided, and null for the others; and any warning."""
     options = job.options
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
@@ -186,9 +191,26 @@ def _assign_splits(
         assigned = np.array(
             [exact.get(key, split) for key, split in zip(keys, assigned, strict=True)], np.int64
         )
+    held = earlier_splits(table, rows, shares, job)
+    assigned = splits.keep_sides(keys, assigned, held)
     places = np.full(len(table), -1)
     places[rows] = assigned
-    return pa.chunked_array([pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0))])
+    names = pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0))
+    return pa.chunked_array([names]), _check_moves(table, rows[held > assigned], np.count_nonzero(held > 0))
+
+
+def _check_moves(table: pa.Table, moved: catalog.Rows, held_out: int) -> list[str]:
+    """Warns of the images that leave their split in OUT, and refuses to lose most of those `held_out`."""
+    if not len(moved):
+        return []
+    images = f"{count(len(moved), 'image')} ({some(table['path'].take(moved).to_pylist(), 3)})"
+    if len(moved) >= _TOO_MANY_FOR_CHANCE and 2 * len(moved) > held_out:
+        raise DataError(
+            f"New groups or copies link {images} to images that OUT has in an earlier split, such as train, "
+            "so few would be left to score on. Draw the splits anew with another --split-seed, or with "
+            "--replace, and then train anew."
+        )
+    return [f"Moved {images} to an earlier split, such as train, to which a new group or copy links them."]
 
 
 def _assigned_rows(table: pa.Table, assigned: pa.ChunkedArray) -> catalog.Rows:

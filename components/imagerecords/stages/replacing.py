@@ -1,14 +1,21 @@
-"""Protects the dataset that OUT already holds: it keeps its class ids, and is not replaced by mistake."""
+"""Protects the dataset that OUT already holds: its class ids and splits hold, and no mistake replaces it."""
 
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from fractions import Fraction
+from itertools import accumulate, pairwise
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from imagerecords.dataset import manifest
+from imagerecords.dataset import catalog, manifest
 from imagerecords.errors import DataError, StoreError, UsageError
 from imagerecords.labels.files import stored_options
 from imagerecords.labels.merging import Listed, renumber_classes
+from imagerecords.options.splits import SplitOptions
 from imagerecords.reasons import Reason
 from imagerecords.stages.job import Job
 from imagerecords.wording import some
@@ -18,6 +25,8 @@ _CLASS_OPTIONS = (
     *("labels", "label_format", "label_column", "label_separator", "path_pattern", "layout", "exclude"),
     *("classes", "rename_classes", "keep_classes", "mask_values", "add_images"),
 )
+DRAW_KEY = b"imagerecords.draw"
+"""Under this key, the metadata of catalog.parquet has what `describe_draw` said of its splits."""
 
 
 def keep_class_ids(listed: Listed, job: Job) -> Listed:
@@ -38,6 +47,38 @@ def keep_class_ids(listed: Listed, job: Job) -> Listed:
     return renumbered._replace(labels=replace(renumbered.labels, warnings=[*labels.warnings, warning]))
 
 
+def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions) -> str:
+    """Returns, as JSON, the options that splits are drawn by, and each split's range of positions."""
+    ends = [float(end / sum(shares.values())) for end in accumulate(shares.values())]
+    ranges = dict(zip(shares, pairwise([0, *ends]), strict=True))
+    chosen = [options.split_seed, options.group_by, options.resplit, options.stratify]
+    return json.dumps({"options": chosen, "ranges": ranges})
+
+
+def earlier_splits(
+    table: pa.Table, rows: catalog.Rows, shares: Mapping[str, Fraction], job: Job
+) -> NDArray[np.int64]:
+    """Returns the index among `shares` of the split that OUT has each row's file in, or else -1.
+
+    A split counts only if it was drawn as it would be now, and has lost no part of its range.
+    """
+    held, options = np.full(len(rows), -1), job.options.splits
+    old = None if options.stratify else _earlier_catalog(job, ["sha256", "split"])
+    if old is None or DRAW_KEY not in (old.schema.metadata or {}):
+        return held
+    was, now = json.loads(old.schema.metadata[DRAW_KEY]), json.loads(describe_draw(shares, options))
+    if was["options"] != now["options"]:
+        return held
+    digests = table["sha256"].take(rows)
+    for index, (name, (start, end)) in enumerate(now["ranges"].items()):
+        if (before := was["ranges"].get(name)) and start <= before[0] and before[1] <= end:
+            held[_are_among(digests, old["sha256"].filter(pc.equal(old["split"], name)))] = index
+    # A file that the input also puts into a later split was there by that, and not by the draw.
+    given = np.setdiff1d(catalog.live_rows(table), rows, assume_unique=True)
+    held[_are_among(digests, table["sha256"].take(given))] = -1
+    return held
+
+
 def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
     """Refuses to replace a dataset that shares no path and no content with this catalog.
 
@@ -50,17 +91,30 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
         # Unrelated datasets often have the same paths.
         columns = [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []
     for name in columns:
-        try:
-            old = earlier.catalog([name, "reason"])
-        except StoreError:
-            raise
-        except DataError:  # A rerun is the way to mend a damaged dataset.
-            return
-        written = old[name].filter(old["reason"].is_null())
-        if pc.any(pc.is_in(written, value_set=table[name].drop_null().combine_chunks())).as_py():
+        old = _earlier_catalog(job, [name])
+        if (
+            old is None or _are_among(old[name], table[name]).any()
+        ):  # A rerun is the way to mend a damaged one.
             return
     job.output.cache.remove()  # Nothing of this run is to stay in the other dataset's folder.
     raise UsageError(
         f"{earlier.root} holds a dataset that was not made from this input, and may be the only copy. If it "
         "is one more input, add a new folder as OUT. To replace it, give --replace."
     )
+
+
+def _earlier_catalog(job: Job, columns: Sequence[str]) -> pa.Table | None:
+    """Reads some columns of the images that OUT holds, unless it starts afresh or its catalog is damaged."""
+    if not (earlier := job.continued_dataset):
+        return None
+    try:
+        old = earlier.catalog([*columns, "reason"])
+    except StoreError:
+        raise
+    except DataError:
+        return None
+    return old.filter(old["reason"].is_null())
+
+
+def _are_among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(values, value_set=others.drop_null().combine_chunks()).to_numpy(), bool)

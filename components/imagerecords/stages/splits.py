@@ -46,6 +46,21 @@ def by_threshold(keys: Iterable[bytes], shares: Mapping[str, Fraction], seed: in
     return np.searchsorted(np.array(thresholds, np.uint64), positions(keys, seed), side="right")
 
 
+def keep_sides(keys: Sequence[bytes], drawn: NDArray[np.int64], held: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Returns the `drawn` splits, but for the images that share a key with one that is `held` in a split.
+
+    `held` is -1 for the others. Of several splits the first wins, so that no image ever leaves train.
+    """
+    is_held = held >= 0
+    if (held == drawn)[is_held].all():
+        return drawn
+    units = catalog.first_alike(pa.chunked_array([keys], pa.large_binary()))
+    sides = drawn.copy()
+    sides[units[is_held]] = held[is_held]
+    np.minimum.at(sides, units[is_held], held[is_held])
+    return sides[units]
+
+
 def links(table: pa.Table, *, joins_copies: bool, joins_variants: bool) -> dict[str, pa.ChunkedArray]:
     """Returns the columns that link rows: rows with the same value in any of them stay in one split."""
     groups = table["group"].unique().drop_null().to_pylist()
