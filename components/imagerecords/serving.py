@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -36,30 +37,29 @@ class Resize:
 
 
 @dataclass(frozen=True)
-class _OptionsFile:
+class ModelFacts:
+    """The content of a pushed model's OPTIONS_FILE."""
+
     class_names: list[str]
     options: dict[str, Any]
+    """The image options of its training set."""
     task: str = CLASSIFICATION
     kind: tuple[int, str] | None = None
-    to_input: Resize | None = None
-
-
-@dataclass(frozen=True)
-class ModelFacts:
-    """A pushed model's task, classes and image options, as its OPTIONS_FILE states them."""
-
-    task: str
-    class_names: list[str]
-    options: ImageOptions
-    """The options that turn any image file into the JPEG or PNG that the model takes."""
-    kind: tuple[int, str] | None
     """The bands and the type of its values, if it was trained on those as they were stored."""
     to_input: Resize | None = None
     """How a stored image gets the size of the model's input. Models without `from_pixels` do not say."""
 
+    @cached_property
+    def image(self) -> ImageOptions:
+        """The options that turn any image file into the JPEG or PNG that the model takes."""
+        options = image_options(EARLY_DEFAULTS | self.options)  # An early release left its defaults out.
+        if options.encoding == "raw" and not options.takes_values:
+            options = replace(options, encoding="png", dtype="uint8")
+        return replace(options, inspect="decode")
+
     def takes_records_of(self, dataset: DatasetInfo) -> bool:
         """Tells whether a dataset's stored images mean what those of the model's training set did."""
-        own, theirs = self.options, image_options(dataset.options)
+        own, theirs = self.image, image_options(dataset.options)
         if own.deep_window and theirs.deep_window not in (None, own.deep_window):
             return False
         if not (own.takes_values or theirs.takes_values):
@@ -87,7 +87,7 @@ class ImagePreparer:
 
     def __init__(self, model: PathLike) -> None:
         facts = read_facts(Location.of(model))
-        self.class_names, self._options = facts.class_names, facts.options
+        self.class_names, self._options = facts.class_names, facts.image
         self._decoder = FileDecoder(kind=facts.kind)
 
     def __call__(self, data: bytes) -> bytes:
@@ -96,11 +96,9 @@ class ImagePreparer:
             image = self._decoder.prepare(Entry(""), data, self._options)
         except Rejection as rejection:
             raise DataError(f"This image cannot be used: {rejection.detail}.") from None
-        return (
-            bare_record(image.data, image.height, image.width)
-            if self._options.takes_values
-            else bytes(image.data)
-        )
+        if self._options.takes_values:
+            return bare_record(image.data, image.height, image.width)
+        return bytes(image.data)
 
 
 def newest_version(folder: Location) -> Location | None:
@@ -123,16 +121,12 @@ def read_facts(model: Location) -> ModelFacts:
         raise UsageError(f"There is no {file}. Give the numbered folder of one pushed model.")
     content = file.read_bytes()
     try:
-        stored = msgspec.convert(json.loads(content), _OptionsFile)
-        options = image_options(EARLY_DEFAULTS | stored.options)  # An early release left its defaults out.
+        facts = msgspec.convert(json.loads(content), ModelFacts)
+        _ = facts.image  # It raises if an option is wrong.
     except (msgspec.ValidationError, ValueError, RecursionError) as problem:
         cause = str(problem).rstrip(".")
         raise DataError(f"{file} is damaged ({cause}). Restore it, or push the model again.") from None
-    if options.encoding == "raw" and not options.takes_values:
-        options = replace(options, encoding="png", dtype="uint8")
-    return ModelFacts(
-        stored.task, stored.class_names, replace(options, inspect="decode"), stored.kind, stored.to_input
-    )
+    return facts
 
 
 def image_options(options: Mapping[str, Any]) -> ImageOptions:
@@ -145,5 +139,5 @@ def options_file(
 ) -> str:
     """Returns the text of OPTIONS_FILE."""
     kind = (image.channels, image.dtype) if options.keeps_values else None
-    stored = _OptionsFile(class_names, to_mapping(options, with_defaults=True), task, kind, to_input)
+    stored = ModelFacts(class_names, to_mapping(options, with_defaults=True), task, kind, to_input)
     return json.dumps(asdict(stored), indent=2) + "\n"

@@ -14,8 +14,8 @@ from imagerecords.checks.batch import Batch
 from imagerecords.pipeline import create_pipeline
 from imagerecords.serving import OPTIONS_FILE, SAVED_MODEL
 from imagerecords.storage import Location
+from imagerecords.tfx.pusher import compare_models
 from imagerecords.training.card import CARD_FILE, ModelCard
-from imagerecords.training.comparison import compare_models
 from training_rig import command, train
 
 pytestmark = pytest.mark.slow

@@ -13,9 +13,8 @@ from imagerecords.checks.batch import Batch
 from imagerecords.storage import Location
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison
-from imagerecords.training.scored import Scored
-from imagerecords.training.scorer import MAX_P_VALUE, P_VALUE
-from imagerecords.training.scoring import scorer_for, wilson_interval
+from imagerecords.training.scored import Scored, scorer_for
+from imagerecords.training.scoring import MAX_P_VALUE, P_VALUE, wilson_interval
 from imagerecords.training.settings import TrainOptions
 
 pytestmark = pytest.mark.slow

@@ -22,10 +22,10 @@ from imagerecords.checks.batch import Batch
 from imagerecords.embedding import vectors
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
-from imagerecords.training import fine_tuning, inference, prediction
+from imagerecords.training import inference, prediction, pretrained
 from imagerecords.training.card import ModelCard
-from imagerecords.training.data import describe_training_set, training_rows, without_held_out
-from imagerecords.training.heads import head_for
+from imagerecords.training.data import FITTED, describe_training_set, training_rows, without_held_out
+from imagerecords.training.model import head_for
 from scans import dicom
 from training_rig import command, train
 
@@ -280,27 +280,27 @@ def test_the_head_scores_each_class_under_its_id_and_never_an_absent_one(present
 
 
 def test_fine_tuning_resumes_and_never_reads_eval(images, tiny_backbone, tmp_path, monkeypatch, capfd):
-    copy, splits = fine_tuning._copy_files, set()
+    copy, splits = pretrained._copy_files, set()
 
     def dying(source, target):
         copy(source, target)
         if json.loads((target / "training_metadata.json").read_bytes())["epoch"] == 2:
-            monkeypatch.setattr(fine_tuning, "_copy_files", copy)
+            monkeypatch.setattr(pretrained, "_copy_files", copy)
             raise KeyboardInterrupt
 
     def watched(path, split, **options):
         splits.add(split.partition("[")[0])
         return load(path, split, **options)
 
-    monkeypatch.setattr(fine_tuning, "_copy_files", dying)
-    monkeypatch.setattr(fine_tuning.imagerecords, "load", watched)
+    monkeypatch.setattr(pretrained, "_copy_files", dying)
+    monkeypatch.setattr(pretrained.imagerecords, "load", watched)
     given = (images, tmp_path, {"label_column": "label", "cache_dir": str(tmp_path / "cache")}, tiny_backbone)
     with pytest.raises(KeyboardInterrupt):
         train(*given, fine_tune=True, epochs=3)
     assert "Fine-tuning, epoch 2 of 3: accuracy" in capfd.readouterr().err
     resumed = train(*given, fine_tune=True, epochs=3)
     assert resumed.outcome.metrics["eval"]["accuracy"] == 1
-    labels = [int(label) for _, label in load(resumed.artifacts["examples"], fine_tuning.FITTED)]
+    labels = [int(label) for _, label in load(resumed.artifacts["examples"], FITTED)]
     card = ModelCard.read(Location.of(resumed.outcome.pushed_to))
     assert list(card.class_counts.values()) == np.bincount(labels).tolist()
     said = capfd.readouterr().err
@@ -320,7 +320,7 @@ def test_the_head_learns_from_what_the_reader_gives_of_each_span(images, tmp_pat
     paths = [
         p for span, rows in training_rows(fitted("ab")) for p in span.catalog["path"].take(rows).to_pylist()
     ]
-    read = load([tmp_path / "a", tmp_path / "b"], fine_tuning.FITTED, shuffle=False, features=["filename"])
+    read = load([tmp_path / "a", tmp_path / "b"], FITTED, shuffle=False, features=["filename"])
     assert sorted(paths) == sorted(more["filename"].numpy().decode() for more, _ in read)
     assert fitted("ac") is None
 
@@ -343,9 +343,9 @@ def test_fine_tuning_runs_on_two_devices_after_transform_was_imported(images, ti
         assert os.environ["TF_USE_LEGACY_KERAS"] == "1"
         two = [tf.config.LogicalDeviceConfiguration()] * 2
         tf.config.set_logical_device_configuration(tf.config.list_physical_devices("CPU")[0], two)
-        from imagerecords.training import fine_tuning
+        from imagerecords.training import pretrained
         from training_rig import command, train
-        fine_tuning._strategy = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+        pretrained._strategy = lambda: tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
         images, root, backbone = map(pathlib.Path, sys.argv[1:])
         print(train(images, root, {"workers": 1}, backbone, fine_tune=True, epochs=1).outcome.describe())
     """

@@ -24,13 +24,12 @@ from imagerecords.options.image import ImageOptions
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location
 from imagerecords.tfx.evaluator import EvaluatorExecutor
+from imagerecords.tfx.pusher import compare_models
 from imagerecords.training import evaluation, prediction
-from imagerecords.training.comparison import compare_models
 from imagerecords.training.export import export_model
 from imagerecords.training.outcome import Evaluation
 from imagerecords.training.placement import mask_on_source
-from imagerecords.training.scored import records_of
-from imagerecords.training.scoring import scorer_for
+from imagerecords.training.scored import records_of, scorer_for
 
 pytestmark = pytest.mark.slow
 

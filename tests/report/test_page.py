@@ -19,7 +19,7 @@ from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reasons import Reason
-from imagerecords.report.charts import VIEWS
+from imagerecords.report.charts import LABEL_CHARTS
 from imagerecords.report.page import render
 
 
@@ -265,5 +265,5 @@ def test_the_fullest_page_of_noise_and_long_names_is_under_10_mb():
     assert "Not shown: 28 more splits" in words(page, "splits")
 
 
-def test_every_label_type_has_a_view():
-    assert set(VIEWS) == {type(each) for each in LABEL_TYPES.values()}
+def test_every_label_type_has_charts():
+    assert set(LABEL_CHARTS) == {type(each) for each in LABEL_TYPES.values()}

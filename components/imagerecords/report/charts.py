@@ -15,7 +15,6 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels import types
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.report import overlays
 from imagerecords.report.rendering import short_name
 from imagerecords.wording import count
 
@@ -28,7 +27,7 @@ _EXACT_SIZES = 6
 # COCO calls an object small below 32, and large from 96.
 _SIDES = (0, 4, 8, 16, 32, 96, 256)
 _CROWDS = (0, 1, 2, 3, 5, 10, 20, 50, 100)
-_CELLS = 16
+MAP_SIDE = 16
 
 
 class WrittenImages:
@@ -38,7 +37,7 @@ class WrittenImages:
     """
 
     def __init__(self, audit: Audit) -> None:
-        self.info, self._catalog = audit.info, audit.catalog
+        self.info, self.catalog = audit.info, audit.catalog
         names = list(audit.info.splits)
         self.rows = catalog.live_rows(audit.catalog)
         places = pc.index_in(audit.catalog["split"], value_set=pa.array(names, pa.string()))
@@ -51,18 +50,21 @@ class WrittenImages:
 
     def numbers(self, column: str) -> NDArray[np.float64]:
         """Returns a column of the catalog, with NaN for null."""
-        return np.asarray(self._catalog[column].to_numpy()[self.rows], np.float64)
-
-    def labels(self) -> tuple[catalog.Rows, NDArray[Any]]:
-        """Returns the catalog row and the class id of every label."""
-        owners, ids = self.items("label_ids")
-        return self.rows[owners], ids
+        return np.asarray(self.catalog[column].to_numpy()[self.rows], np.float64)
 
     def items(self, column: str) -> tuple[NDArray[np.int64], NDArray[Any]]:
         """Returns the values in a column of lists, after the place among `rows` that each comes from."""
-        lists = self._catalog[column].take(self.rows)
+        lists = self.catalog[column].take(self.rows)
         lengths = pc.fill_null(pc.list_value_length(lists), 0).to_numpy()
         return np.repeat(np.arange(len(self.rows)), lengths), pc.list_flatten(lists).to_numpy()
+
+    def tally(
+        self, bins: NDArray[Any], size: int, owners: NDArray[Any], weights: NDArray[Any] | None = None
+    ) -> NDArray[np.int64]:
+        """Counts things by bin and series. `owners` picks the image of each from among `rows`."""
+        width = len(self.series_names)
+        counts = np.bincount(bins * width + self.series[owners], weights, size * width)
+        return counts.astype(np.int64).reshape(size, width)
 
 
 def series_names(splits: list[str]) -> list[str]:
@@ -70,17 +72,11 @@ def series_names(splits: list[str]) -> list[str]:
     return splits if len(splits) <= COLOURS else splits[: COLOURS - 1] + rest
 
 
-class Segment(NamedTuple):
-    series: int
-    number: int
-    start: str
-    width: str
-
-
 class Bar(NamedTuple):
     label: str
     total: int
-    segments: list[Segment]
+    segments: list[tuple[int, int, str, str]]
+    """Each is a series, its number, and its start and width in percent."""
 
 
 class Chart(NamedTuple):
@@ -102,21 +98,21 @@ def bars(labels: Sequence[str], counts: NDArray[Any]) -> list[Bar]:
     widths = np.where(counts > 0, np.maximum(shares, _THINNEST), 0)
     widths *= 100 / max(100, widths.sum(axis=1).max(initial=0))
     starts = widths.cumsum(axis=1) - widths
-    return [
-        Bar(
-            label,
-            sum(numbers),
-            [
-                Segment(series, number, f"{starts[at, series]:.2f}%", f"{widths[at, series]:.2f}%")
-                for series, number in enumerate(numbers)
-                if number
-            ],
-        )
-        for at, (label, numbers) in enumerate(zip(labels, counts.tolist(), strict=True))
-    ]
+    laid_out = []
+    for label, numbers, start, width in zip(labels, counts.tolist(), starts, widths, strict=True):
+        segments = [(at, n, f"{start[at]:.2f}%", f"{width[at]:.2f}%") for at, n in enumerate(numbers) if n]
+        laid_out.append(Bar(label, sum(numbers), segments))
+    return laid_out
 
 
-def class_chart(written: WrittenImages, remark: str = "") -> Chart | None:
+def all_charts(written: WrittenImages, *, has_splits: bool) -> list[Chart]:
+    """Returns the charts that have something to show."""
+    of_labels = LABEL_CHARTS[type(LABEL_TYPES[written.info.task])](written)
+    charts = (*of_labels, _split_chart(written) if has_splits else None, _size_chart(written))
+    return [chart for chart in charts if chart and chart.bars]
+
+
+def _class_chart(written: WrittenImages, remark: str = "") -> Chart | None:
     names, by_split = written.info.class_names, written.class_counts
     if not names or not by_split.size:
         return None
@@ -135,11 +131,9 @@ def class_chart(written: WrittenImages, remark: str = "") -> Chart | None:
     return Chart("classes", "Classes", note, bars([names[at] for at in order], counts[order]), gap)
 
 
-def split_chart(written: WrittenImages) -> Chart:
-    splits, has_labels = (
-        list(written.info.splits.items()),
-        any(each.labelled for each in written.info.splits.values()),
-    )
+def _split_chart(written: WrittenImages) -> Chart:
+    splits = list(written.info.splits.items())
+    has_labels = any(split.labelled for _, split in splits)
     labels, counts = [], np.zeros((min(len(splits), _SPLITS), len(written.series_names)), np.int64)
     for place, (name, split) in enumerate(splits[:_SPLITS]):
         lacks_labels = has_labels and split.num_examples and not split.labelled
@@ -151,7 +145,7 @@ def split_chart(written: WrittenImages) -> Chart:
     return Chart("splits", "Splits", note, bars(labels, counts))
 
 
-def size_chart(written: WrittenImages) -> Chart | None:
+def _size_chart(written: WrittenImages) -> Chart | None:
     both = written.numbers("source_width"), written.numbers("source_height")
     known = (both[0] > 0) & (both[1] > 0)
     if not known.any():
@@ -168,7 +162,7 @@ def size_chart(written: WrittenImages) -> Chart | None:
         labels = [f"{low:,} to {high - 1:,}" for low, high in pairwise(edges)]
         note = f"The shorter side in pixels, from {sides.min():,} to {sides.max():,}."
         bins = np.searchsorted(edges, sides, side="right") - 1
-    return Chart("sizes", "Source sizes", note, _tally(labels, bins, known, written))
+    return Chart("sizes", "Source sizes", note, bars(labels, written.tally(bins, len(labels), known)))
 
 
 def _side_edges(least: int, most: int) -> list[int]:
@@ -179,7 +173,7 @@ def _side_edges(least: int, most: int) -> list[int]:
     return edges[first - 1 : last + 1]
 
 
-def target_chart(written: WrittenImages) -> Chart | None:
+def _target_chart(written: WrittenImages) -> Chart | None:
     targets = written.numbers("target")
     known = np.isfinite(targets)
     if not known.any():
@@ -193,7 +187,7 @@ def target_chart(written: WrittenImages) -> Chart | None:
         labels = [f"{low:,.12g} to {high:,.12g}" for low, high in pairwise(edges)]
         bins = np.searchsorted(edges[1:-1], targets, side="right")
     note = f"Images by target, from {distinct[0]:,.7g} to {distinct[-1]:,.7g}."
-    return Chart("targets", "Targets", note, _tally(labels, bins, known, written))
+    return Chart("targets", "Targets", note, bars(labels, written.tally(bins, len(labels), known)))
 
 
 def _round_edges(least: float, most: float) -> list[float]:
@@ -205,67 +199,19 @@ def _round_edges(least: float, most: float) -> list[float]:
     return [float(f"{at * step:.12g}") for at in range(first, max(math.ceil(most / step), first + 1) + 1)]
 
 
-def _tally(
-    labels: Sequence[str], bins: NDArray[Any], known: NDArray[Any], written: WrittenImages
-) -> list[Bar]:
-    width = len(written.series_names)
-    counts = np.bincount(bins * width + written.series[known], minlength=len(labels) * width)
-    return bars(labels, counts.reshape(len(labels), width))
-
-
-class PositionMap(NamedTuple):
-    side: int
-    cells: list[tuple[int, int, int, str]]
-    """The column, row, count and opacity of each cell that has objects."""
-
-
-def object_charts(written: WrittenImages) -> list[Chart | None]:
+def _object_charts(written: WrittenImages) -> list[Chart | None]:
     owners, left, top, right, bottom = _boxes(written)
-    sides = np.sqrt(
-        (right - left) * (bottom - top) * (written.numbers("width") * written.numbers("height"))[owners]
-    )
+    areas = (right - left) * (bottom - top) * (written.numbers("width") * written.numbers("height"))[owners]
     labelled = np.array([split.labelled for split in written.info.splits.values()], bool)[written.splits]
     crowds = np.bincount(owners, minlength=len(written.rows))[labelled]
-    by_size = _histogram(sides, _SIDES, owners, written)
+    by_size = _histogram(np.sqrt(areas), _SIDES, owners, written)
     by_number = _histogram(crowds, _CROWDS, labelled, written)
     note = "The side of a square of the box's area, in stored pixels."
     return [
-        class_chart(written),
+        _class_chart(written),
         Chart("object-sizes", "Object sizes", note, by_size),
         Chart("crowds", "Objects in an image", "Images by their number of objects.", by_number),
     ]
-
-
-def mask_charts(written: WrittenImages) -> list[Chart | None]:
-    names, width = written.info.class_names, len(written.series_names)
-    owners, pixels = written.items("mask_pixels")
-    ids = np.arange(len(owners)) - np.searchsorted(owners, owners)
-    counts = np.bincount(ids * width + written.series[owners], pixels, len(names) * width).astype(np.int64)
-    counts = counts.reshape(len(names), width)
-    largest = np.argsort(-counts.sum(axis=1), kind="stable")[:20]
-    note = "Stored pixels per class" + (
-        f", for the {len(largest)} largest." if names[len(largest) :] else "."
-    )
-    return [
-        class_chart(written, " An image counts for each class in its mask."),
-        Chart("pixels", "Pixels", note, bars([names[at] for at in largest], counts[largest])),
-    ]
-
-
-def position_map(written: WrittenImages) -> PositionMap:
-    _, left, top, right, bottom = _boxes(written)
-    counts = np.histogram2d((left + right) / 2, (top + bottom) / 2, _CELLS, [(0, 1), (0, 1)])[0]
-    cells = [
-        (x, y, int(counts[x, y]), f"{counts[x, y] / counts.max():.2f}")
-        for x, y in np.argwhere(counts).tolist()
-    ]
-    return PositionMap(_CELLS, cells)
-
-
-def _boxes(written: WrittenImages) -> list[NDArray[Any]]:
-    """Returns each object's image, as its place among the written ones, and then its four edges."""
-    owners, edges = zip(*map(written.items, EDGES), strict=True)
-    return [owners[0], *edges]
 
 
 def _histogram(
@@ -276,44 +222,43 @@ def _histogram(
         return []
     labels = [str(low) if high == low + 1 else f"{low} to {high - 1}" for low, high in pairwise(starts)]
     bins = np.searchsorted(starts, values, side="right") - 1
-    return _tally([*labels, f"{starts[-1]} and more"], bins, owners, written)[bins.min() : bins.max() + 1]
+    counts = written.tally(bins, len(starts), owners)
+    return bars([*labels, f"{starts[-1]} and more"], counts)[bins.min() : bins.max() + 1]
 
 
-class View(NamedTuple):
-    """How the report shows one kind of label."""
-
-    charts: Callable[[WrittenImages], Sequence[Chart | None]]
-    names_task: bool = True
-    """Whether the figures at the top name the task."""
-    sorted_by: str | None = None
-    """The column of numbers that a split's samples are spread over."""
-    positions: Callable[[WrittenImages], PositionMap | None] = lambda written: None
-    legend: Callable[[Sequence[str], list[int]], list[tuple[str, str]]] | None = None
-    """Gives the colour of each class that is drawn over the samples, from all names and those ids."""
-
-
-def _object_legend(names: Sequence[str], ids: list[int]) -> list[tuple[str, str]]:
-    return [(names[each], overlays.colour_of(each)) for each in ids]
+def _mask_charts(written: WrittenImages) -> list[Chart | None]:
+    names, (owners, pixels) = written.info.class_names, written.items("mask_pixels")
+    ids = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    counts = written.tally(ids, len(names), owners, pixels)
+    largest = np.argsort(-counts.sum(axis=1), kind="stable")[:20]
+    which = f", for the {len(largest)} largest" if len(largest) < len(names) else ""
+    by_class = bars([names[at] for at in largest], counts[largest])
+    return [
+        _class_chart(written, " An image counts for each class in its mask."),
+        Chart("pixels", "Pixels", f"Stored pixels per class{which}.", by_class),
+    ]
 
 
-def _mask_legend(names: Sequence[str], ids: list[int]) -> list[tuple[str, str]]:
-    """The first class is not tinted."""
-    return [*_object_legend(names, list(filter(None, ids))), ("no class (255)", overlays.IGNORED_COLOUR)]
+def position_map(written: WrittenImages) -> list[tuple[int, int, int, str]]:
+    """Returns the column, row, count and opacity of each cell that holds the middle of a box."""
+    _, left, top, right, bottom = _boxes(written)
+    counts = np.histogram2d((left + right) / 2, (top + bottom) / 2, MAP_SIDE, [(0, 1), (0, 1)])[0]
+    cells = np.argwhere(counts).tolist()
+    return [(x, y, int(counts[x, y]), f"{counts[x, y] / counts.max():.2f}") for x, y in cells]
 
 
-_OF_OBJECTS = View(object_charts, positions=position_map, legend=_object_legend)
-VIEWS: dict[type[types.LabelType], View] = {
-    types.SingleClass: View(lambda written: [class_chart(written)], names_task=False),
-    types.MultiLabel: View(
-        lambda written: [class_chart(written, " An image counts for each of its classes.")]
-    ),
-    types.Target: View(lambda written: [target_chart(written)], sorted_by=types.Target.column),
-    types.NoLabel: View(lambda written: []),
-    types.Boxes: _OF_OBJECTS,
-    types.Instances: _OF_OBJECTS,
-    types.Segmentation: View(mask_charts, legend=_mask_legend),
+def _boxes(written: WrittenImages) -> list[NDArray[Any]]:
+    """Returns each object's image, as its place among the written ones, and then its four edges."""
+    owners, edges = zip(*map(written.items, EDGES), strict=True)
+    return [owners[0], *edges]
+
+
+LABEL_CHARTS: dict[type[types.LabelType], Callable[[WrittenImages], Sequence[Chart | None]]] = {
+    types.SingleClass: lambda written: [_class_chart(written)],
+    types.MultiLabel: lambda written: [_class_chart(written, " An image counts for each of its classes.")],
+    types.Target: lambda written: [_target_chart(written)],
+    types.NoLabel: lambda written: [],
+    types.Boxes: _object_charts,
+    types.Instances: _object_charts,
+    types.Segmentation: _mask_charts,
 }
-
-
-def view_of(task: str) -> View:
-    return VIEWS[type(types.LABEL_TYPES[task])]

@@ -1,12 +1,13 @@
 """Draws a record's boxes and masks on its thumbnail."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import numpy as np
 from PIL import Image, ImageColor, ImageDraw, ImageFont
 
+from imagerecords.dataset.example import encode_example, parse_example
 from imagerecords.images import masks
 from imagerecords.images.geometry import Box
 from imagerecords.images.thumbnails import enlarge
@@ -21,7 +22,7 @@ _COLOURS = (
     *("#b3541e", "#9ad0ff", "#fff29a", "#0a8a4a", "#7030c0"),
     *("#ffc0a0", "#203a90", "#a01860", "#708000", "#008090"),
 )
-IGNORED_COLOUR = "#808080"
+_IGNORED_COLOUR = "#808080"
 _TINT = 0.45
 _MOST_NAMED = 8
 # A close-up shows this many times its box's longer side, and at least this share of the image.
@@ -31,6 +32,17 @@ _DIMMED, _RING = 0.55, 16
 
 def colour_of(class_id: int) -> str:
     return _COLOURS[class_id % len(_COLOURS)]
+
+
+def legend(names: Sequence[str], ids: Iterable[int], *, of_masks: bool) -> list[tuple[str, str]]:
+    """Returns the name and the colour of these classes. In a mask, the first class is not tinted."""
+    colours = [(names[each], colour_of(each)) for each in ids if each or not of_masks]
+    return [*colours, ("no class (255)", _IGNORED_COLOUR)] if of_masks else colours
+
+
+def masks_in(feature: bytes) -> list[bytes]:
+    """Returns the masks in a record's encoded feature, which is empty if it has none."""
+    return [mask for each in parse_example(encode_example([feature])).values() for mask in each.values]
 
 
 def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
@@ -43,7 +55,7 @@ def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
         if overlay.class_mask:
             ids = _resize_mask(overlay.class_mask, image)
             for class_id in filter(None, np.unique(ids).tolist()):
-                colour = IGNORED_COLOUR if class_id == masks.IGNORE else colour_of(class_id)
+                colour = _IGNORED_COLOUR if class_id == masks.IGNORE else colour_of(class_id)
                 _tint(pixels, ids == class_id, colour)
     image = Image.fromarray(pixels)
     pen, (width, height) = ImageDraw.Draw(image), image.size
@@ -53,15 +65,15 @@ def drawn(image: Image.Image, overlay: Overlay, side: int) -> Image.Image:
             continue
         left, right = sorted(min(max(x * width, 0), width - 1) for x in box[::2])
         top, bottom = sorted(min(max(y * height, 0), height - 1) for y in box[1::2])
-        pen.rectangle((left, top, right, bottom), outline=colour_of(class_id), width=2)
+        colour = colour_of(class_id)
+        pen.rectangle((left, top, right, bottom), outline=colour, width=2)
         # Pillow's own font has little more than ASCII, and any other would differ between machines.
         if names[place:] and (name := names[place][:20]).isascii() and name.isprintable():
             font = ImageFont.load_default(11)
-            corner = min(left, width - font.getlength(name) - 4), max(top - 13, 0)
-            pen.rectangle(
-                (*corner, corner[0] + font.getlength(name) + 4, corner[1] + 13), colour_of(class_id)
-            )
-            pen.text((corner[0] + 2, corner[1]), name, _ink_on(colour_of(class_id)), font)
+            x, y = min(left, width - font.getlength(name) - 4), max(top - 13, 0)
+            is_light = np.dot(ImageColor.getrgb(colour), (0.3, 0.6, 0.1)) > 110
+            pen.rectangle((x, y, x + font.getlength(name) + 4, y + 13), colour)
+            pen.text((x + 2, y), name, "black" if is_light else "white", font)
     return image
 
 
@@ -103,7 +115,3 @@ def _resize_mask(mask: bytes, image: Image.Image) -> Pixels:
 
 def _tint(pixels: Pixels, where: Pixels, colour: str) -> None:
     pixels[where] = (1 - _TINT) * pixels[where] + _TINT * np.array(ImageColor.getrgb(colour))
-
-
-def _ink_on(colour: str) -> str:
-    return "black" if np.dot(ImageColor.getrgb(colour), (0.3, 0.6, 0.1)) > 110 else "white"

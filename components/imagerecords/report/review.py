@@ -3,8 +3,10 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +24,9 @@ from imagerecords.labels.types.base import label_texts
 COLUMNS = ("path", "finding", "label", "suggested_label", "other_path", "score", "new_label", "drop")
 _BOX_COLUMNS = (*COLUMNS[:2], "object", "box", *COLUMNS[2:])
 
+Row = dict[str, Any]
+"""The cells of a row by column, before they are spelled for a spreadsheet."""
+
 # A spreadsheet would run the first kind as a formula, and rewrite the others as a number, date or boolean.
 _NOT_TAKEN_AS_TEXT = re.compile(
     r"\s*[=+\-@\t\r'\uff1d\uff0b\uff0d\uff20].*|(?!(0|[1-9]\d{0,10})$)[\d\s.,:/eE%+-]*\d%?|true|false",
@@ -32,22 +37,22 @@ _NOT_TAKEN_AS_TEXT = re.compile(
 def review_table(audit: Audit) -> bytes:
     findings = (each for each in audit.findings if each.kind.counts != "class")
     rows = (row for each in findings for row in (_box_rows if each.boxes else _rows)(audit, each))
-    return review_csv(audit.catalog, rows)
+    return review_csv(audit.catalog, audit.info.class_names, rows)
 
 
-def review_csv(table: pa.Table, rows: Iterable[Mapping[str, str]]) -> bytes:
+def review_csv(table: pa.Table, class_names: Sequence[str], rows: Iterable[Row]) -> bytes:
     """Returns a catalog's review in UTF-8, with the byte order mark without which Excel garbles names."""
     writer = csv.DictWriter(file := io.StringIO(), _BOX_COLUMNS if has_boxes(table) else COLUMNS)
     writer.writeheader()
-    writer.writerows(rows)
+    texts = ("path", "other_path", *(("label", "suggested_label") if class_names else ()))
+    for row in rows:
+        score = "" if row["score"] is None else f"{row['score']:.3g}"
+        writer.writerow(row | {name: as_text(row.get(name)) for name in texts} | {"score": score})
     return file.getvalue().encode("utf-8-sig")
 
 
-def box_text(box: Sequence[float], width: int = 1, height: int = 1) -> str:
-    """Spells a box in pixels. One that is in fractions needs its image's size."""
-    left, top, right, bottom = (
-        round(edge * side) for edge, side in zip(box, (width, height) * 2, strict=True)
-    )
+def box_text(box: Sequence[float]) -> str:
+    left, top, right, bottom = map(round, box)
     return f"x={left} y={top} w={right - left} h={bottom - top}"
 
 
@@ -93,47 +98,33 @@ def _cells(content: bytes) -> list[list[str]]:
     return list(csv.reader(io.StringIO(text.decode(content).text)))
 
 
-def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[dict[str, str]]:
-    table, names, kind = audit.catalog, audit.info.class_names, LABEL_TYPES[audit.info.task]
-    rows = np.asarray(finding.cases.flatten(), np.int64)
-    nothing = [None] * len(rows)
-    labels = label_texts(table[kind.column].take(rows), names)
-    suggested = audit.suggested_labels(finding) or nothing
-    paths, others = (table["path"].take(each).to_pylist() for each in (rows, _others(table, finding, rows)))
-    columns = zip(paths, labels, suggested, others, finding.scores or nothing, strict=True)
-    for path, label, suggestion, other, score in columns:
-        shown = as_text(label) if audit.info.class_names else label or ""
-        yield _row(finding, path, suggestion, other, score) | {"label": shown}
+def _rows(audit: Audit, finding: DatasetFinding) -> Iterator[Row]:
+    table, rows = audit.catalog, np.asarray(finding.cases.flatten(), np.int64)
+    columns = {
+        "path": table["path"].take(rows).to_pylist(),
+        "finding": [finding.kind.name] * len(rows),
+        "label": label_texts(table[LABEL_TYPES[audit.info.task].column].take(rows), audit.info.class_names),
+        "suggested_label": audit.suggested_labels(finding),
+        "other_path": table["path"].take(_others(table, finding, rows)).to_pylist(),
+        "score": finding.scores or (),
+    }
+    return (dict(zip(columns, cells, strict=True)) for cells in zip_longest(*columns.values()))
 
 
-def _box_rows(audit: Audit, finding: DatasetFinding) -> Iterator[dict[str, str]]:
-    paths = audit.catalog["path"]
-    for (path,), flagged, boxes in zip(
-        audit.named_cases(finding), finding.boxes, audit.named_boxes(finding), strict=True
-    ):
+def _box_rows(audit: Audit, finding: DatasetFinding) -> Iterator[Row]:
+    paths, named = audit.catalog["path"], audit.named_boxes(finding)
+    for (path,), flagged, boxes in zip(audit.named_cases(finding), finding.boxes, named, strict=True):
         others = [paths[each.neighbours[0][0]].as_py() if each.neighbours else None for each in flagged]
         for box, other in zip_longest(boxes, others[: len(boxes)]):
-            cells = {"object": box.object, "box": box_text(box.box), "label": as_text(box.label)}
-            yield _row(finding, path, box.suggested_label, other, box.score) | cells
-
-
-def _row(
-    finding: DatasetFinding, path: str, suggestion: str | None, other: str | None, score: float | None
-) -> dict[str, str]:
-    return {
-        "path": as_text(path),
-        "finding": finding.kind.name,
-        "suggested_label": as_text(suggestion),
-        "other_path": as_text(other),
-        "score": "" if score is None else f"{score:.3g}",
-    }
+            image = {"path": path, "finding": finding.kind.name, "other_path": other}
+            yield image | asdict(box) | {"box": box_text(box.box)}
 
 
 def _others(table: pa.Table, finding: DatasetFinding, rows: catalog.Rows) -> pa.Array:
     """Returns the row to compare each with: a suspect's nearest neighbour, or another of its set."""
     if finding.kind.has_neighbours:
         return pa.array(
-            [each[0] if each else None for each in table["neighbours"].take(rows).to_pylist()], "i8"
+            [each[0] if each else None for each in catalog.cells(table, "neighbours", rows)], "i8"
         )
     lengths = pc.list_value_length(finding.cases).to_numpy()
     starts = (lengths.cumsum() - lengths).repeat(lengths)

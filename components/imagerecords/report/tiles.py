@@ -1,6 +1,7 @@
 """Tiles: the previews of stored images, made within a budget, and the captions under them."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -8,14 +9,13 @@ from markupsafe import Markup
 from PIL import Image
 
 from imagerecords.checks.audit import Audit
-from imagerecords.dataset import example
 from imagerecords.dataset.blobs import VIEWABLE
 from imagerecords.dataset.features import EDGES
-from imagerecords.dataset.stored_images import decoding_cost, raw_layout
+from imagerecords.dataset.stored_images import LAYOUT_COLUMNS, decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import Overlay
-from imagerecords.report import overlays
+from imagerecords.report.overlays import close_up, close_up_share, drawn, marked, masks_in
 from imagerecords.report.rendering import data_uri, encode, short_name
 from imagerecords.storage import prefetch
 
@@ -24,17 +24,10 @@ _CRISP_SIDE = 64  # Up to this, a preview is kept without loss and enlarged with
 _BYTES_A_PIXEL = 40
 _THREADS = 4
 _BUDGET = 48 << 20  # This pays for a dozen 12-megapixel photos.
-_COLUMNS = ["sha256", "reason", "format", "height", "width", "channels", "dtype", "length", "size"]
-_CAPTION_COLUMNS = [
-    "path",
-    "reason",
-    "split",
-    "label",
-    "label_ids",
-    "target",
-    "source_width",
-    "source_height",
-]
+_COLUMNS = (
+    *("path", "reason", "split", "label", "label_ids", "target", "source_width", "source_height", *EDGES),
+    *("sha256", "length", "size", *LAYOUT_COLUMNS),
+)
 _LABELS = 6
 _MOST_DECODED = 2048  # A close-up is cut from an image of at most this side.
 
@@ -65,143 +58,124 @@ class BoxView(NamedTuple):
     is_close: bool
 
 
-View = int | BoxView
+class AnswerView(NamedTuple):
+    """A view of a row's image with a model's answer drawn in place of its label."""
+
+    row: int
+    overlay: Overlay
+
+
+View = int | BoxView | AnswerView
 """What a tile shows. A plain row stands for its whole image."""
-
-
-def _row_of(view: View) -> int:
-    return view.row if isinstance(view, BoxView) else view
-
-
-class _Request(NamedTuple):
-    view: View
-    side: int
-    raw: Raw | None
 
 
 class Previews:
     """Decodes the images asked for. Equal files share one preview, so a dropped duplicate has one too."""
 
     def __init__(self, audit: Audit) -> None:
-        self._audit = audit
-        self._contents: dict[View, object] = {}
-        self._chosen: dict[object, _Request] = {}
+        self._audit, self._kind = audit, LABEL_TYPES[audit.info.task]
+        self._entries: dict[View, CatalogRow] = {}
+        self._chosen: dict[object, tuple[View, int]] = {}  # By content, the view to decode and its side.
 
     def ask(self, cases: Sequence[Sequence[View]], side: int, left: float = _BUDGET) -> float:
         """Spends a budget on these views, in order, and returns the rest. A case gets all or none."""
-        views = [view for case in cases for view in case]
-        rows = catalog_rows(self._audit.catalog, map(_row_of, views), _COLUMNS)
-        entries = {view: rows[_row_of(view)] for view in views}
-        # Equal files may differ in what is drawn over them.
-        has_overlays = LABEL_TYPES[self._audit.info.task].spatial_roles
-        self._contents |= {
-            view: view if has_overlays else each["sha256"] or view for view, each in entries.items()
-        }
+        table, views = self._audit.catalog, [view for case in cases for view in case]
+        table = table.select([name for name in _COLUMNS if name in table.column_names])
+        self._entries.update(zip(views, table.take(pa.array(_rows(views), "i8")).to_pylist(), strict=True))
         for case in cases:
-            stored = {self._contents[view]: view for view in case if entries[view]["reason"] in VIEWABLE}
-            new = {content: view for content, view in stored.items() if content not in self._chosen}
-            if (cost := sum(decoding_cost(entries[view]) for view in new.values())) <= left:
+            stored = {self._content(view): view for view in case if self._entries[view]["reason"] in VIEWABLE}
+            new = {content: (view, side) for content, view in stored.items() if content not in self._chosen}
+            if (cost := sum(decoding_cost(self._entries[view]) for view, _ in new.values())) <= left:
                 left -= cost
-                for content, view in new.items():
-                    raw = raw_layout(entries[view], self._audit.info.image)
-                    self._chosen[content] = _Request(view, side, raw)
+                self._chosen |= new
         return left
 
     def tiles(self) -> dict[View, Tile]:
         """Returns a tile for every view that was asked for, with a preview if the budget allowed one."""
-        previews = dict(zip(self._chosen, self._decode(list(self._chosen.values())), strict=True))
-        boxes = [name for name in ("width", "height", *EDGES) if name in self._audit.catalog.column_names]
-        rows = catalog_rows(self._audit.catalog, map(_row_of, self._contents), _CAPTION_COLUMNS + boxes)
-        names, tiles = self._audit.info.class_names, {}
-        for view, content in self._contents.items():
-            entry = rows[_row_of(view)]
-            tiles[view] = _tile(entry, names, previews.get(content), content in previews)
-            if isinstance(view, BoxView):
-                tiles[view] = tiles[view]._replace(**_box_captions(entry, view, names))
-        return tiles
+        previews = dict(zip(self._chosen, self._decode(), strict=True)) if self._chosen else {}
+        return {view: self._tile(view, previews) for view in self._entries}
 
-    def _decode(self, requests: list[_Request]) -> Iterator[Preview | None]:
-        rows = [_row_of(request.view) for request in requests]
-        stored = self._audit.stored_bytes(rows) if requests else []
+    def _content(self, view: View) -> object:
+        # Equal files may differ in what is drawn over them.
+        return view if self._kind.spatial_roles else self._entries[view]["sha256"] or view
+
+    def _decode(self) -> Iterator[Preview | None]:
+        audit, (views, sides) = self._audit, zip(*self._chosen.values(), strict=True)
+        rows, read_masks = _rows(views), audit.stored_masks if "mask" in audit.info.features else None
+        overlays = map(self._overlay, views, read_masks(rows) if read_masks else repeat(None))
+        raws = [raw_layout(self._entries[view], audit.info.image) for view in views]
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
-        share = prefetch.BYTES // (1 if any(request.raw for request in requests) else _THREADS)
-        jobs = zip(stored, requests, self._overlays(rows), strict=True)
+        share = prefetch.BYTES // (1 if any(raws) else _THREADS)
+        jobs = zip(audit.stored_bytes(rows), views, sides, raws, overlays, strict=True)
         return prefetch.ahead(lambda job: _preview(*job), jobs, lambda _: share)
 
-    def _overlays(self, rows: list[int]) -> Iterator[Overlay | None]:
-        audit, features = self._audit, self._audit.info.features
-        entries = catalog_rows(
-            audit.catalog, rows, ["label_ids", *(edge for edge in EDGES if edge in features)]
+    def _overlay(self, view: View, mask_feature: bytes | None) -> Overlay | None:
+        if isinstance(view, AnswerView):
+            return view.overlay
+        entry = self._entries[view]
+        ids = entry["label_ids"] or []
+        values = {edge: entry.get(edge) or [] for edge in EDGES} | {
+            "label": ids,
+            "text": [self._audit.info.class_names[at].encode() for at in ids],
+            "mask": masks_in(mask_feature or b""),
+        }
+        return self._kind.overlay(values.__getitem__, 0)
+
+    def _tile(self, view: View, previews: Mapping[object, Preview | None]) -> Tile:
+        entry, content, names = self._entries[view], self._content(view), self._audit.info.class_names
+        # The whole image beside a close-up needs no classes.
+        label = "" if isinstance(view, BoxView) else _label(entry, names)
+        size = f"{entry['source_width']} × {entry['source_height']}" if entry["source_width"] else ""
+        if isinstance(view, BoxView) and view.is_close:
+            left, top, right, bottom = (entry[edge][view.places[0]] for edge in EDGES)
+            label = " and ".join(names[entry["label_ids"][at]] for at in view.places)
+            size = f"box of {(right - left) * entry['width']:.0f} × {(bottom - top) * entry['height']:.0f}"
+        unmade = "No preview" if content in previews else "Too large to preview"
+        return Tile(
+            path=short_name(entry["path"]),
+            file_name=short_name(entry["path"].rpartition("/")[2]),
+            split=short_name("left out" if entry["reason"] else entry["split"] or ""),
+            label=short_name(label),
+            size=size,
+            preview=previews.get(content),
+            placeholder="Not stored" if entry["reason"] else unmade,
         )
-        has_masks = rows and "mask" in features
-        stored = audit.stored_masks(rows) if has_masks and audit.stored_masks else [None] * len(rows)
-        for entry, feature in zip(map(entries.__getitem__, rows), stored, strict=True):
-            parsed, ids = (
-                example.parse_example(example.encode_example([feature or b""])),
-                entry["label_ids"] or [],
-            )
-            values = {name: cell or [] for name, cell in entry.items()} | {
-                "label": ids,
-                "text": [audit.info.class_names[at].encode() for at in ids],
-                "mask": [mask for each in parsed.values() for mask in each.values],
-            }
-            yield LABEL_TYPES[audit.info.task].overlay(values.__getitem__, 0)
 
 
-def catalog_rows(catalog: pa.Table, rows: Iterable[int], columns: Sequence[str]) -> dict[int, CatalogRow]:
-    distinct = list(dict.fromkeys(rows))
-    entries = catalog.select(columns).take(pa.array(distinct, pa.int64())).to_pylist()
-    return dict(zip(distinct, entries, strict=True))
+def _rows(views: Iterable[View]) -> list[int]:
+    return [view if isinstance(view, int) else view.row for view in views]
 
 
-def _preview(data: bytes | None, request: _Request, overlay: Overlay | None) -> Preview | None:
-    if data is None or (small := _drawn_view(data, request, overlay)) is None:
+def _preview(
+    data: bytes | None, view: View, side: int, raw: Raw | None, overlay: Overlay | None
+) -> Preview | None:
+    if data is None:
         return None
-    is_crisp = max(small.size) <= _CRISP_SIDE
+    if isinstance(view, BoxView) and overlay:
+        image = _mark_boxes(data, view, side, raw, overlay)
+    elif (image := thumbnail(data, side, raw)) and overlay:
+        image = drawn(image, overlay, side)
+    if image is None:
+        return None
+    is_crisp = max(image.size) <= _CRISP_SIDE
     kind = "png" if is_crisp else "jpeg"
-    while len(file := encode(small, kind)) > _BYTES_A_PIXEL * request.side:
-        small.thumbnail((max(small.size) * 3 // 4,) * 2)
+    while len(file := encode(image, kind)) > _BYTES_A_PIXEL * side:
+        image.thumbnail((max(image.size) * 3 // 4,) * 2)
     return Preview(data_uri(file, kind), is_crisp)
 
 
-def _drawn_view(data: bytes, request: _Request, overlay: Overlay | None) -> Image.Image | None:
-    view, side, raw = request
-    if not (isinstance(view, BoxView) and overlay):
-        image = thumbnail(data, side, raw)
-        return overlays.drawn(image, overlay, side) if image and overlay else image
+def _mark_boxes(
+    data: bytes, view: BoxView, side: int, raw: Raw | None, overlay: Overlay
+) -> Image.Image | None:
     boxes, ids = [overlay.boxes[at] for at in view.places], [overlay.ids[at] for at in view.places]
     # A thumbnail may come at half the side that is asked for, which is too coarse to judge a box by.
-    needed = min(round(2 * side / (overlays.close_up_share(boxes[0]) if view.is_close else 1)), _MOST_DECODED)
+    needed = min(round(2 * side / (close_up_share(boxes[0]) if view.is_close else 1)), _MOST_DECODED)
     if (image := thumbnail(data, needed, raw)) is None:
         return None
     if view.is_close:
-        return overlays.marked(*overlays.close_up(image, boxes, side), ids)
+        return marked(*close_up(image, boxes, side), ids)
     image.thumbnail((side, side))
-    return overlays.marked(overlays.drawn(image, overlay._replace(names=()), side), boxes, ids)
-
-
-def _box_captions(entry: CatalogRow, view: BoxView, class_names: Sequence[str]) -> dict[str, Any]:
-    """Returns a close-up's classes and size. The whole image beside it needs no classes."""
-    if not view.is_close:
-        return {"label": ""}
-    left, top, right, bottom = (entry[edge][view.places[0]] for edge in EDGES)
-    return {
-        "label": short_name(" and ".join(class_names[entry["label_ids"][at]] for at in view.places)),
-        "size": f"box of {(right - left) * entry['width']:.0f} × {(bottom - top) * entry['height']:.0f}",
-    }
-
-
-def _tile(entry: CatalogRow, class_names: Sequence[str], preview: Preview | None, was_tried: bool) -> Tile:
-    unmade = "No preview" if was_tried else "Too large to preview"
-    return Tile(
-        path=short_name(entry["path"]),
-        file_name=short_name(entry["path"].rpartition("/")[2]),
-        split=short_name("left out" if entry["reason"] else entry["split"] or ""),
-        label=short_name(_label(entry, class_names)),
-        size=f"{entry['source_width']} × {entry['source_height']}" if entry["source_width"] else "",
-        preview=preview,
-        placeholder="Not stored" if entry["reason"] else unmade,
-    )
+    return marked(drawn(image, overlay._replace(names=()), side), boxes, ids)
 
 
 def _label(entry: CatalogRow, class_names: Sequence[str]) -> str:

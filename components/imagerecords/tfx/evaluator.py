@@ -20,22 +20,17 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
-from imagerecords.embedding.store import VectorStore
-from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options.declaration import build, to_mapping
 from imagerecords.options.split_names import EVAL, TEST
-from imagerecords.runners.driver import Driver
-from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
 from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, Slices
-from imagerecords.training.scored import copies_of_train
-from imagerecords.training.scoring import can_score, scorer_for
+from imagerecords.training.scored import can_score, copies_of_train, scorer_for
 from imagerecords.training.settings import TrainOptions
 
 _OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
@@ -137,15 +132,10 @@ def _keep_vectors(
     model: Location, batch: Batch, weights: Weights, cache_dir: str | None, evaluation: Location
 ) -> None:
     """Leaves the vectors of eval and test in `evaluation`, if the model's head can be scored from them."""
-    table, progress = batch.catalog, current_progress.get() or TerminalProgress()
-    rows = catalog.live_rows(table)
+    table, rows = batch.catalog, catalog.live_rows(batch.catalog)
     rows = rows[np.isin(list(catalog.cells(table, "split", rows)), (EVAL, TEST))]
-    if not len(rows):
-        return
-    found = embed(table, rows, batch.images, weights, VectorStore.of(weights, cache_dir), Driver(), progress)
-    progress.finish()
-    if (places := found.places[rows]).min() >= 0:
-        by_path = dict(zip(catalog.cells(table, "path", rows), found.vectors[places], strict=True))
+    if len(rows) and (vectors := inference.embed_rows(batch, rows, weights, cache_dir)) is not None:
+        by_path = dict(zip(catalog.cells(table, "path", rows), vectors, strict=True))
         kept = inference.KeptVectors(weights.key, by_path)
         if kept.proven_scores(inference.load_model(model), batch, rows) is not None:
             kept.write(evaluation)
@@ -161,28 +151,19 @@ def _analyse(
     evaluation: Location,
     analysis: Location,
 ) -> None:
-    answers = (
-        pipeline
-        | f"Shards[{split}]" >> beam.Create(dataset.shards(split))
-        | f"Predict[{split}]"
-        >> beam.FlatMap(
-            lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out, evaluation)
-        )
+    predict = beam.FlatMap(
+        lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out, evaluation)
     )
-    _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(
-        f"{inference.answers_folder(evaluation, split)}/part"
-    )
+    keep = beam.io.WriteToTFRecord(f"{inference.answers_folder(evaluation, split)}/part")
     decoder = tfxio.TFExampleBeamRecord(
         "inmem", ["imagerecords"], raw_record_column_name=tfma.ARROW_INPUT_COLUMN
     )
-    _ = (
-        answers
-        | f"Batch[{split}]" >> decoder.BeamSource()
-        | f"Score[{split}]"
-        >> tfma.ExtractEvaluateAndWriteResults(
-            eval_config=eval_config(dataset.info.task, slice_keys), output_path=analysis.uri
-        )
-    )
+    config = eval_config(dataset.info.task, slice_keys)
+    score = tfma.ExtractEvaluateAndWriteResults(eval_config=config, output_path=analysis.uri)
+    shards = pipeline | f"Shards[{split}]" >> beam.Create(dataset.shards(split))
+    answers = shards | f"Predict[{split}]" >> predict
+    _ = answers | f"Keep[{split}]" >> keep
+    _ = answers | f"Batch[{split}]" >> decoder.BeamSource() | f"Score[{split}]" >> score
 
 
 def _columns_by_key(dataset: DatasetInfo, columns: Sequence[str]) -> dict[str, str]:
@@ -198,9 +179,8 @@ def _slices(analysis: Location, columns: Mapping[str, str]) -> Slices:
     for part in tfma.load_metrics(analysis.uri):
         metrics = {each.key.name: each.value.double_value.value for each in part.metric_keys_and_values}
         for key in part.slice_key.single_slice_keys:
-            found.setdefault(columns[key.column], {})[_as_text(getattr(key, key.WhichOneof("kind")))] = (
-                metrics
-            )
+            value = _as_text(getattr(key, key.WhichOneof("kind")))
+            found.setdefault(columns[key.column], {})[value] = metrics
     return found
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +11,7 @@ from tensorflow_model_analysis.metrics import metric_types
 from tensorflow_model_analysis.proto import config_pb2
 
 from imagerecords.training.inference import LABEL_KEY, SCORES_KEY
-from imagerecords.training.scoring import scorer_for
+from imagerecords.training.scored import is_finite, scorer_for
 
 _Answers = list[tuple[Any, Any]]
 
@@ -59,11 +60,7 @@ class _Gather(beam.CombineFn):  # type: ignore[misc]
         metrics: dict[str, float] = {"eval_images": len(answers)}
         if answers:
             labels, scores = map(self._scorer.stack, zip(*answers, strict=True))
-            if all(
-                np.isfinite(each).all() for each in scores
-            ):  # The Evaluator refuses others, with the cause.
+            if is_finite(scores):  # The Evaluator refuses others, with the cause.
                 metrics |= self._scorer.metrics(self._scorer.labels_from_lists(labels), scores)
-        return {
-            metric_types.MetricKey(name, model_name=self._model): float(each)
-            for name, each in metrics.items()
-        }
+        key = partial(metric_types.MetricKey, model_name=self._model)
+        return {key(name): float(each) for name, each in metrics.items()}

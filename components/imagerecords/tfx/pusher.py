@@ -1,4 +1,4 @@
-"""TFX's Pusher, made to leave the blessed model as the newest version, in a folder or an object store."""
+"""TFX's Pusher, made to compare a blessed model with the served one, and to push it as the newest."""
 
 import json
 import os
@@ -7,6 +7,8 @@ import uuid
 from dataclasses import replace
 from typing import Any
 
+import tensorflow as tf
+from absl import logging
 from tfx import components
 from tfx.components.pusher import executor
 from tfx.dsl.components.base.base_component import BaseComponent
@@ -19,17 +21,20 @@ from tfx.types.standard_component_specs import PUSH_DESTINATION_KEY, PusherSpec
 from tfx.utils import io_utils, proto_utils
 
 from imagerecords.checks.batch import Batch
-from imagerecords.errors import DataError
-from imagerecords.serving import SAVED_MODEL, newest_version
+from imagerecords.dataset.catalog import Rows
+from imagerecords.errors import DataError, ImageRecordsError
+from imagerecords.options.split_names import EVAL
+from imagerecords.serving import SAVED_MODEL, newest_version, read_facts
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, files_in
 from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name
 from imagerecords.training.card import ModelCard
-from imagerecords.training.comparison import compare_models
-from imagerecords.training.inference import read_answers
+from imagerecords.training.inference import KeptVectors, LoadedModel, read_answers
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, TrainingOutcome
+from imagerecords.training.scored import Scored
 from imagerecords.training.settings import TrainOptions
+from imagerecords.wording import count, some
 
 # These hold TensorFlow's hash of a SavedModel's graph, and the checksums of its weights.
 _IDENTITY_FILES = ("fingerprint.pb", "variables/variables.index")
@@ -45,9 +50,11 @@ class PusherExecutor(executor.Executor):  # type: ignore[misc]
         (pushed,), artifacts = output_dict["pushed_model"], folders(input_dict, output_dict)
         config = json.loads(exec_properties["custom_config"])
         model = Location.of(self.GetModelPath(input_dict))
-        folder = _folder_in(exec_properties.get(PUSH_DESTINATION_KEY))
+        push_to = pusher_pb2.PushDestination()
+        proto_utils.json_to_proto(exec_properties.get(PUSH_DESTINATION_KEY) or "{}", push_to)
+        folder = Location.of(uri) if (uri := push_to.filesystem.base_directory) else None
         evaluation, comparison = Evaluation.read(artifacts["evaluation"]), ModelComparison()
-        served = newest_version(Location.of(folder)) if folder else None
+        served = newest_version(folder) if folder else None
         batch = Batch.of_dataset(artifacts["examples"])
         is_served = served and _is_copy(served, model)
         if (evaluation.is_scored or not evaluation.objections) and not is_served:
@@ -56,14 +63,14 @@ class PusherExecutor(executor.Executor):  # type: ignore[misc]
         if not evaluation.objections and (config["allow_worse"] or not comparison.doubts):
             io_utils.copy_dir(model.uri, pushed.uri)
             card = replace(ModelCard.read(model), scores=evaluation.metrics, comparison=comparison)
-            card.write(Location.of(pushed.uri))
-            version = push(Location.of(pushed.uri), Location.of(folder)) if folder else None
+            card.write(artifacts["pushed_model"])
+            version = push(artifacts["pushed_model"], folder) if folder else None
             destination = version.uri if version else pushed.uri
             self._MarkPushed(pushed, destination, version.name if version else None)
         else:
             self._MarkNotPushed(pushed)
-        comparison.write(Location.of(pushed.uri))  # This follows the copy, which replaces the folder.
-        outcome = TrainingOutcome.combine(evaluation, comparison, destination)
+        comparison.write(artifacts["pushed_model"])  # This follows the copy, which replaces the folder.
+        outcome = TrainingOutcome.of({key: each.uri for key, each in artifacts.items()}, destination)
         scored = [read_answers(artifacts["evaluation"], split, batch, model) for split in evaluation.metrics]
         page = render(
             batch, scored, evaluation, Headline.of_outcome(outcome), comparison, source_name(input_dict)
@@ -110,10 +117,45 @@ class Pusher(components.Pusher):  # type: ignore[misc]
         BaseComponent.__init__(self, spec=spec)  # TFX's own constructor would make a spec without our inputs.
 
 
-def _folder_in(destination: object) -> str | None:
-    if not (destination and isinstance(destination, str)):  # A run's parameter is not known yet.
-        return None
-    return str(proto_utils.json_to_proto(destination, pusher_pb2.PushDestination()).filesystem.base_directory)
+def compare_models(
+    model: Location, pushed: Location | None, batch: Batch, answers: Location
+) -> ModelComparison:
+    """Finds every reason to think `model` worse than the pushed one. `answers` is the Evaluator's folder."""
+    evaluation = Evaluation.read(answers)
+    doubts = [] if evaluation.is_scored else [evaluation.why_unscored]
+    if pushed is None:
+        return ModelComparison(doubts=doubts)
+    served, ours = f"the newest pushed model, {pushed.name},", ModelCard.read(model)
+    try:
+        theirs = ModelCard.read(pushed)
+        if theirs.task != ours.task:
+            doubts.append(f"It is for {ours.task}, and {served} is for {theirs.task}.")
+            return ModelComparison(doubts=doubts)
+        # A class whose count is unknown is taken to have been learnt.
+        learnt = [name for name, images in theirs.class_counts.items() if images != 0]
+        if lost := [name for name in learnt if not ours.class_counts.get(name)]:
+            doubts.append(
+                f"It had no training image of {count(len(lost), 'class', 'classes')} that {served} "
+                f"{'was trained on' if theirs.class_counts[lost[0]] else 'lists'}: {some(lost)}. "
+                "Check that the data is complete."
+            )
+        if evaluation.is_scored and not read_facts(pushed).takes_records_of(batch.info):
+            doubts.append(f"It was not compared with {served} which takes other values or bands.")
+        elif evaluation.is_scored:
+            new = read_answers(answers, EVAL, batch, model)
+            comparison = new.compare(_score_pushed(pushed, batch, new.rows, answers), served)
+            return replace(comparison, doubts=doubts + comparison.doubts)
+    except (ImageRecordsError, tf.errors.OpError, KeyError, TypeError):
+        logging.exception("Cannot compare with %s.", pushed)
+        doubts.append(f"It was not compared with {served} which cannot be loaded or called.")
+    return ModelComparison(doubts=doubts)
+
+
+def _score_pushed(pushed: Location, batch: Batch, rows: Rows, evaluation: Location) -> Scored:
+    model, kept = LoadedModel(pushed), KeptVectors.read(evaluation)
+    scores = kept.proven_scores(model, batch, rows) if kept else None
+    answers = model.on_stream(batch.files(rows)) if scores is None else scores
+    return Scored.of_answers(batch, EVAL, rows, answers, pushed)
 
 
 def push(model: Location, folder: Location) -> Location:

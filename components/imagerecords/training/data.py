@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, zip_longest
+from itertools import zip_longest
 
 import numpy as np
 import pyarrow.compute as pc
@@ -11,7 +11,6 @@ from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.features import Feature
-from imagerecords.dataset.stored_images import stored_order
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.image import ImageOptions
@@ -86,13 +85,13 @@ def without_held_out(data: TrainingSet) -> TrainingSet | None:
 def training_rows(data: TrainingSet) -> Iterator[tuple[Batch, Rows]]:
     """Yields each span, with the catalog rows of the records that the reader has selected from it."""
     for folder in data.selection.folders:
-        span, split = Batch.of_dataset(folder.parent), folder.name.removeprefix(names.SPLIT_PREFIX)
-        rows = catalog.where(
-            pc.and_(pc.equal(span.catalog["split"], split), span.catalog["reason"].is_null())
+        span = Batch.of_dataset(folder.parent)
+        shards = [each for each in data.selection.shards if each.location.parent == folder]
+        stored = catalog.rows_by_shard(
+            span.catalog, [f"{folder.name}/{each.location.name}" for each in shards]
         )
-        rows = rows[stored_order(span.catalog.select(["store", "offset"]).take(rows))]
-        shards = span.info.splits[split].shards
-        ends = accumulate(shard.num_examples for shard in shards[:-1])
-        by_file = dict(zip((folder.parent / s.path for s in shards), np.split(rows, list(ends)), strict=True))
-        selected = [(by_file[s.location], s.picked) for s in data.selection.shards if s.location in by_file]
-        yield span, np.concatenate([own if picked is None else own[picked] for own, picked in selected])
+        pairs = zip(stored, shards, strict=True)
+        yield (
+            span,
+            np.concatenate([rows if each.picked is None else rows[each.picked] for rows, each in pairs]),
+        )

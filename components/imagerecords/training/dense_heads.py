@@ -68,15 +68,8 @@ def train(data: TrainingSet, weights: Weights, fn_args: Any, to_colour: Callable
         0.0, max(1, epochs * steps - warm_up), warmup_target=_RATE, warmup_steps=warm_up
     )
     top.compile(keras.optimizers.AdamW(rate), head.loss)
-    batches = _batches(fn_args.train_files, size, backbone, head)
-    top.fit(
-        batches,
-        epochs=epochs,
-        steps_per_epoch=steps,
-        shuffle=False,
-        verbose=0,
-        callbacks=[epoch_log(fn_args)],
-    )
+    batches, log = _batches(fn_args.train_files, size, backbone, head), epoch_log(fn_args)
+    top.fit(batches, epochs=epochs, steps_per_epoch=steps, shuffle=False, verbose=0, callbacks=[log])
     save_model(keras.Model(images, head.answers(top(backbone.outputs))), fn_args, _READING)
 
 
@@ -144,9 +137,8 @@ def _detector(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _H
 
     def finish(features: Any) -> Any:
         rare = keras.initializers.Constant([-4.0] * classes + [1.0] * 4)  # Few cells have an object.
-        return layers.Conv2D(classes + 4, 1, kernel_initializer="zeros", bias_initializer=rare)(
-            _convolve(features)
-        )
+        last = layers.Conv2D(classes + 4, 1, kernel_initializer="zeros", bias_initializer=rare)
+        return last(_convolve(features))
 
     def boxes_of(output: Any) -> Any:
         distances = ops.exp(ops.minimum(output[..., classes:], 6)) * stride
@@ -167,14 +159,10 @@ def _detector(size: tuple[int, int], classes: int, strides: Sequence[int]) -> _H
         peaks = ops.where(scores >= ops.max_pool(scores, 3, 1, "same"), scores, 0)
         cells = rows.size
         best, places = ops.top_k(ops.reshape(peaks, (-1, cells * classes)), min(_MOST_BOXES, cells * classes))
-        boxes = ops.take_along_axis(
-            ops.reshape(boxes_of(output), (-1, cells, 4)), (places // classes)[..., None], 1
-        )
-        return {
-            "boxes": boxes,
-            "labels": ops.where(best >= _LEAST_SCORE, places % classes, -1),
-            "scores": best,
-        }
+        boxes = ops.reshape(boxes_of(output), (-1, cells, 4))
+        boxes = ops.take_along_axis(boxes, (places // classes)[..., None], 1)
+        labels = ops.where(best >= _LEAST_SCORE, places % classes, -1)
+        return {"boxes": boxes, "labels": labels, "scores": best}
 
     target = partial(_heat_maps, centres, stride, classes)
     return _Head(stride, 600, finish, target, loss, layers.Lambda(answers))
@@ -189,9 +177,8 @@ def _heat_maps(
     boxes = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [width, 0, width, 0] if is_mirrored else boxes
     sides = np.maximum(boxes[:, 2:] - boxes[:, :2], 1)
     for at in np.argsort(-sides.prod(axis=1)):  # A small object wins the cells that it shares.
-        column, row = np.minimum(
-            (boxes[at, :2] + boxes[at, 2:]) / 2 // stride, np.array(target.shape[1::-1]) - 1
-        )
+        middle = (boxes[at, :2] + boxes[at, 2:]) / 2
+        column, row = np.minimum(middle // stride, np.array(target.shape[1::-1]) - 1)
         offsets = (centres - centres[int(row), int(column)]) / np.maximum(sides[at] * _SPREAD, stride / 3)
         heat, label = np.exp(-np.square(offsets).sum(axis=-1) / 2), objects["labels"][at]
         target[..., label] = np.maximum(target[..., label], heat)

@@ -17,7 +17,7 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import label_texts
 from imagerecords.options import Options
 from imagerecords.options.split_names import TRAIN
-from imagerecords.report.review import as_text, box_text, review_csv
+from imagerecords.report.review import Row, box_text, review_csv
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import locations_of
@@ -26,9 +26,8 @@ from imagerecords.training import placement
 from imagerecords.training.card import DatasetEntry, ModelCard, Sources
 from imagerecords.training.model_report import Headline, render
 from imagerecords.training.outcome import Evaluation, ModelComparison, describe_left_out, describe_metrics
-from imagerecords.training.prediction import find_dataset, open_dataset, predict_rows
-from imagerecords.training.scored import Scored, copies_of_train
-from imagerecords.training.scoring import can_score
+from imagerecords.training.prediction import find_dataset, open_dataset, predict_files
+from imagerecords.training.scored import Scored, can_score, copies_of_train
 from imagerecords.training.spatial_scoring import CLASS, SCORE, BoxScorer, MaskScorer
 from imagerecords.wording import count, some
 
@@ -80,10 +79,9 @@ def evaluate(
         rows, notes = _choose_rows(batch, splits)
         splits = [] if list(batch.info.splits) == [TRAIN] and not split else splits
         scored = _score(version, batch, " and ".join(splits), rows, progress)
-        by_class = scored.scorer.by_class(scored.labels, scored.scores)
         classes = {
             scored.class_names[at]: {"images": n, scored.scorer.class_metric: own}
-            for at, (n, own) in by_class.items()
+            for at, (n, own) in scored.by_class.items()
         }
         if unknown := [name for name in classes if name not in facts.class_names]:
             notes.append(f"The model does not know {some(unknown)}, so those labels count as missed.")
@@ -91,7 +89,7 @@ def evaluate(
         if other and theirs:
             with ExitStack() as stack:
                 own = batch
-                if (theirs.options, theirs.kind) != (facts.options, facts.kind):  # It takes another form.
+                if (theirs.image, theirs.kind) != (facts.image, facts.kind):  # It takes another form.
                     own = stack.enter_context(_open_labelled(root, theirs, settings, learnt, progress))
                 old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
             comparison = scored.compare(old, f"the other model, {other.name},")
@@ -107,9 +105,13 @@ def evaluate(
         )
         if page:
             page.parent.make_folder()
-            page.write_bytes(_render(batch, scored, result, root))
+            page.write_bytes(_render(scored, result, root))
         if table:
-            _write_review(table, batch, scored)
+            mistakes = _REVIEWS.get(type(scored.scorer), _wrong_labels)(scored)
+            content = review_csv(batch.catalog, scored.class_names, mistakes)
+            check.refuse_filled_review(table, check.audit_batch(batch))
+            table.parent.make_folder()
+            table.write_bytes(content)
     return result
 
 
@@ -131,9 +133,8 @@ def _open_labelled(
     with ExitStack() as stack:
 
         def read(splitting: Mapping[str, Any]) -> Batch:
-            options = replace(
-                Options.from_mapping({"task": facts.task, **settings, **splitting}), image=facts.options
-            )
+            options = Options.from_mapping({"task": facts.task, **settings, **splitting})
+            options = replace(options, image=facts.image)
             return stack.enter_context(check.open_images(root.uri, options, progress, decodes_again=True))
 
         if manifest.is_dataset(root) and not Options.from_mapping(settings).shaping_the_data():
@@ -172,9 +173,8 @@ def _choose_splits(batch: Batch, split: str | None, learnt: list[DatasetEntry]) 
     labelled = [name for name, each in batch.info.splits.items() if each.labelled and each.num_examples]
     chosen = [name for name in labelled if name == batch.info.split_name(split)] if split else labelled
     if not chosen:
-        raise DataError(
-            f"{f'The split {split!r}' if split else 'The input'} has no labelled images to score."
-        )
+        what = f"The split {split!r}" if split else "The input"
+        raise DataError(f"{what} has no labelled images to score.")
     if split or chosen != [TRAIN]:
         return chosen if split else [name for name in chosen if name != TRAIN]
     if _find_sources(batch, learnt):
@@ -212,80 +212,50 @@ def _same_rows(batch: Batch, rows: Rows, other: Batch) -> Rows:
 
 
 def _score(model: Location, batch: Batch, split: str, rows: Rows, progress: Progress) -> Scored:
-    scored = Scored.of_answers(batch, split, rows, predict_rows(model, batch.files, rows, progress), model)
+    answers = predict_files(model, batch.files(rows), len(rows), progress)
+    scored = Scored.of_answers(batch, split, rows, answers, model)
     progress.finish()
     return scored
 
 
-def _render(batch: Batch, scored: Scored, result: Evaluated, root: Location) -> bytes:
-    comparison, reasons = result.comparison or ModelComparison(), [result.summary, *result.notes]
-    if comparison.doubts:
-        headline = Headline("Clearly worse than the other model", "serious", reasons)
-    else:
-        title = (
-            "Not clearly worse than the other model"
-            if result.against
-            else f"Scored on {count(len(scored.rows), 'image')}"
-        )
-        headline = Headline(title, "clear", reasons)
-    evaluation = Evaluation(task=result.task, metrics={scored.split: scored.metrics}, objections=[])
-    return render(batch, [scored], evaluation, headline, comparison, root.uri)
-
-
-def _write_review(table: Location, batch: Batch, scored: Scored) -> None:
-    content = review_csv(batch.catalog, _REVIEWS.get(type(scored.scorer), _wrong_labels)(batch, scored))
-    check.refuse_filled_review(table, check.audit_batch(batch))
-    table.parent.make_folder()
-    table.write_bytes(content)
-
-
-def _wrong_labels(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
-    """Yields a row of the review table for each mistake, with the model's answer as the suggested label."""
-    kind, names, mistakes = LABEL_TYPES[batch.info.task], scored.class_names, scored.mistakes()
-    rows = scored.rows[[at for at, _ in mistakes]]
-    paths, labels = (
-        catalog.cells(batch.catalog, "path", rows),
-        label_texts(batch.catalog[kind.column].take(rows), names),
+def _render(scored: Scored, result: Evaluated, root: Location) -> bytes:
+    comparison, title = (
+        result.comparison or ModelComparison(),
+        f"Scored on {count(len(scored.rows), 'image')}",
     )
-    for path, label, (at, badness) in zip(paths, labels, mistakes, strict=True):
-        if names:
-            cells = (
-                as_text(label),
-                as_text("|".join(names[each] for each in kind.predicted_ids(scored.scores[at]))),
-            )
-        else:
-            cells = label or "", f"{scored.scores[at, 0]:.7g}"
-        yield _review_row(path, "mistake", badness, label=cells[0], suggested_label=cells[1])
+    if result.comparison:
+        title = f"{'Clearly' if comparison.doubts else 'Not clearly'} worse than the other model"
+    headline = Headline(title, "serious" if comparison.doubts else "clear", [result.summary, *result.notes])
+    evaluation = Evaluation(task=result.task, metrics={scored.split: scored.metrics}, objections=[])
+    return render(scored.batch, [scored], evaluation, headline, comparison, root.uri)
 
 
-def _missing_boxes(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
+def _mistakes(scored: Scored) -> Iterator[Row]:
+    return (
+        {"path": scored.path(at), "finding": "mistake", "score": score} for at, score in scored.mistakes()
+    )
+
+
+def _wrong_labels(scored: Scored) -> Iterator[Row]:
+    """Yields each mistake with its label, and with the model's answer as the suggested one."""
+    kind, names = LABEL_TYPES[scored.batch.info.task], scored.class_names
+    places = [at for at, _ in scored.mistakes()]
+    labels = label_texts(scored.batch.catalog[kind.column].take(scored.rows[places]), names)
+    for row, label, scores in zip(_mistakes(scored), labels, scored.scores[places], strict=True):
+        answer = "|".join(names[each] for each in kind.predicted_ids(scores)) if names else f"{scores[0]:.7g}"
+        yield row | {"label": label, "suggested_label": answer}
+
+
+def _missing_boxes(scored: Scored) -> Iterator[Row]:
     """Yields a row for each confident answer where nothing is labelled, the surest first."""
-    options = image_options(batch.info.options)
-    for at, answer in sorted(
-        BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE]
+    found = sorted(BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE])
+    rows, options = scored.rows[[at for at, _ in found]], image_options(scored.batch.info.options)
+    for (at, answer), step in zip(
+        found, placement.stored_by(scored.batch.catalog, rows, options), strict=True
     ):
-        row = scored.rows[[at]]
-        (path,), (step,) = (
-            catalog.cells(batch.catalog, "path", row),
-            placement.stored_by(batch.catalog, row, options),
-        )
         box = placement.boxes_on_source(answer[:CLASS] * (step.canvas[::-1] * 2), step)
-        name = as_text(scored.class_names[int(answer[CLASS])])
-        yield _review_row(
-            path, "missing_box", answer[SCORE], box=box_text(box.tolist()), suggested_label=name
-        )
+        row = {"path": scored.path(at), "finding": "missing_box", "score": answer[SCORE]}
+        yield row | {"box": box_text(box.tolist()), "suggested_label": scored.class_names[int(answer[CLASS])]}
 
 
-def _wrong_masks(batch: Batch, scored: Scored) -> Iterator[dict[str, str]]:
-    for at, loss in scored.mistakes():
-        yield _review_row(batch.catalog["path"][scored.rows[at]].as_py(), "mistake", loss)
-
-
-_REVIEWS: dict[type, Callable[[Batch, Scored], Iterator[dict[str, str]]]] = {
-    BoxScorer: _missing_boxes,
-    MaskScorer: _wrong_masks,
-}
-
-
-def _review_row(path: str, finding: str, score: float, **cells: str) -> dict[str, str]:
-    return {"path": as_text(path), "finding": finding, "score": f"{score:.3g}", **cells}
+_REVIEWS: dict[type, Callable[[Scored], Iterator[Row]]] = {BoxScorer: _missing_boxes, MaskScorer: _mistakes}

@@ -13,11 +13,12 @@ from imagerecords.labels.types.classes import PRESENT
 from imagerecords.reader import decoding
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
-from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet, describe_training_set
+from imagerecords.training.preparation import from_file, from_record, way_to_file, way_to_record
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE, PIXELS_SIGNATURE
 
 Scores = dict[str, tf.Tensor]
+Step = Callable[[tf.Tensor, TrainingSet, ReadOptions], tf.Tensor]
 
 
 def export_model(
@@ -69,10 +70,8 @@ def save_model(
     def answer(batch: tf.Tensor) -> Scores:
         return outputs_of(model(batch, training=False))
 
-    def answer_each(
-        items: tf.Tensor, prepare: Callable[..., tf.Tensor], locate: Callable[..., tf.Tensor]
-    ) -> Scores:
-        def for_each(step: Callable[..., tf.Tensor], result: Sequence[int]) -> tf.Tensor:
+    def answer_each(prepare: Step, locate: Step, items: tf.Tensor) -> Scores:
+        def for_each(step: Step, result: Sequence[int]) -> tf.Tensor:
             # No Python control flow there depends on a tensor, so AutoGraph would only cost time.
             one = tf.autograph.experimental.do_not_convert(
                 lambda item: tf.cast(step(item, data, reading), tf.float32)
@@ -89,13 +88,8 @@ def save_model(
         return {name: each for name, each in outputs.items() if each.dtype != tf.string}
 
     signatures = {
-        FILES_SIGNATURE: _trace(
-            lambda files: answer_each(files, preparation.from_file, preparation.way_to_file), "images"
-        ),
-        EXAMPLES_SIGNATURE: _trace(
-            lambda records: answer_each(records, preparation.from_record, preparation.way_to_record),
-            "examples",
-        ),
+        FILES_SIGNATURE: _trace(partial(answer_each, from_file, way_to_file), "images"),
+        EXAMPLES_SIGNATURE: _trace(partial(answer_each, from_record, way_to_record), "examples"),
         PIXELS_SIGNATURE: _trace(from_pixels, "pixels", (None, *shape), data.image.dtype),
     }
     for name, head in (heads or {}).items():
@@ -107,9 +101,8 @@ def save_model(
     file = Location.of(fn_args.serving_model_dir) / serving.OPTIONS_FILE
     file.parent.make_folder()
     fit = serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, tuple(reading.background))
-    file.write_bytes(
-        serving.options_file(data.options, data.class_names, data.task, data.image, fit).encode()
-    )
+    text = serving.options_file(data.options, data.class_names, data.task, data.image, fit)
+    file.write_bytes(text.encode())
 
 
 def _head_outputs(head: Any, vectors: tf.Tensor) -> Scores:
@@ -152,24 +145,17 @@ def _outputs_for(model: Any, data: TrainingSet, *, from_logits: bool) -> Callabl
                 f"A segmenter must give {classes} scores for each pixel. End it with Conv2D({classes}, 1)."
             )
         return partial(_mask, model.input_shape[1:3])
-    if type(kind) not in _OUTPUTS:
+    if not kind.activation:
         raise UsageError(
             "The images have no labels, so nothing says what the model gives. Save it with Keras itself."
         )
     if tuple(shapes)[1:] != (classes or 1,):
-        raise UsageError(
-            f"The model's output has the shape {model.output_shape}, and "
-            + (
-                f"there are {classes:,} classes. "
-                f'End it with Dense({classes}, activation="{kind.activation}").'
-                if classes
-                else "a label is one number. End it with Dense(1)."
-            )
-        )
+        expected = f"there are {classes:,} classes" if classes else "a label is one number"
+        last = f'Dense({classes}, activation="{kind.activation}")' if classes else "Dense(1)"
+        raise UsageError(f"The model's output has the shape {shapes}, and {expected}. End it with {last}.")
     activate, outputs = _OUTPUTS[type(kind)]
-    return lambda found: outputs(
-        (activate if from_logits else tf.identity)(tf.cast(found, tf.float32)), data.class_names
-    )
+    activate = activate if from_logits else tf.identity
+    return lambda found: outputs(activate(tf.cast(found, tf.float32)), data.class_names)
 
 
 def _detections(activate: Callable[[tf.Tensor], tf.Tensor], found: Mapping[str, tf.Tensor]) -> Scores:

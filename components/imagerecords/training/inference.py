@@ -1,10 +1,12 @@
 """Calls an exported model, and keeps its answers about a split as records."""
 
 import functools
+import os
 import tempfile
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,13 +23,18 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
+from imagerecords.embedding.store import VectorStore
+from imagerecords.embedding.vectors import embed
+from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError
+from imagerecords.runners.driver import Driver
+from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.serving import SAVED_MODEL, read_facts
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
-from imagerecords.training.scored import Scored
-from imagerecords.training.scorer import Values
-from imagerecords.training.scoring import scorer_for
+from imagerecords.streams import diverted_output
+from imagerecords.training.scored import Scored, scorer_for
+from imagerecords.training.scoring import Values
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, FILES_SIGNATURE
 
 LABEL_KEY, SCORES_KEY, PATH_KEY = "label", "scores", "path"
@@ -51,33 +58,34 @@ class LoadedModel:
                 raise DataError(
                     f"The model in {folder} is damaged ({problem!s:.200}). Push it again."
                 ) from None
-
-    @property
-    def signatures(self) -> Mapping[str, Any]:
-        return dict(self._model.signatures)
+        self.signatures: Mapping[str, Any] = dict(self._model.signatures)
 
     def on_files(self, images: Sequence[bytes]) -> Values:
         """Returns for each JPEG or PNG its scores, its number, its mask, or a row for each of its objects."""
-        return _answers(self._model.signatures[FILES_SIGNATURE](images=tf.constant(images)))
+        return _answers(self.signatures[FILES_SIGNATURE](images=tf.constant(images)))
+
+    def on_stream(self, images: Iterable[bytes]) -> Iterator[Values]:
+        """Yields the answer about each of any number of files."""
+        for files in _in_batches(images):
+            with diverted_output(Path(os.devnull)):  # TensorFlow reports on each optimisation that it skips.
+                answers = self.on_files(files)
+            yield from answers
 
     def on_records(self, records: Sequence[bytes]) -> Values:
-        signature = self._model.signatures[EXAMPLES_SIGNATURE]
+        signature = self.signatures[EXAMPLES_SIGNATURE]
         (name,) = signature.structured_input_signature[1]
         return _answers(signature(**{name: tf.constant(records)}))
 
     @property
     def takes_vectors(self) -> bool:
-        return any(name.startswith(head_signature("")) for name in self._model.signatures)
-
-    def has_head(self, key: str) -> bool:
-        """Tells whether the model is a head on the frozen backbone whose weights have this key."""
-        return head_signature(key) in self._model.signatures
+        return any(name.startswith(head_signature("")) for name in self.signatures)
 
     def on_vectors(self, key: str, vectors: Vectors) -> NDArray[np.float32]:
-        return _answers(self._model.signatures[head_signature(key)](vectors=tf.constant(vectors, tf.float32)))
+        return _answers(self.signatures[head_signature(key)](vectors=tf.constant(vectors, tf.float32)))
 
 
 def head_signature(key: str) -> str:
+    """Names the signature of a head on the frozen backbone whose weights have this key."""
     return f"from_vectors_{key[:16]}"
 
 
@@ -112,7 +120,7 @@ class KeptVectors:
 
     def proven_scores(self, model: LoadedModel, batch: Batch, rows: Rows) -> NDArray[np.float32] | None:
         """Returns the head's scores for these rows, if the whole model gives the same for a few of them."""
-        if not model.has_head(self.key):
+        if head_signature(self.key) not in model.signatures:
             return None
         scores = self.scores(model, catalog.cells(batch.catalog, "path", rows))
         few = np.unique(np.linspace(0, len(rows) - 1, _PROOFS, dtype=int))
@@ -120,7 +128,15 @@ class KeptVectors:
         return scores if gaps.max() <= _TOLERANCE * np.ptp(scores) else None
 
 
-def in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
+def embed_rows(batch: Batch, rows: Rows, weights: Weights, cache_dir: str | None) -> Vectors | None:
+    """Returns the backbone's vector of each of these images, or None if any is damaged."""
+    store, progress = VectorStore.of(weights, cache_dir), current_progress.get() or TerminalProgress()
+    found = embed(batch.catalog, rows, batch.images, weights, store, Driver(), progress)
+    progress.finish()
+    return None if (found.places[rows] < 0).any() else found.vectors[found.places[rows]]
+
+
+def _in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
     stream = iter(items)
     return iter(lambda: list(islice(stream, _BATCH_SIZE)), [])
 
@@ -140,7 +156,7 @@ def predict_shard(
     dataset = opened.info
     scorer, loaded, kept = scorer_for(dataset.task), load_model(model), KeptVectors.read(evaluation)
     facts = read_facts(model) if scorer.needs_export else None
-    for records in in_batches(opened.records(shard)):
+    for records in _in_batches(opened.records(shard)):
         examples = [tf.train.Example.FromString(record).features.feature for record in records]
         paths = [_values(stored, dataset, "filename")[0].decode() for stored in examples]
         found = kept.scores(loaded, paths) if kept else loaded.on_records(records)
@@ -170,9 +186,8 @@ def read_answers(evaluation: Location, split: str, batch: Batch, model: Location
             features = tf.train.Example.FromString(record).features.feature
             paths.append(features[PATH_KEY].bytes_list.value[0].decode())
             scores.append(np.array(features[SCORES_KEY].float_list.value, np.float32))
-    rows = np.asarray(
-        pc.index_in(pa.array(paths, table["path"].type), table["path"].combine_chunks()), np.int64
-    )
+    places = pc.index_in(pa.array(paths, table["path"].type), table["path"].combine_chunks())
+    rows = np.asarray(places, np.int64)
     order = np.argsort(rows)
     return Scored.of(batch, split, rows[order], [scores[at] for at in order], model=model)
 

@@ -1,18 +1,26 @@
 """The model report: where a model fails, in figures and in images."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from imagerecords.api.check import audit_batch
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.batch import Batch
+from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.stored_images import records_at
+from imagerecords.images import masks
+from imagerecords.labels.types.base import Overlay
 from imagerecords.labels.types.classes import PRESENT
-from imagerecords.report.overlays import colour_of
+from imagerecords.report.overlays import legend
 from imagerecords.report.rendering import render_template
-from imagerecords.report.tiles import Previews
-from imagerecords.training import scoring, worst_images
+from imagerecords.report.tiles import AnswerView, Previews, View
+from imagerecords.runners.progress import Progress
+from imagerecords.serving import read_facts
+from imagerecords.training import placement, scoring
 from imagerecords.training.outcome import (
     Evaluation,
     ModelComparison,
@@ -20,13 +28,20 @@ from imagerecords.training.outcome import (
     TrainingOutcome,
     describe_left_out,
 )
-from imagerecords.training.scored import Scored
-from imagerecords.training.scorer import Values
-from imagerecords.training.scoring import wilson_interval
-from imagerecords.training.spatial_scoring import CLASS, IS_CROWD, BoxScorer, MaskScorer, objects
+from imagerecords.training.prediction import predict_files
+from imagerecords.training.scored import Scored, records_of, stored_masks
+from imagerecords.training.scoring import Values, wilson_interval
+from imagerecords.training.spatial_scoring import (
+    CLASS,
+    IS_CROWD,
+    BoxScorer,
+    MaskScorer,
+    images_by_class,
+    objects,
+)
 
 _MISTAKES, _SIDE = 24, 192
-_WORST_IMAGES, _CLASSES_IN_THE_KEY = 8, 20
+_WORST_IMAGES, _WORST_SIDE, _CLASSES_IN_THE_KEY = 8, 400, 20
 _CLASSES_IN_THE_MATRIX = 15
 _PAIRS = 12
 _MOST_CLASSES, _MOST_SLICES = 2000, 200
@@ -90,10 +105,10 @@ class Proportion(NamedTuple):
         return cls(right / total if total else None, *wilson_interval(right, total))
 
 
-class Line(NamedTuple):
-    name: str
-    images: int
-    cells: Sequence[Proportion | str]
+Line = tuple[str, int, Sequence[Proportion | str]]
+"""A name, its number of images, and its figures."""
+Mistake = tuple[Sequence[View], str]
+"""The views of an image, and what the model said of it."""
 
 
 class MetricTable(NamedTuple):
@@ -102,18 +117,6 @@ class MetricTable(NamedTuple):
     header: Sequence[str]
     lines: Sequence[Line]
     hidden: int = 0
-
-
-class Matrix(NamedTuple):
-    names: Sequence[str]
-    cells: Sequence[Sequence[tuple[int, int]]]
-    """Each has its count, and a shade from 0 to 5."""
-    has_others: bool
-
-
-class Mistake(NamedTuple):
-    row: int
-    answer: str
 
 
 def render(
@@ -125,12 +128,15 @@ def render(
     source: str = "",
 ) -> bytes:
     """Returns the page. The comparison is about the first of the splits."""
-    previews, sections = Previews(audit_batch(batch)), []
+    previews, sections = _previews_of(batch), []
     for scored in splits:
-        view = _VIEWS[type(scored.scorer)](batch, scored, scored.class_names)
+        view = _VIEWS[type(scored.scorer)](scored)
         view["tables"] += _slice_tables(scored, evaluation.slices.get(scored.split, {}))
-        previews.ask([[mistake.row] for mistake in view.get("mistakes", ())], _SIDE)
-        sections.append({"split": scored.split, "facts": _facts(scored), **view})
+        # The model has decoded every image, so these few need no budget.
+        side = _WORST_SIDE if "key" in view else _SIDE
+        previews.ask([views for views, _ in view["mistakes"]], side, math.inf)
+        figures = [(title, _figure(name, scored.metrics[name])) for name, title in _titles(scored).items()]
+        sections.append({"split": scored.split, "facts": [("Images", len(scored.rows)), *figures], **view})
     return render_template(
         "model.html",
         source,
@@ -143,174 +149,174 @@ def render(
     ).encode()
 
 
-def _facts(scored: Scored) -> list[tuple[str, str]]:
-    figures = [
-        (_title(name, scored.metrics), _figure(name, scored.metrics[name]))
-        for name in _TITLES
-        if name in scored.metrics
-    ]
-    return [("Images", f"{len(scored.rows):,}"), *figures]
+def _previews_of(batch: Batch) -> Previews:
+    def stored(rows: Sequence[int]) -> list[bytes | None]:
+        return batch.images.stored(records_at(batch.catalog, np.array(rows)))
+
+    read_masks = partial(stored_masks, batch)
+    return Previews(
+        Audit(
+            info=batch.info, catalog=batch.catalog, findings=[], stored_bytes=stored, stored_masks=read_masks
+        )
+    )
 
 
 def _change_table(scored: Scored, comparison: ModelComparison) -> tuple[list[tuple[str, str]], MetricTable]:
     """Returns the old and new figures of all the images, and those of each class."""
-    old, new = comparison.old_metrics, scored.metrics
     facts = [
-        (_title(name, new), f"{_figure(name, old[name])} → {_figure(name, new[name])}")
-        for name in _TITLES
-        if name in new
+        (title, f"{_figure(name, comparison.old_metrics[name])} → {_figure(name, scored.metrics[name])}")
+        for name, title in _titles(scored).items()
     ]
     lines = [
-        Line(each.name, each.images, [f"{each.old:.1%}", f"{each.new:.1%}", each.change])
+        (each.name, each.images, [f"{each.old:.1%}", f"{each.new:.1%}", each.change])
         for each in comparison.classes[:_MOST_CLASSES]
     ]
     note = (
         f"Each model's {_CLASS_TITLES[scored.scorer.class_metric]} on the class. The change is in points, "
         "and the largest fall comes first."
     )
-    return facts, MetricTable(
-        "Classes", note, ["Old", "New", "Change"], lines, len(comparison.classes) - len(lines)
-    )
+    hidden = len(comparison.classes) - len(lines)
+    return facts, MetricTable("Classes", note, ["Old", "New", "Change"], lines, hidden)
 
 
-def _title(metric: str, metrics: Mapping[str, float]) -> str:
-    return "All labels right" if metric == "accuracy" and "f1" in metrics else _TITLES[metric]
+def _titles(scored: Scored) -> dict[str, str]:
+    """Returns the title of each metric that is shown."""
+    titles = {name: title for name, title in _TITLES.items() if name in scored.metrics}
+    return titles | {"accuracy": "All labels right"} if "f1" in titles else titles
 
 
 def _figure(metric: str, value: float) -> str:
     return f"{value:.1%}" if metric in _SHARES else f"{value:.4g}" if "error" in metric else f"{value:.2f}"
 
 
-def _single_label_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
-    labels, named, confidence = scored.labels, scored.scores.argmax(axis=1), scored.scores.max(axis=1)
+def _mistakes(scored: Scored, answer_at: Callable[[int], str]) -> list[Mistake]:
+    return [([int(scored.rows[at])], answer_at(at)) for at, _ in scored.mistakes()[:_MISTAKES]]
+
+
+def _single_label_view(scored: Scored) -> dict[str, Any]:
+    names, labels = scored.class_names, scored.labels
+    named, confidence = scored.scores.argmax(axis=1), scored.scores.max(axis=1)
+    is_right = labels == named
     right, images, answers = (
-        np.bincount(each, minlength=len(names)) for each in (labels[labels == named], labels, named)
+        np.bincount(each, minlength=len(names)) for each in (labels[is_right], labels, named)
     )
-    wrong = np.flatnonzero(labels != named)
-    pairs, times = np.unique(np.column_stack([labels[wrong], named[wrong]]), axis=0, return_counts=True)
+    pairs, times = np.unique(np.column_stack([labels, named])[~is_right], axis=0, return_counts=True)
     pairs, times = pairs[order := np.argsort(-times, kind="stable")], times[order]
     confusions = [
-        Line(f"{names[label]} → {names[other]}", int(number), [Proportion.of(number, images[label])])
+        (f"{names[label]} → {names[other]}", int(number), [Proportion.of(number, images[label])])
         for (label, other), number in zip(pairs[:_PAIRS], times, strict=False)
     ]
     tables = [_class_table(names, right, images, answers)]
     if len(names) > _CLASSES_IN_THE_MATRIX and confusions:
-        tables.append(
-            MetricTable("Commonest confusions", "The label, and the answer.", ["Of its class"], confusions)
-        )
+        note = "The label, and the answer."
+        tables.append(MetricTable("Commonest confusions", note, ["Of its class"], confusions))
     return {
         "matrix": _matrix(labels, named, pairs, names),
         "tables": tables,
-        "calibration": _calibration(confidence, labels == named),
-        "mistakes": [
-            Mistake(int(scored.rows[at]), f"{names[named[at]]}, {confidence[at]:.0%}")
-            for at, _ in scored.mistakes()[:_MISTAKES]
-        ],
+        "calibration": _calibration(confidence, is_right),
+        "mistakes": _mistakes(scored, lambda at: f"{names[named[at]]}, {confidence[at]:.0%}"),
     }
 
 
-def _multi_label_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
-    has, scores = scored.labels > 0, scored.scores
-    named, misses = scores >= PRESENT, np.abs(scores - has)
+def _multi_label_view(scored: Scored) -> dict[str, Any]:
+    names, has, scores = scored.class_names, scored.labels > 0, scored.scores
+    named, worst = scores >= PRESENT, np.abs(scores - has).argmax(axis=1)
     table = _class_table(names, (has & named).sum(axis=0), has.sum(axis=0), named.sum(axis=0))
     precisions = {
         names[at]: f"{average_precision_score(has[:, at], scores[:, at]):.2f}"
         for at in np.flatnonzero(has.any(axis=0))
     }
-    lines = [line._replace(cells=[*line.cells, precisions.get(line.name, "")]) for line in table.lines]
-    worst = misses.argmax(axis=1)
+    lines = [(name, images, [*cells, precisions.get(name, "")]) for name, images, cells in table.lines]
     return {
         "tables": [table._replace(header=[*table.header, "Average precision"], lines=lines)],
         "calibration": _calibration(scores.ravel(), has.ravel()),
-        "mistakes": [
-            Mistake(int(scored.rows[at]), f"{names[worst[at]]}, {scores[at, worst[at]]:.0%}")
-            for at, _ in scored.mistakes()[:_MISTAKES]
-        ],
+        "mistakes": _mistakes(scored, lambda at: f"{names[worst[at]]}, {scores[at, worst[at]]:.0%}"),
     }
 
 
-def _regression_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
+def _regression_view(scored: Scored) -> dict[str, Any]:
     labels, values = scored.labels, scored.scores[:, 0]
     errors, lines = values - labels, []
     edges = np.unique(np.quantile(labels, np.linspace(0, 1, 6)))
     ranges = np.searchsorted(edges[1:-1], labels)
     for members in (ranges == each for each in np.unique(ranges)):
         own, size = errors[members], int(members.sum())
-        margin = f" ± {1.96 * np.abs(own).std(ddof=1) / size**0.5:.2g}" if size > 1 else ""
+        margin = f" ± {scoring.Z_95 * np.abs(own).std(ddof=1) / size**0.5:.2g}" if size > 1 else ""
         cells = [f"{np.abs(own).mean():.4g}{margin}", f"{own.mean():+.3g}"]
-        lines.append(Line(f"{labels[members].min():.4g} to {labels[members].max():.4g}", size, cells))
+        lines.append((f"{labels[members].min():.4g} to {labels[members].max():.4g}", size, cells))
     low, high = min(labels.min(), values.min()), max(labels.max(), values.max())
-    points = np.column_stack([labels, values])[:: 1 + len(labels) // _DOTS]
+    shares = (np.column_stack([labels, values])[:: 1 + len(labels) // _DOTS] - low) / ((high - low) or 1)
+    dots = [(f"{100 * x:.1f}", f"{100 - 100 * y:.1f}") for x, y in shares]
     note = "The mean error has its 95% interval. A bias above 0 means answers that are too high."
     return {
         "tables": [MetricTable("By label", note, ["Mean error", "Bias"], lines)],
-        "scatter": {
-            "low": f"{low:.4g}",
-            "high": f"{high:.4g}",
-            "dots": _dots((points - low) / ((high - low) or 1)),
-        },
-        "mistakes": [
-            Mistake(int(scored.rows[at]), f"{values[at]:.4g}") for at, _ in scored.mistakes()[:_MISTAKES]
-        ],
+        "scatter": {"low": f"{low:.4g}", "high": f"{high:.4g}", "dots": dots},
+        "mistakes": _mistakes(scored, lambda at: f"{values[at]:.4g}"),
     }
 
 
-def _box_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
-    scorer, labels, scores = BoxScorer(), scored.labels, scored.scores
+def _box_view(scored: Scored) -> dict[str, Any]:
+    scorer, names, labels, scores = BoxScorer(), scored.class_names, scored.labels, scored.scores
     truths, answers = list(map(objects, labels)), scorer.confident(labels, scores)
     ids = [each[each[:, IS_CROWD] == 0, CLASS].astype(int) for each in truths]
-    boxes, images = (np.bincount(np.concatenate(each)) for each in (ids, list(map(np.unique, ids))))
+    boxes, images = np.bincount(np.concatenate(ids)), images_by_class(ids)
     worst_first = sorted(scorer.average_precisions(labels, scores).items(), key=lambda each: each[1])
     lines = [
-        Line(names[at], int(images[at]), [f"{boxes[at]:,}", *(f"{each:.1%}" for each in precisions)])
+        (names[at], int(images[at]), [f"{boxes[at]:,}", *(f"{each:.1%}" for each in precisions)])
         for at, precisions in worst_first
     ]
     note = (
         "The worst come first. AP50 is the average precision where an answer must overlap its box by half, "
         "and AP is its mean over overlaps from 50% to 95%."
     )
-    worst, errors = [at for at, _ in scored.mistakes()[:_WORST_IMAGES]], scorer.errors(labels, scores)
-    drawings = [
-        (worst_images.box_overlay(truths[at], names), worst_images.box_overlay(answers[at], names))
-        for at in worst
-    ]
-    captions = [f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra" for at in worst]
+    errors, mistakes, shown = scorer.errors(labels, scores), [], set[int]()
+    for at, _ in scored.mistakes()[:_WORST_IMAGES]:
+        row, answered = int(scored.rows[at]), tuple(answers[at][:, CLASS].astype(int).tolist())
+        edges = tuple(map(tuple, answers[at][:, :CLASS].tolist()))
+        overlay = Overlay(edges, answered, tuple(names[each] for each in answered))
+        mistakes.append(
+            ([row, AnswerView(row, overlay)], f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra")
+        )
+        shown.update(answered, truths[at][:, CLASS].astype(int).tolist())
     return {
         "tables": [MetricTable("Classes", note, ["Boxes", "AP50", "AP"], lines)],
-        "pairs": worst_images.draw_pairs(batch, scored.rows[worst], captions, drawings),
-        "key": _colour_key(names, {at for both in drawings for each in both for at in each.ids}),
+        "mistakes": mistakes,
+        "key": legend(names, sorted(shown)[:_CLASSES_IN_THE_KEY], of_masks=False),
     }
 
 
-def _mask_view(batch: Batch, scored: Scored, names: Sequence[str]) -> dict[str, Any]:
-    scorer = MaskScorer()
-    (right, labelled, answered), known = (
-        scorer.pixels(scored.scores),
-        scorer.by_class(scored.labels, scored.scores),
-    )
-    wholes = np.column_stack([labelled, answered])
-    lines = [
-        Line(
-            names[at],
-            known[at][0] if at in known else 0,
-            [f"{iou:.1%}", *(f"{right[at] / whole:.1%}" if whole else "" for whole in wholes[at])],
-        )
-        for at, iou in sorted(scorer.ious(scored.scores).items(), key=lambda each: each[1])
-    ]
+def _mask_view(scored: Scored) -> dict[str, Any]:
+    scorer, names, lines = MaskScorer(), scored.class_names, []
+    right, *wholes = scorer.pixels(scored.scores)
+    for at, iou in sorted(scorer.ious(scored.scores).items(), key=lambda each: each[1]):
+        images, _ = scored.by_class.get(at, (0, iou))
+        shares = (f"{right[at] / whole[at]:.1%}" if whole[at] else "" for whole in wholes)
+        lines.append((names[at], images, [f"{iou:.1%}", *shares]))
     note = (
         "The worst come first. IoU is the share that is right of the pixels that have the class as label or "
         "answer. Recall is that share of those with the label, and precision of those with the answer."
     )
     losses = dict(scored.mistakes()[:_WORST_IMAGES])
-    rows, captions = scored.rows[list(losses)], [f"mean IoU {1 - each:.0%}" for each in losses.values()]
+    answers = zip(_answered_masks(scored, scored.rows[list(losses)]), losses.values(), strict=True)
     shown = {at for place in losses for at in scorer.ious(scored.scores[[place]])}
     return {
         "tables": [MetricTable("Classes", note, ["IoU", "Recall", "Precision"], lines)],
-        "pairs": worst_images.draw_pairs(
-            batch, rows, captions, worst_images.mask_overlays(batch, scored, rows)
-        ),
-        "key": _colour_key(names, shown - {0}),  # The first class is left untinted.
+        "mistakes": [([view.row, view], f"mean IoU {1 - loss:.0%}") for view, loss in answers],
+        "key": legend(names, sorted(shown)[:_CLASSES_IN_THE_KEY], of_masks=True),
     }
+
+
+def _answered_masks(scored: Scored, rows: Rows) -> Iterator[AnswerView]:
+    """Asks the model again, since no mask is kept while it is scored."""
+    assert scored.model
+    facts, ids = read_facts(scored.model), np.full(masks.IGNORE + 1, masks.IGNORE, np.uint8)
+    ids[: len(facts.class_names)] = [
+        min(scored.class_names.index(each), masks.IGNORE) for each in facts.class_names
+    ]
+    answers = predict_files(scored.model, scored.batch.files(rows), len(rows), Progress())
+    for row, record, answer in zip(rows.tolist(), records_of(scored.batch, rows), answers, strict=True):
+        mask = placement.answered_mask(answer, (record("height")[0], record("width")[0]), facts)
+        yield AnswerView(row, Overlay(class_mask=masks.encode(ids[mask])))
 
 
 _VIEWS = {
@@ -322,19 +328,11 @@ _VIEWS = {
 }
 
 
-def _colour_key(names: Sequence[str], ids: set[int]) -> list[tuple[str, str]]:
-    return [(names[at], colour_of(at)) for at in sorted(ids)[:_CLASSES_IN_THE_KEY]]
-
-
 def _class_table(names: Sequence[str], right: Values, images: Values, answers: Values) -> MetricTable:
     seen = np.flatnonzero(images + answers)
     worst_first = seen[np.argsort(np.where(images, right / np.maximum(images, 1), 2)[seen], kind="stable")]
     lines = [
-        Line(
-            names[at],
-            int(images[at]),
-            [Proportion.of(right[at], images[at]), Proportion.of(right[at], answers[at])],
-        )
+        (names[at], int(images[at]), [Proportion.of(right[at], total[at]) for total in (images, answers)])
         for at in worst_first[:_MOST_CLASSES]
     ]
     note = (
@@ -344,7 +342,7 @@ def _class_table(names: Sequence[str], right: Values, images: Values, answers: V
     return MetricTable("Classes", note, ["Recall", "Precision"], lines, len(seen) - len(lines))
 
 
-def _matrix(labels: Values, named: Values, confused: Values, names: Sequence[str]) -> Matrix:
+def _matrix(labels: Values, named: Values, confused: Values, names: Sequence[str]) -> dict[str, Any]:
     """Shows every class if they are few, and else those of the commonest confusions, with the rest as one."""
     has_others = len(names) > _CLASSES_IN_THE_MATRIX
     shown = list(dict.fromkeys([*(confused.ravel().tolist() if has_others else ()), *range(len(names))]))
@@ -355,8 +353,9 @@ def _matrix(labels: Values, named: Values, confused: Values, names: Sequence[str
     np.add.at(counts, (places[labels], places[named]), 1)
     counts = counts[: len(shown), : len(shown) + has_others]
     shades = np.ceil(5 * np.sqrt(counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))).astype(int)
+    # Each cell has its count, and a shade from 0 to 5.
     cells = [list(zip(*line, strict=True)) for line in zip(counts.tolist(), shades.tolist(), strict=True)]
-    return Matrix([names[each] for each in shown], cells, has_others)
+    return {"names": [names[each] for each in shown], "cells": cells, "has_others": has_others}
 
 
 def _calibration(scores: Values, is_true: Values) -> dict[str, Any]:
@@ -370,31 +369,20 @@ def _calibration(scores: Values, is_true: Values) -> dict[str, Any]:
     return {"marks": marks, "gap": f"{100 * np.abs(said - true).sum() / sizes.sum():.1f}"}
 
 
-def _dots(shares: Values) -> list[tuple[str, str]]:
-    return [(f"{100 * x:.1f}", f"{100 - 100 * y:.1f}") for x, y in shares]
+def _slice_tables(scored: Scored, by_column: Slices) -> Iterator[MetricTable]:
+    titles = _titles(scored)
+    first = next(iter(titles))
+    sign = -1 if "error" in first else 1
 
+    def cell(name: str, metrics: Mapping[str, float]) -> Proportion | str:
+        value, images = metrics[name], int(metrics["eval_images"])
+        return Proportion.of(value * images, images) if name == "accuracy" else _figure(name, value)
 
-def _slice_tables(scored: Scored, by_column: Slices) -> list[MetricTable]:
-    shown = [name for name in _TITLES if name in scored.metrics]
-    sign = -1 if "error" in shown[0] else 1
-    tables = []
     for column, by_value in sorted(by_column.items()):
-        slices = sorted(by_value.items(), key=lambda each: (sign * each[1][shown[0]], each[0]))
+        slices = sorted(by_value.items(), key=lambda each: (sign * each[1][first], each[0]))
         lines = [
-            Line(
-                value,
-                size := int(metrics["eval_images"]),
-                [
-                    Proportion.of(metrics[name] * size, size)
-                    if name == "accuracy"
-                    else _figure(name, metrics[name])
-                    for name in shown
-                ],
-            )
+            (value, int(metrics["eval_images"]), [cell(name, metrics) for name in titles])
             for value, metrics in slices[:_MOST_SLICES]
         ]
-        header = [_title(name, scored.metrics) for name in shown]
-        tables.append(
-            MetricTable(f"By {column}", "The worst come first.", header, lines, len(slices) - len(lines))
-        )
-    return tables
+        hidden = len(slices) - len(lines)
+        yield MetricTable(f"By {column}", "The worst come first.", list(titles.values()), lines, hidden)

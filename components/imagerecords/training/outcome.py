@@ -99,14 +99,7 @@ class TrainingOutcome:
         """Reads the outcome from the steps' output folders, given by output key."""
         evaluation = Evaluation.read(Location.of(artifacts["evaluation"]))
         file = Location.of(artifacts["pushed_model"]) / _COMPARISON_FILE
-        return cls.combine(
-            evaluation, msgspec.json.decode(file.read_bytes(), type=ModelComparison), pushed_to
-        )
-
-    @classmethod
-    def combine(
-        cls, evaluation: Evaluation, comparison: ModelComparison, pushed_to: str | None
-    ) -> "TrainingOutcome":
+        comparison = msgspec.json.decode(file.read_bytes(), type=ModelComparison)
         return cls(
             task=evaluation.task,
             metrics=evaluation.metrics,
@@ -128,12 +121,12 @@ class TrainingOutcome:
         lines += [*describe_left_out(self.left_out), *filter(None, [self.comparison])]
         lines += describe_classes(self.classes)
         if self.pushed_to is None:
-            return "\n".join(
-                [*lines, "The model was not pushed:", *(f"  {each}" for each in self.objections)]
-            )
+            lines += ["The model was not pushed:", *(f"  {each}" for each in self.objections)]
         if self.overruled:
             lines += ["--allow-worse overruled this:", *(f"  {each}" for each in self.overruled)]
-        return "\n".join([*lines, f"The model was pushed to {self.pushed_to}"])
+        if self.pushed_to:
+            lines.append(f"The model was pushed to {self.pushed_to}")
+        return "\n".join(lines)
 
 
 def describe_left_out(left_out: Mapping[str, int]) -> list[str]:

@@ -25,12 +25,12 @@ def stored_by(table: pa.Table, rows: catalog.Rows, options: ImageOptions) -> Ite
         yield Geometry.plan((height, width), turn or 1, options, aspect or 1).from_upright()
 
 
-def steps_to_input(size: Size, facts: ModelFacts) -> list[Geometry]:
-    """Returns the resizes that a model applies to an upright image: the conversion's, and the reader's."""
+def answered_mask(mask: Pixels, size: Size, facts: ModelFacts, *before: Geometry) -> Pixels:
+    """Lays a model's mask on the upright image of this size that it was given, or on that image's source."""
     assert facts.to_input
-    stored = Geometry.plan(size, 1, facts.options)
-    fit = replace(facts.options, size=facts.to_input.size, resize=facts.to_input.resize)
-    return [stored, Geometry.plan(stored.canvas, 1, fit)]
+    stored = Geometry.plan(size, 1, facts.image)
+    fit = replace(facts.image, size=facts.to_input.size, resize=facts.to_input.resize)
+    return mask_on_source(mask, [*before, stored, Geometry.plan(stored.canvas, 1, fit)])
 
 
 def mask_on_source(mask: Pixels, steps: Sequence[Geometry]) -> Pixels:

@@ -85,9 +85,10 @@ def _to_onnx(signature: Any, spec: tf.TensorSpec) -> tuple[bytes, Runner]:
 def _to_litert(signature: Any, spec: tf.TensorSpec) -> tuple[bytes, Runner]:
     # Phones take one image at a time, and their accelerators need fixed shapes.
     function = _frozen(signature, tf.TensorSpec((1, *spec.shape[1:]), spec.dtype, "pixels"))
-    data = tf.lite.TFLiteConverter.from_concrete_functions(
+    converter = tf.lite.TFLiteConverter.from_concrete_functions(
         [function.get_concrete_function()], tf.Module()
-    ).convert()
+    )
+    data = converter.convert()
     runner = tf.lite.Interpreter(model_content=data).get_signature_runner()
     return data, lambda pixels: runner(pixels=pixels)
 
@@ -113,9 +114,8 @@ def _difference(expected: Mapping[str, tf.Tensor], found: Outputs) -> float:
     for name, tensor in expected.items():
         values, found_values = tensor.numpy(), found[name]
         if "boxes" in expected and name != "scores":  # Detections of nearly one score may swap places.
-            is_apart = (np.abs(np.subtract.outer(*[np.ravel(expected["scores"])] * 2)) < _TOLERANCE).sum(
-                axis=1
-            ) == 1
+            scores = np.ravel(expected["scores"])
+            is_apart = (np.abs(scores[:, None] - scores) < _TOLERANCE).sum(axis=1) == 1
             values, found_values = values[0, is_apart], found_values[0, is_apart]
         if not values.size:
             continue
@@ -127,26 +127,25 @@ def _difference(expected: Mapping[str, tf.Tensor], found: Outputs) -> float:
 
 
 def _describe(facts: serving.ModelFacts, spec: tf.TensorSpec, outputs: Outputs) -> str:
-    options = facts.options
-    first = (
-        serving.Resize(options.size, options.resize, options.filter, options.fill) if options.size else None
-    )
-    stored = options.takes_values and {
-        "values": options.values,
-        "bands": options.bands,
-        "window": options.fixed_window,
-    }
-    is_enough = first and facts.to_input and first.size == facts.to_input.size and first.resize != "shorter"
+    options = facts.image
+    steps = [facts.to_input] if facts.to_input else []
+    if options.size:
+        first = serving.Resize(options.size, options.resize, options.filter, options.fill)
+        steps = [first, *(step for step in steps if step.size != first.size or first.resize == "shorter")]
+    decode: object = "Turn the image upright by its EXIF, and lay any transparency over the background."
+    channels = {1: "grey", 3: "RGB", 4: "RGBA"}.get(spec.shape[3])
+    if options.takes_values:
+        decode = {"values": options.values, "bands": options.bands, "window": options.fixed_window}
+        channels = spec.shape[3]
     description = {
         "task": facts.task,
         "class_names": facts.class_names,
         "input": {"name": "pixels", "shape": [1, *spec.shape[1:]], "dtype": spec.dtype.name},
         "outputs": {name: list(each.shape) for name, each in outputs.items()},
         "preparation": {
-            "decode": stored
-            or "Turn the image upright by its EXIF, and lay any transparency over the background.",
-            "channels": {1: "grey", 3: "RGB", 4: "RGBA"}.get(spec.shape[3]) if not stored else spec.shape[3],
-            "resize": [asdict(each) for each in (first, None if is_enough else facts.to_input) if each],
+            "decode": decode,
+            "channels": channels,
+            "resize": list(map(asdict, steps)),
             "scale": "None. The model scales the values itself.",
         },
     }

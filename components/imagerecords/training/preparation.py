@@ -21,37 +21,32 @@ from imagerecords.wording import count
 
 _PNG_SIGNATURE = b"\x89PNG"
 _PNG_SIZE_AT = 16
-_RECORD_START = b"\n"  # This is the tag of an Example's features.
 
 
 def from_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     image = replace(data.image, height=None, width=None)
-    types = {"image": tf.string} | dict.fromkeys(
-        ("height", "width") if image.encoding == "raw" else (), tf.int64
-    )
-    wanted = {data.features[role].key: tf.io.FixedLenFeature([], dtype) for role, dtype in types.items()}
-    parsed = tf.io.parse_single_example(record, wanted)
-    return decoding.decode_record(
-        {role: parsed[data.features[role].key] for role in types}, image, reading, ours=False
-    )
+    roles = ("image", "height", "width") if image.encoding == "raw" else ("image",)
+    return decoding.decode_record(_parse(record, data, roles), image, reading, ours=False)
 
 
 def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     """Applies the conversion's steps to a JPEG or PNG, and then the reader's."""
+    image = replace(data.image, height=None, width=None)
     if not data.options.takes_values:
-        return _from_viewed_image(file, data, reading)
+        return decoding.rescale(_from_viewed_image(file, image, data.options, reading), image, reading)
+
+    def from_values() -> tf.Tensor:
+        stored = _from_values(file, image, data.options)
+        return decoding.rescale(decoding.resize(stored, image, reading), image, reading)
+
     return tf.cond(
-        tf.equal(tf.strings.substr(file, 0, 1), _RECORD_START),
-        lambda: from_record(file, replace(data, features=STANDARD), reading),
-        lambda: _from_values(file, data, reading),
+        _is_record(file), lambda: from_record(file, replace(data, features=STANDARD), reading), from_values
     )
 
 
 def way_to_record(record: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
     """Returns the scale and offset that take the model's pixels to the record's, and the record's size."""
-    keys = [data.features[role].key for role in ("height", "width")]
-    parsed = tf.io.parse_single_example(record, dict.fromkeys(keys, tf.io.FixedLenFeature([], tf.int64)))
-    return _way_back(tf.stack([parsed[key] for key in keys]), [reading])
+    return _way_back(tf.stack(list(_parse(record, data, ("height", "width")).values())), [reading])
 
 
 def way_to_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
@@ -68,10 +63,20 @@ def way_to_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.
         return upright(tf.image.extract_jpeg_shape(file)[:2], headers.jpeg_orientation(file))
 
     return tf.cond(
-        tf.equal(tf.strings.substr(file, 0, 1), _RECORD_START),
+        _is_record(file),
         lambda: way_to_record(file, replace(data, features=STANDARD), reading),
         lambda: tf.cond(tf.io.is_jpeg(file), jpeg, png),
     )
+
+
+def _is_record(file: tf.Tensor) -> tf.Tensor:
+    return tf.equal(tf.strings.substr(file, 0, 1), b"\n")  # This is the tag of an Example's features.
+
+
+def _parse(record: tf.Tensor, data: TrainingSet, roles: Sequence[str]) -> dict[str, tf.Tensor]:
+    types = {data.features[role].key: tf.string if role == "image" else tf.int64 for role in roles}
+    parsed = tf.io.parse_single_example(record, {key: tf.io.FixedLenFeature([], types[key]) for key in types})
+    return {role: parsed[data.features[role].key] for role in roles}
 
 
 def _way_back(source: tf.Tensor, steps: Sequence[ImageOptions | ReadOptions]) -> tf.Tensor:
@@ -86,9 +91,8 @@ def _way_back(source: tf.Tensor, steps: Sequence[ImageOptions | ReadOptions]) ->
     return tf.stack([scale, offset, source])
 
 
-def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
-    """Takes the values in a file as `--values stored`, `--window` and `--bands` do."""
-    image, options = replace(data.image, height=None, width=None), data.options
+def _from_values(file: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf.Tensor:
+    """Returns the values in a file as `--values stored`, `--window` and `--bands` would store them."""
 
     def jpeg() -> tuple[tf.Tensor, tf.Tensor]:
         values = tf.cast(tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE"), tf.float32)
@@ -116,28 +120,16 @@ def _from_values(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf
         alpha = tf.where(bands % 2 == 0, values[..., -1:] / tf.where(is_deep, 257.0, 1.0), 255.0)
         shown = tf.cast(tf.round(tf.concat([colour, alpha], axis=2)), tf.uint8)
         shown = shown if image.channels == 4 else _flatten_alpha(shown, options.fill)
-        return decoding.rescale(
-            decoding.resize(_as_stored(shown, image, options), image, reading), image, reading
-        )
+        return _as_stored(shown, image, options)
     # As in a conversion, a file must have the set's own type, unless that was chosen.
     fits = tf.equal(bands, image.channels)
     if options.dtype == "uint8" and image.dtype in ("uint8", "uint16"):
         fits &= tf.equal(is_deep, image.dtype == "uint16")
-    with tf.control_dependencies(
-        [tf.debugging.Assert(fits, [f"This model takes {count(image.channels, 'band')} of {image.dtype}."])]
-    ):
+    refusal = f"This model takes {count(image.channels, 'band')} of {image.dtype}."
+    with tf.control_dependencies([tf.debugging.Assert(fits, [refusal])]):
         values = tf.ensure_shape(tf.cast(values, tf.as_dtype(image.dtype)), (None, None, image.channels))
-    if options.size:
-        white = 255 if image.dtype == "uint8" else 65535
-        values = resizing.resize(
-            values,
-            options.size,
-            mode=options.resize,
-            filter=options.filter,
-            background=(0, 0, 0),
-            value_range=(0, white),
-        )
-    return decoding.rescale(decoding.resize(values, image, reading), image, reading)
+    plain = replace(image, value_range=[0, 255 if image.dtype == "uint8" else 65535], alpha=False)
+    return decoding.resize(values, plain, replace(_resizing(options), background=(0, 0, 0)))
 
 
 def _assert_png(file: tf.Tensor) -> tf.Operation:
@@ -155,8 +147,9 @@ def _deep_window(values: tf.Tensor, options: ImageOptions) -> tuple[float, float
     return 0.0, tf.reduce_min(tf.where(whites >= tf.reduce_max(values), whites, 65535.0))
 
 
-def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Tensor:
-    image, options = replace(data.image, height=None, width=None), data.options
+def _from_viewed_image(
+    file: tf.Tensor, image: ImageInfo, options: ImageOptions, reading: ReadOptions
+) -> tf.Tensor:
     keeps_jpeg = image.encoding in ("original", "jpeg") and image.channels != 4
 
     def as_read(pixels: tf.Tensor, as_jpeg: bool) -> tf.Tensor:
@@ -177,7 +170,7 @@ def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions)
         orientation = headers.jpeg_orientation(file)
 
         def converted() -> tf.Tensor:
-            pixels = _turn_upright(_decode_for_conversion(file, orientation, options), orientation)
+            pixels = _turn_upright(_decode_for_conversion(file, orientation, image, options), orientation)
             opaque = tf.pad(pixels, [(0, 0), (0, 0), (0, 1)], constant_values=255)
             return as_read(opaque if image.channels == 4 else pixels, keeps_jpeg)
 
@@ -194,10 +187,12 @@ def _from_viewed_image(file: tf.Tensor, data: TrainingSet, reading: ReadOptions)
         shown = pixels if image.channels == 4 else _flatten_alpha(pixels, options.fill)
         return as_read(shown, image.encoding == "jpeg")
 
-    return decoding.rescale(tf.cond(tf.io.is_jpeg(file), jpeg, png), image, reading)
+    return tf.cond(tf.io.is_jpeg(file), jpeg, png)
 
 
-def _decode_for_conversion(file: tf.Tensor, orientation: tf.Tensor, options: ImageOptions) -> tf.Tensor:
+def _decode_for_conversion(
+    file: tf.Tensor, orientation: tf.Tensor, image: ImageInfo, options: ImageOptions
+) -> tf.Tensor:
     """Decodes a JPEG at the reduced scale that a conversion takes, and gives it the stored size."""
 
     def decoded(reduction: int = 1) -> tf.Tensor:
@@ -213,15 +208,9 @@ def _decode_for_conversion(file: tf.Tensor, orientation: tf.Tensor, options: Ima
     def resized(size: tuple[int, int]) -> tf.Tensor:
         geometry = resizing.GraphGeometry.plan(source, size, options.resize)
         choice = tf.minimum(most, decoding.reduction_for(geometry, ReadOptions()))
-        return resizing.resize(
-            decoding.at_reduction(choice, decoded),
-            size,
-            mode=options.resize,
-            filter=options.filter,
-            background=options.fill,
-            source_size=source,
-            reduction=tf.gather(decoding.REDUCTIONS, choice),
-        )
+        pixels, reduction = decoding.at_reduction(choice, decoded), tf.gather(decoding.REDUCTIONS, choice)
+        colour = replace(image, value_range=[0, 255], alpha=False)
+        return decoding.resize(pixels, colour, replace(_resizing(options), size=size), source, reduction)
 
     height, width = options.size
     return tf.cond(orientation >= 5, lambda: resized((width, height)), lambda: resized((height, width)))
@@ -257,19 +246,18 @@ def _flatten_alpha(pixels: tf.Tensor, background: tuple[int, int, int]) -> tf.Te
 def _as_stored(pixels: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf.Tensor:
     """Converts RGB or RGBA to the dataset's size, channels and dtype."""
     pixels = tf.ensure_shape(pixels, (None, None, max(3, image.channels)))
-    if options.size:
-        pixels = resizing.resize(
-            pixels,
-            options.size,
-            mode=options.resize,
-            filter=options.filter,
-            background=options.fill,
-            alpha=image.channels == 4,
-        )
-    levels = tf.cast(pixels, tf.float32)
+    colour = replace(image, value_range=[0, 255], alpha=image.channels == 4)
+    levels = tf.cast(decoding.resize(pixels, colour, _resizing(options)), tf.float32)
     if image.channels == 1:
         levels = tf.round(tf.reduce_sum(levels * resizing.LUMA, axis=-1, keepdims=True))
     return tf.cast(levels * (options.white / 255), tf.as_dtype(image.dtype))
+
+
+def _resizing(options: ImageOptions) -> ReadOptions:
+    """Returns what makes the reader resize as the conversion did."""
+    return ReadOptions(
+        size=options.size, resize=options.resize, filter=options.filter, background=options.fill
+    )
 
 
 def _turn_upright(pixels: tf.Tensor, orientation: tf.Tensor) -> tf.Tensor:

@@ -2,29 +2,58 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property, partial
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.checks.batch import Batch
-from imagerecords.dataset import catalog, example
+from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
+from imagerecords.dataset.objects import has_boxes
 from imagerecords.errors import DataError
+from imagerecords.labels import types
 from imagerecords.options.split_names import TRAIN
-from imagerecords.serving import read_facts
+from imagerecords.report.overlays import masks_in
+from imagerecords.runners.driver import in_batches
+from imagerecords.serving import OPTIONS_FILE, read_facts
 from imagerecords.storage import Location
 from imagerecords.training.outcome import ClassChange, ModelComparison
-from imagerecords.training.scorer import P_VALUE, Record, Scorer, Values
-from imagerecords.training.scoring import scorer_for
+from imagerecords.training.scoring import (
+    P_VALUE,
+    MultiLabelScorer,
+    Record,
+    RegressionScorer,
+    Scorer,
+    SingleLabelScorer,
+    Values,
+)
+from imagerecords.training.spatial_scoring import BoxScorer, MaskScorer
 
 _MASKS_AT_ONCE = 64
+_SCORERS: dict[type[types.LabelType], Scorer] = {
+    types.SingleClass: SingleLabelScorer(),
+    types.MultiLabel: MultiLabelScorer(),
+    types.Target: RegressionScorer(),
+    types.Boxes: BoxScorer(),
+    types.Instances: BoxScorer(),
+    types.Segmentation: MaskScorer(),
+}
+
+
+def scorer_for(task: str) -> Scorer:
+    return _SCORERS[type(types.LABEL_TYPES[task])]
+
+
+def can_score(model: Location, task: str) -> bool:
+    scorer = _SCORERS.get(type(types.LABEL_TYPES[task]))
+    return scorer is not None and (not scorer.needs_export or (model / OPTIONS_FILE).exists())
 
 
 @dataclass(frozen=True)
 class Scored:
+    batch: Batch
     split: str
     rows: Rows
     """The images' rows in the catalog."""
@@ -48,15 +77,15 @@ class Scored:
         """Matches the model's `classes` to the images' by name. Without them, the two share their ids."""
         names, scorer = batch.info.class_names, scorer_for(batch.info.task)
         scores = scorer.stack(list(summaries))
-        require_finite(scores)
+        if not is_finite(scores):
+            raise DataError("The model answers NaN or infinity, so its training has failed. Lower its rate.")
         if names:
-            classes = classes or [
-                *names,
-                *map(str, range(len(names), scores.shape[1] if scores.ndim > 1 else 0)),
-            ]
+            columns = scores.shape[1] if scores.ndim > 1 else 0
+            classes = classes or [*names, *map(str, range(len(names), columns))]
             names = list(dict.fromkeys([*names, *classes]))
             scores = scorer.match_classes(scores, classes, names)
-        return cls(split, rows, names, scorer.labels(batch.catalog, rows, len(names)), scores, scorer, model)
+        labels = scorer.labels(batch.catalog, rows, len(names))
+        return cls(batch, split, rows, names, labels, scores, scorer, model)
 
     @classmethod
     def of_answers(
@@ -74,6 +103,13 @@ class Scored:
         found |= {"eval_images": len(self.rows), P_VALUE: self.scorer.p_value(self.labels, self.scores)}
         return {name: float(value) for name, value in found.items()}
 
+    @cached_property
+    def by_class(self) -> dict[int, tuple[int, float]]:
+        return self.scorer.by_class(self.labels, self.scores)
+
+    def path(self, place: int) -> str:
+        return str(self.batch.catalog["path"][self.rows[place]].as_py())
+
     def mistakes(self) -> list[tuple[int, float]]:
         """Returns the place of each wrong answer, and how sure or how far off it is. The worst come first."""
         places, badness = self.scorer.mistakes(self.labels, self.scores)
@@ -83,14 +119,12 @@ class Scored:
     def compare(self, old: "Scored", name: str) -> ModelComparison:
         """Compares these answers with another model's about the same images. `name` stands in sentences."""
         before, after = (each.metrics[self.scorer.headline] for each in (old, self))
-        theirs, ours = (each.scorer.by_class(each.labels, each.scores) for each in (old, self))
         classes = [
-            ClassChange(self.class_names[at], images, theirs[at][1], figure)
-            for at, (images, figure) in ours.items()
+            ClassChange(self.class_names[at], images, old.by_class[at][1], figure)
+            for at, (images, figure) in self.by_class.items()
         ]
-        is_worse = self.scorer.is_clearly_worse(
-            *(each.scorer.per_image_scores(each.labels, each.scores) for each in (self, old))
-        )
+        ours, theirs = (self.scorer.per_image_scores(each.labels, each.scores) for each in (self, old))
+        is_worse = self.scorer.is_clearly_worse(ours, theirs)
         return ModelComparison(
             summary=f"On the same images, {name} has {self.scorer.describe_change(before, after)}.",
             doubts=[f"It is clearly worse than {name.removesuffix(',')}."] if is_worse else [],
@@ -99,31 +133,28 @@ class Scored:
         )
 
 
-def require_finite(answers: Iterable[Values]) -> None:
-    if not all(np.isfinite(each).all() for each in answers):
-        raise DataError("The model answers NaN or infinity, so its training has failed. Lower its rate.")
+def is_finite(answers: Iterable[Values]) -> bool:
+    return all(np.isfinite(each).all() for each in answers)
 
 
 def records_of(batch: Batch, rows: Rows) -> Iterator[Record]:
-    """Yields what gives each image's size and masks. Masks are read only if they are asked for."""
-
-    def value(at: int, part: Rows, masks: Any, role: str) -> list[Any]:
-        if role != "mask":
-            return [batch.catalog[role][part[at]].as_py()]
-        if (feature := masks()[at]) is None:
-            raise DataError(f"A mask in {batch.images.blobs.dataset} is damaged. Convert the images again.")
-        (found,) = example.parse_example(example.encode_example([feature])).values()
-        return found.values
-
-    for start in range(0, len(rows), _MASKS_AT_ONCE):
-        part = rows[start : start + _MASKS_AT_ONCE]
-        masks = cache(partial(_stored_masks, batch, part))
-        yield from (partial(value, at, part, masks) for at in range(len(part)))
+    """Yields what gives each image's size, and its mask of classes if it has one."""
+    has_class_masks = "mask" in batch.info.features and not has_boxes(batch.catalog)
+    for part in in_batches(rows, _MASKS_AT_ONCE):
+        sizes = (batch.catalog[side].take(part).to_pylist() for side in ("height", "width"))
+        features = stored_masks(batch, part.tolist()) if has_class_masks else [b""] * len(part)
+        for height, width, feature in zip(*sizes, features, strict=True):
+            if feature is None:
+                raise DataError(
+                    f"A mask in {batch.images.blobs.dataset} is damaged. Convert the images again."
+                )
+            yield {"height": [height], "width": [width], "mask": masks_in(feature)}.__getitem__
 
 
-def _stored_masks(batch: Batch, rows: Rows) -> Sequence[bytes | None]:
+def stored_masks(batch: Batch, rows: Sequence[int]) -> Sequence[bytes | None]:
+    """Returns each image's masks as one encoded feature, even from shards without random access."""
     if not batch.images.is_deflated:
-        return list(batch.images.blobs.masks_of_catalog(batch.catalog)(rows.tolist()))
+        return list(batch.images.blobs.masks_of_catalog(batch.catalog)(rows))
     store, offset, length = (batch.catalog[name].take(rows) for name in ("store", "offset", "length"))
     places = {"store": store, "offset": pc.add(offset, length)}  # In a record, the masks follow the image.
     return batch.images.stored(pa.table(places | {"length": batch.catalog["mask_length"].take(rows)}))

@@ -1,46 +1,130 @@
-"""How a model is scored, blessed and compared, for each task. It needs neither TensorFlow nor TFX.
+"""How a model is scored, blessed and compared, and those rules for the labels of whole images.
 
 Plain accuracy flatters a model that always names the largest class, and any fixed bar is met by chance on
 few images. So a model needs both a good score, and one that guessing would hardly ever reach.
 """
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
-from imagerecords.labels import types
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.classes import PRESENT
-from imagerecords.serving import OPTIONS_FILE
-from imagerecords.storage import Location
-from imagerecords.training.scorer import Z_95, Scorer, Values, object_to_low_score
+from imagerecords.serving import ModelFacts
 from imagerecords.training.settings import TrainOptions
-from imagerecords.training.spatial_scoring import BoxScorer, MaskScorer
 
-_GUESSERS = 50_000
+Values = NDArray[Any]
+"""A row for each image. Labels are ids, multi-hot or numbers; scores have a column a class, or just one."""
+Record = Callable[[str], list[Any]]
+"""Gives the values of an image's record, by role."""
+
+MAX_P_VALUE = 0.001
+P_VALUE = "luck"
+"""The p-value's key among the metrics."""
+Z_95 = 1.96
+
+_SHUFFLES, _MOST_SHUFFLED, _GUESSERS = 5000, 2000, 50_000
 
 
-class _ClassScorer(Scorer):
-    headline = "balanced_accuracy"
+class Scorer(ABC):
+    """What it takes to score, bless and compare the models of one task. The defaults are for classes."""
 
+    headline: ClassVar[str] = "balanced_accuracy"
+    """The metric that blesses a model, and compares two."""
+    title: ClassVar[str] = "accuracy averaged over the classes"
+    """The headline, as it stands in a sentence."""
+    remedy: ClassVar[str] = "--fine-tune"
+    class_metric: ClassVar[str] = "accuracy"
+    """The name of the headline, for one class."""
+    needs_export: ClassVar[bool] = False
+    """Whether only a model from `export_model` can be scored, as no other says what its outputs mean."""
+
+    @abstractmethod
+    def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
+        """Returns the labels of these rows of a catalog."""
+
+    def label_of_record(self, record: Record, dataset: DatasetInfo) -> Sequence[float]:
+        kind = LABEL_TYPES[dataset.task]
+        return kind.true_scores(kind.decode(record, dataset))
+
+    def summarise(self, answer: Values, record: Record, facts: ModelFacts | None) -> Values:
+        """Returns the floats that are kept of a model's answer about one image."""
+        return answer
+
+    def stack(self, rows: Sequence[Values]) -> Values:
+        return np.array(rows)
+
+    def match_classes(self, scores: Values, classes: Sequence[str], names: Sequence[str]) -> Values:
+        """Returns the scores of a model of these `classes`, with the ids of `names`."""
+        places = {name: place for place, name in enumerate(classes)}
+        # The last column stands for each class that the model lacks.
+        return np.pad(scores, [(0, 0), (0, 1)])[:, [places.get(name, -1) for name in names]]
+
+    def describe_change(self, before: float, after: float) -> str:
+        return f"{before:.1%} averaged over the classes, against {after:.1%}"
+
+    def labels_from_lists(self, lists: Values) -> Values:
+        """Returns the labels that records hold as a list of floats each."""
+        return lists
+
+    @abstractmethod
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
-        return {self.headline: round(float(self.per_image_scores(labels, scores).sum()), 12)}
+        """Returns the metrics, but for `eval_images` and the p-value."""
+
+    @abstractmethod
+    def per_image_scores(self, labels: Values, scores: Values) -> Values:
+        """Returns each image's part in the headline, whose sum is higher for a better model."""
 
     def tolerance(self, headline: float) -> float:
+        """Returns by how much the headline must fall for a model to count as worse."""
         return 0.01
 
+    @abstractmethod
+    def mistakes(self, labels: Values, scores: Values) -> tuple[Rows, Values]:
+        """Returns the places of the wrong answers, and how sure or how far off each is."""
+
+    def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
+        """Returns the images and the headline of each class that has images, by its id."""
+        return {}
+
+    def p_value(self, labels: Values, scores: Values) -> float:
+        """Returns how often the same answers, shuffled, would fit the labels as well: a permutation test."""
+        size = min(len(labels), _MOST_SHUFFLED)
+        truth, answers = (each[:size].reshape(size, -1) for each in (labels, scores))
+        truth, answers = truth - truth.mean(axis=0), answers - answers.mean(axis=0)
+        return share_by_chance(truth @ answers.T.astype(np.float64))
+
+    def missed_limits(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
+        if not (score := metrics[self.headline]) >= settings.min_accuracy:
+            yield (
+                f"Its {self.title}, {score:.1%}, is below --min-accuracy, {settings.min_accuracy:.1%}. "
+                f"Try more images, {self.remedy}, or a model of your own with --run-fn."
+            )
+
     def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
-        yield from object_to_low_score(
-            "accuracy averaged over the classes", metrics[self.headline], settings, "--fine-tune"
-        )
-        yield from super().objections(metrics, settings)
+        yield from self.missed_limits(metrics, settings)
+        if not metrics[P_VALUE] <= MAX_P_VALUE:
+            yield (
+                f"Blind guessing would do as well {metrics[P_VALUE]:.1%} of the time, and at most "
+                f"{MAX_P_VALUE:.1%} is allowed. Check the labels, or add eval images."
+            )
+
+    def is_clearly_worse(self, ours: Values, theirs: Values) -> bool:
+        """Compares `per_image_scores`, which needs far fewer images than comparing two intervals would."""
+        losses = theirs - ours
+        by_chance = Z_95 * losses.std() * np.sqrt(len(losses))
+        return bool(losses.sum() > max(by_chance, self.tolerance(abs(theirs.sum()))))
 
 
-class SingleLabelScorer(_ClassScorer):
+class SingleLabelScorer(Scorer):
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         return np.asarray(pc.list_flatten(table["label_ids"].take(rows)), np.int64)
 
@@ -48,10 +132,8 @@ class SingleLabelScorer(_ClassScorer):
         return lists[:, 0].astype(np.int64)
 
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
-        return {
-            "accuracy": sk.accuracy_score(labels, scores.argmax(axis=1)),
-            **super().metrics(labels, scores),
-        }
+        balanced = round(float(self.per_image_scores(labels, scores).sum()), 12)
+        return {"accuracy": sk.accuracy_score(labels, scores.argmax(axis=1)), self.headline: balanced}
 
     def per_image_scores(self, labels: Values, scores: Values) -> Values:
         sizes = np.bincount(labels)
@@ -77,7 +159,7 @@ class SingleLabelScorer(_ClassScorer):
         return float(np.mean(recalls / len(present) >= self.per_image_scores(labels, scores).sum() - 1e-9))
 
 
-class MultiLabelScorer(_ClassScorer):
+class MultiLabelScorer(Scorer):
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         ids, hot = table["label_ids"].take(rows).combine_chunks(), np.zeros((len(rows), classes), np.float32)
         hot[np.asarray(pc.list_parent_indices(ids)), np.asarray(ids.flatten())] = 1
@@ -88,13 +170,11 @@ class MultiLabelScorer(_ClassScorer):
         present = np.flatnonzero(has.any(axis=0))
 
         def mean_of(metric: Any, answers: Values) -> float:
-            return float(
-                sum(metric(has[:, each], answers[:, each]) for each in present) / max(1, len(present))
-            )
+            return float(sum(metric(has[:, at], answers[:, at]) for at in present) / max(1, len(present)))
 
         return {
             "accuracy": sk.accuracy_score(has, named),
-            **super().metrics(labels, scores),
+            self.headline: round(float(self.per_image_scores(labels, scores).sum()), 12),
             "f1": mean_of(sk.f1_score, named),
             "mean_average_precision": mean_of(sk.average_precision_score, scores),
         }
@@ -150,32 +230,19 @@ class RegressionScorer(Scorer):
     def describe_change(self, before: float, after: float) -> str:
         return f"a mean error of {before:.4g}, against {after:.4g}"
 
-    def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
+    def missed_limits(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
         error = metrics[self.headline]
         if settings.max_error is not None and not error <= settings.max_error:
             yield f"Its mean error, {error:.4g}, is above --max-error, {settings.max_error:g}."
         if not metrics["r_squared"] > 0:
             yield "It does no better than always answering the mean. Try more images, or --fine-tune."
-        yield from super().objections(metrics, settings)
 
 
-_SCORERS: dict[type[types.LabelType], Scorer] = {
-    types.SingleClass: SingleLabelScorer(),
-    types.MultiLabel: MultiLabelScorer(),
-    types.Target: RegressionScorer(),
-    types.Boxes: BoxScorer(),
-    types.Instances: BoxScorer(),
-    types.Segmentation: MaskScorer(),
-}
-
-
-def scorer_for(task: str) -> Scorer:
-    return _SCORERS[type(types.LABEL_TYPES[task])]
-
-
-def can_score(model: Location, task: str) -> bool:
-    scorer = _SCORERS.get(type(types.LABEL_TYPES[task]))
-    return scorer is not None and (not scorer.needs_export or (model / OPTIONS_FILE).exists())
+def share_by_chance(fits: Values) -> float:
+    """Returns how often shuffled answers fit as well. `fits` rates each image against each image's answer."""
+    random, own = np.random.default_rng(0), np.arange(len(fits))
+    by_chance = np.array([fits[own, random.permutation(own)].sum() for _ in range(_SHUFFLES)])
+    return float(np.mean(~(by_chance < np.trace(fits) - 1e-9)))
 
 
 def wilson_interval(right: float, total: float) -> tuple[float, float]:

@@ -3,8 +3,8 @@
 import contextlib
 import io
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,8 +19,7 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.serving import ModelFacts
 from imagerecords.training import placement
-from imagerecords.training.scorer import Record, Scorer, Values, object_to_low_score, share_by_chance
-from imagerecords.training.settings import TrainOptions
+from imagerecords.training.scoring import Record, Scorer, Values, share_by_chance
 
 CLASS, SCORE, IS_CROWD = 4, 5, 5
 """The columns of an object, after its box in fractions of the image. An answer has a score last."""
@@ -35,18 +34,13 @@ _SAMPLES = 2 * _GRID**2
 
 
 class _SpatialScorer(Scorer):
-    needs_export = True
-    title: ClassVar[str]
-    """The headline, as it stands in a sentence."""
+    needs_export, remedy = True, "more --epochs"
 
     def stack(self, rows: Sequence[Values]) -> Values:
         return np.fromiter(rows, object, len(rows))
 
     def describe_change(self, before: float, after: float) -> str:
         return f"a {self.title} of {before:.1%}, against {after:.1%}"
-
-    def tolerance(self, headline: float) -> float:
-        return 0.01
 
     def per_image_scores(self, labels: Values, scores: Values) -> Values:
         """The headline is no sum over images, so groups of them get their parts by the jackknife."""
@@ -58,10 +52,6 @@ class _SpatialScorer(Scorer):
     @abstractmethod
     def _headlines(self, labels: Values, scores: Values, subsets: Sequence[Values]) -> Iterator[float]:
         """Yields the headline of each subset of the images."""
-
-    def objections(self, metrics: Mapping[str, float], settings: TrainOptions) -> Iterator[str]:
-        yield from object_to_low_score(self.title, metrics[self.headline], settings, "more --epochs")
-        yield from super().objections(metrics, settings)
 
 
 class BoxScorer(_SpatialScorer):
@@ -95,9 +85,7 @@ class BoxScorer(_SpatialScorer):
         return _accumulate(_match(labels, scores))
 
     def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
-        images = np.bincount(
-            np.concatenate([np.unique(objects(each)[:, CLASS]) for each in labels]).astype(int)
-        )
+        images = images_by_class(objects(each)[:, CLASS] for each in labels)
         return {at: (int(images[at]), own[0]) for at, own in self.average_precisions(labels, scores).items()}
 
     def _headlines(self, labels: Values, scores: Values, subsets: Sequence[Values]) -> Iterator[float]:
@@ -160,17 +148,13 @@ class MaskScorer(_SpatialScorer):
     def summarise(self, answer: Values, record: Record, facts: ModelFacts | None) -> Values:
         assert facts
         truth = masks.decode(record("mask")[0])
-        answer = placement.mask_on_source(
-            answer, placement.steps_to_input((len(truth), len(truth[0])), facts)
-        )
+        answer = placement.answered_mask(answer, (len(truth), len(truth[0])), facts)
         pairs = truth.astype(np.uint16) << 8 | answer
-        counts = sum(
-            np.bincount(part.ravel(), minlength=1 << 16)
-            for part in np.array_split(pairs, 1 + pairs.size // 2**20)
-        )
-        seen = np.flatnonzero(np.asarray(counts)[: masks.IGNORE << 8])
+        parts = np.array_split(pairs, 1 + pairs.size // 2**20)
+        counts = np.asarray(sum(np.bincount(part.ravel(), minlength=1 << 16) for part in parts))
+        seen = np.flatnonzero(counts[: masks.IGNORE << 8])
         grid = np.ix_(*((2 * np.arange(_GRID) + 1) * side // (2 * _GRID) for side in truth.shape))
-        tallies = np.column_stack([seen >> 8, seen & 0xFF, np.asarray(counts)[seen]])
+        tallies = np.column_stack([seen >> 8, seen & 0xFF, counts[seen]])
         return np.concatenate([truth[grid], answer[grid], tallies], axis=None, dtype=np.float32)
 
     def match_classes(self, scores: Values, classes: Sequence[str], names: Sequence[str]) -> Values:
@@ -203,7 +187,7 @@ class MaskScorer(_SpatialScorer):
         return {self.headline: float(np.mean(list(self.ious(scores).values()) or 0))}
 
     def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
-        images = np.bincount(np.concatenate([np.unique(each[_SAMPLES::3]) for each in scores]).astype(int))
+        images = images_by_class(each[_SAMPLES::3] for each in scores)
         ious = self.ious(scores)
         return {int(at): (int(images[at]), ious[int(at)]) for at in np.flatnonzero(images)}
 
@@ -218,15 +202,19 @@ class MaskScorer(_SpatialScorer):
         """Returns how often masks would be right at as many points, if given to other images."""
         points = np.array([each[:_SAMPLES] for each in scores[:: 1 + len(scores) // _MOST_SHUFFLED]])
         truth, answers = np.split(points, 2, axis=1)
-        return share_by_chance(
-            np.array([((answers == each) & (each != masks.IGNORE)).sum(axis=1) for each in truth])
-        )
+        fits = [((answers == each) & (each != masks.IGNORE)).sum(axis=1) for each in truth]
+        return share_by_chance(np.array(fits))
 
 
 def objects(row: Values) -> Values:
     """Returns a copy of an image's boxes or answers, with a row for each."""
     found = row.reshape(-1, len(_PADDING))
     return np.asarray(found[found[:, CLASS] >= 0])
+
+
+def images_by_class(ids: Iterable[Values]) -> Values:
+    """Counts the images that have each class, given the class ids of each image."""
+    return np.bincount(np.concatenate(list(map(np.unique, ids))).astype(int))
 
 
 def _ids_among(classes: Sequence[str], names: Sequence[str]) -> Values:
