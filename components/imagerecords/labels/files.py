@@ -7,9 +7,9 @@ import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain, repeat
 from typing import Any, NamedTuple
 from xml.etree.ElementTree import Element, ParseError
+from xml.parsers import expat
 
 import msgspec
 
@@ -132,13 +132,13 @@ class Content:
         try:
             return msgspec.json.decode(text, type=shape)
         except (msgspec.DecodeError, UnicodeError, RecursionError) as problem:
-            at = re.search(r"\(byte (\d+)\)", str(problem))
-            before = (
-                text.encode()[: int(at[1])] if at else text.encode() if "truncated" in str(problem) else None
-            )
-            line = "" if before is None else f", on line {before.count(10) + 1}"
+            line = ""
+            if at := re.search(r"\(byte (\d+)\)|truncated", str(problem)):
+                before = text.encode()[: int(at[1]) if at[1] else None]
+                line = f", on line {before.count(10) + 1}"
             raise Broken(f"it is not the JSON that was expected ({problem}{line})") from None
 
+    @cached_property
     def xml(self) -> Element:
         from defusedxml import DefusedXmlException, ElementTree
 
@@ -153,20 +153,15 @@ class Content:
             raise Broken(f"it is not XML that can be read ({problem})") from None
         return root
 
-    def _lines_of(self, tag: str) -> list[int]:
-        """Returns the line on which each element of `xml` with this tag starts."""
-        lines, line, place = [], 1, 0
-        for found in re.finditer(rf"<!--.*?-->|(<{re.escape(tag)})[\s/>]", self.text, re.DOTALL):
-            line, place = line + self.text.count("\n", place, found.start()), found.start()
-            lines += [line] if found[1] else []
-        return lines
-
-    def line_of(self, element: Element, root: Element) -> int:
-        if element not in self._lines:
-            self._lines |= zip(
-                root.iter(element.tag), chain(self._lines_of(element.tag), repeat(1)), strict=False
-            )
-        return self._lines[element]
+    def place_of(self, element: Element) -> str:
+        """Returns the file's name and the line on which an element of `xml` starts."""
+        if not self._lines:
+            root, text = self.xml, self.text.lstrip()  # It is known by now to declare no entities.
+            parser, lines, skipped = expat.ParserCreate(), [], self.text.removesuffix(text).count("\n")
+            parser.StartElementHandler = lambda *_: lines.append(skipped + parser.CurrentLineNumber)
+            parser.Parse(text, True)
+            self._lines = dict(zip(root.iter(), lines, strict=True))
+        return f"{self.name}:{self._lines[element]}"
 
 
 class Files:
@@ -207,11 +202,11 @@ class Files:
         if file not in self._heads:
             if len(self._heads) > _SAMPLED**2:
                 self._heads.clear()
-            self._heads[file] = ""
-            with suppress(Rejection):
-                self._heads[file] = text.decode(
-                    file.source.read(file.entry, HEAD_BYTES), errors="replace"
-                ).text
+            try:
+                start = file.source.read(file.entry, HEAD_BYTES)
+            except Rejection:
+                start = b""
+            self._heads[file] = text.decode(start, errors="replace").text
         return self._heads[file]
 
     def content(self, file: File) -> Content:
@@ -265,9 +260,8 @@ def folder_entries(folder: Location) -> tuple[Source, list[Entry]]:
 
 def _outside(location: Location, name: str) -> list[File]:
     if not location.is_folder():
-        return [
-            File(open_folder(location.parent), Entry(location.name, location.stat().size or 0), name, name)
-        ]
+        entry = Entry(location.name, location.stat().size or 0)
+        return [File(open_folder(location.parent), entry, name, name)]
     source, entries = folder_entries(location)
     files = (File.of(source, entry) for entry in entries)
     return [file._replace(name=f"{name}/{file.name}", path=f"{name}/{file.path}") for file in files]
@@ -302,13 +296,6 @@ def reached_by(options: Options) -> list[str]:
     lists = options.splits.split_from.values() if isinstance(options.splits.split_from, Mapping) else ()
     tables = [each for each in options.labels.labels if isinstance(each, str)]
     beside = [(Location.of(table).parent / name).uri for table in tables for name in NAME_FILES]
-    named = (
-        *tables,
-        options.labels.classes,
-        *lists,
-        *beside,
-        *options.labels.corrections,
-        options.inputs.rename_classes,
-        options.inputs.keep_classes,
-    )
+    of_classes = options.inputs.rename_classes, options.inputs.keep_classes
+    named = (*tables, options.labels.classes, *lists, *beside, *options.labels.corrections, *of_classes)
     return [each for each in named if isinstance(each, str)]

@@ -82,13 +82,8 @@ class Format:
     adds_up: ClassVar[bool] = False
     """Whether several items of one image each give some of its objects. Otherwise they must agree."""
 
-    def __init__(self, listing: Listing, claimed: list[File]) -> None:
-        self.listing, self.claimed, self.files, self.options = (
-            listing,
-            claimed,
-            listing.files,
-            listing.options.labels,
-        )
+    def __init__(self, listing: Listing, claimed: list[File] | None = None) -> None:
+        self.listing, self.files, self.options = listing, listing.files, listing.options.labels
         self.used: set[str] = set()
         self.classes: dict[str, None] = {}
         """In the order of their ids, where the tool gives ids."""
@@ -99,19 +94,18 @@ class Format:
         self.not_stored: Counter[str] = Counter()
         self.warnings: list[str] = []
         self._has_guessed_encoding = False
+        self.claimed = self.claim() if claimed is None else claimed
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
+    def claim(self) -> list[File]:
         """Returns the files that are in its format. One that `--labels` names may have any suffix."""
-        files = listing.files
-        found = files.candidates(*cls.suffixes)
-        tried = dict.fromkeys(sample(found) + ([] if cls.has_file_per_image else files.given_singly))
-        marked = [file for file in tried if cls.mark.search(files.head(file))]
-        if cls.has_file_per_image:
-            return found if marked else []
-        return [file for file in marked if file in files.given_singly] or sorted(
-            marked, key=lambda file: file.name
-        )
+        found, given = self.files.candidates(*self.suffixes), self.files.given_singly
+        if self.has_file_per_image:
+            return found if any(map(self._is_marked, sample(found))) else []
+        marked = list(filter(self._is_marked, dict.fromkeys(sample(found) + given)))
+        return [file for file in marked if file in given] or sorted(marked, key=lambda file: file.name)
+
+    def _is_marked(self, file: File) -> bool:
+        return bool(self.mark.search(self.files.head(file)))
 
     @property
     def is_given(self) -> bool:
@@ -136,9 +130,8 @@ class Format:
         return []
 
     def origin(self) -> str:
-        return (
-            f"{self.tool} in {count(len(self.claimed), 'file') if self.claimed[1:] else self.claimed[0].name}"
-        )
+        files = count(len(self.claimed), "file") if self.claimed[1:] else self.claimed[0].name
+        return f"{self.tool} in {files}"
 
     def items(self) -> Iterator[Item | Fault]:
         """Reads its files. A broken one costs its image if it is about one, and else ends the run."""
@@ -148,7 +141,7 @@ class Format:
             except Broken as problem:
                 if not self.has_file_per_image:
                     raise _unusable(content, problem) from None
-                is_own = self.mark.search(self.files.head(content.file)) or self.find(Item(content.file))
+                is_own = self._is_marked(content.file) or self.find(Item(content.file))
                 found = [Item(content.file, problem=str(problem).rstrip("."))] if is_own else []
             if found or not self.has_file_per_image:
                 self.use(content)
@@ -159,12 +152,9 @@ class Format:
         raise NotImplementedError
 
     def find(self, item: Item) -> Match | None:
-        index = self.listing.index
-        return (
-            index.of_file(item.file, item.image)
-            if self.has_file_per_image
-            else index.named(item.image, item.file)
-        )
+        if self.has_file_per_image:
+            return self.listing.index.of_file(item.file, item.image)
+        return self.listing.index.named(item.image, item.file)
 
     @staticmethod
     def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -182,6 +172,7 @@ class Format:
         *,
         size: Size | None = None,
         in_fractions: bool = False,
+        mask: File | None = None,
         place_of: Callable[[Shape], str] | None = None,
         group_of: Callable[[Shape], object] | None = None,
     ) -> Item:
@@ -195,14 +186,8 @@ class Format:
             try:
                 found = parse(shape)
             except (Broken, msgspec.ValidationError) as problem:
-                faults.append(
-                    Fault(
-                        place_of(shape)
-                        if place_of
-                        else f"{item.where}{',' if item.place else ':'} shape {number}",
-                        str(problem),
-                    )
-                )
+                place = f"{item.where}{',' if item.place else ':'} shape {number}"
+                faults.append(Fault(place_of(shape) if place_of else place, str(problem)))
                 continue
             if isinstance(found, str):
                 self.not_stored[found] += 1
@@ -210,12 +195,12 @@ class Format:
                 group = group_of(shape) if group_of and joins else None
                 groups.setdefault(number if group is None else (found.name, group), []).append(found)
         objects = list(map(model.join_parts, groups.values()))
-        return item._replace(annotation=Annotation(objects, size, in_fractions), faults=faults)
+        return item._replace(annotation=Annotation(objects, size, in_fractions, mask), faults=faults)
 
     def listed(self, file: File, image: str, **fields: Any) -> Item:
         """Returns the item for an image that a file lists. Among several files, each may be a split's."""
         if self.claimed[1:] and self.listing.wants_shapes and not fields.get("split"):
-            fields["split"] = split_of(folder_of(file.path), file.stem)
+            fields["split"] = split_of_file(file)
         return Item(file, clean(image), f"{file.name}: {clean(image)}", **fields)
 
     @contextmanager
@@ -248,6 +233,10 @@ class Format:
             self.warnings.append(content.warning)
 
 
+def split_of_file(file: File) -> str | None:
+    return split_of(folder_of(file.path), file.stem)
+
+
 def split_of_subset(subset: str) -> str:
     """Returns the split for a name that a tool lets people type. Without one, an image is for training."""
     is_unnamed = subset.lower() in ("", "default", "unassigned")
@@ -255,6 +244,5 @@ def split_of_subset(subset: str) -> str:
 
 
 def _unusable(content: Content, problem: Broken) -> DataError:
-    return DataError(
-        f"Cannot use {content.name}: {str(problem).rstrip('.')}. Correct it, or export it again."
-    )
+    cause = str(problem).rstrip(".")
+    return DataError(f"Cannot use {content.name}: {cause}. Correct it, or export it again.")

@@ -2,9 +2,8 @@
 
 import io
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 from PIL import Image
@@ -13,7 +12,7 @@ from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError
 from imagerecords.images.thumbnails import UNDECODABLE
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import marks_gap
+from imagerecords.labels.cells import Cell, marks_gap
 from imagerecords.labels.files import Broken, Content, File
 from imagerecords.labels.formats.base import Format, Item
 from imagerecords.labels.formats.open_images import class_descriptions, downloaded
@@ -66,9 +65,8 @@ _BINARY_TABLES = (".xlsx", ".xlsm", ".parquet")
 class BoxTables(Format):
     name, tool, lists_every_image, adds_up = "table", "a table of boxes", False, True
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        files, is_told = listing.files, listing.asked or listing.options.labels.box_format
+    def claim(self) -> list[File]:
+        listing, files, is_told = self.listing, self.files, self.listing.asked or self.options.box_format
 
         def may_have_boxes(file: File) -> bool:
             return file.suffix not in _BINARY_TABLES and bool(_MAY_HAVE_BOXES.search(files.head(file)[:1000]))
@@ -84,55 +82,44 @@ class BoxTables(Format):
         table = _table(self.files.content(self.claimed[0]), self.listing)
         return SEGMENTATION if _shape_roles(_roles(table)) == ("runs",) else DETECTION
 
-    def parse(self, content: Content) -> Iterator[Item]:
+    def parse(self, content: Content) -> list[Item]:
         file, table, names = content.file, _table(content, self.listing), class_descriptions(self)
         columns = self._columns(table)
-        roles, cells = (
-            _shape_roles(columns),
-            zip(*(table.columns[at] for at in columns.values()), strict=True),
-        )
+        cells = zip(*(table.columns[at] for at in columns.values()), strict=True)
         rows = [dict(zip(columns, map(str, each), strict=True)) for each in cells]
         by_image: dict[str, list[int]] = {}
         for at, row in enumerate(rows):
             by_image.setdefault(row["path"], []).append(at)
-        box_format, items = self._box_format(roles, rows, file), []
+        roles = _shape_roles(columns)
+        box_format = self._box_format(roles, rows, file)
+
+        def place_of(at: int) -> str:
+            return f"{file.name}:{table.row_numbers[at]}"
+
+        def item_of(image: str) -> Item:
+            own, first = by_image[image], rows[by_image[image][0]]
+            titled = zip(table.header or (), table.columns, strict=True)
+            item = self.listed(file, image, columns={key: [each[at] for at in own] for key, each in titled})
+            sides = (first.get(f"image_{s}", None if s in roles else first.get(s)) for s in _SIDES)
+            return self.with_shapes(
+                item._replace(place=place_of(own[0])),
+                [(at, each) for at in own for each in _shapes([rows[at][role] for role in roles], roles)],
+                lambda shape: self._object(item, rows[shape[0]], shape[1], box_format, names),
+                size=model.stated_size(*sides),
+                place_of=lambda shape: place_of(shape[0]),
+            )
+
         is_open_images = table.heading(columns["path"]) == "ImageID"
-        for name in downloaded(self, by_image, file) if is_open_images else by_image:
-            own, first = by_image[name], rows[by_image[name][0]]
-            others = {
-                title: [each[at] for at in own]
-                for title, each in zip(table.header or (), table.columns, strict=True)
-            }
-            item = self.listed(file, name, columns=others)._replace(
-                place=f"{file.name}:{table.row_numbers[own[0]]}"
-            )
-            sides = (
-                first.get(f"image_{side}", None if side in roles else first.get(side)) for side in _SIDES
-            )
-            items.append(
-                self.with_shapes(
-                    item,
-                    [(at, each) for at in own for each in _shapes([rows[at][role] for role in roles], roles)],
-                    partial(self._object, item, box_format, rows, names),
-                    size=model.stated_size(*sides),
-                    place_of=lambda shape: f"{file.name}:{table.row_numbers[shape[0]]}",
-                )
-            )
+        items = list(map(item_of, downloaded(self, by_image, file) if is_open_images else by_image))
         annotations = [item.annotation for item in items if item.annotation]
         if roles != ("runs",) and all(max(each.box) <= 1.5 for own in annotations for each in own.objects):
             for annotation in annotations:
                 annotation.in_fractions, annotation.size = True, None
-        return iter(items)
+        return items
 
     def _object(
-        self,
-        item: Item,
-        box_format: str,
-        rows: list[dict[str, str]],
-        names: Mapping[str, str],
-        shape: tuple[int, list[str]],
+        self, item: Item, row: dict[str, str], cells: list[str], box_format: str, names: Mapping[str, str]
     ) -> Object | None:
-        row, cells = rows[shape[0]], shape[1]
         if model.number(row.get("confidence") or 1, "confidence") == 0:
             return None  # The row says that the image has no such object.
         name = model.class_name(row.get("class", "object"))
@@ -146,18 +133,16 @@ class BoxTables(Format):
             return found
         boxes = [_values([row[role] for role in roles])[:4] for row in rows] if roles != ("runs",) else []
         # In pixels x and y are a corner, but YOLO's fractions are a centre.
-        is_corner = roles[0] == "x" and any(
-            (numbers.to_float(cell) or 0) > 1.5 for box in boxes for cell in box
-        )
+        values = (numbers.to_float(cell) or 0 for box in boxes for cell in box)
+        is_corner = roles[0] == "x" and any(value > 1.5 for value in values)
         return "xywh" if is_corner else model.infer_box_format(boxes, file.name)
 
     def _runs(self, item: Item, cell: str) -> Runs:
         """Reads Kaggle's pairs of a start and a length, which count from 1, down the columns."""
-        listing = self.listing
         if not (match := self.find(item)):
             raise Broken("its image is not there")
         try:
-            data = listing.source.read(listing.inventory.images[match.images[0]])
+            data = self.listing.source.read(self.listing.inventory.images[match.images[0]])
             size = regions.checked_size(*Image.open(io.BytesIO(data)).size[::-1])
             starts, lengths = np.array(cell.split(), np.int64).reshape(-1, 2).T
         except (Rejection, *UNDECODABLE, OverflowError):
@@ -174,23 +159,20 @@ class BoxTables(Format):
     def _columns(self, table: Table) -> dict[str, int]:
         """Returns the column of each role."""
         options, roles, header = self.options, _roles(table), table.header or []
-        rest = [place for place in range(len(header)) if place not in roles.values()]
         for role, flag, given, usual in (
             ("path", "--path-column", options.path_column, FILE_HEADING),
             ("class", "--label-column", next(iter(options.label_column), None), LABEL_HEADING),
         ):
             if given:
-                fitting = [
-                    at for at in range(len(header)) if given.lower() in (header[at].lower(), str(at + 1))
-                ]
+                fitting = [at for at, key in enumerate(header) if given.lower() in (key.lower(), str(at + 1))]
             else:
+                rest = [at for at in range(len(header)) if at not in roles.values()]
                 named = [at for at in rest if usual.fullmatch(header[at])]
                 unnumbered = [at for at in rest if header[at] and not header[at].startswith("Unnamed")]
                 unnumbered = [at for at in unnumbered if role == "path" or self._may_be_class(header[at])]
                 fitting = named or (unnumbered[:1] if role == "path" else unnumbered)
             if len(fitting) == 1:
                 roles[role] = fitting[0]
-                rest = [place for place in rest if place != fitting[0]]
             elif fitting or given or role == "path":
                 raise DataError(
                     f"Cannot tell which column of {table.name} is the {role}. Give {flag} one of "
@@ -202,11 +184,10 @@ class BoxTables(Format):
 def _table(content: Content, listing: Listing) -> Table:
     table = read_table(content, listing.index)
     if table.header and _IMAGE_AND_CLASS.fullmatch(table.header[0]):
-        images, _, classes = zip(
-            *(str(cell).rpartition("_") for cell in table.columns[0]), ("", "", ""), strict=True
-        )
-        columns = [[*images[:-1]], [*classes[:-1]], *table.columns[1:]]
-        return replace(table, header=["image", "class", *table.header[1:]], columns=columns)
+        parts = [str(cell).rpartition("_") for cell in table.columns[0]]
+        images, classes = list[Cell](each[0] for each in parts), list[Cell](each[2] for each in parts)
+        header = ["image", "class", *table.header[1:]]
+        return replace(table, header=header, columns=[images, classes, *table.columns[1:]])
     if table.header or not listing.options.labels.box_format:
         return table
     # Without a header, the path comes first, the box is four numbers in a row, and what is left is the class.

@@ -17,20 +17,12 @@ from imagerecords.labels.vocabulary import Pinned, read_pinned
 class Caffe(Format):
     name, tool, reads_shapes, reads_classes = "caffe", "Caffe's list", False, True
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
+    def claim(self) -> list[File]:
         """Any list of numbers looks like Caffe's, so only those that `--labels` names are tried."""
-        options = listing.options.labels
-        if (
-            options.label_column
-            or options.path_column
-            or not listing.wants_labels
-            or isinstance(listing.asked, Target)
-        ):
+        listing, is_by_hand = self.listing, self.options.label_column or self.options.path_column
+        if is_by_hand or not listing.wants_labels or isinstance(listing.asked, Target):
             return []
-        return [
-            each.file for each in listing.files.contents(listing.files.given_singly) if _read(each, listing)
-        ]
+        return [each.file for each in self.files.contents(self.files.given_singly) if _read(each, listing)]
 
     def parse(self, content: Content) -> Iterator[Item]:
         found = _read(content, self.listing)

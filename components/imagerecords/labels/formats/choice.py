@@ -5,8 +5,8 @@ from dataclasses import replace
 from operator import attrgetter
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels import folder_names, masks
 from imagerecords.labels.files import File
+from imagerecords.labels.folder_names import ANNOTATION_FOLDER, is_container, resemblance, split_of
 from imagerecords.labels.formats.base import Format
 from imagerecords.labels.formats.box_table import BoxTables
 from imagerecords.labels.formats.caffe import Caffe
@@ -17,7 +17,7 @@ from imagerecords.labels.formats.fiftyone import FiftyOne
 from imagerecords.labels.formats.hugging_face import HuggingFace
 from imagerecords.labels.formats.label_studio import LabelStudio
 from imagerecords.labels.formats.labelme import LabelMe
-from imagerecords.labels.formats.mask_files import MaskFiles, MaskTables, ObjectMasks, find_mask_files
+from imagerecords.labels.formats.mask_files import MaskFiles, MaskTables, ObjectMasks
 from imagerecords.labels.formats.not_read import refuse_other_formats
 from imagerecords.labels.formats.open_images import OpenImages
 from imagerecords.labels.formats.vertex import Vertex
@@ -27,6 +27,7 @@ from imagerecords.labels.formats.webdataset import WebDataset
 from imagerecords.labels.formats.yolo import Yolo
 from imagerecords.labels.index import without_suffix
 from imagerecords.labels.listing import Listing
+from imagerecords.labels.masks import find_mask_files
 from imagerecords.labels.packed import packed_format
 from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import LABEL_TYPES, Boxes, Segmentation
@@ -41,6 +42,7 @@ FORMATS: dict[str, type[Format]] = {
     )
 }
 _TABLES = ("table", "xlsx", "open-images")
+_OF_ANNOTATIONS = re.compile(rf"{ANNOTATION_FOLDER.pattern}|\w+annot|voc20\d\d", re.IGNORECASE)
 _MASK = Verdict(Reason.ANNOTATION, "it is a mask")
 
 
@@ -51,31 +53,24 @@ def choose_format(listing: Listing) -> tuple[Format | None, Format | None]:
         if not (packed := packed_format(listing)) and listing.wants_shapes:
             raise _nothing_found(listing)
         return packed, None
-    named = FORMATS.get(options.label_format or "") if options.label_format not in _TABLES else None
-    is_implied = bool(named and not named.reads_classes)
+    name = options.label_format
+    is_implied = name in FORMATS and name not in _TABLES and not FORMATS[name].reads_classes
     if is_implied and asked and not listing.wants_shapes:
-        raise UsageError(
-            f"--label-format {options.label_format} has boxes, but --task is {asked.task}. Drop one."
-        )
+        raise UsageError(f"--label-format {name} has boxes, but --task is {asked.task}. Drop one.")
     may_have_shapes = listing.wants_shapes or not asked
-    if may_have_shapes and not (
-        options.labels or options.label_format or options.masks or options.layout == "classes"
-    ):
+    if may_have_shapes and not (options.labels or name or options.masks or options.layout == "classes"):
         refuse_other_formats(listing.files)
-    names = {options.label_format, *(["table"] if options.label_format in _TABLES else [])}
-    kinds = [each for each in FORMATS.values() if not options.label_format or each.name in names]
-    claims = [
-        kind(listing, files)
-        for kind in kinds
+    names = {name, "table" if name in _TABLES else name} if name else FORMATS
+    tried = [
+        kind(listing)
+        for kind in FORMATS.values()
+        if kind.name in names
         if (may_have_shapes and kind.reads_shapes) or (kind.reads_classes and not listing.wants_shapes)
-        if (files := kind.claim(listing))
     ]
-    claims = [each for each in claims if each.is_given] or claims
+    claims = [each for each in tried if each.is_given] or [each for each in tried if each.claimed]
     of_shapes = [each for each in claims if may_have_shapes and each.has_shapes()]
-    is_wanted = listing.wants_shapes or (
-        not asked and (is_implied or options.coordinates or options.box_format)
-    )
-    if is_wanted or (not asked and not _labels_whole_images(claims, listing)):
+    is_wanted = listing.wants_shapes if asked else is_implied or options.coordinates or options.box_format
+    if is_wanted or (not asked and not _labels_whole_images(of_shapes, listing)):
         if format := _of_shapes(of_shapes, listing):
             return format, None
         if is_wanted:
@@ -84,10 +79,9 @@ def choose_format(listing: Listing) -> tuple[Format | None, Format | None]:
     return format, _for_shapes(of_shapes[0], []) if of_shapes else rival
 
 
-def _labels_whole_images(claims: list[Format], listing: Listing) -> bool:
+def _labels_whole_images(of_shapes: list[Format], listing: Listing) -> bool:
     """Tells whether something seems to give the whole images classes."""
     options, files = listing.options.labels, listing.files
-    of_shapes = [each for each in claims if each.has_shapes()]
     if any(each.has_classes() for each in of_shapes):
         return True
     if options.labels:
@@ -97,15 +91,10 @@ def _labels_whole_images(claims: list[Format], listing: Listing) -> bool:
     if options.label_format and of_shapes:
         return False
     claimed = {file for each in of_shapes for file in each.claimed}
+    tables = (file for file in discovery.conventional_tables(listing) if file not in claimed)
     # Roboflow gives the values of masks the name of a table of classes.
-    has_tables = any(
-        not (
-            file in claimed
-            or discovery.is_of_export(file, listing)
-            or files.head(file).startswith("Pixel Value")
-        )
-        for file in discovery.conventional_tables(listing)
-    )
+    tables = (file for file in tables if not files.head(file).startswith("Pixel Value"))
+    has_tables = any(not discovery.is_of_export(file, listing) for file in tables)
     has_folders = _has_class_folders(listing) and not any(each.names_its_folders() for each in of_shapes)
     return options.layout == "classes" or options.has_label_pattern or has_tables or has_folders
 
@@ -114,9 +103,9 @@ def _of_whole_images(claims: list[Format], listing: Listing) -> tuple[Format | N
     options = listing.options.labels
     claims = [each for each in claims if each.reads_classes and (each.is_given or not options.labels)]
     found = [each for each in claims if each.has_classes() or (each.is_given and not listing.wants_labels)]
-    for each in claims if options.labels and not found else ():
+    if options.labels and claims and not found:
         raise DataError(
-            f"{each.origin()} has boxes or other shapes, and no labels of whole images. Give --task "
+            f"{claims[0].origin()} has boxes or other shapes, and no labels of whole images. Give --task "
             "detection for the boxes, or --task unlabelled for the images alone."
         )
     if not found and options.label_format not in (None, "table", "xlsx"):
@@ -133,11 +122,10 @@ def _of_whole_images(claims: list[Format], listing: Listing) -> tuple[Format | N
         if not used or discovery.conventional_tables(listing):
             return None, next(iter(found), None)
         found = used
-    format = _only(found)
-    if (
-        format
-        and format.claimed[1:]
-        and not (format.is_given or format.has_file_per_image or format.names_its_folders())
+    if not (format := _only(found)):
+        return None, None
+    if format.claimed[1:] and not (
+        format.is_given or format.has_file_per_image or format.names_its_folders()
     ):
         raise DataError(
             f"{listing.source} holds several exports of {format.tool}: "
@@ -151,12 +139,10 @@ def _of_shapes(claims: list[Format], listing: Listing) -> Format | None:
     for each in (each for each in claims if isinstance(each, MaskTables)):
         listed = (item.annotation.mask for item in each.listed_masks if item.annotation)
         return _for_shapes(each, list(filter(None, listed)))
-    may_have_masks = options.masks or listing.files.given or masks.may_have_masks(listing)
-    of_classes, found = find_mask_files(listing) if may_have_masks else ([], [])
+    of_classes, found = find_mask_files(listing)
     wants_class_masks = isinstance(listing.asked, Segmentation) and not options.label_format
     if of_classes and (not claims or (wants_class_masks and not any(each.is_given for each in claims))):
-        format = _for_shapes(ObjectMasks(listing, of_classes), found)
-        assert isinstance(format, ObjectMasks)
+        _for_shapes(format := ObjectMasks(listing, of_classes), found)
         has_objects = isinstance(listing.asked, Boxes) or (not options.mask_values and format.class_of)
         return format if has_objects else MaskFiles(format.listing, of_classes)
     if (only := _only(claims)) and options.mask_values:
@@ -177,12 +163,11 @@ def _only(claims: list[Format]) -> Format | None:
 
 def _for_shapes(format: Format, mask_files: list[File]) -> Format:
     """Gives a format the listing in which the task is fixed, masks are no images, and embedded images are."""
-    listing = format.listing.for_task(format.listing.asked or LABEL_TYPES[format.default_task()])
+    format.listing = format.listing.for_task(format.listing.asked or LABEL_TYPES[format.default_task()])
     if mask_files:
-        listing = _with_roles(listing, mask_files, [])
-    format.listing = listing
+        format.listing = _with_roles(format.listing, mask_files, [])
     if embedded := format.embedded_images():
-        format.listing = _with_roles(listing, [], embedded)
+        format.listing = _with_roles(format.listing, [], embedded)
     return format
 
 
@@ -198,29 +183,19 @@ def _with_roles(listing: Listing, mask_files: list[File], embedded: list[File]) 
 
 
 def _has_class_folders(listing: Listing) -> bool:
-    def may_be_class(name: str) -> bool:
-        return not (
-            folder_names.ANNOTATION_FOLDER.fullmatch(name) or re.fullmatch(r"(?i)\w+annot|voc20\d\d", name)
-        )
-
-    siblings = (list(filter(may_be_class, holder.children)) for _, holder in listing.layout.holders)
-    classes = {name for names in siblings if not folder_names.resemblance(names) for name in names}
-    classes = {
-        name for name in classes if not (folder_names.is_container(name) or folder_names.split_of(name))
-    }
+    folders = (holder.children for _, holder in listing.layout.holders)
+    siblings = ([name for name in names if not _OF_ANNOTATIONS.fullmatch(name)] for names in folders)
+    classes = {name for names in siblings if not resemblance(names) for name in names}
+    classes = {name for name in classes if not (is_container(name) or split_of(name))}
     # Some sets have a folder for each image, with its masks.
-    is_per_image = all(
-        path.split("/")[-3:-1] == [without_suffix(path.rpartition("/")[2]), "images"]
-        for path in listing.paths[:1]
-    )
+    levels = next(iter(listing.paths), "").split("/")
+    is_per_image = levels[-3:-1] == [without_suffix(levels[-1]), "images"]
     return (len(classes) > 1 and not is_per_image) or not classes.isdisjoint(listing.pinned_names)
 
 
 def _nothing_found(listing: Listing) -> DataError:
-    options = listing.options.labels
-    what = (
-        f"annotations of --label-format {options.label_format}" if options.label_format else "boxes or masks"
-    )
+    name = listing.options.labels.label_format
+    what = f"annotations of --label-format {name}" if name else "boxes or masks"
     return DataError(
         f"Found no {what} in {some(listing.files.by_option) or listing.source}. The files of labelling tools "
         "are found below IMAGES. Name any that are elsewhere, or a table with xmin, ymin, xmax and ymax, "

@@ -8,17 +8,17 @@ from array import array
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import filterfalse
 from typing import Any
 
 import msgspec
 
 from imagerecords.errors import DataError
+from imagerecords.images.geometry import Box
 from imagerecords.labels.cells import clean, to_cell
 from imagerecords.labels.files import HEAD_BYTES, Broken, Content, File, sample
-from imagerecords.labels.folder_names import split_of
-from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item
-from imagerecords.labels.index import Match, folder_of
-from imagerecords.labels.listing import Listing
+from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item, split_of_file
+from imagerecords.labels.index import Match
 from imagerecords.labels.shapes import model, regions
 from imagerecords.labels.shapes.model import Object, Polygon, Region, Runs
 from imagerecords.labels.types import Instances, Segmentation
@@ -82,22 +82,21 @@ _SEGMENTATION = msgspec.json.Decoder(list[list[float] | float] | _Encoded | None
 class Coco(Format):
     name, tool = "coco", "COCO"
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
+    def claim(self) -> list[File]:
         def is_coco(file: File) -> bool:
-            head = listing.files.head(file).lstrip()
+            head = self.files.head(file).lstrip()
             if file.entry.size < HEAD_BYTES and not re.search('"(images|annotations)"', head):
                 return False  # Label Studio puts bare categories beside its YOLO files.
             return head.startswith("{") and bool(_LISTS.search(head) and _KEYS.search(head))
 
-        files = listing.files.candidates(".json")
+        files = self.files.candidates(".json")
         files = list(filter(is_coco, files)) if any(map(is_coco, sample(files))) else []
         # COCO itself has captions and keypoints for the same images, beside its instances.
         instances = [file for file in files if file.stem.startswith("instances")]
         others = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
         files = [file for file in files if not (instances and file.stem.startswith(others))]
         # The file of train comes first, so that it gives the order of the classes.
-        return sorted(files, key=lambda file: split_of(folder_of(file.path), file.stem) != "train")
+        return sorted(files, key=lambda file: split_of_file(file) != "train")
 
     def items(self) -> Iterator[Item | Fault]:
         self._elsewhere, self._shapeless = list[str](), list[str]()
@@ -112,11 +111,8 @@ class Coco(Format):
                 f"None of the images that {some(self._elsewhere)} lists is in {self.listing.source}. Give "
                 "as IMAGES the folder that holds them."
             )
-        for names, why in (
-            (self._elsewhere, "none of its images is here"),
-            (self._shapeless, "it has no boxes"),
-        ):
-            self.warnings += [f"{name} was passed over, as {why}." for name in names]
+        self.warnings += (f"{n} was passed over, as none of its images is here." for n in self._elsewhere)
+        self.warnings += (f"{n} was passed over, as it has no boxes." for n in self._shapeless)
 
     def find(self, item: Item) -> Match | None:
         folder = re.sub(r"^(instances?|annotations?)[_-]", "", item.file.stem)
@@ -132,10 +128,9 @@ class Coco(Format):
     def parse(self, content: Content) -> Iterator[Item | Fault]:
         file, coco = content.file, content.json(_CocoFile)
         annotations: list[_Annotation] = coco.annotations or []
-        split = split_of(folder_of(file.path), file.stem) if file.stem.startswith("instances") else None
-        items = [
-            self.listed(file, str(each.file_name or each.coco_url or ""), split=split) for each in coco.images
-        ]
+        split = split_of_file(file) if file.stem.startswith("instances") else None
+        names = (str(each.file_name or each.coco_url or "") for each in coco.images)
+        items = [self.listed(file, name, split=split) for name in names]
         if coco.annotations is None or (annotations and not any(map(_has_shape, annotations))):
             self._shapeless.append(file.name)
             return
@@ -165,12 +160,9 @@ class Coco(Format):
             if uses[_key(listed.id)] > 1:
                 yield item._replace(problem=f"another image has its id {listed.id!r:.40}")
                 continue
+            patients = {key: [to_cell(getattr(listed, key))] for key in _PATIENTS if getattr(listed, key)}
             yield self.with_shapes(
-                item._replace(
-                    columns={
-                        key: [to_cell(getattr(listed, key))] for key in _PATIENTS if getattr(listed, key)
-                    }
-                ),
+                item._replace(columns=patients),
                 by_image[_key(listed.id)],
                 parse,
                 size=model.stated_size(listed.height, listed.width),
@@ -185,21 +177,14 @@ class Coco(Format):
         ids = {name: number for number, name in enumerate(class_names, 1)}
         labelled = [each for each in images if each.objects is not None]
         for folder in dict.fromkeys(each.split or "" for each in labelled):
-            own = list(enumerate((each for each in labelled if (each.split or "") == folder), 1))
-            objects = [(number, each) for number, image in own for each in image.objects or ()]
-            listed = [
-                {
-                    "id": number,
-                    "file_name": posixpath.relpath(path, folder or "."),
-                    "height": height,
-                    "width": width,
-                }
-                for number, (path, _, (height, width), _) in own
-            ]
-            annotations = [
-                {"id": number, "image_id": image, "category_id": ids[each.name], **_fields_of(each)}
-                for number, (image, each) in enumerate(objects, 1)
-            ]
+            listed, annotations = [], list[dict[str, Any]]()
+            own = (each for each in labelled if (each.split or "") == folder)
+            for number, (path, _, (height, width), objects) in enumerate(own, 1):
+                name = posixpath.relpath(path, folder or ".")
+                listed.append({"id": number, "file_name": name, "height": height, "width": width})
+                for each in objects or ():
+                    keys = {"id": len(annotations) + 1, "image_id": number, "category_id": ids[each.name]}
+                    annotations.append(keys | _fields_of(each))
             categories = [{"id": number, "name": name} for name, number in ids.items()]
             content = {"categories": categories, "images": listed, "annotations": annotations}
             yield posixpath.join(folder, "annotations.json"), json.dumps(content)
@@ -215,9 +200,8 @@ def _key(identifier: _Id) -> str:
 
 
 def _place(file: File, number: int, annotation: _Annotation) -> str:
-    return f"{file.name}: annotation {number}" + (
-        "" if annotation.id is None else f" (id {annotation.id!s:.40})"
-    )
+    its_id = "" if annotation.id is None else f" (id {annotation.id!s:.40})"
+    return f"{file.name}: annotation {number}{its_id}"
 
 
 def _classes(coco: _CocoFile) -> dict[str, str]:
@@ -226,21 +210,18 @@ def _classes(coco: _CocoFile) -> dict[str, str]:
     categories = [each for each in coco.categories if each.name not in (None, "")]
     if all(isinstance(each.id, int) for each in categories):
         categories.sort(key=lambda each: int(each.id or 0))
-
-    children = Counter(str(each.supercategory) for each in categories)
+    parents = {str(each.supercategory) for each in categories}
 
     def is_dummy(category: _Category) -> bool:
-        is_parent = category.supercategory in (None, "", "none") and children[str(category.name)]
-        return _key(category.id) not in used and (
-            bool(is_parent) or category.name in ("_background_", "__background__")
-        )
+        is_parent = category.supercategory in (None, "", "none") and str(category.name) in parents
+        is_background = category.name in ("_background_", "__background__")
+        return _key(category.id) not in used and (is_parent or is_background)
 
     names: dict[str, str] = {}
-    for each in categories:
-        if not is_dummy(each) and names.setdefault(_key(each.id), name := clean(str(each.name))) != name:
-            raise DataError(
-                f"The categories {name!r} and {names[_key(each.id)]!r} have one id. Correct that."
-            )
+    for each in filterfalse(is_dummy, categories):
+        name = clean(str(each.name))
+        if (first := names.setdefault(_key(each.id), name)) != name:
+            raise DataError(f"The categories {name!r} and {first!r} have one id. Correct that.")
     return names | distinct_names({key: name for key, name in names.items() if key in used})
 
 
@@ -250,8 +231,7 @@ def _box_format(annotations: list[_Annotation]) -> str:
     for each in annotations[:: len(annotations) // _SAMPLED + 1]:
         with suppress(Broken):
             if parts := _regions(each.segmentation)[0]:
-                outline = model.bounds([corner for part in parts for corner in _extremes(part)])
-                stated = model.box_from(each.bbox, "xywh")
+                outline, stated = _box_around(parts), model.box_from(each.bbox, "xywh")
                 as_corners = (*stated[:2], stated[2] - stated[0], stated[3] - stated[1])
                 votes.append(math.dist(as_corners, outline) < math.dist(stated, outline) / 4)
     return "xyxy" if 2 * sum(votes) > len(votes) else "xywh"
@@ -275,12 +255,11 @@ def _object(
     if annotation.bbox:
         box = model.box_from(annotation.bbox, _BOX_MODES.get(str(annotation.bbox_mode), box_format))
     elif parts:
-        box = model.bounds([corner for part in parts for corner in _extremes(part)])
+        box = _box_around(parts)
     else:
         raise Broken("it has neither a bbox nor a segmentation")
-    area = (
-        annotation.area if isinstance(annotation.area, int | float) and 0 < annotation.area < 1e18 else None
-    )
+    has_area = isinstance(annotation.area, int | float) and 0 < annotation.area < 1e18
+    area = annotation.area if has_area else None
     attributes = annotation.attributes if isinstance(annotation.attributes, dict) else {}
     flags = map(model.is_set, (annotation.iscrowd, attributes.get("difficult")))
     return model.turned(Object(name, box, parts, area, *flags), attributes.get("rotation")), fault
@@ -304,21 +283,16 @@ def _regions(segmentation: msgspec.Raw) -> tuple[list[Region], str]:
     return [Polygon(array("d", ring).tobytes()) for ring in sound], fault
 
 
-def _extremes(region: Region) -> list[model.Point]:
-    if isinstance(region, Runs):
-        return model.corners(regions.box_of(region))
-    assert isinstance(region, Polygon)
-    return [(x, y) for x, y in region.points.tolist()]
+def _box_around(parts: list[Region]) -> Box:
+    if isinstance(parts[0], Runs):
+        return regions.box_of(parts[0])
+    return model.bounds([xy for part in parts if isinstance(part, Polygon) for xy in part.points.tolist()])
 
 
 def _fields_of(shape: Object) -> dict[str, Any]:
     left, top, right, bottom = shape.box
     box = [round(value, 3) for value in (left, top, right - left, bottom - top)]
-    fields: dict[str, Any] = {
-        "bbox": box,
-        "area": shape.area or box[2] * box[3],
-        "iscrowd": int(shape.is_crowd),
-    }
+    fields = {"bbox": box, "area": shape.area or box[2] * box[3], "iscrowd": int(shape.is_crowd)}
     for each in shape.regions:
         assert isinstance(each, Runs)
         fields["segmentation"] = {"size": each.size, "counts": each.counts.decode()}

@@ -8,7 +8,6 @@ import msgspec
 
 from imagerecords.labels.files import Content, File
 from imagerecords.labels.formats.base import Format, Item
-from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import Object
 
@@ -31,11 +30,10 @@ class CreateMl(Format):
     name, tool = "create-ml", "Create ML"
     mark = re.compile(r'"annotations?"\s*:\s*\[\s*\{[^{}]*"coordinates"\s*:\s*\{')
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
+    def claim(self) -> list[File]:
         # labelImg writes a file for each image.
-        files = listing.files.candidates(*cls.suffixes) if super().claim(listing) else []
-        return [file for file in files if re.search(r'"image(filename)?"\s*:', listing.files.head(file))]
+        files = self.files.candidates(*self.suffixes) if super().claim() else []
+        return [file for file in files if re.search(r'"image(filename)?"\s*:', self.files.head(file))]
 
     def parse(self, content: Content) -> Iterator[Item]:
         for each in content.json(list[_Image]):

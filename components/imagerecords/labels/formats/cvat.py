@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from xml.etree.ElementTree import Element
 
-import msgspec
 import numpy as np
 
 from imagerecords.errors import DataError
@@ -18,13 +17,7 @@ from imagerecords.labels.shapes.model import Object
 from imagerecords.options import split_names
 from imagerecords.wording import some
 
-_NOT_STORED = {
-    "polyline": "line",
-    "points": "point",
-    "cuboid": "cuboid",
-    "skeleton": "skeleton",
-    "tag": "tag",
-}
+_NOT_STORED = {"polyline": "line", "points": "point"} | {tag: tag for tag in ("cuboid", "skeleton", "tag")}
 
 
 class Cvat(Format):
@@ -46,7 +39,7 @@ class Cvat(Format):
         return self.listing.index.named(item.image, item.file, f"images/{subset}", "images")
 
     def parse(self, content: Content) -> Iterator[Item]:
-        root, wants_shapes = content.xml(), self.listing.wants_shapes
+        root, wants_shapes = content.xml, self.listing.wants_shapes
         if wants_shapes and root.find("track") is not None:
             raise DataError(
                 f"{content.name} has the tracks of a video. Export the task as 'CVAT for images'."
@@ -70,20 +63,16 @@ class Cvat(Format):
             item = item._replace(split=split_of_subset(subset) if has_splits else None)
             if not wants_shapes:
                 tags = [tag.get("label", "") for tag in image.findall("tag")]
-                chosen = (
-                    tags if attribute == "label" else [each for each in columns.get(attribute, ()) if each]
-                )
-                yield item._replace(classes=chosen or None)
+                values = [each for each in columns.get(attribute, ()) if each]
+                yield item._replace(classes=(tags if attribute == "label" else values) or None)
                 continue
             yield self.with_shapes(
                 item,
                 sorted(image, key=lambda shape: numbers.to_float(shape.get("z_order", "")) or 0),
                 _flagged_object,
                 size=model.stated_size(image.get("height"), image.get("width")),
-                place_of=lambda shape: f"{content.name}:{content.line_of(shape, root)}",
-                group_of=lambda shape: (
-                    None if shape.tag == "box" else shape.get("group_id", "0").lstrip("0") or None
-                ),
+                place_of=content.place_of,
+                group_of=lambda shape: (shape.tag != "box" and shape.get("group_id", "").lstrip("0")) or None,
             )
 
 
@@ -96,28 +85,25 @@ def _flagged_object(shape: Element) -> Object | str:
     if shape.tag in _NOT_STORED:
         return _NOT_STORED[shape.tag]
     flags = {each.get("name", "").lower().replace("_", "") for each in shape if model.is_set(each.text)}
-    return msgspec.structs.replace(
-        _object(shape), is_crowd="iscrowd" in flags, difficult="difficult" in flags
-    )
+    found = _object(shape)
+    found.is_crowd, found.difficult = "iscrowd" in flags, "difficult" in flags
+    return found
 
 
 def _object(shape: Element) -> Object:
-    def read(*names: str) -> list[float]:
-        return [model.number(shape.get(name), name) for name in names]
-
     name, degrees = model.class_name(shape.get("label")), model.number(shape.get("rotation", 0), "rotation")
     if shape.tag == "box":
-        left, top, right, bottom = read("xtl", "ytl", "xbr", "ybr")
+        left, top, right, bottom = model.numbers(shape.attrib, "xtl", "ytl", "xbr", "ybr")
         return model.turned(Object(name, model.bounds([(left, top), (right, bottom)])), degrees)
     if shape.tag == "ellipse":
-        x, y, across, down = read("cx", "cy", "rx", "ry")
+        x, y, across, down = model.numbers(shape.attrib, "cx", "cy", "rx", "ry")
         return model.from_outline(name, model.rotate(model.ellipse((x, y), (across, down)), degrees, (x, y)))
     if shape.tag == "polygon":
-        pairs = (each.partition(",") for each in shape.get("points", "").strip("; ").split(";"))
-        return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, _, y in pairs])
+        pairs = (each.partition(",")[::2] for each in shape.get("points", "").strip("; ").split(";"))
+        return model.from_outline(name, model.points(pairs))
     if shape.tag != "mask":
         raise Broken(f"<{shape.tag}> is no shape that is known")
-    top, left, *size = read("top", "left", "height", "width")
+    top, left, *size = model.numbers(shape.attrib, "top", "left", "height", "width")
     height, width = regions.checked_size(*size)
     # The runs go along the rows, and start with what is outside.
     runs = [int(model.number(each, "rle")) for each in shape.get("rle", "").split(",")]

@@ -14,7 +14,6 @@ from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Broken, Content, File
 from imagerecords.labels.formats.base import Format, Item
 from imagerecords.labels.index import Match
-from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import Object
 from imagerecords.labels.vocabulary import distinct_names
@@ -29,16 +28,15 @@ class FiftyOne(Format):
     name, tool, reads_classes = "fiftyone", "FiftyOne", True
     mark = re.compile(r'\A\s*\{\s*("(classes|info)"\s*:.*)?"labels"\s*:\s*\{\s*"', re.DOTALL)
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
+    def claim(self) -> list[File]:
         def fits(file: File) -> bool:
             with suppress(Broken):
-                content = listing.files.content(file)
+                content = self.files.content(file)
                 return set(content.json(dict[str, msgspec.Raw])) <= {"classes", "labels", "info"}
             return False
 
-        is_by_hand = listing.options.labels.label_column not in ((), ("label",))
-        return [] if is_by_hand else list(filter(fits, super().claim(listing)))
+        is_by_hand = self.options.label_column not in ((), ("label",))
+        return [] if is_by_hand else list(filter(fits, super().claim()))
 
     def has_shapes(self) -> bool:
         return self.holds('"bounding_box"')

@@ -28,9 +28,8 @@ class HuggingFace(Format):
         box_format = self.options.box_format or model.infer_box_format(boxes, content.name)
 
         def parse(shape: Any) -> Object:
-            return Object(
-                model.class_name(shape.name), model.box_from(shape.box, box_format), is_crowd=shape.is_crowd
-            )
+            name = model.class_name(shape.name)
+            return Object(name, model.box_from(shape.box, box_format), is_crowd=shape.is_crowd)
 
         for row, shapes in zip(rows, found, strict=True):
             columns = {key: [to_cell(value)] for key, value in row.items() if key != "objects"}

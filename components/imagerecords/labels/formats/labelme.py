@@ -52,22 +52,18 @@ class LabelMe(Format):
         return not self.has_classes() or any(given.shapes for _, given in self._sound(self.claimed))
 
     def embedded_images(self) -> list[File]:
-        index, source, found = self.listing.index, self.listing.source, []
-        for file, given in self._sound(
-            [f for f in self.claimed if f.source is source and not index.of_file(f)]
-        ):
+        index, found = self.listing.index, []
+        alone = [f for f in self.claimed if f.source is self.listing.source and not index.of_file(f)]
+        for file, given in self._sound(alone):
             stated = clean(given.image_path or "")
             is_there = index.of_file(file, stated) or self.listing.left_out.of_file(file, stated)
             found += [file] if len(given.image_data) > len("null") and not is_there else []
         return found
 
     def find(self, item: Item) -> Match | None:
-        # A file that holds its image is among the images.
-        return (
-            self.listing.index.find(item.file.base_name, item.file.folder)
-            if item.file.path in self._own
-            else super().find(item)
-        )
+        if item.file.path in self._own:  # A file that holds its image is among the images.
+            return self.listing.index.find(item.file.base_name, item.file.folder)
+        return super().find(item)
 
     @cached_property
     def _own(self) -> set[str]:
@@ -77,13 +73,11 @@ class LabelMe(Format):
         given: _File = content.json(_File)
         if given.shapes is None:
             return
-        item, size = (
-            Item(content.file, clean(given.image_path or "")),
-            model.stated_size(given.image_height, given.image_width),
-        )
+        item = Item(content.file, clean(given.image_path or ""))
         if self.listing.wants_shapes:
+            size = model.stated_size(given.image_height, given.image_width)
             yield self.with_shapes(
-                item, given.shapes, _object, size=size, group_of=lambda each: each.get("group_id")
+                item, given.shapes, _object, size=size, group_of=lambda s: s.get("group_id")
             )
         else:
             yield item._replace(classes=_ticked(given) or None)
@@ -104,7 +98,7 @@ def _object(given: Any) -> Object | str:
     if shape.shape_type in _NOT_STORED:
         return _NOT_STORED[shape.shape_type]
     name, kind = model.class_name(shape.label), shape.shape_type or "polygon"
-    points = [(model.number(x, "x"), model.number(y, "y")) for x, y in shape.points]
+    points = model.points(shape.points)
     if kind in ("polygon", "oriented_rectangle", "rotation"):
         return model.from_outline(name, points)
     if kind not in ("rectangle", "circle", "mask"):

@@ -1,4 +1,4 @@
-"""Mask images: which files they are, which image each belongs to, and any table of their colours."""
+"""Mask images as labels: which image each belongs to, and any table of their colours."""
 
 import re
 from collections import Counter
@@ -7,11 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from imagerecords.errors import UsageError
-from imagerecords.images import formats
 from imagerecords.images.masks import NO_DATA
 from imagerecords.images.masks import read as read_mask
-from imagerecords.labels import folder_names, masks
+from imagerecords.labels import folder_names
 from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Broken, File
 from imagerecords.labels.folder_names import ANNOTATION_FOLDER, MASK_AFFIX, MASK_WORDS, split_of, topic_of
@@ -24,59 +22,22 @@ from imagerecords.labels.shapes import mask_values, regions
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.tables.discovery import conventional_tables
 from imagerecords.labels.tables.parsing import read_table
-from imagerecords.labels.types import Boxes, Instances, Segmentation
+from imagerecords.labels.types import Boxes, Segmentation
 from imagerecords.options.labels import SEGMENTATION
 from imagerecords.reasons import Rejection
-from imagerecords.sources.exclusion import Exclusion
 
-_NOT_OF_CLASSES = re.compile(r"(?i)(^|/)segmentation(object\w*|\w*visualization)/")
 # Such a folder is named after a patient, a batch or whoever drew the masks.
 _SOURCE = re.compile(
     r"(?i)^(?!class).*\d|rater|annotator|expert|observer|manual|colou?r|instance|ids?$|overlay|vis"
 )
 _MASK_HEADING = re.compile(rf"(?i)({MASK_WORDS})[\s_-]*(image[\s_-]*)?(file[\s_-]*name|file|path)")
 _TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt", "_classes.csv", "class_names.txt")
-_COLOUR = r"(?P<red>\d+)\s*[,; \t]\s*(?P<green>\d+)\s*[,; \t]\s*(?P<blue>\d+)"
+_COLOUR = r"(?P<r>\d+)\s*[,; \t]\s*(?P<g>\d+)\s*[,; \t]\s*(?P<b>\d+)"
 _LINES = (
     re.compile(rf"(?P<name>[^#].*?)\s*[:,;]\s*{_COLOUR}(:.*)?"),
     re.compile(rf"{_COLOUR}\s+(?P<name>.+)"),
     re.compile(r"(?P<level>\d+)\s*[,;]\s*(?P<name>.+)"),
 )
-
-
-def find_mask_files(listing: Listing) -> tuple[list[File], list[File]]:
-    """Returns the masks of classes, and all the files below IMAGES that are masks of some kind."""
-    given, options = listing.files.given, listing.options.labels
-    files = [File.of(listing.source, entry) for entry in listing.inventory.images]
-    files += (file for file in listing.files.around if file.suffix == ".npy")
-    chosen = [file for file in given if file.suffix[1:] in formats.SUFFIXES]
-    # A folder of --labels may hold the images too, beside their XML or their masks.
-    has_annotations = sum(file.suffix in (".xml", ".json", ".txt") for file in given) * 4 > len(given)
-    chosen = chosen if set(files) - set(chosen) and not has_annotations else []
-    if globs := options.masks:
-        exclusion = Exclusion(globs)
-        chosen = [
-            file for file in dict.fromkeys(files + chosen) if any(map(exclusion.verdict, _levels(file.path)))
-        ]
-        if exclusion.unmatched:
-            raise UsageError(
-                f"--masks {exclusion.unmatched[0]} matches no image. It is a glob, as --exclude takes."
-            )
-    taken = set(chosen)
-    found = masks.find(listing, [file for file in files if file not in taken], is_sampled=True)
-    is_asked = isinstance(listing.asked, Instances | Segmentation)
-    is_sure = (
-        found and 2 * len(found.pairs) > found.tried and (is_asked or found.are_beside or found.are_grey)
-    )
-    by_layout = found.files if found and is_sure else []
-    of_classes = chosen or [file for file in by_layout if not _NOT_OF_CLASSES.search(file.path)]
-    return of_classes, [file for file in chosen if file.source is listing.source] + by_layout
-
-
-def _levels(path: str) -> Iterator[str]:
-    yield path
-    while path := path.rpartition("/")[0]:
-        yield f"{path}/"
 
 
 def asked_values(listing: Listing) -> tuple[str, ...]:
@@ -92,10 +53,6 @@ class MaskFiles(Format):
     """Masks that give a class for each pixel. They are found among the images, and claim nothing."""
 
     name, tool, lists_every_image, has_class_masks = "masks", "masks", False, True
-
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        return []
 
     def default_task(self) -> str:
         return SEGMENTATION
@@ -123,9 +80,7 @@ class MaskFiles(Format):
                 continue
             matches = (next(filter(None, (each.fullmatch(line) for each in _LINES)), None) for line in lines)
             for parts in (match.groupdict() for match in matches if match):
-                key = parts.get("level") or "#" + "".join(
-                    f"{int(parts[c]):02x}" for c in ("red", "green", "blue")
-                )
+                key = parts.get("level") or "#" + "".join(f"{int(parts[channel]):02x}" for channel in "rgb")
                 pairs[_with_ignore(f"{key}={clean(parts['name'].strip(chr(34)))}", self.listing)] = None
         return tuple(pairs)
 
@@ -133,16 +88,13 @@ class MaskFiles(Format):
 class MaskTables(MaskFiles):
     """Tables that name each image's mask, as Hugging Face's do under `mask_file_name`."""
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        files = listing.files
-        heads = {
-            f: files.head(f).partition("\n")[0] for f in files.given_singly or conventional_tables(listing)
-        }
+    def claim(self) -> list[File]:
+        asked, tables = self.listing.asked, self.files.given_singly or conventional_tables(self.listing)
+        heads = {file: self.files.head(file).partition("\n")[0] for file in tables}
         found = [file for file, head in heads.items() if _MASK_HEADING.search(head)]
         has_classes = any(re.search(r'(?i)\b(label|class)"?\s*([:,;\t]|$)', heads[file]) for file in found)
-        is_wanted = isinstance(listing.asked, Segmentation) or not (listing.asked or has_classes)
-        return [file for file in found if is_wanted and cls(listing, [file]).listed_masks]
+        is_wanted = isinstance(asked, Segmentation) or not (asked or has_classes)
+        return [file for file in found if is_wanted and MaskTables(self.listing, [file]).listed_masks]
 
     @cached_property
     def listed_masks(self) -> list[Item]:
@@ -150,17 +102,13 @@ class MaskTables(MaskFiles):
         for content in self.files.contents(self.claimed):
             table = read_table(content, index)
             columns = dict(zip(table.header or (), table.columns, strict=False))
-            of_masks = next(filter(_MASK_HEADING.search, columns), "")
-            of_images = next(
-                (key for key in columns if key != of_masks and re.search("(?i)path|file", key)), ""
-            )
-            for at, cell in enumerate(columns.get(of_masks, ()) if of_images else ()):
+            masks = columns.pop(next(filter(_MASK_HEADING.search, columns), ""), [])
+            paths = next((cells for key, cells in columns.items() if re.search("(?i)path|file", key)), [])
+            for at, (path, cell) in enumerate(zip(paths, masks, strict=False)):
                 if (match := index.find(str(cell), table.folder)) and not match.images[1:]:
                     mask = Annotation([], mask=File.of(self.listing.source, images[match.images[0]]))
-                    cells = {key: [each[at]] for key, each in columns.items() if key != of_masks}
-                    found.append(
-                        self.listed(content.file, str(columns[of_images][at]), annotation=mask, columns=cells)
-                    )
+                    cells = {key: [each[at]] for key, each in columns.items()}
+                    found.append(self.listed(content.file, str(path), annotation=mask, columns=cells))
         return found
 
     def _masks(self) -> Iterator[Item]:
@@ -184,9 +132,7 @@ class ObjectMasks(MaskFiles):
             return {}
         images = {file: paths[match.images[0]] for file in self.claimed if (match := self.find(Item(file)))}
         stems = {file: without_suffix(path.rpartition("/")[2]) for file, path in images.items()}
-        if all(
-            file.path.split("/")[-3:-2] == [stem] and stem not in file.stem for file, stem in stems.items()
-        ):
+        if all(f.path.split("/")[-3:-2] == [stem] and stem not in f.stem for f, stem in stems.items()):
             return dict.fromkeys(stems, "object")  # Each image has a folder, with a mask for each object.
         names = {f: MASK_AFFIX.sub("", f.stem).removeprefix(stem).strip("-_. ") for f, stem in stems.items()}
         are_classes = all(name and not _SOURCE.search(name) and topic_of(name) for name in names.values())
@@ -211,9 +157,8 @@ class ObjectMasks(MaskFiles):
         if mask.is_lossy or mask_values.is_soft(pixels):
             numbers = np.array([mask_values.is_light(value) for value in mask.values], np.int64)
         else:
-            numbers = np.array(
-                [0 if each.number in (0, NO_DATA.number) else at for at, each in enumerate(mask.values, 1)]
-            )
+            is_inside = [each.number not in (0, NO_DATA.number) for each in mask.values]
+            numbers = np.arange(1, len(mask.values) + 1) * is_inside
         if not isinstance(self.listing.asked, Boxes):
             numbers = numbers.clip(0, 1)
         for number in np.unique(numbers[numbers > 0]):
@@ -223,10 +168,6 @@ class ObjectMasks(MaskFiles):
 def _class_folder(file: File) -> str:
     """Returns the name of a mask's folder, if that lies in one of masks and says something more."""
     *above, own = ["", *file.path.split("/")[:-1]]
-    is_plain = (
-        _SOURCE.search(own)
-        or split_of(own)
-        or folder_names.is_container(own)
-        or ANNOTATION_FOLDER.fullmatch(own)
-    )
-    return own if not is_plain and any(map(ANNOTATION_FOLDER.fullmatch, above)) else ""
+    is_below_masks = any(map(ANNOTATION_FOLDER.fullmatch, above)) and not ANNOTATION_FOLDER.fullmatch(own)
+    is_plain = _SOURCE.search(own) or split_of(own) or folder_names.is_container(own)
+    return own if is_below_masks and not is_plain else ""

@@ -11,7 +11,6 @@ from imagerecords.labels import numbers
 from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Broken, Content, File
 from imagerecords.labels.formats.base import Format, Item
-from imagerecords.labels.listing import Listing
 from imagerecords.labels.tables.parsing import read_table
 from imagerecords.labels.vocabulary import distinct_names
 from imagerecords.wording import count
@@ -24,25 +23,21 @@ class OpenImages(Format):
     name, tool, suffixes, reads_shapes, reads_classes = "open-images", "Open Images", (".csv",), False, True
     mark = re.compile(r"(?im)^(?!.*xmin)(?=.*\bimageid\b)(?=.*\blabelname\b).*\bconfidence\b")
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        columns = [each.lower() for each in listing.options.labels.label_column]
-        is_by_hand = listing.options.carried_columns or columns not in ([], ["labelname"], ["3"])
-        return [] if is_by_hand else super().claim(listing)
+    def claim(self) -> list[File]:
+        columns = [each.lower() for each in self.options.label_column]
+        is_by_hand = self.listing.options.carried_columns or columns not in ([], ["labelname"], ["3"])
+        return [] if is_by_hand else super().claim()
 
     def parse(self, content: Content) -> Iterator[Item]:
         table, names, self.has_lists = read_table(content, self.listing.index), class_descriptions(self), True
-        columns = {
-            heading.lower(): cells for heading, cells in zip(table.header or (), table.columns, strict=False)
-        }
+        columns = dict(zip(map(str.lower, table.header or ()), table.columns, strict=False))
         if not columns.keys() >= set(_HEADINGS):
             raise Broken("it lacks one of the columns ImageID, LabelName and Confidence")
         present: dict[str, dict[str, None]] = {}
         absent: dict[str, set[str]] = defaultdict(set)
         unsure = 0
-        for line, image, key, cell in zip(
-            table.row_numbers, *(map(str, columns[n]) for n in _HEADINGS), strict=True
-        ):
+        needed = (map(str, columns[heading]) for heading in _HEADINGS)
+        for line, image, key, cell in zip(table.row_numbers, *needed, strict=True):
             if (confidence := numbers.to_float(cell)) is None or not 0 <= confidence <= 1:
                 raise DataError(
                     f"{content.name}, row {line}, has the Confidence {cell!r}. Give a number from 0 to 1."
@@ -56,9 +51,8 @@ class OpenImages(Format):
         for image in downloaded(self, present, content.file):
             yield self.listed(content.file, image, classes=list(present[image]))
             if absent[image] & present[image].keys():  # That is a second opinion.
-                yield self.listed(
-                    content.file, image, classes=[n for n in present[image] if n not in absent[image]]
-                )
+                undisputed = [name for name in present[image] if name not in absent[image]]
+                yield self.listed(content.file, image, classes=undisputed)
         if unsure:
             self.warnings.append(
                 f"{content.name} has {count(unsure, 'row')} with a Confidence between 0 and 1. "
@@ -69,10 +63,8 @@ class OpenImages(Format):
 def downloaded(format: Format, images: Collection[str], file: File) -> list[str]:
     """Returns the images that are here. The tables cover the whole set, and few people download all of it."""
     found = [image for image in images if format.listing.index.find(image, file.folder)] or list(images)
-    if len(found) < len(images):
-        format.warnings.append(
-            f"{file.name} also labels {count(len(images) - len(found), 'image')} not found here."
-        )
+    if elsewhere := len(images) - len(found):
+        format.warnings.append(f"{file.name} also labels {count(elsewhere, 'image')} not found here.")
     return found
 
 

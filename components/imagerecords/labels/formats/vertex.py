@@ -33,40 +33,32 @@ class _Row(NamedTuple):
 
 
 class Vertex(Format):
-    name, tool, suffixes, reads_classes, adds_up = (
-        "vertex",
-        "Vertex AI",
-        (".jsonl", ".json", ".csv"),
-        True,
-        True,
-    )
+    name, tool, suffixes = "vertex", "Vertex AI", (".jsonl", ".json", ".csv")
+    reads_classes, adds_up = True, True
     mark = re.compile(r"""\"imageGcsUri\"|\A\W*(\w+\W+)?gs://""")
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        options, named = listing.options, set(listing.options.labels.label_column)
+    def claim(self) -> list[File]:
+        options, named = self.listing.options, set(self.options.label_column)
         # Whoever picks columns wants the file read as a plain table, unless those are all its labels.
-        is_by_hand = not listing.wants_shapes and (
-            options.labels.path_column
-            or options.carried_columns
-            or isinstance(options.splits.split_from, SplitColumn)
-        )
+        has_split_column = isinstance(options.splits.split_from, SplitColumn)
+        is_by_hand = self.options.path_column or options.carried_columns or has_split_column
 
         def fits(rows: list[_Row]) -> bool:
             first = 3 if any(row.use for row in rows) else 2
             every = {str(first + place) for row in rows for place in range(len(row.labels or ()))}
             return bool(rows) and (not named or (len(named) > 1 and named == every))
 
-        files = [] if is_by_hand else super().claim(listing)
-        return [each.file for each in listing.files.contents(files) if fits(_rows(each, listing))]
+        files = [] if is_by_hand and not self.listing.wants_shapes else super().claim()
+        return [each.file for each in self.files.contents(files) if fits(self._rows(each))]
 
     def has_shapes(self) -> bool:
-        return any(
-            row.boxes for each in self.files.contents(self.claimed) for row in _rows(each, self.listing)
-        )
+        return any(row.boxes for each in self.files.contents(self.claimed) for row in self._rows(each))
+
+    def _rows(self, content: Content) -> list[_Row]:
+        return _of_json(content) or _of_csv(content, self.listing)
 
     def parse(self, content: Content) -> Iterator[Item]:
-        rows = _rows(content, self.listing)
+        rows = self._rows(content)
         self.has_lists |= any(row.is_list for row in rows)
         unassigned = sum(row.use.lower() in _UNASSIGNED for row in rows)
         if 0 < unassigned < len(rows):
@@ -75,11 +67,10 @@ class Vertex(Format):
                 "--split divides train."
             )
         for row in rows:
-            if row.use.lower() not in _UNASSIGNED and not split_names.well_known(row.use):
+            if not _is_use(row.use):
                 raise Broken(f"it has the use {row.use!r}, which is not training, validation or test")
-            item = self.listed(
-                content.file, row.uri, split=split_of_subset(row.use) if unassigned < len(rows) else None
-            )
+            split = split_of_subset(row.use) if unassigned < len(rows) else None
+            item = self.listed(content.file, row.uri, split=split)
             if self.listing.wants_shapes:
                 yield self.with_shapes(item, row.boxes, _object, in_fractions=True)
             else:
@@ -92,8 +83,8 @@ def _object(shape: Sequence[Any]) -> Object:
     return Object(model.class_name(shape[0] or None), model.bounds(corners))
 
 
-def _rows(content: Content, listing: Listing) -> list[_Row]:
-    return _of_json(content) or _of_csv(content, listing)
+def _is_use(cell: str) -> bool:
+    return cell.lower() in _UNASSIGNED or bool(split_names.well_known(cell))
 
 
 def _of_json(file: Content) -> list[_Row]:
@@ -107,7 +98,7 @@ def _of_json(file: Content) -> list[_Row]:
             given = several or ([one] if one else None)
             labels = None if given is None else [each["displayName"] for each in given]
             boxes = [
-                [each.get(key, 0) for key in _BOX_KEYS] for each in row.get("boundingBoxAnnotations") or ()
+                [box.get(key, 0) for key in _BOX_KEYS] for box in row.get("boundingBoxAnnotations") or ()
             ]
             use = str((row.get("dataItemResourceLabels") or {}).get(_ML_USE, ""))
         except (KeyError, TypeError, AttributeError):
@@ -131,16 +122,11 @@ def _of_csv(file: Content, listing: Listing) -> list[_Row]:
     for cells in filter(any, lines):
         use, uri, *rest = ["", *cells] if cells[0].startswith("gs://") else [*cells, ""]
         labels = list(filter(None, rest))
-        is_box = (
-            len(labels) >= 5 and all(map(numbers.is_number, labels[1:])) and not numbers.is_number(labels[0])
-        )
+        is_number = list(map(numbers.is_number, labels))
+        is_box = len(labels) >= 5 and all(is_number[1:]) and not is_number[0]
         # A column of 0 and 1 for each class is no list of labels, and a stray quote swallows the next rows.
         is_table = not is_box and (len(set(labels)) < len(labels) or any("\n" in cell for cell in labels))
-        if (
-            is_table
-            or not uri.startswith("gs://")
-            or not (use.lower() in _UNASSIGNED or split_names.well_known(use))
-        ):
+        if is_table or not uri.startswith("gs://") or not _is_use(use):
             return []
         rows.append(_Row(use, uri, labels or None, [labels] * is_box))
     lists = [row.labels or () for row in rows]

@@ -31,9 +31,8 @@ class _Image(msgspec.Struct):
 
     @property
     def shapes(self) -> list[_Region]:
-        return list(
-            filter(None, self.regions.values() if isinstance(self.regions, dict) else self.regions or ())
-        )
+        listed = self.regions.values() if isinstance(self.regions, dict) else self.regions or ()
+        return list(filter(None, listed))
 
 
 class _Project(msgspec.Struct):
@@ -47,9 +46,8 @@ class Via(Format):
     def parse(self, content: Content) -> Iterator[Item]:
         is_project = '"_via_img_metadata"' in content.text
         listed = content.json(_Project).images if is_project else content.json(dict[str, _Image])
-        keys = sorted(
-            {key for image in listed.values() for each in image.shapes for key in each.region_attributes}
-        )
+        shapes = (each for image in listed.values() for each in image.shapes)
+        keys = sorted({key for each in shapes for key in each.region_attributes})
         asked = self.options.label_column
         named = [key for key in keys if LABEL_HEADING.fullmatch(key)]
         fitting = [key for key in keys if key in asked] if asked else named or keys
@@ -64,9 +62,6 @@ class Via(Format):
 
 
 def _object(class_key: str | None, shape: _Region) -> Object | str:
-    def numbers(*keys: str) -> list[float]:
-        return [model.number(given.get(key), key) for key in keys]
-
     given = shape.shape_attributes
     label = shape.region_attributes.get(class_key) if class_key else "object"
     if isinstance(label, dict) and len(ticked := [key for key in label if label[key]]) == 1:
@@ -75,13 +70,12 @@ def _object(class_key: str | None, shape: _Region) -> Object | str:
         return _NOT_STORED[kind]
     name = model.class_name(label)
     if kind == "rect":
-        return Object(name, model.box_from(numbers("x", "y", "width", "height"), "xywh"))
+        return Object(name, model.box_from(model.numbers(given, "x", "y", "width", "height"), "xywh"))
     if kind == "polygon":
         across, down = (msgspec.convert(given.get(f"all_points_{axis}"), list[float]) for axis in "xy")
-        pairs = zip(across, down, strict=False)
-        return model.from_outline(name, [(model.number(x, "x"), model.number(y, "y")) for x, y in pairs])
+        return model.from_outline(name, model.points(zip(across, down, strict=False)))
     if kind not in ("circle", "ellipse"):
         raise Broken(f"its shape {kind!r:.40} is not known")
-    x, y, wide, high = numbers("cx", "cy", *(("r", "r") if kind == "circle" else ("rx", "ry")))
+    x, y, wide, high = model.numbers(given, "cx", "cy", *(("r", "r") if kind == "circle" else ("rx", "ry")))
     degrees = math.degrees(model.number(given.get("theta", 0), "theta"))
     return model.from_outline(name, model.rotate(model.ellipse((x, y), (wide, high)), degrees, (x, y)))

@@ -7,8 +7,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-import msgspec
-
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Content, File
@@ -28,46 +26,36 @@ class Voc(Format):
     mark = re.compile(r"<annotation[\s>/]")
 
     def items(self) -> Iterator[Item | Fault]:
-        listing = self.listing
-        # In these files, the nth object of each image has the value n.
-        entries = (e for e in listing.inventory.others if "/segmentationobject/" in f"/{e.path}".lower())
-        files = [
-            File.of(listing.source, e) for e in entries if e.verdict and e.verdict.reason is Reason.ANNOTATION
-        ]
-        pairs = (
-            (listing.index.of_mask(file), file) for file in files if isinstance(listing.asked, Instances)
-        )
-        self._masks = {match.images: file for match, file in pairs if match}
+        self._masks = self._object_masks() if isinstance(self.listing.asked, Instances) else {}
         yield from super().items()
         read_image_sets(self, "Segmentation" if self._masks else "Main")
         for file in self.files.helpers(lambda file: file.path == _CLASSES):
             with self.required(file) as content:
                 self.classes |= dict.fromkeys(map(clean, content.json(list[str])))
 
+    def _object_masks(self) -> dict[tuple[int, ...], File]:
+        """Returns the masks in which the nth object of an image has the value n, by their image."""
+        others, index = self.listing.inventory.others, self.listing.index
+        masks = (each for each in others if each.verdict and each.verdict.reason is Reason.ANNOTATION)
+        named = (each for each in masks if "/segmentationobject/" in f"/{each.path}".lower())
+        files = (File.of(self.listing.source, each) for each in named)
+        return {match.images: file for file in files if (match := index.of_mask(file))}
+
     def parse(self, content: Content) -> Iterator[Item]:
-        if (root := content.xml()).tag != "annotation":
+        if (root := content.xml).tag != "annotation":
             return
         item = Item(content.file, clean(root.findtext("filename") or ""))
         mask = self._masks.get(match.images) if self._masks and (match := self.find(item)) else None
         self.not_stored += Counter(part=len(root.findall("object/part")))
+        numbers = {element: number for number, element in enumerate(root.findall("object"), 1)}
 
-        def parse(shape: tuple[int, Element]) -> Object:
-            return (
-                msgspec.structs.replace(_object(shape[1]), regions=[InMask(shape[0])])
-                if mask
-                else _object(shape[1])
-            )
+        def parse(element: Element) -> Object:
+            found = _object(element)
+            found.regions = [InMask(numbers[element])] if mask else found.regions
+            return found
 
-        item = self.with_shapes(
-            item,
-            enumerate(root.findall("object"), 1),
-            parse,
-            size=model.stated_size(root.findtext("size/height"), root.findtext("size/width")),
-            place_of=lambda shape: f"{content.name}:{content.line_of(shape[1], root)}",
-        )
-        yield item._replace(
-            annotation=item.annotation and msgspec.structs.replace(item.annotation, mask=mask)
-        )
+        size = model.stated_size(root.findtext("size/height"), root.findtext("size/width"))
+        yield self.with_shapes(item, numbers, parse, size=size, mask=mask, place_of=content.place_of)
 
     @staticmethod
     def write(images: Sequence[ExportedImage], class_names: Sequence[str]) -> Iterator[tuple[str, str]]:
@@ -87,17 +75,15 @@ class Voc(Format):
 def _object(element: Element) -> Object:
     name = model.class_name(element.findtext("name"))
     edges = next(iter(element.findall("bndbox")), _NO_BOX)
-    left, top, right, bottom = (model.number(edges.findtext(edge), edge) for edge in EDGES)
-    box = model.in_order((left, top, right, bottom))
+    box = model.box_from([model.number(edges.findtext(edge), edge) for edge in EDGES], "xyxy")
     found = Object(name, box, difficult=model.is_set(element.findtext("difficult")))
     return model.turned(found, element.findtext("attributes/attribute[name='rotation']/value"))
 
 
 def read_image_sets(format: Format, kind: str) -> None:
     """Takes the splits from the lists in ImageSets/KIND. Without a train list, `trainval` is used."""
-    lists = format.files.helpers(
-        lambda file: re.search(rf"(?i)(^|/)ImageSets/({kind}/)?[^/]+\.txt$", file.path)
-    )
+    pattern = re.compile(rf"(?i)(^|/)ImageSets/({kind}/)?[^/]+\.txt$")
+    lists = format.files.helpers(lambda file: pattern.search(file.path))
     files = [file for file in lists if split_names.well_known(file.stem)]
     if not any(split_names.well_known(file.stem) != split_names.TEST for file in files):
         files += [file for file in lists if file.stem == "trainval"]

@@ -1,11 +1,11 @@
 """YOLO, as darknet and Ultralytics have it: a text file for each image, and one that names the classes."""
 
+import operator
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 from imagerecords import limits
@@ -15,7 +15,6 @@ from imagerecords.labels.files import Broken, Content, File, sample
 from imagerecords.labels.folder_names import split_of
 from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item
 from imagerecords.labels.index import shared_levels
-from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Object
 from imagerecords.labels.types import Instances, Segmentation
@@ -30,6 +29,10 @@ _MOST_UNNAMED_CLASSES = 2_000
 _FEWEST_ALIKE = 2
 # A corner may stick out of the image, but not by a whole image.
 _LOWEST, _HIGHEST = -1, 2
+
+
+_Line = tuple[int, list[str]]
+"""Its number and its cells."""
 
 
 @dataclass(frozen=True)
@@ -47,49 +50,28 @@ class _Description:
 class Yolo(Format):
     name, tool, mark, has_file_per_image, lists_every_image = "yolo", "YOLO", _ROW, True, False
 
-    @classmethod
-    def claim(cls, listing: Listing) -> list[File]:
-        files = listing.files
-        texts = files.helpers(
-            lambda file: file.suffix == ".txt" and not _NAME_FILES.fullmatch(file.base_name)
-        )
+    def claim(self) -> list[File]:
+        texts = self.files.helpers(lambda f: f.suffix == ".txt" and not _NAME_FILES.fullmatch(f.base_name))
         filled = [file for file in texts if file.entry.size > 8]
-        if not any(_ROW.match(files.head(file).lstrip()) for file in sample(filled)):
+        if not any(_ROW.match(self.files.head(file).lstrip()) for file in sample(filled)):
             return []
-        folders = {file.folder for file in texts if listing.index.of_file(file)}
+        folders = {file.folder for file in texts if self.listing.index.of_file(file)}
         return [file for file in texts if file.folder in folders]
 
     def items(self) -> Iterator[Item | Fault]:
         """Reads all the lines first, since what their extra numbers mean is decided for the set."""
-        descriptions, self._lines = self._descriptions(), dict[str, list[tuple[int, list[str]]]]()
+        descriptions, self._lines = self._descriptions(), dict[str, list[_Line]]()
         items = [each for each in super().items() if isinstance(each, Item)]
-        nearest = {f.folder: f for f in (item.file for item in items if self.find(item))}
+        nearest = {item.file.folder: item.file for item in items if self.find(item)}
         described = {folder: _nearest(descriptions, file) for folder, file in nearest.items()}
-        longer = [_numbers(cells) for lines in self._lines.values() for _, cells in lines if len(cells) > 6]
-        is_told = self.options.label_format or isinstance(self.listing.asked, Instances | Segmentation)
-        are_all = len(longer) == sum(map(len, self._lines.values()))
-        extras = _meaning_of_extras(
-            list(filter(None, longer)), descriptions, are_all=are_all, is_told=bool(is_told)
-        )
-        used = {-1}
+        self._extras, self._highest_id = self._meaning_of_extras(descriptions), -1
         for item in items:
-            parse = partial(self._object, described.get(item.file.folder), extras, used)
-            yield (
-                item
-                if item.problem
-                else self.with_shapes(
-                    item,
-                    self._lines.pop(item.file.name),
-                    parse,
-                    in_fractions=True,
-                    place_of=partial(lambda name, line: f"{name}:{line[0]}", item.file.name),
-                )
-            )
+            yield item if item.problem else self._with_objects(item, described.get(item.file.folder))
         for description in {each.file: each for each in described.values() if each}.values():
             self.classes |= dict.fromkeys(description.names[key] for key in sorted(description.names))
             self._read_splits(description)
         if not descriptions:
-            self.classes = dict.fromkeys(map(str, range(max(used) + 1)))
+            self.classes = dict.fromkeys(map(str, range(self._highest_id + 1)))
             self.warnings.append(
                 "No data.yaml, obj.names or classes.txt names YOLO's classes, so they are called by their "
                 "numbers. --classes takes a name for each, in that order."
@@ -99,9 +81,8 @@ class Yolo(Format):
 
     def parse(self, content: Content) -> Iterator[Item]:
         item = Item(content.file)
-        if (
-            self.find(item) or not content.file.entry.size or _ROW.search(content.text)
-        ):  # Else it is a README.
+        is_readme = not self.find(item) and content.file.entry.size and not _ROW.search(content.text)
+        if not is_readme:
             lines = ((number, text.split()) for number, text in content.lines() if text[0] != "#")
             self._lines[content.name] = [
                 (number, [cell.rstrip(",") for cell in cells] if cells[1:] else cells[0].split(","))
@@ -109,27 +90,50 @@ class Yolo(Format):
             ]
             yield item
 
-    def _object(
-        self,
-        description: _Description | None,
-        extras: str | None,
-        used: set[int],
-        line: tuple[int, list[str]],
-    ) -> Object:
+    def _meaning_of_extras(self, descriptions: list[_Description]) -> str | None:
+        """Says what follows a box's four numbers in this set, or None if the longer lines are outlines."""
+        rows = [cells for lines in self._lines.values() for _, cells in lines]
+        are_all = all(len(cells) > 6 for cells in rows)
+        if not (longer := [values for cells in rows if len(cells) > 6 and (values := _numbers(cells))]):
+            return None
+        # The third value of a keypoint says whether it shows, and no corner of an outline is at 2 or at -1.
+        are_triples = all(len(each) % 3 == 1 and set(each[6::3]) <= {0, 1, 2} for each in longer)
+        has_flags = are_triples and any(2 in each[6::3] for each in longer)
+        if has_flags or any(each.has_keypoints for each in descriptions):
+            return "skeleton"
+        if are_all and all(len(each) == 6 and 0 < each[4] < 1 and not each[5] % 1 for each in longer):
+            return "track id"  # A score comes before it.
+        if are_all and len(set(map(len, longer))) == 1 and all(map(_has_points_within_box, longer)):
+            if any(-1 in each[4:] for each in longer):
+                return "skeleton"
+            is_told = self.options.label_format or isinstance(self.listing.asked, Instances | Segmentation)
+            if len(longer) >= _FEWEST_ALIKE and len(longer[0]) > 8 and not is_told:
+                raise DataError(
+                    f"Every line of YOLO's has {len(longer[0]) // 2} pairs of numbers, which could be an "
+                    "outline, or a box with keypoints. For keypoints, put kpt_shape into data.yaml; for "
+                    "outlines, give --task instances or --label-format yolo."
+                )
+        return None
+
+    def _with_objects(self, item: Item, description: _Description | None) -> Item:
         ids = description.names if description else range(_MOST_UNNAMED_CLASSES)
-        class_id, *values = (model.number(cell, "value") for cell in line[1])
-        if class_id % 1 or int(class_id) not in ids:
-            known = f"in {description.file.name}" if description else "ids that may have no name"
-            raise Broken(f"its class {line[1][0]} is not one of the {len(ids):,} {known}")
-        if extras and len(values) > 5:
-            self.not_stored[extras] += 1
-            values = values[:4]
-        elif len(values) % 2 and len(values) > 4 and (0 <= values[-1] <= 1 or not values[-1] % 1):
-            self.not_stored["confidence score" if values[-1] <= 1 else "track id"] += 1
-            values = values[:-1]
-        found = _object(description.names[int(class_id)] if description else f"{class_id:.0f}", values)
-        used.add(int(class_id))
-        return found
+
+        def parse(line: _Line) -> Object:
+            class_id, *values = (model.number(cell, "value") for cell in line[1])
+            if class_id % 1 or int(class_id) not in ids:
+                known = f"in {description.file.name}" if description else "ids that may have no name"
+                raise Broken(f"its class {line[1][0]} is not one of the {len(ids):,} {known}")
+            if self._extras and len(values) > 5:
+                self.not_stored[self._extras] += 1
+                values = values[:4]
+            elif len(values) % 2 and len(values) > 4 and (0 <= values[-1] <= 1 or not values[-1] % 1):
+                self.not_stored["confidence score" if values.pop() <= 1 else "track id"] += 1
+            found = _object(description.names[int(class_id)] if description else f"{class_id:.0f}", values)
+            self._highest_id = max(self._highest_id, int(class_id))
+            return found
+
+        name, lines = item.file.name, self._lines.pop(item.file.name)
+        return self.with_shapes(item, lines, parse, in_fractions=True, place_of=lambda at: f"{name}:{at[0]}")
 
     def names_its_folders(self) -> bool:
         probe = Yolo(self.listing, self.claimed)
@@ -139,16 +143,12 @@ class Yolo(Format):
 
     def _descriptions(self) -> list[_Description]:
         files, pinned, found = self.files, self.listing.pinned, []
-        yamls = files.helpers(
-            lambda file: file.suffix in (".yaml", ".yml") and _DESCRIPTION.search(files.head(file))
-        )
+        yamls = files.helpers(lambda f: f.suffix in (".yaml", ".yml") and _DESCRIPTION.search(files.head(f)))
         lists = files.helpers(lambda file: _NAME_FILES.fullmatch(file.base_name))
         for file in yamls or [file for file in lists if file.suffix == ".names"] or lists:
             with self.required(file) as content:
-                names = enumerate(clean(line) for _, line in content.lines())
-                found.append(
-                    _from_yaml(content) if yamls else _Description(file, distinct_names(dict(names)))
-                )
+                names = dict(enumerate(clean(line) for _, line in content.lines()))
+                found.append(_from_yaml(content) if yamls else _Description(file, distinct_names(names)))
         if not found and pinned and pinned.names:
             return [_Description(self.claimed[0]._replace(name=pinned.origin), dict(enumerate(pinned.names)))]
         return found
@@ -169,9 +169,7 @@ class Yolo(Format):
                 break
             for home in dict.fromkeys((posixpath.dirname(file.path), "")):
                 prefix = posixpath.join(home, *levels[start:], "")
-                if images := [
-                    image for image, path in enumerate(self.listing.paths) if path.startswith(prefix)
-                ]:
+                if images := [at for at, path in enumerate(self.listing.paths) if path.startswith(prefix)]:
                     return images
         return []
 
@@ -203,10 +201,8 @@ class Yolo(Format):
             for each in objects or ():
                 left, top, right, bottom = each.box
                 centred = (left + right) / 2, (top + bottom) / 2, right - left, bottom - top
-                fractions = (
-                    f"{value / side:.7f}" for value, side in zip(centred, (width, height) * 2, strict=True)
-                )
-                lines.append(f"{ids[each.name]} {' '.join(fractions)}\n")
+                fractions = map(operator.truediv, centred, (width, height) * 2)
+                lines.append("{} {:.7f} {:.7f} {:.7f} {:.7f}\n".format(ids[each.name], *fractions))
             if objects is not None:
                 stem = posixpath.splitext(posixpath.basename(path))[0]
                 yield posixpath.join(split or "", "labels", f"{stem}.txt"), "".join(lines)
@@ -218,10 +214,9 @@ class Yolo(Format):
 
 def mask_values_of_yaml(format: Format) -> tuple[str, ...]:
     """Returns what a data.yaml for masks says of their values, in the form of `--mask-values`."""
-    files = [
-        file for file in format.files.candidates(".yaml", ".yml") if "masks_dir" in format.files.head(file)
-    ]
-    for file in files[:1]:
+    for file in format.files.candidates(".yaml", ".yml"):
+        if "masks_dir" not in format.files.head(file):
+            continue
         with format.required(file) as content:
             found = _from_yaml(content)
         ids = {str(number): str(number) for number in found.names} | dict(found.label_mapping)
@@ -238,24 +233,18 @@ def _from_yaml(content: Content) -> _Description:
 
     try:
         given = yaml.load(content.text, yaml.BaseLoader)
-        names: Any = given.get("names") or list(
-            map(str, range(min(int(given["nc"]), limits.CLASSES_OF_OBJECTS + 1)))
-        )
+        names: Any = given.get("names") or list(range(min(int(given["nc"]), limits.CLASSES_OF_OBJECTS + 1)))
         pairs = enumerate(names) if isinstance(names, list) else names.items()
         by_number = {int(number): model.class_name(name) for number, name in pairs}
     except (yaml.YAMLError, AttributeError, KeyError, TypeError, ValueError, RecursionError) as problem:
         raise Broken(f"it has no list of names that can be read ({' '.join(str(problem).split())})") from None
     mapping = given["label_mapping"] if isinstance(given.get("label_mapping"), dict) else {}
     root = given["path"] if isinstance(given.get("path"), str) else ""
-    splits = {
-        split: [
-            posixpath.join(root, each)
-            for each in (value if isinstance(value, list) else [value])
-            if each and isinstance(each, str)
-        ]
-        for key, value in given.items()
-        if (split := split_names.well_known(key))
-    }
+    splits = {}
+    for key, value in given.items():
+        if split := split_names.well_known(key):
+            places = value if isinstance(value, list) else [value]
+            splits[split] = [posixpath.join(root, each) for each in places if each and isinstance(each, str)]
     return _Description(content.file, distinct_names(by_number), splits, "kpt_shape" in given, mapping)
 
 
@@ -275,32 +264,6 @@ def _numbers(cells: list[str]) -> list[float]:
     with suppress(Broken):
         return [model.number(cell, "value") for cell in cells[1:]]
     return []
-
-
-def _meaning_of_extras(
-    longer: list[list[float]], descriptions: list[_Description], *, are_all: bool, is_told: bool
-) -> str | None:
-    """Says what follows a box's four numbers in this set, or None if the longer lines are outlines."""
-    if not longer:
-        return None
-    # The third value of a keypoint says whether it shows, and no corner of an outline is at 2 or at -1.
-    are_triples = all(len(each) % 3 == 1 and set(each[6::3]) <= {0, 1, 2} for each in longer)
-    has_flags = are_triples and any(2 in each[6::3] for each in longer)
-    if has_flags or any(each.has_keypoints for each in descriptions):
-        return "skeleton"
-    if are_all and all(len(each) == 6 and 0 < each[4] < 1 and not each[5] % 1 for each in longer):
-        return "track id"  # A score comes before it.
-    is_one_length = are_all and len(set(map(len, longer))) == 1
-    if is_one_length and all(map(_has_points_within_box, longer)):
-        if any(-1 in each[4:] for each in longer):
-            return "skeleton"
-        if len(longer) >= _FEWEST_ALIKE and len(longer[0]) > 8 and not is_told:
-            raise DataError(
-                f"Every line of YOLO's has {len(longer[0]) // 2} pairs of numbers, which could be an "
-                "outline, or a box with keypoints. For keypoints, put kpt_shape into data.yaml; for "
-                "outlines, give --task instances or --label-format yolo."
-            )
-    return None
 
 
 def _has_points_within_box(values: list[float]) -> bool:

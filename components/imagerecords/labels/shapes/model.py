@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -92,6 +92,14 @@ def number(value: Any, what: str) -> float:
     return found
 
 
+def numbers(given: Mapping[str, Any], *keys: str) -> list[float]:
+    return [number(given.get(key), key) for key in keys]
+
+
+def points(pairs: Iterable[Sequence[Any]]) -> list[Point]:
+    return [(number(x, "x"), number(y, "y")) for x, y in pairs]
+
+
 def class_name(value: Any) -> str:
     if not isinstance(value, str | int | float) or not (name := clean(str(value))):
         raise Broken("it has no class")
@@ -109,15 +117,6 @@ def is_set(flag: Any) -> bool:
     return is_yes(str(flag).strip())
 
 
-def in_order(box: Box) -> Box:
-    """Refuses edges that are swapped, since that is what numbers in another order look like."""
-    if box[0] > box[2] or box[1] > box[3]:
-        raise Broken(
-            f"its box ends before it starts, from ({box[0]:g}, {box[1]:g}) to ({box[2]:g}, {box[3]:g})"
-        )
-    return box
-
-
 def box_from(values: Any, box_format: str) -> Box:
     """Returns the edges of a box that is given as four numbers, in one of Keras' formats."""
     if not isinstance(values, list | tuple) or len(values) != 4:
@@ -127,8 +126,10 @@ def box_from(values: Any, box_format: str) -> Box:
         x, y, across, down = y, x, down, across
     if "center" in box_format:
         x, y = x - across / 2, y - down / 2
-    is_size = box_format.endswith(("wh", "hw"))
-    return in_order((x, y, x + across, y + down) if is_size else (x, y, across, down))
+    right, bottom = (x + across, y + down) if box_format.endswith(("wh", "hw")) else (across, down)
+    if x > right or y > bottom:  # That is what numbers in another order look like.
+        raise Broken(f"its box ends before it starts, from ({x:g}, {y:g}) to ({right:g}, {bottom:g})")
+    return x, y, right, bottom
 
 
 def infer_box_format(boxes: Iterable[Any], origin: str) -> str:
