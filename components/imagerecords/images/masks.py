@@ -1,9 +1,11 @@
 """Reads mask files for the values that they hold, with none of an image's repairs, and writes masks."""
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from imagerecords import limits
@@ -50,8 +52,13 @@ class MaskFile(NamedTuple):
     counts: NDArray[np.int64]
     """The pixels of each value."""
     is_lossy: bool
-    first_page_id: int | None = None
+    first_page_id: int | None
     """With a page for each class: 0 if every pixel is on just one, and else 1, with 0 as the background."""
+    checksum: int
+
+    def map(self, byte_of: Callable[[Value], int]) -> Pixels:
+        """Returns the mask with a byte in the place of each value."""
+        return np.array(list(map(byte_of, self.values))).astype(np.uint8)[self.places]
 
 
 def read(data: bytes, max_pixels: int, frame: int | str | None = None) -> MaskFile:
@@ -71,7 +78,7 @@ def read(data: bytes, max_pixels: int, frame: int | str | None = None) -> MaskFi
         values = [of_colour(n) if is_colour and n >= 0 else Value(max(n, -1), None) for n in numbers]
     size = (len(places), len(places[0]))
     upright = Geometry(size, size, size, image.orientation, size).upright(places)
-    return MaskFile(upright, values, counts, image.lossy, first_page_id)
+    return MaskFile(upright, values, counts, image.lossy, first_page_id, xxhash.xxh3_64_intdigest(data))
 
 
 def _decode(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
@@ -169,5 +176,4 @@ def encode(ids: Pixels) -> bytes:
 
 def decode(data: bytes) -> Pixels:
     """Returns the ids in a record's mask. It raises a Rejection if that is damaged."""
-    mask = read(data, limits.MASK_PIXELS)
-    return np.array([value.number or 0 for value in mask.values]).astype(np.uint8)[mask.places]
+    return read(data, limits.MASK_PIXELS).map(lambda value: value.number or 0)

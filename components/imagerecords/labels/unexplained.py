@@ -234,9 +234,8 @@ def _columns_worth_reading(listing: Listing, known: LabelTable, files: Sequence[
     for file in files:
         header = listing.files.head(file).partition("\n")[0][:2000]
         # A competition fills its sample submission with dummies.
-        if "submission" not in file.path.lower() and (
-            _split_of_list(file.path) or _WORTH_READING.search(header)
-        ):
+        is_submission = "submission" in file.path.lower()
+        if not is_submission and (_split_of_list(file.path) or _WORTH_READING.search(header)):
             with suppress(DataError, UsageError):  # A file that nobody named may be anything.
                 table = read_table(listing.files.content(file), listing.index)
                 yield from join_tables([table], Matcher(listing, known))
@@ -246,10 +245,8 @@ def _refuse_unused_splits(columns: Sequence[Column], known: LabelTable) -> None:
     lists: dict[str, str] = {}
     for column in (each for each in columns if each.is_path):
         images = [image for image in column.by_image()[0] if known.is_live[image]]
-        if (split := _split_of_list(column.tables[0])) and _is_more_than_a_few(images, known):
-            lists[split] = min(
-                column.tables[0], lists.get(split, column.tables[0]), key=lambda name: name[-3:] != "txt"
-            )
+        if (split := _split_of_list(table := column.tables[0])) and _is_more_than_a_few(images, known):
+            lists[split] = min(table, lists.get(split, table), key=lambda name: name[-3:] != "txt")
     if lists.keys() - {split_names.TRAIN}:
         pairs = ",".join(f"{split}={lists[split]}" for split in split_names.in_order(lists))
         raise DataError(

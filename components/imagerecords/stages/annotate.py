@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Sized
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog
-from imagerecords.dataset.objects import has_boxes
+from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError
 from imagerecords.images.geometry import Geometry, Size
 from imagerecords.labels.read import LabelSummary
@@ -62,28 +62,24 @@ def annotate(
     geometries = _geometries(table, annotations, job)
     surveyed = masks.survey({row: annotations[row] for row in geometries}, job, driver)
     table = reject_rows(table, surveyed.verdicts, job.options.run)
-    legend = surveyed.legend(given)
-    if legend:
-        labels = replace(
-            labels, class_names=legend.class_names, warnings=[*labels.warnings, *legend.warnings]
-        )
+    if legend := surveyed.legend(given):
+        warnings = [*labels.warnings, *legend.warnings]
+        labels = replace(labels, class_names=legend.class_names, warnings=warnings)
     geometries = {row: each for row, each in geometries.items() if row not in surveyed.verdicts}
     frames = placing.frames(annotations, geometries, surveyed.sizes, job.options.labels.coordinates)
     misfits = dict(_misfits(annotations, frames, surveyed.sizes))
     table = reject_rows(table, misfits, job.options.run)
-    placed, flaws = {}, {}
+    placed, flaws, has_boxes = {}, {}, "xmin" in labels.type.spatial_roles
     for row, frame in frames.items():
         if row not in misfits:
             placed[row], found = placing.place(annotations[row].objects, frame, given.changes.get(row, {}))
-            flaws[row] = [*frame.flaws, *labels.type.box_flaws(found)]
-    _refuse_misplaced_boxes(table, placed, flaws)
+            flaws[row] = [*frame.flaws, *(found if has_boxes else ())]
+    _refuse_misplaced_boxes(table, flaws, sum(map(len, placed.values())))
     for row in flaws.keys() & given.unannotated:
         flaws[row].append(Flaw.UNANNOTATED)
     rows = np.array(list(placed), np.int64)
-    columns = labels.type.object_columns(list(placed.values()), given.ids)
-    table = catalog.update(table, rows, catalog.partial(columns))
-    if has_boxes(table):
-        table = catalog.update(table, rows, _object_origins(placed, annotations))
+    if has_boxes:
+        table = catalog.update(table, rows, _object_columns(placed, annotations, given.ids))
     if corrected := {row: frames[row] for row in given.changes if row in placed}:
         table, labels = _record_corrections(table, labels, given, corrected)
     table = _label_rejected_rows(table, given)
@@ -91,10 +87,8 @@ def annotate(
     table = catalog.update(table, written, catalog.partial({"source_id": _source_ids(table, written)}))
     if "mask" in labels.type.features(0, one_hot=False):
         drawings = {
-            row: Drawing.of(
-                objects, annotations[row].mask, frames[row], given.ids, surveyed.checksums.get(row)
-            )
-            for row, objects in placed.items()
+            row: Drawing.of(own, annotations[row].mask, frames[row], given.ids, surveyed.checksums.get(row))
+            for row, own in placed.items()
         }
         table, verdicts = masks.draw(table, drawings, labels.type, legend, job, previous, driver)
         table = reject_rows(table, verdicts, job.options.run)
@@ -107,17 +101,22 @@ def annotate(
     return table, replace(labels, warnings=[*labels.warnings, *_warnings(table, flaws)])
 
 
-def _object_origins(
-    placed: Mapping[int, Sequence[Placed]], annotations: Mapping[int, Annotation]
+def _object_columns(
+    placed: Mapping[int, Sequence[Placed]], annotations: Mapping[int, Annotation], ids: Mapping[str, int]
 ) -> pa.Table:
-    """Returns the columns by which a finding points at an object, whatever is done to its image."""
-    return catalog.partial(
-        {
-            "object_flaws": [[each.flaw_bits for each in objects] for objects in placed.values()],
-            "object_numbers": [[each.number for each in objects] for objects in placed.values()],
-            "annotation_key": [annotation_key(annotations[row].objects) for row in placed],
-        }
-    )
+    images = placed.values()
+    columns = {
+        "label_ids": [[ids[each.given.name] for each in objects] for objects in images],
+        **{edge: [[each.box[at] for each in objects] for objects in images] for at, edge in enumerate(EDGES)},
+        "area": [[each.area for each in objects] for objects in images],
+        "is_crowd": [[int(each.given.is_crowd) for each in objects] for objects in images],
+        "difficult": [[int(each.given.difficult) for each in objects] for objects in images],
+        # By these a finding points at an object, whatever is done to its image.
+        "object_flaws": [[each.flaw_bits for each in objects] for objects in images],
+        "object_numbers": [[each.number for each in objects] for objects in images],
+        "annotation_key": [annotation_key(annotations[row].objects) for row in placed],
+    }
+    return catalog.partial(columns)
 
 
 def _record_corrections(
@@ -143,11 +142,9 @@ def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:
     return catalog.update(table, np.array(rows, np.int64), catalog.partial({"label_ids": ids}))
 
 
-def _refuse_misplaced_boxes(
-    table: pa.Table, placed: Mapping[int, Sized], flaws: Mapping[int, list[Flaw]]
-) -> None:
+def _refuse_misplaced_boxes(table: pa.Table, flaws: Mapping[int, list[Flaw]], kept: int) -> None:
     rows = [row for row, each in flaws.items() for flaw in each if flaw is Flaw.EMPTY]
-    if len(rows) > max(_FEW_BOXES, sum(map(len, placed.values()))):
+    if len(rows) > max(_FEW_BOXES, kept):
         raise DataError(
             f"Most boxes have no area inside their images, as in {table['path'][rows[0]]}. If their numbers "
             "are in another order, give --box-format; if they are no boxes, --task classification."
@@ -189,11 +186,9 @@ def _source_ids(table: pa.Table, rows: catalog.Rows) -> list[str]:
 
 def _warnings(table: pa.Table, flaws: Mapping[int, list[Flaw]]) -> Iterator[str]:
     times = Counter(flaw for each in flaws.values() for flaw in each)
-    strays = pc.sum(table["stray_pixels"]).as_py() if times[Flaw.STRAY_VALUES] else 0
+    strays = count(pc.sum(table["stray_pixels"]).as_py(), "pixel") if times[Flaw.STRAY_VALUES] else ""
     for flaw, warning in _WARNINGS.items():
         if times[flaw]:
             paths = table["path"].take([row for row, each in flaws.items() if flaw in each]).to_pylist()
             images = f"{count(len(paths), 'image')} ({some(paths, 3)})"
-            yield warning.format(
-                boxes=count(times[flaw], "box", "boxes"), images=images, strays=count(strays, "pixel")
-            )
+            yield warning.format(boxes=count(times[flaw], "box", "boxes"), images=images, strays=strays)

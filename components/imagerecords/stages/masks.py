@@ -23,6 +23,7 @@ from imagerecords.labels.shapes.drawing import Drawing
 from imagerecords.labels.shapes.mask_values import Legend
 from imagerecords.labels.shapes.model import Annotation
 from imagerecords.labels.types import LabelType
+from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.runners import worker
 from imagerecords.runners.driver import Driver, Lost, in_batches, map_rows
@@ -41,24 +42,16 @@ _RESULTS = ("mask_length", "mask_checksum", "mask_pixels", "stray_pixels")
 _CELLS = ("mask_store", "mask_offset", *_RESULTS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Painter:
-    """What all the tasks of a run share."""
-
-    max_pixels: int
-    frame: int | str | None
+@dataclass(frozen=True)
+class MaskTask:
+    rows: catalog.Rows
+    files: list[File | None]
+    drawings: dict[int, Drawing]
+    image: ImageOptions
     timeout: int
     spool: Location
     feature: Feature | None = None
     legend: Legend | None = None
-
-
-@dataclass(frozen=True)
-class MaskTask:
-    painter: Painter
-    rows: catalog.Rows
-    files: list[File | None]
-    drawings: dict[int, Drawing]
 
 
 @dataclass(frozen=True)
@@ -111,10 +104,9 @@ class Surveyed:
 
 def survey(annotations: Mapping[int, Annotation], job: Job, driver: Driver) -> Surveyed:
     """Reads every mask file, since what their values mean is decided for the set as a whole."""
-    surveyed, painter = Surveyed(), _painter(job)
     files = {row: each.mask for row, each in annotations.items() if each.mask}
-    covered, has_background = {}, False
-    for row, found in _map_masks("Reading the masks of", survey_batch, painter, files, {}, job, driver):
+    surveyed, covered, has_background = Surveyed(), {}, False
+    for row, found in _map_masks("Reading the masks of", survey_batch, files, {}, job, driver):
         if isinstance(found, Verdict):
             surveyed.verdicts[row] = found
         elif found.first_page_id == 0:
@@ -140,45 +132,26 @@ def draw(
 ) -> tuple[pa.Table, dict[int, Verdict]]:
     """Returns the catalog with the place and the pixels of each image's masks, and the images that failed."""
     feature = kind.features(0, one_hot=False)["mask"]
-    painter, meaning = (
-        _painter(job, feature=feature, legend=legend),
-        repr((kind.task, legend, job.options.image.frame)),
-    )
+    meaning = repr((kind.task, legend, job.options.image.frame))
     keys = {row: drawing.digest(meaning) for row, drawing in drawings.items()}
     earlier = _drawn_before(previous)
     cells = {row: earlier[key] for row, key in keys.items() if key in earlier}
-    verdicts = {}
     files = {row: drawings[row].file for row in keys if row not in cells}
-    for row, found in _map_masks("Drawing the masks of", draw_batch, painter, files, drawings, job, driver):
-        if isinstance(found, Verdict):
-            verdicts[row] = found
-        else:
-            cells[row] = found
+    title = "Drawing the masks of"
+    drawn = dict(_map_masks(title, draw_batch, files, drawings, job, driver, feature=feature, legend=legend))
+    verdicts = {row: each for row, each in drawn.items() if isinstance(each, Verdict)}
+    cells |= {row: each for row, each in drawn.items() if row not in verdicts}
     columns = {name: [each[name] for each in cells.values()] for name in _CELLS}
     columns["mask_key"] = [keys[row] for row in cells]
     columns |= kind.mask_columns(columns["mask_pixels"])
     return catalog.update(table, np.array(list(cells), np.int64), catalog.partial(columns)), verdicts
 
 
-def _painter(job: Job, **more: Any) -> Painter:
-    options = job.options
-    return Painter(
-        max_pixels=options.image.max_pixels,
-        frame=options.image.frame,
-        timeout=options.run.file_timeout,
-        spool=job.output.scratch,
-        **more,
-    )
-
-
 def _drawn_before(previous: Previous | None) -> dict[int, dict[str, Any]]:
     """Returns the cells of the masks in the old shards, by the digest of what they were drawn from."""
-    is_usable = previous and previous.info.has_random_access and "mask" in previous.info.features
-    old = (
-        previous.written(["mask_key", "store", "offset", "length", *_RESULTS])
-        if previous and is_usable
-        else None
-    )
+    if not (previous and previous.info.has_random_access and "mask" in previous.info.features):
+        return {}
+    old = previous.written(["mask_key", "store", "offset", "length", *_RESULTS])
     return {
         row["mask_key"]: row | {"mask_store": row["store"], "mask_offset": row["offset"] + row["length"]}
         for row in (old.to_pylist() if old else ())
@@ -189,18 +162,19 @@ def _drawn_before(previous: Previous | None) -> dict[int, dict[str, Any]]:
 def _map_masks(
     title: str,
     work: Callable[[MaskTask], Done],
-    painter: Painter,
     files: Mapping[int, File | None],
     drawings: Mapping[int, Drawing],
     job: Job,
     driver: Driver,
+    **more: Any,
 ) -> Iterator[tuple[int, Any]]:
-    """Runs `work` on the rows of `files`, and yields each row with its result."""
+    """Runs `work` on the rows of `files`, and yields each row with its result. `more` goes into each task."""
+    settings = job.options.image, job.options.run.file_timeout, job.output.scratch
 
     def task(batch: catalog.Rows) -> MaskTask:
         rows = batch.tolist()
         own = {row: drawings[row] for row in rows if row in drawings}
-        return MaskTask(painter, batch, [files[row] for row in rows], own)
+        return MaskTask(batch, [files[row] for row in rows], own, *settings, **more)
 
     if files:
         job.progress.start(title, len(files))
@@ -216,43 +190,39 @@ def _blame(lost: Lost[MaskTask]) -> Done:
 
 
 def survey_batch(task: MaskTask) -> Done:
-    def found(row: int, checksum: int | None, mask: MaskFile | None) -> _MaskContent:
-        assert mask and checksum is not None
+    def content(row: int, mask: MaskFile | None) -> _MaskContent:
+        assert mask
         # A lossy mask in colour has thousands of values, of which the commonest say enough.
         commonest = np.argsort(-mask.counts, kind="stable")[:_KEPT_VALUES].tolist()
         pixels = {mask.values[place]: int(mask.counts[place]) for place in commonest}
         size = (len(mask.places), len(mask.places[0]))
-        return _MaskContent(checksum, size, mask.is_lossy, pixels, mask.first_page_id)
+        return _MaskContent(mask.checksum, size, mask.is_lossy, pixels, mask.first_page_id)
 
-    return _each(task, found)
+    return Done(task.rows, list(_each(task, content)))
 
 
 def draw_batch(task: MaskTask) -> Done:
-    painter = task.painter
-
-    def drawn(row: int, checksum: int | None, mask: MaskFile | None) -> dict[str, Any]:
-        drawing, feature = task.drawings[row], painter.feature
+    def drawn(row: int, mask: MaskFile | None) -> dict[str, Any]:
+        drawing, feature = task.drawings[row], task.feature
         assert feature
-        if mask and checksum is not None and checksum ^ _AFTER_BACKGROUND == drawing.checksum:
+        if mask and mask.checksum ^ _AFTER_BACKGROUND == drawing.checksum:
             mask = mask._replace(values=list(map(_after_background, mask.values)))
-        elif drawing.file and checksum != drawing.checksum:
+        elif mask and drawing.file and mask.checksum != drawing.checksum:
             raise DataError(
                 f"{drawing.file.name} changed during the run. Run the same command, which resumes."
             )
-        pngs, pixels, strays = (
-            drawing.class_mask(mask, painter.legend) if feature.length else drawing.object_masks(mask)
-        )
-        data = example.encode_feature(feature, pngs)
+        found = drawing.class_mask(mask, task.legend) if feature.length else drawing.object_masks(mask)
+        data = example.encode_feature(feature, found.pngs)
         spool.rotate_if_full()
-        cells = (*spool.append(data), len(data), xxhash.xxh3_64_intdigest(data), pixels, strays)
+        cells = (*spool.append(data), len(data), xxhash.xxh3_64_intdigest(data), found.pixels, found.strays)
         return dict(zip(_CELLS, cells, strict=True))
 
-    with closing(SpoolWriter(painter.spool)) as spool:
-        return _each(task, drawn)
+    with closing(SpoolWriter(task.spool)) as spool:
+        return Done(task.rows, list(_each(task, drawn)))
 
 
-def _each(task: MaskTask, work: Callable[[int, int | None, MaskFile | None], Any]) -> Done:
-    """Gives `work` each row, with the checksum and the content of its mask file if it has one."""
+def _each(task: MaskTask, work: Callable[[int, MaskFile | None], Any]) -> Iterator[Any]:
+    """Yields what `work` makes of each row and of its mask file, if it has one, or else a Verdict."""
 
     def read(file: File | None) -> bytes | Rejection | None:
         try:
@@ -260,21 +230,19 @@ def _each(task: MaskTask, work: Callable[[int, int | None, MaskFile | None], Any
         except Rejection as rejection:
             return rejection
 
-    files, done = task.files, list[Any]()
-    remote = any(file and file.source.is_remote for file in files)
+    remote = any(file and file.source.is_remote for file in task.files)
     contents = prefetched(
-        read, files, lambda file: file.entry.size if file else 0, remote=remote, seconds=task.painter.timeout
+        read, task.files, lambda file: file.entry.size if file else 0, remote=remote, seconds=task.timeout
     )
-    for row, file, data in zip(task.rows.tolist(), files, contents, strict=True):
+    for row, file, data in zip(task.rows.tolist(), task.files, contents, strict=True):
         try:
             if isinstance(data, Rejection):
                 raise data
-            mask = None if data is None else masks.read(data, task.painter.max_pixels, task.painter.frame)
-            done.append(work(row, None if data is None else xxhash.xxh3_64_intdigest(data), mask))
+            mask = None if data is None else masks.read(data, task.image.max_pixels, task.image.frame)
+            yield work(row, mask)
         except Rejection as rejection:
             detail = f"its mask {file and file.name} cannot be used: {rejection.detail}"
-            done.append(Verdict(Reason.BAD_ANNOTATION, detail))
+            yield Verdict(Reason.BAD_ANNOTATION, detail)
         except MemoryError:
-            done.append(Verdict(Reason.TOO_LARGE, "there is not enough memory to draw its masks"))
+            yield Verdict(Reason.TOO_LARGE, "there is not enough memory to draw its masks")
     worker.allow(0)
-    return Done(task.rows, done)

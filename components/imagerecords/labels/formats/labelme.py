@@ -9,7 +9,6 @@ from functools import cached_property
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from imagerecords import limits
 from imagerecords.images import masks
@@ -115,5 +114,4 @@ def _object(given: Any) -> Object | str:
         mask = masks.read(base64.b64decode(shape.mask or ""), limits.MASK_PIXELS)
     except (Rejection, ValueError):
         raise Broken("its mask is no PNG in Base64") from None
-    is_inside = np.array([value.number != 0 for value in mask.values])
-    return regions.from_pixels(name, is_inside[mask.places], (round(box[1]), round(box[0])))
+    return regions.from_pixels(name, mask.map(lambda v: v.number != 0), (round(box[1]), round(box[0])))

@@ -112,11 +112,8 @@ def _with_fit_objects(known: LabelTable, format: Format, problems: list[str]) ->
         raise DataError(
             f"--task {kind.task} needs outlines, and there are only boxes, {origin}. Give --task detection."
         )
-    if (
-        len(objects) > 2
-        and not any(each.in_fractions for each in annotations)
-        and all(max(each.box) <= 1 for each in objects)
-    ):
+    are_pixels = not any(each.in_fractions for each in annotations)
+    if are_pixels and len(objects) > 2 and all(max(each.box) <= 1 for each in objects):
         raise DataError(
             f"All boxes lie within one pixel, so they may be fractions, where {format.tool} has pixels. "
             "Export them again."

@@ -82,7 +82,6 @@ class Drawing:
             if not isinstance(region, InMask):
                 return regions.bitmap(region, geometry, self.frame.scale)
             assert file
-            is_inside = np.array([value.number == region.number for value in file.values], np.uint8)
-            return geometry.mask(is_inside[file.places], 0)
+            return geometry.mask(file.map(lambda value: value.number == region.number), 0)
 
         return functools.reduce(np.bitwise_or, map(one, parts))

@@ -10,7 +10,7 @@ from imagerecords.errors import DataError
 from imagerecords.images.masks import IGNORE, NO_DATA, Value, of_colour
 from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.vocabulary import Pinned
-from imagerecords.wording import count, some
+from imagerecords.wording import some
 
 BACKGROUND = "background"
 STRAY = 256
@@ -64,18 +64,16 @@ def legend(pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned:
         return _from_table(table, pinned, by_colour)
     seen: Counter[Value] = Counter()
     for value, number in pixels.items():
-        seen[
-            _palette_colour(value) if by_colour else Value(value.number, None) if value in indexed else value
-        ] += number
+        index = Value(value.number, None) if value in indexed else value
+        seen[_palette_colour(value) if by_colour else index] += number
     values = set(seen) - {Value(0, None)}
     is_colour = any(value.number is None for value in values)
     if len(values) == 1 and (is_colour or values == {Value(IGNORE, None)}) and len(listed) <= 2:
         return Legend(_two_names(listed), {"0": 0, str(values.pop()): 1}, by_colour=by_colour)
     if is_colour:
         raise DataError(f"The masks are in colour, and nothing says what the colours mean. {_way_out(seen)}")
-    return _from_ids(
-        seen, listed, is_closed=bool(pinned and listed and not pinned.is_open), by_colour=by_colour
-    )
+    is_closed = bool(pinned and listed and not pinned.is_open)
+    return _from_ids(seen, listed, is_closed=is_closed, by_colour=by_colour)
 
 
 def refuse_unclear_values(value_sets: Collection[frozenset[int | None]]) -> None:
@@ -123,12 +121,8 @@ def _from_ids(seen: Counter[Value], listed: list[str], *, is_closed: bool, by_co
     most = -1 if is_closed else max((number for number in numbers if number < IGNORE), default=0)
     names = checked_count(listed + [str(number) for number in range(len(listed), most + 1)])
     warning = f"The masks' values were kept as ids, though they may be grey levels. {_way_out(seen)}"
-    return Legend(
-        names,
-        {str(number): number for number in (*range(len(names)), IGNORE)},
-        by_colour=by_colour,
-        warnings=[warning] if are_levels and not listed else [],
-    )
+    ids = {str(number): number for number in (*range(len(names)), IGNORE)}
+    return Legend(names, ids, by_colour=by_colour, warnings=[warning] if are_levels and not listed else [])
 
 
 def _by_threshold(pixels: Counter[Value], is_lossy: bool, names: Sequence[str]) -> Legend:
@@ -147,10 +141,8 @@ def is_soft(pixels: Counter[Value]) -> bool:
     levels = {value.number for value in pixels if value.colour is None}
     white, near_white = pixels[Value(IGNORE, None)], levels.intersection(range(_LIGHT, IGNORE))
     between = pixels.total() - pixels[Value(0, None)] - white
-    is_spread = len(near_white) > 2 or (
-        bool(near_white) and (len(levels) > _SOFT_LEVELS or between < white / 4)
-    )
-    return is_spread and between < pixels.total() / 2 and _is_black_and_white(pixels)
+    has_blends = len(near_white) > 2 or len(levels) > _SOFT_LEVELS or between < white / 4
+    return bool(near_white) and has_blends and between < pixels.total() / 2 and _is_black_and_white(pixels)
 
 
 def _is_black_and_white(pixels: Counter[Value]) -> bool:
@@ -178,17 +170,12 @@ def _two_names(given: Sequence[str]) -> list[str]:
 
 def checked_count(names: list[str]) -> list[str]:
     if len(names) > IGNORE:
-        raise DataError(
-            f"There are {count(len(names), 'class', 'classes')}, and a mask of 8 bits holds {IGNORE}. Merge "
-            "some."
-        )
+        raise DataError(f"There are {len(names):,} classes, and a mask of 8 bits holds {IGNORE}. Merge some.")
     return names
 
 
 def _way_out(seen: Counter[Value]) -> str:
     common = [value for value, number in seen.most_common(12) if number >= _RARE * seen.total()]
     common.sort(key=lambda value: (value.colour or 0, value.number or 0))
-    pairs = ",".join(
-        f"{value}={f'class{place}' if place else BACKGROUND}" for place, value in enumerate(common)
-    )
+    pairs = ",".join(f"{value}={f'class{at}' if at else BACKGROUND}" for at, value in enumerate(common))
     return f"Name the class of each value, as in --mask-values {shlex.quote(pairs)}."

@@ -79,9 +79,8 @@ def frames(
         if (size := annotations[image].size) and min(size) > 0
     }
     # The images were resized after they were annotated, if the boxes fit only the size that is stated.
-    if all(_fits(annotations[image].objects, size) for image, size in resized.items()) and not all(
-        _fits(annotations[image].objects, found[image].geometry.source) for image in resized
-    ):
+    fit_stated = all(_fits(annotations[image].objects, size) for image, size in resized.items())
+    if fit_stated and not all(_fits(annotations[i].objects, found[i].geometry.source) for i in resized):
         for image, (height, width) in resized.items():
             geometry, _, flaws = found[image]
             scale = geometry.source[1] / width, geometry.source[0] / height
@@ -92,32 +91,26 @@ def frames(
 def _frame(
     annotation: Annotation, stored: Geometry, mask_size: Size | None, coordinates: str | None
 ) -> Frame:
-    geometry, flaws = stored, []
+    geometry, upright, flaws = stored, stored.from_upright(), []
     coordinates = coordinates or ("stored" if annotation.is_on_stored else None)
-    if stored.orientation != 1:
-        upright = stored.from_upright()
-        only_stored = _suits(annotation, mask_size, stored.source) and not _suits(
-            annotation, mask_size, upright.source
-        )
-        if only_stored and not coordinates:
+    if stored.orientation != 1 and coordinates != "stored":
+        suits_stored, suits_upright = (_suits(annotation, mask_size, g.source) for g in (stored, upright))
+        if suits_stored and not (suits_upright or coordinates):
             flaws.append(Flaw.ANNOTATED_AS_STORED)
-        elif coordinates != "stored":
+        else:
             geometry = upright
             is_doubtful = annotation.size == stored.source != upright.source and annotation.objects
             flaws += [Flaw.TURN_IN_DOUBT] if is_doubtful and not coordinates else []
     height, width = geometry.source
-    if annotation.size not in (None, stored.source, stored.from_upright().source) or mask_size not in (
-        None,
-        geometry.source,
-    ):
+    is_misstated = annotation.size not in (None, stored.source, upright.source)
+    if is_misstated or mask_size not in (None, geometry.source):
         flaws.append(Flaw.WRONG_SIZE)
     return Frame(geometry, (width, height) if annotation.in_fractions else (1, 1), tuple(flaws))
 
 
 def _suits(annotation: Annotation, mask_size: Size | None, size: Size) -> bool:
-    return all(has_shape(each, size) for each in covering_sizes(annotation, mask_size)) and (
-        annotation.in_fractions or _fits(annotation.objects, size)
-    )
+    masks_fit = all(has_shape(each, size) for each in covering_sizes(annotation, mask_size))
+    return masks_fit and (annotation.in_fractions or _fits(annotation.objects, size))
 
 
 def covering_sizes(annotation: Annotation, mask_size: Size | None) -> set[Size]:

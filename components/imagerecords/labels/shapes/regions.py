@@ -94,7 +94,9 @@ def bitmap(region: Region, geometry: Geometry, scale: Point) -> Pixels:
         lengths = np.diff(np.searchsorted(places, _run_lengths(region.counts).cumsum()), prepend=0)
         inside = (np.arange(len(lengths)) % 2).astype(np.uint8).repeat(lengths)
         return geometry.place_mask(inside.reshape(len(columns), len(rows)).T, 0)
-    pixels = _decoded({"size": region.size, "counts": region.counts})
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # It calls NumPy 2 in an older way.
+        pixels = _coco().decode({"size": region.size, "counts": region.counts})
     if region.corner is None:
         return geometry.mask(pixels, 0)
     whole = np.zeros((max(1, round(size[0] / scale[1])), max(1, round(size[1] / scale[0]))), np.uint8)
@@ -103,9 +105,3 @@ def bitmap(region: Region, geometry: Geometry, scale: Point) -> Pixels:
     window = whole[max(0, top) :, max(0, left) :][: pixels.shape[0], : pixels.shape[1]]
     window[:] = pixels[: window.shape[0], : window.shape[1]]
     return geometry.mask(whole, 0)
-
-
-def _decoded(runs: dict[str, Any]) -> Pixels:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # It calls NumPy 2 in an older way.
-        return np.asarray(_coco().decode(runs))

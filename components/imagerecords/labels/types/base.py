@@ -1,8 +1,7 @@
 """What every kind of label says about itself. Nothing here needs TensorFlow."""
 
 import json
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -16,7 +15,6 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import UsageError
 from imagerecords.images.geometry import Box, Geometry
 from imagerecords.labels.cells import Names
-from imagerecords.labels.shapes.placing import Flaw, Placed
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import UNLABELLED
 
@@ -36,9 +34,8 @@ def label_texts(cells: pa.ChunkedArray, class_names: Sequence[str]) -> list[str 
         if not isinstance(cell, list):
             return f"{cell:.9g}"
         names = [class_names[class_id] for class_id in dict.fromkeys(cell)]
-        return (
-            "|".join(names) if names and "|" not in "".join(names) else json.dumps(names, ensure_ascii=False)
-        )
+        can_join = names and "|" not in "".join(names)
+        return "|".join(names) if can_join else json.dumps(names, ensure_ascii=False)
 
     return [None if cell is None else spelled(cell) for cell in cells.to_pylist()]
 
@@ -77,7 +74,7 @@ class Overlay(NamedTuple):
     class_mask: bytes | None = None
 
 
-class LabelType(ABC):
+class LabelType:
     """One kind of label, from the catalog to the records and back. `rows` are always rows of a catalog."""
 
     task: ClassVar[str]
@@ -101,13 +98,13 @@ class LabelType(ABC):
         """Returns those of a set's labels that cannot be of this kind, each with the reason."""
         return {}
 
-    @abstractmethod
     def columns(self, labels: Sequence[Names | None], vocabulary: Vocabulary) -> dict[str, Sequence[Any]]:
         """Returns its columns of the catalog, from each image's labels as they were read."""
+        return {}
 
-    @abstractmethod
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
         """Returns its features in a record, by role."""
+        return {}
 
     def column_of(self, role: str) -> str:
         """Returns the column of the catalog that one of its features is made from."""
@@ -117,25 +114,25 @@ class LabelType(ABC):
         """Returns the texts that its consumers need beside the shards, by file name."""
         return {}
 
-    @abstractmethod
     def encode(self, role: str, cell: Any, class_names: Sequence[str], *, one_hot: bool) -> Sequence[Any]:
         """Returns the values of one of its features, from an image's cell of the catalog."""
+        return [cell]
 
-    @abstractmethod
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         """Returns a record's label in NumPy's types. `values` gives the record's values by role."""
+        return None
 
     def resize(self, label: Any, geometry: Geometry) -> Any:
         """Returns what `decode` gave, for the image after a resize."""
         return label
 
-    @abstractmethod
     def strata(self, rows: pa.Table) -> Sequence[Strata]:
         """Returns each image's strata, such as its class ids, which `--stratify` divides in exact shares."""
+        return [NO_STRATUM] * len(rows)
 
-    @abstractmethod
     def histogram(self, rows: pa.Table, classes: int, edges: Sequence[float] = ()) -> Histogram:
         """Counts the labels. Given the edges of an earlier histogram, it counts in the same bins."""
+        return Histogram([], [])
 
     def class_counts(self, rows: pa.Table, classes: int) -> list[int]:
         """Returns the manifest's count for each class."""
@@ -186,14 +183,6 @@ class LabelType(ABC):
         """Returns what `decode` gave as the floats that a model's scores are measured against."""
         return list(np.ravel(label).tolist())
 
-    def object_columns(self, placed: Sequence[Sequence[Placed]], ids: Mapping[str, int]) -> dict[str, Any]:
-        """Returns its columns of the catalog, from each image's objects as they lie on the stored image."""
-        return {}
-
-    def box_flaws(self, found: Sequence[Flaw]) -> Sequence[Flaw]:
-        """Returns those flaws of an image's boxes that matter to this kind."""
-        return ()
-
     def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:
         """Returns its columns of the catalog, from the pixels of each image's objects or classes."""
         return {}
@@ -233,21 +222,3 @@ class NoLabel(LabelType):
 
     def is_labelled_split(self, rows: pa.Table) -> bool:
         return False
-
-    def columns(self, labels: Sequence[Names | None], vocabulary: Vocabulary) -> dict[str, Sequence[Any]]:
-        return {}
-
-    def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
-        return {}
-
-    def encode(self, role: str, cell: Any, class_names: Sequence[str], *, one_hot: bool) -> Sequence[Any]:
-        return []
-
-    def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> None:
-        return None
-
-    def strata(self, rows: pa.Table) -> Sequence[Strata]:
-        return [NO_STRATUM] * len(rows)
-
-    def histogram(self, rows: pa.Table, classes: int, edges: Sequence[float] = ()) -> Histogram:
-        return Histogram([], [])

@@ -1,6 +1,6 @@
 """Labels that lie on the image: boxes, boxes with a mask each, and a class for each pixel."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,7 +11,6 @@ from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
-from imagerecords.labels.shapes.placing import Flaw, Placed
 from imagerecords.labels.types.base import NO_STRATUM, Counts, Drift, Overlay, Strata
 from imagerecords.labels.types.classes import Classes, CountedPerImage
 from imagerecords.options.labels import DETECTION, INSTANCES, SEGMENTATION
@@ -23,6 +22,9 @@ class Spatial(Classes):
     # Frames of one scene look alike, and rightly differ in their objects.
     copy_column = "sha256"
     mask_feature: ClassVar[Feature | None] = None
+
+    def column_of(self, role: str) -> str:
+        return self.column if role in ("label", "text", "mask_format") else role
 
     def export_folder(self, cell: Any, class_folders: Sequence[str]) -> str:
         return "images"
@@ -40,9 +42,6 @@ class Boxes(Spatial):
         mask = {"mask": self.mask_feature} if self.mask_feature else {}
         return mask | {"source_id": features.SOURCE_ID} | features.OF_OBJECTS
 
-    def column_of(self, role: str) -> str:
-        return self.column if role in ("label", "text") else role
-
     def side_files(self, class_names: Sequence[str]) -> dict[str, str]:
         items = enumerate(class_names, self.first_id)
         lines = (f'item {{\n  id: {number}\n  name: "{_escaped(name)}"\n}}\n' for number, name in items)
@@ -57,12 +56,9 @@ class Boxes(Spatial):
 
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         size = values("height")[0], values("width")[0]
-        found: dict[str, Any] = {
-            "boxes": (np.array(list(map(values, features.EDGES))).T * (size[::-1] * 2)).astype(
-                np.float32, "C"
-            ),
-            "labels": np.array(values("label"), np.int64) - self.first_id,
-        }
+        boxes = np.array(list(map(values, features.EDGES))).T * (size[::-1] * 2)
+        labels = np.array(values("label"), np.int64) - self.first_id
+        found = {"boxes": boxes.astype(np.float32, "C"), "labels": labels}
         if self.mask_feature:
             found["masks"] = np.array(list(map(masks.decode, values("mask"))), np.uint8).reshape(-1, *size)
         return found
@@ -70,10 +66,8 @@ class Boxes(Spatial):
     def resize(self, label: Any, geometry: Geometry) -> Any:
         if not geometry.changes_size:
             return label
-        boxes = np.array(list(map(geometry.box, label["boxes"].tolist()))).reshape(-1, 4) * (
-            geometry.canvas[::-1] * 2
-        )
-        found = label | {"boxes": boxes.astype(np.float32)}
+        fractions = np.array(list(map(geometry.box, label["boxes"].tolist()))).reshape(-1, 4)
+        found = label | {"boxes": (fractions * (geometry.canvas[::-1] * 2)).astype(np.float32)}
         if self.mask_feature:
             moved = [geometry.mask(each, 0) for each in label["masks"]]
             found["masks"] = np.array(moved, np.uint8).reshape(-1, *geometry.canvas)
@@ -82,10 +76,8 @@ class Boxes(Spatial):
 
     def drift(self, counts: Counts, images: Counts) -> Drift:
         # The objects of one image go together, so chance is as wide as for that many images.
-        found = super().drift(counts, images)
-        return found._replace(
-            by_chance=found.by_chance * np.sqrt(max(1, counts.sum() / max(1, images.sum())))
-        )
+        found, per_image = super().drift(counts, images), counts.sum() / max(1, images.sum())
+        return found._replace(by_chance=found.by_chance * np.sqrt(max(1, per_image)))
 
     def summary_rows(self, dataset: DatasetInfo) -> list[tuple[str, str]]:
         counts = zip(dataset.class_names, dataset.class_counts, strict=True)
@@ -93,19 +85,6 @@ class Boxes(Spatial):
         first = ", ".join(f"{number:,} {name!r}" for name, number in commonest[:4])
         objects = f"{sum(dataset.class_counts):,}: {first}{' and others' if commonest[4:] else ''}"
         return [*super().summary_rows(dataset), ("Objects", objects)]
-
-    def object_columns(self, placed: Sequence[Sequence[Placed]], ids: Mapping[str, int]) -> dict[str, Any]:
-        edges = enumerate(features.EDGES)
-        return {
-            "label_ids": [[ids[each.given.name] for each in objects] for objects in placed],
-            **{edge: [[each.box[at] for each in objects] for objects in placed] for at, edge in edges},
-            "area": [[each.area for each in objects] for objects in placed],
-            "is_crowd": [[int(each.given.is_crowd) for each in objects] for objects in placed],
-            "difficult": [[int(each.given.difficult) for each in objects] for objects in placed],
-        }
-
-    def box_flaws(self, found: Sequence[Flaw]) -> Sequence[Flaw]:
-        return found
 
     def mask_columns(self, pixels: Sequence[Sequence[int]]) -> dict[str, Any]:
         return {"area": pixels}
@@ -118,9 +97,8 @@ class Boxes(Spatial):
 
     def comparison_key(self, rows: pa.Table) -> pa.ChunkedArray:
         """Returns the classes of the objects, in any order. Two boxes of one object never quite agree."""
-        return pa.chunked_array(
-            [[str(sorted(ids)) for ids in catalog.column(rows, self.column)]], pa.string()
-        )
+        keys = [str(sorted(ids)) for ids in catalog.column(rows, self.column)]
+        return pa.chunked_array([keys], pa.string())
 
 
 class Instances(Boxes):
@@ -140,9 +118,6 @@ class Segmentation(Spatial, CountedPerImage):
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
         formats = {"mask_format": features.CLASS_MASK_FORMAT}
         return {"mask": features.CLASS_MASK, **formats, "source_id": features.SOURCE_ID}
-
-    def column_of(self, role: str) -> str:
-        return role if role == "source_id" else self.column
 
     def encode(self, role: str, cell: Any, class_names: Sequence[str], *, one_hot: bool) -> Sequence[Any]:
         return [cell] if role == "source_id" else ["png"]

@@ -36,9 +36,6 @@ class Target(LabelType):
     def features(self, classes: int, *, one_hot: bool) -> dict[str, Feature]:
         return {"target": STANDARD["target"]}
 
-    def encode(self, role: str, cell: Any, class_names: Sequence[str], *, one_hot: bool) -> Sequence[Any]:
-        return [cell]
-
     def decode(self, values: Callable[[str], list[Any]], dataset: DatasetInfo) -> Any:
         return np.float32(values("target")[0])
 
@@ -52,19 +49,15 @@ class Target(LabelType):
         """Counts the targets between the edges, or else between their own deciles."""
         targets = rows[self.column].drop_null().to_numpy()
         bounds = list(edges) or np.unique(_deciles(targets)).tolist()
-        return Histogram(
-            np.bincount(np.searchsorted(bounds, targets), minlength=len(bounds) + 1).tolist(), bounds
-        )
+        counts = np.bincount(np.searchsorted(bounds, targets), minlength=len(bounds) + 1)
+        return Histogram(counts.tolist(), bounds)
 
     def bin_names(self, class_names: Sequence[str], edges: Sequence[float]) -> list[str]:
         if class_names or not edges:
             raise ValueError(f"a {self.task} needs target_edges, and has no class_names")
         ends = [f"{edge:.9g}" for edge in edges]
-        return [
-            f"up to {ends[0]}",
-            *(f"{low} to {high}" for low, high in pairwise(ends)),
-            f"above {ends[-1]}",
-        ]
+        between = (f"{low} to {high}" for low, high in pairwise(ends))
+        return [f"up to {ends[0]}", *between, f"above {ends[-1]}"]
 
     def export_cells(self, cell: Any, class_names: Sequence[str]) -> dict[str, Any]:
         return {"label": cell}
