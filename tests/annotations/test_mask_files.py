@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import time
 
 import numpy as np
 import pytest
@@ -102,6 +103,14 @@ def test_a_table_of_colours_beside_the_masks_is_used(converted, name, table):
     dataset = converted(ONE | {"masks/1.png": png(COLOURS), name: table})
     assert dataset.info.class_names == ["sky", "roof", "pond"]
     np.testing.assert_array_equal(dataset.masks(), [THREE])
+
+
+@pytest.mark.parametrize("line", ["a{}b", "a:1{}b", "1{}b", "1 2{}b"])
+def test_a_run_of_spaces_in_a_table_of_colours_costs_no_time(converted, line):
+    table = f'"sky" , 0, 0, 0\nroof,200 0 0\npond;0;0;200\n{line.format(" " * 100_000)}\n'
+    start = time.process_time()
+    dataset = converted(ONE | {"masks/1.png": png(COLOURS), "class_dict.csv": table})
+    assert dataset.info.class_names == ["sky", "roof", "pond"] and time.process_time() - start < 10
 
 
 def test_several_classes_saved_as_jpeg_are_refused(converted):

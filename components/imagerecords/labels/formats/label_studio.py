@@ -18,6 +18,7 @@ from imagerecords.labels.files import HEAD_BYTES, Broken, Content, File
 from imagerecords.labels.formats.base import Format, Item
 from imagerecords.labels.shapes import model, regions
 from imagerecords.labels.shapes.model import Object
+from imagerecords.labels.tables.dialects import has_image_suffix
 from imagerecords.labels.tables.parsing import json_values, read_table
 from imagerecords.options.splits import SplitColumn
 from imagerecords.wording import some
@@ -106,6 +107,8 @@ class LabelStudio(Format):
             table = read_table(content, self.listing.index)
             lines = zip(*table.columns, strict=True)
             rows = [dict(zip(table.header or (), cells, strict=False)) for cells in lines]
+            # A total or a Markdown fence has neither the id of a task nor an address.
+            rows = [row for row in rows if row.get("id") or any(map(_may_be_address, row.values()))]
         keys = _headings(rows)
         is_served = any(_SERVED.search(str(value)) for row in rows[:_SAMPLE] for value in row.values())
         if not (is_served or {"annotation_id", "annotator", "id"}.issubset(keys)):
@@ -217,6 +220,10 @@ def _flatten(tasks: list[Row]) -> tuple[list[Row], list[str]]:
         {f"data.{key}" if key in controls else key: value for key, value in task["data"].items()} | answers
         for task, answers in rows
     ], list(controls)
+
+
+def _may_be_address(cell: str) -> bool:
+    return "/" in cell or has_image_suffix(cell)
 
 
 def _headings(rows: list[Row]) -> list[str]:

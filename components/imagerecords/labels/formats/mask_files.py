@@ -32,9 +32,10 @@ _SOURCE = re.compile(
 )
 _MASK_HEADING = re.compile(rf"(?i)({MASK_WORDS})[\s_-]*(image[\s_-]*)?(file[\s_-]*name|file|path)")
 _TABLES = ("labelmap.txt", "class_dict.csv", "label_colors.txt", "_classes.csv", "class_names.txt")
-_COLOUR = r"(?P<r>\d+)\s*[,; \t]\s*(?P<g>\d+)\s*[,; \t]\s*(?P<b>\d+)"
+_GAP = r"(?:\s*[,;]\s*|\s+)"
+_COLOUR = rf"(?P<r>\d{{1,9}}){_GAP}(?P<g>\d{{1,9}}){_GAP}(?P<b>\d{{1,9}})"
 _LINES = (
-    re.compile(rf"(?P<name>[^#].*?)\s*[:,;]\s*{_COLOUR}(:.*)?"),
+    re.compile(rf"(?P<name>[^#].*?)[:,;]\s*{_COLOUR}(:.*)?"),
     re.compile(rf"{_COLOUR}\s+(?P<name>.+)"),
     re.compile(r"(?P<level>\d+)\s*[,;]\s*(?P<name>.+)"),
 )
@@ -81,7 +82,8 @@ class MaskFiles(Format):
             matches = (next(filter(None, (each.fullmatch(line) for each in _LINES)), None) for line in lines)
             for parts in (match.groupdict() for match in matches if match):
                 key = parts.get("level") or "#" + "".join(f"{int(parts[channel]):02x}" for channel in "rgb")
-                pairs[_with_ignore(f"{key}={clean(parts['name'].strip(chr(34)))}", self.listing)] = None
+                name = clean(parts["name"].rstrip().strip('"'))
+                pairs[_with_ignore(f"{key}={name}", self.listing)] = None
         return tuple(pairs)
 
 

@@ -1,7 +1,9 @@
 """The import files of Vertex AI and AutoML Vision: CSV and JSON Lines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from imagerecords.errors import DataError
@@ -14,12 +16,14 @@ from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import Object
 from imagerecords.labels.tables.dialects import BadQuotes, best_dialect
 from imagerecords.labels.tables.parsing import json_values
+from imagerecords.labels.types import MultiLabel
 from imagerecords.options import split_names
 from imagerecords.options.splits import SplitColumn
-from imagerecords.wording import count
+from imagerecords.wording import count, some
 
 _ML_USE = "aiplatform.googleapis.com/ml_use"
 _BOX_KEYS = ("displayName", "xMin", "yMin", "xMax", "yMax")
+_BOX_CELLS = 9
 _UNASSIGNED = ("", "unassigned")
 
 
@@ -30,6 +34,8 @@ class _Row(NamedTuple):
     boxes: Sequence[Sequence[Any]] = ()
     """Each is a class, and the x and y of two or four corners."""
     is_list: bool = False
+    cells: Sequence[str] = ()
+    """In a CSV, those that follow the address."""
 
 
 class Vertex(Format):
@@ -59,6 +65,9 @@ class Vertex(Format):
 
     def parse(self, content: Content) -> Iterator[Item]:
         rows = self._rows(content)
+        is_told = self.options.label_column or isinstance(self.listing.asked, MultiLabel)
+        if self.listing.wants_labels and not is_told:
+            _refuse_other_columns(rows, content.name)
         self.has_lists |= any(row.is_list for row in rows)
         unassigned = sum(row.use.lower() in _UNASSIGNED for row in rows)
         if 0 < unassigned < len(rows):
@@ -75,6 +84,22 @@ class Vertex(Format):
                 yield self.with_shapes(item, row.boxes, _object, in_fractions=True)
             else:
                 yield item._replace(classes=row.labels)
+
+
+def _refuse_other_columns(rows: list[_Row], name: str) -> None:
+    """Refuses a column with values of its own, in every row or as numbers, such as a patient or a score."""
+    columns = list(zip_longest(*(row.cells for row in rows if row.labels), fillvalue=""))
+    uses = Counter(cell for column in columns for cell in set(column))
+    for column in columns[1:]:
+        cells = [cell for cell in column if cell]
+        is_apart = cells[1:] and all(uses[cell] == 1 for cell in cells)
+        if is_apart and (all(column) or all(map(numbers.is_number, cells))):
+            flags = "3 --split-from 1" if any(row.use for row in rows) else "2"
+            raise DataError(
+                f"{name} has a column with {some(dict.fromkeys(cells), 3)}, which may be no labels. If they "
+                "are, give --task multilabel. If not, name the file with --labels and the column of the "
+                f"labels, as in --label-column {flags}."
+            )
 
 
 def _object(shape: Sequence[Any]) -> Object:
@@ -121,13 +146,12 @@ def _of_csv(file: Content, listing: Listing) -> list[_Row]:
         return []  # Read as a plain table, it gets the message for that.
     for cells in filter(any, lines):
         use, uri, *rest = ["", *cells] if cells[0].startswith("gs://") else [*cells, ""]
-        labels = list(filter(None, rest))
-        is_number = list(map(numbers.is_number, labels))
-        is_box = len(labels) >= 5 and all(is_number[1:]) and not is_number[0]
+        labels, box = list(filter(None, rest)), list(filter(None, rest[:_BOX_CELLS]))
+        is_box = len(box) >= 5 and all(map(numbers.is_number, box[1:])) and not numbers.is_number(box[0])
         # A column of 0 and 1 for each class is no list of labels, and a stray quote swallows the next rows.
         is_table = not is_box and (len(set(labels)) < len(labels) or any("\n" in cell for cell in labels))
         if is_table or not uri.startswith("gs://") or not _is_use(use):
             return []
-        rows.append(_Row(use, uri, labels or None, [labels] * is_box))
+        rows.append(_Row(use, uri, labels or None, [box] * is_box, cells=rest))
     lists = [row.labels or () for row in rows]
     return [] if any(each[1:] for each in lists) and all(set(each) <= {"0", "1"} for each in lists) else rows

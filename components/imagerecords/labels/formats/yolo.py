@@ -181,10 +181,10 @@ class Yolo(Format):
     def _read_darknet_lists(self) -> None:
         """Reads the lists that obj.data names, or else train.txt and its like. darknet's `valid` is eval."""
         for file in self.files.candidates(".data"):
-            if re.search(r"(?m)^\s*classes\s*=", self.files.head(file)):
+            if re.search(r"(?m)^[ \t]*classes\s*=", self.files.head(file)):
                 with self.required(file) as content:
-                    for key, place in re.findall(r"(?m)^\s*(train|valid|test)\s*=\s*(.+?)\s*$", content.text):
-                        self._read_list(place, file, split_names.canonical(key))
+                    for key, place in re.findall(r"(?m)^[ \t]*(train|valid|test)\s*=(.+)", content.text):
+                        self._read_list(place.strip(), file, split_names.canonical(key))
         lists = self.files.helpers(lambda file: file.suffix == ".txt" and split_names.well_known(file.stem))
         for file in [] if any(self.splits.values()) else lists:
             if not self.listing.index.of_file(file):
