@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import pytest
 
-from imagerecords.storage import connections
+from imagerecords.storage import location
 from imagerecords.storage.bucket import Bucket
 from imagerecords.storage.gcs import GcsBucket
 from scripts.hosts import SetupError
@@ -73,7 +73,7 @@ def _open_ranges_past_the_proxy(server, monkeypatch):
 
     Workers and commands are processes of their own, and do go through it.
     """
-    direct = connections._connect("gs", BUCKET, f"http://{HOST}:{server.port}", None)
+    direct = location._connect("gs", BUCKET, f"http://{HOST}:{server.port}", None)
     monkeypatch.setattr(GcsBucket, "open_ranges", lambda _, path: Bucket.open_ranges(direct, path))
 
 
@@ -86,7 +86,7 @@ def _store(server, monkeypatch, tmp_path):
             _open_ranges_past_the_proxy(server, monkeypatch)
         yield Store(server, proxy, f"{uuid.uuid4().hex[:8]}/")
         # Each client keeps dozens of sockets, and the curl in older Arrow fails past 1,024 open files.
-        connections._connect.cache_clear()
+        location._connect.cache_clear()
         gc.collect()
 
 

@@ -12,7 +12,7 @@ import pytest
 import imagerecords
 from helpers import lay, photo, shard_bytes
 from imagerecords.errors import StoreError
-from imagerecords.storage import Location, connections, requests
+from imagerecords.storage import Location, bucket, location, requests
 from imagerecords.storage.bucket import Bucket
 from imagerecords.storage.gcs import GcsBucket
 
@@ -82,10 +82,10 @@ def test_ranges_come_from_one_version_of_an_object_whichever_client_reads_them(
     store, monkeypatch, is_replaced
 ):
     monkeypatch.setattr(GcsBucket, "CLIENT_REQUESTS_PER_CORE", 0)  # So each request gets a new client.
-    connections._connect.cache_clear()
-    bucket = connections._connect("gs", "bucket", f"http://127.0.0.1:{store.server.port}", None)
+    location._connect.cache_clear()
+    direct = location._connect("gs", "bucket", f"http://127.0.0.1:{store.server.port}", None)
     store.put("in", {"a": b"old bytes"})
-    file = Bucket.open_ranges(bucket, f"bucket/{store.prefix}in/a")
+    file = Bucket.open_ranges(direct, f"bucket/{store.prefix}in/a")
     if is_replaced:
         store.put("in", {"a": b"new bytes"})
         with pytest.raises(FileNotFoundError):
@@ -95,7 +95,7 @@ def test_ranges_come_from_one_version_of_an_object_whichever_client_reads_them(
 
 
 def test_a_copy_may_stay_silent_for_longer_than_other_requests(s3, monkeypatch):
-    monkeypatch.setattr(connections, "_SILENCE_SECONDS", 1)
+    monkeypatch.setattr(bucket, "_SILENCE_SECONDS", 1)
     monkeypatch.setenv("IMAGERECORDS_RETRY_SECONDS", "0")
     folder = Location.of(s3.put("in", {"a": b"shard"}))
     s3.proxy.stall_seconds = 4

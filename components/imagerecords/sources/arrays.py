@@ -8,7 +8,6 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from imagerecords import limits
 from imagerecords.errors import UsageError
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.packed import plain_path
@@ -16,7 +15,7 @@ from imagerecords.storage import Location
 from imagerecords.storage.spool import SpoolWriter
 from imagerecords.wording import some
 
-_LOCATOR = struct.Struct("<QQQQ")  # Offset, height, width, channels.
+_SHAPE = struct.Struct("<QQQ")  # It ends each locator.
 
 
 class ArraySource(Source):
@@ -25,12 +24,10 @@ class ArraySource(Source):
     def __init__(self, arrays: Iterable[NDArray[Any]], spool: Location) -> None:
         """Consumes the arrays, one at a time."""
         self._entries: list[Entry] = []
-        with closing(SpoolWriter(spool)) as writer:
+        with closing(SpoolWriter(spool)) as self._spool:
             for pixels in arrays:
-                locator = _LOCATOR.pack(writer.size, *pixels.shape)
-                writer.append(pixels.tobytes())
+                locator = self._spool.add([pixels.tobytes()]) + _SHAPE.pack(*pixels.shape)
                 self._entries.append(Entry(f"{len(self._entries):08}", pixels.nbytes, locator=locator))
-        self._file = writer.location
         self.is_remote = spool.is_remote
 
     def __str__(self) -> str:
@@ -64,13 +61,9 @@ class ArraySource(Source):
         return iter(self._entries)
 
     def read(self, entry: Entry, limit: int | None = None) -> bytes:
-        length = entry.size if limit is None else min(limit, entry.size)
-        limits.check_file_size(length)
-        offset, *_ = _LOCATOR.unpack(entry.locator or b"")
-        with closing(self._file.open_ranges()) as file:
-            return bytes(file.read_at(length, offset))
+        file, offset = self._spool.locate(entry.locator or b"")
+        return file.read_range(offset, entry.length_to_read(limit))
 
 
 def shape_of(entry: Entry) -> tuple[int, int, int]:
-    _, height, width, channels = _LOCATOR.unpack(entry.locator or b"")
-    return height, width, channels
+    return _SHAPE.unpack((entry.locator or b"")[-_SHAPE.size :])

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from imagerecords import limits
 from imagerecords.reasons import Verdict
 
 _SECOND = 10**9
@@ -24,6 +25,12 @@ class Entry(NamedTuple):
     """Why the source itself has ruled the entry out, if it has."""
     stamp: int = 0
     """Tells apart files of one path, size and time, where the source can."""
+
+    def length_to_read(self, limit: int | None) -> int:
+        """Returns how many bytes `Source.read` gives. It rejects a file that is too large to hold."""
+        length = self.size if limit is None else min(limit, self.size)
+        limits.check_file_size(length)
+        return length
 
 
 class Source(ABC):

@@ -1,25 +1,28 @@
-"""A folder on a local or mounted disk.
-
-This uses `os` rather than `pyarrow.fs`, which can neither see a loop of links nor name a file whose
-name is not UTF-8.
-"""
+"""A folder as a source: on a disk, or in an object store or HDFS."""
 
 import os
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry, Source, stamp_of, wait_for_tick
+from imagerecords.storage import Location, prefetch
+from imagerecords.storage.volume import Listing
 
 _Identity = tuple[int, int]
-_READING = os.O_RDONLY | getattr(os, "O_BINARY", 0)
+_OURS = Verdict(Reason.OUTPUT_FOLDER, "output of imagerecords")
+_NO_NAME = Verdict(Reason.UNREADABLE, "keys with two slashes in a row cannot be read; rename them")
+_VANISHED = "it vanished after it was listed"
 
 
 @dataclass(frozen=True)
 class FolderSource(Source):
+    """Reads a disk through `os`, since Arrow handles neither loops of links nor names that are not UTF-8."""
+
     root: str
     own_folders: tuple[str, ...] = ()
     """Folders that we write to, which are left out wherever they turn up."""
@@ -51,7 +54,7 @@ class FolderSource(Source):
                 elif not stat.S_ISDIR(status.st_mode):
                     yield _entry(path, verdict=Verdict(Reason.NOT_AN_IMAGE, "a pipe, socket or device"))
                 elif _identity(status) in own:
-                    yield _entry(path + "/", verdict=Verdict(Reason.OUTPUT_FOLDER, "output of imagerecords"))
+                    yield _entry(path + "/", verdict=_OURS)
                 elif _identity(status) in ancestors:
                     yield _entry(path + "/", verdict=Verdict(Reason.LINK_LOOP, "a link to a folder above it"))
                 else:
@@ -64,19 +67,17 @@ class FolderSource(Source):
     def read(self, entry: Entry, limit: int | None = None) -> bytes:
         if limit is None:
             limits.check_file_size(entry.size)
+        path = entry.path if entry.locator is None else os.fsdecode(entry.locator)
         try:
-            descriptor = os.open(self._path(entry), _READING)
+            descriptor = os.open(f"{self.root}/{path}", os.O_RDONLY)
             try:
                 return _whole(descriptor, entry.size) if limit is None else os.read(descriptor, limit)
             finally:
                 os.close(descriptor)
         except FileNotFoundError:
-            raise Rejection(Reason.UNREADABLE, "it vanished after it was listed") from None
+            raise Rejection(Reason.UNREADABLE, _VANISHED) from None
         except OSError as problem:
             raise Rejection(Reason.UNREADABLE, f"it cannot be read: {problem.strerror}") from None
-
-    def _path(self, entry: Entry) -> str:
-        return f"{self.root}/{entry.path if entry.locator is None else os.fsdecode(entry.locator)}"
 
     def _children(self, folder: str) -> Iterator[os.DirEntry[str]]:
         path = f"{self.root}/{folder}"
@@ -113,3 +114,68 @@ def _entry(
 ) -> Entry:
     path = _as_text(name)
     return Entry(path, size, modified_ns, None if path == name else os.fsencode(name), verdict, stamp)
+
+
+class ObjectSource(Source):
+    """Reads a store. A level's folders are listed together, each once, and only if it is entered."""
+
+    cheap_to_reread = False
+    is_remote = True
+
+    def __init__(self, root: Location, own_folders: Sequence[Location] = ()) -> None:
+        self._root, self._own_folders = root, frozenset(own_folders)
+        self._listed: Listing = {}
+
+    def __str__(self) -> str:
+        return str(self._root)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_listed": {}}
+
+    def identity(self) -> str:
+        return f"{self._root} {self._root.endpoint or ''}"
+
+    def entries(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
+        level, last_change = [""], 0
+        while level:
+            self._list([folder for folder in level if folder not in self._listed])
+            folders, level = level, []
+            for entry in (entry for folder in folders for entry in self._inside(folder)):
+                yield entry
+                last_change = max(last_change, entry.modified_ns)
+                if entry.path.endswith("/") and not entry.verdict and enter(entry.path):
+                    limits.check_depth(entry.path, self)
+                    level.append(entry.path)
+        wait_for_tick(last_change, coarsest_seconds=1)
+
+    def read(self, entry: Entry, limit: int | None = None) -> bytes:
+        file = self._root / entry.path
+        if not entry.size:
+            return b""
+        try:
+            if limit is not None and limit < entry.size:
+                return file.read_range(0, limit)
+            limits.check_file_size(entry.size)
+            data = file.read_bytes(entry.size)[:limit]
+            limits.check_file_size(len(data))  # An object with a gzip encoding is listed as packed.
+            return data
+        except FileNotFoundError:
+            raise Rejection(Reason.UNREADABLE, _VANISHED) from None
+
+    def _list(self, folders: list[str]) -> None:
+        listings = prefetch.ahead(lambda folder: self._location(folder).listing(), folders)
+        for folder, listing in zip(folders, listings, strict=True):
+            self._listed |= {folder + below: children for below, children in listing.items()}
+
+    def _inside(self, folder: str) -> Iterator[Entry]:
+        for child in self._listed[folder]:
+            path = folder + child.name
+            if not child.name:
+                yield Entry(f"{path}/", verdict=_NO_NAME)
+            elif child.is_folder:
+                yield Entry(f"{path}/", verdict=_OURS if self._root / path in self._own_folders else None)
+            else:
+                yield Entry(path, child.size, child.modified_ns)
+
+    def _location(self, folder: str) -> Location:
+        return self._root / folder[:-1] if folder else self._root

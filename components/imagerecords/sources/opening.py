@@ -2,34 +2,19 @@
 
 import fnmatch
 import functools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from pyarrow import fs
 
 from imagerecords.errors import UsageError
-from imagerecords.sources.archives import open_archive
+from imagerecords.sources.archives.source import ArchiveSource
 from imagerecords.sources.base import Entry, Source
-from imagerecords.sources.folder import FolderSource
-from imagerecords.sources.objects import ObjectSource
+from imagerecords.sources.folder import FolderSource, ObjectSource
 from imagerecords.storage import Location
 
-_TABLE_SUFFIXES = (
-    ".csv",
-    ".tsv",
-    ".txt",
-    ".json",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".xml",
-    ".xlsx",
-    ".xlsm",
-    ".yaml",
-    ".yml",
-    ".names",
-    ".data",
-)
+_TABLE = re.compile(r"(?i)\.(csv|tsv|txt|jsonl?|ndjson|parquet|xml|xls[xm]|ya?ml|names|data)\Z")
 
 
 @dataclass(frozen=True)
@@ -46,7 +31,7 @@ class Part:
         *folders, name = path.split("/")
         if not all(map(fnmatch.fnmatchcase, folders, self.globs)):
             return False
-        if not name or len(folders) >= len(self.globs) or name.lower().endswith(_TABLE_SUFFIXES):
+        if not name or len(folders) >= len(self.globs) or _TABLE.search(name):
             return True
         return len(folders) == len(self.globs) - 1 and fnmatch.fnmatchcase(name, self.globs[-1])
 
@@ -118,7 +103,7 @@ def open_source(
     images: Location, spool: Location, own_folders: Sequence[Location] = (), encoding: str | None = None
 ) -> Source:
     """Opens a folder or archive, without listing it. Listing may write to `spool`, which must then exist."""
-    return open_archive(images, spool, encoding) if is_archive(images) else open_folder(images, own_folders)
+    return ArchiveSource(images, spool, encoding) if is_archive(images) else open_folder(images, own_folders)
 
 
 def is_archive(images: Location) -> bool:

@@ -1,7 +1,6 @@
 """Images that lie in the rows or records of other files. Listing unpacks them into the spool."""
 
 import re
-import struct
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -20,12 +19,11 @@ from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import system_file
 from imagerecords.sources.series import incomplete_series
 from imagerecords.storage import Location
-from imagerecords.storage.spool import SpoolFiles, SpoolWriter
+from imagerecords.storage.spool import SpoolWriter
 from imagerecords.wording import some
 
 # No file's name starts with this, so the locator of a row cannot be mistaken for a folder's.
 _MARK = b"\0"
-_LOCATOR = struct.Struct("<QQ")  # The spool file's number, and the offset.
 _UNPACKED = Verdict(Reason.UNPACKED, "the images and labels were read from it")
 
 
@@ -130,9 +128,9 @@ class UnpackingSource(Source):
         find_pack: Callable[[Iterator[Entry]], tuple[Pack | None, Iterator[Entry]]],
     ) -> None:
         """`find_pack` reads as much of a listing as it needs, and gives all of it back."""
-        self._location, self._folder, self._spool, self._find_pack = location, folder, spool, find_pack
-        self._files: SpoolFiles | None = None
-        self._opened: tuple[int, pa.NativeFile] | None = None
+        self._location, self._folder, self._find_pack = location, folder, find_pack
+        self._spool = SpoolWriter(spool)
+        self._opened: tuple[Location, pa.NativeFile] | None = None
         """The spool file that was read last, since the next row mostly lies there too."""
         self._entries: list[Entry] = []
         self.unpacked: Unpacked | None = None
@@ -150,9 +148,9 @@ class UnpackingSource(Source):
         return self._folder.identity() if self._folder else self._location.uri
 
     def warnings(self) -> list[str]:
-        return (
-            self.unpacked.pack.warnings if self.unpacked else self._folder.warnings() if self._folder else []
-        )
+        if self.unpacked:
+            return self.unpacked.pack.warnings
+        return self._folder.warnings() if self._folder else []
 
     def is_image(self, entry: Entry) -> bool:
         return self.unpacked is not None and entry.path in self.unpacked.rows
@@ -165,52 +163,46 @@ class UnpackingSource(Source):
         if pack is None:
             return listing
         pack.check_complete(self._location, is_lone_file=self._folder is None)
-        self._entries = [
-            entry._replace(verdict=_UNPACKED) if entry.path in pack.files else entry for entry in listing
-        ]
-        self._unpack(pack)
+        self._unpack(pack, list(listing))
         return iter(self._entries)
 
     def read(self, entry: Entry, limit: int | None = None) -> bytes:
-        if not (self._files and entry.locator and entry.locator.startswith(_MARK)):
+        if not (entry.locator and entry.locator.startswith(_MARK)):
             assert self._folder is not None
             return self._folder.read(entry, limit)
-        number, offset = _LOCATOR.unpack(entry.locator[1:])
-        limits.check_file_size(length := entry.size if limit is None else min(limit, entry.size))
-        if not length:
+        if not (length := entry.length_to_read(limit)):
             return b""
-        if (opened := self._opened) is None or opened[0] != number:
-            self._opened = opened = number, self._files.at(number).open_ranges()
+        file, offset = self._spool.locate(entry.locator.removeprefix(_MARK))
+        if (opened := self._opened) is None or opened[0] != file:
+            self._opened = opened = file, file.open_ranges()
         return bytes(opened[1].read_at(length, offset))
 
-    def _unpack(self, pack: Pack) -> None:
-        rows, entries, masks = [], [], []
-        with closing(SpoolWriter(self._spool)) as spool:
+    def _unpack(self, pack: Pack, files: list[Entry]) -> None:
+        rows, images, masks = [], [], []
+        with closing(self._spool):
             for row, image, own_masks in pack.rows():
                 rows.append(row)
-                entries.append(_spooled(image, spool))
-                masks.append([_spooled(each, spool) for each in own_masks] or ())
-        paths = _paths(rows, {entry.path for entry in self._entries})
-        self._entries = [
-            each._replace(verdict=pack.damaged.get(each.path, each.verdict)) for each in self._entries
-        ]
-        for path, row, entry in zip(paths, rows, entries, strict=True):
+                images.append(self._spooled(image))
+                masks.append([self._spooled(each) for each in own_masks] or ())
+        for file in files:
+            verdict = _UNPACKED if file.path in pack.files else file.verdict
+            self._entries.append(file._replace(verdict=pack.damaged.get(file.path, verdict)))
+        paths = _paths(rows, {file.path for file in files})
+        for path, row, entry in zip(paths, rows, images, strict=True):
             self._entries.append(entry._replace(path=path, verdict=row.verdict))
-        self._files, self.cheap_to_reread, self.is_remote = spool.files, True, self._spool.is_remote
+        self.cheap_to_reread, self.is_remote = True, self._spool.folder.is_remote
         self.unpacked = Unpacked(
             pack, dict(zip(paths, rows, strict=True)), dict(zip(paths, masks, strict=True))
         )
+
+    def _spooled(self, data: bytes) -> Entry:
+        locator = _MARK + self._spool.add([data])
+        return Entry("", len(data), locator=locator, stamp=xxhash.xxh3_64_intdigest(data) >> 1)
 
 
 def unpacked_of(source: Source) -> Unpacked | None:
     """Returns what came with the images, if listing the source has unpacked any."""
     return source.unpacked if isinstance(source, UnpackingSource) else None
-
-
-def _spooled(data: bytes, spool: SpoolWriter) -> Entry:
-    spool.rotate_if_full()
-    locator = _MARK + _LOCATOR.pack(spool.number, spool.append(data)[1])
-    return Entry("", len(data), locator=locator, stamp=xxhash.xxh3_64_intdigest(data) >> 1)
 
 
 def plain_path(name: str) -> str:

@@ -1,5 +1,6 @@
 """What Cloud Storage, and Arrow's client for it, do differently from S3."""
 
+import datetime
 import gzip
 import shutil
 import tempfile
@@ -12,9 +13,8 @@ from typing import IO
 import pyarrow as pa
 from pyarrow import fs
 
-from imagerecords.storage import prefetch
-from imagerecords.storage.bucket import BLOCK_BYTES, Bucket, streamed
-from imagerecords.storage.transfers import whole
+from imagerecords.storage.bucket import BLOCK_BYTES, Bucket, streamed, whole
+from imagerecords.storage.requests import Action, patience
 from imagerecords.storage.volume import Child, Listing
 
 _GZIP = b"\x1f\x8b"
@@ -26,6 +26,14 @@ class GcsBucket(Bucket):
     # A client keeps four connections for each core, and can crash the process when it has more to put away
     # (google-cloud-cpp 14132, in Arrow 10 and 18). A request holds up to two.
     CLIENT_REQUESTS_PER_CORE = 2
+
+    def _connect(self, action: Action) -> fs.FileSystem:
+        seconds = max(self.CLIENT_RETRY_SECONDS, patience() if action == "list" else 0)
+        return fs.GcsFileSystem(
+            anonymous=bool(self.requests.endpoint),
+            retry_time_limit=datetime.timedelta(seconds=seconds),
+            **self._address("http"),
+        )
 
     def stat(self, path: str) -> fs.FileInfo:
         started = time.monotonic()
@@ -56,7 +64,7 @@ class GcsBucket(Bucket):
         size, done = None, 0
         with (
             suppress(OSError, pa.ArrowException),
-            self._clients.lend() as client,
+            self.clients.lend() as client,
             client.filesystem.open_input_stream(path, None) as stream,
         ):
             size = _plain_size(stream)
@@ -67,7 +75,7 @@ class GcsBucket(Bucket):
             file = self.open_ranges(path)
             yield from (file.read_at(BLOCK_BYTES, at) for at in range(done, file.size(), BLOCK_BYTES))
 
-    def _open_file(self, store: fs.FileSystem, path: str) -> pa.NativeFile:
+    def open_file(self, store: fs.FileSystem, path: str) -> pa.NativeFile:
         file = store.open_input_file(path)
         if file.closed:  # This is how Arrow says that its first request failed.
             raise OSError("the download did not start")
@@ -110,8 +118,7 @@ class GcsBucket(Bucket):
 
     def _remove_folder(self, path: str) -> None:
         """Removes the objects one by one, since Arrow's own way needs a marker for the folder."""
-        found = self._list(path, recursive=True)
-        prefetch.each(self._remove_file, [info.path for _, info in found if info.is_file], remote=True)
+        self._remove_files_in(path)
         if self.stat(path).type == fs.FileType.Directory:
             super()._remove_folder(path)
 

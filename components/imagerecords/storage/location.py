@@ -1,23 +1,37 @@
 """The name of a file or folder, on a disk or in a store, and what can be done with it."""
 
+import functools
 import os
 import posixpath
 import re
+import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
 
 import pyarrow as pa
 from pyarrow import fs
 
 from imagerecords.errors import UsageError
-from imagerecords.storage.connections import connect
+from imagerecords.machine import available_cores
+from imagerecords.storage.bucket import Bucket
+from imagerecords.storage.gcs import GcsBucket
+from imagerecords.storage.requests import Requests
 from imagerecords.storage.volume import DISK, Listing, Volume
 
 PathLike = str | os.PathLike[str]
 
 _URI = re.compile(r"(?P<scheme>[A-Za-z][A-Za-z0-9+.-]+)://(?P<host>[^/]*)(?P<path>.*)", re.DOTALL)
 _SCHEMES = ("s3", "gs", "hdfs")
+_ENDPOINT_VARIABLES = {"s3": ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"), "gs": ("STORAGE_EMULATOR_HOST",)}
+_IDENTITY_VARIABLES = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_PROFILE",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+)
+_connecting = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -50,6 +64,11 @@ class Location:
     def scheme(self) -> str:
         """The scheme of the URI, which is empty for a local or mounted disk."""
         return "" if os.path.isabs(self.uri) else self.uri.partition("://")[0]
+
+    @property
+    def endpoint(self) -> str | None:
+        """The server that replaces the cloud's own, if one is set."""
+        return next(filter(None, map(os.environ.get, _ENDPOINT_VARIABLES.get(self.scheme, ()))), None)
 
     @property
     def is_remote(self) -> bool:
@@ -92,7 +111,12 @@ class Location:
 
     @property
     def _volume(self) -> Volume:
-        return connect(self.scheme, self.uri.split("/", 3)[2]) if self.is_remote else DISK
+        if not self.is_remote:
+            return DISK
+        # Changed credentials get a new connection, and so does a forked process.
+        identity = (os.getpid(), *map(os.environ.get, _IDENTITY_VARIABLES))
+        with _connecting:
+            return _connect(self.scheme, self.uri.split("/", 3)[2], self.endpoint, identity)
 
     def stat(self) -> fs.FileInfo:
         return self._volume.stat(self.path)
@@ -134,6 +158,10 @@ class Location:
         """Reads the whole file, whatever its size. Knowing the size may save a request."""
         return self._volume.read(self.path, expected_size)
 
+    def read_range(self, offset: int, length: int) -> bytes:
+        with closing(self.open_ranges()) as file:
+            return bytes(file.read_at(length, offset))
+
     def blocks(self) -> Iterator[bytes]:
         """Yields the whole file, a few megabytes at a time."""
         return self._volume.blocks(self.path)
@@ -153,6 +181,22 @@ class Location:
     def remove(self) -> None:
         """Removes the file, or the folder with all in it, if it is there."""
         self._volume.remove(self.path)
+
+
+@functools.cache
+def _connect(scheme: str, host: str, endpoint: str | None, identity: object) -> Volume:
+    try:
+        if scheme == "s3":
+            return Bucket(Requests(scheme, host, endpoint))
+        if scheme == "gs":
+            most_requests = GcsBucket.CLIENT_REQUESTS_PER_CORE * available_cores()
+            return GcsBucket(Requests(scheme, host, endpoint), most_requests)
+        return Volume(fs.HadoopFileSystem.from_uri(f"hdfs://{host}/"))
+    except ImportError:
+        raise UsageError(f"This build of pyarrow cannot reach {scheme}://. Install it with pip.") from None
+    except (OSError, ValueError) as problem:
+        needs = " It needs Java, and HADOOP_HOME and CLASSPATH set." if scheme == "hdfs" else ""
+        raise UsageError(f"Cannot connect to {scheme}://{host} ({problem}).{needs}") from None
 
 
 def _encodable(path: str) -> str:

@@ -1,7 +1,8 @@
 """Append-only files, reachable by every worker, for bytes that the source cannot give again."""
 
+import struct
 import uuid
-from typing import NamedTuple
+from collections.abc import Iterable
 
 import pyarrow as pa
 
@@ -9,44 +10,50 @@ from imagerecords.storage import Location
 
 # A file for a store is gathered on this machine first, so none may grow with the set.
 _FULL_BYTES = 64 << 20
-
-
-class SpoolFiles(NamedTuple):
-    """The files of one writer."""
-
-    folder: Location
-    name: str
-
-    def at(self, number: int) -> Location:
-        return self.folder / f"{self.name}-{number}.spool"
+_LOCATOR = struct.Struct("<QQ")  # The file's number, and the offset.
 
 
 class SpoolWriter:
-    """Appends to files of its own. A name is never used again, so a retried task does no harm."""
+    """Appends to files of its own. A name is never used again, so a retried task does no harm.
+
+    Once it is closed, it can be sent to a worker.
+    """
 
     def __init__(self, folder: Location) -> None:
+        self.folder, self._name = folder, uuid.uuid4().hex
+        self._number = self._size = 0
         self._file: pa.NativeFile | None = None
-        self.files = SpoolFiles(folder, uuid.uuid4().hex)
-        self._start(0)
+
+    def add(self, blocks: Iterable[bytes]) -> bytes:
+        """Writes the blocks in one piece, and returns a short address for `locate`."""
+        self.rotate_if_full()
+        if self._file is None:
+            self._file = (self.folder / self._file_name(self._number)).open_output()
+        locator = _LOCATOR.pack(self._number, self._size)
+        for block in blocks:
+            self._file.write(block)
+            self._size += len(block)
+        return locator
+
+    def locate(self, locator: bytes) -> tuple[Location, int]:
+        """Returns the file and the offset for an address, after which other bytes may follow."""
+        number, offset = _LOCATOR.unpack_from(locator)
+        return self.folder / self._file_name(number), offset
 
     def append(self, data: bytes) -> tuple[str, int]:
-        """Writes the data, and returns the name of the file and the data's offset in it."""
-        if self._file is None:
-            self._file = self.location.open_output()
-        self._file.write(data)
-        self.size += len(data)
-        return self._name, self.size - len(data)
+        """Writes the data, and returns the name of its file and its offset, which outlast this writer."""
+        self.add([data])
+        return self._file_name(self._number), self._size - len(data)
 
     def rotate_if_full(self) -> None:
-        """Goes on in a new file, if this one is large."""
-        if self.size >= _FULL_BYTES:
+        if self._size >= _FULL_BYTES:
             self.close()
-            self._start(self.number + 1)
 
     def close(self) -> None:
-        if self._file is not None:
-            self._file.close()
+        """Ends the present file. Any further bytes go to a new one."""
+        if (file := self._file) is not None:
+            self._file, self._number, self._size = None, self._number + 1, 0
+            file.close()
 
-    def _start(self, number: int) -> None:
-        self.number, self.location = number, self.files.at(number)
-        self._name, self.size, self._file = self.location.name, 0, None
+    def _file_name(self, number: int) -> str:
+        return f"{self._name}-{number}.spool"

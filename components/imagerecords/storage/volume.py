@@ -7,7 +7,7 @@ import re
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -35,31 +35,29 @@ Listing = dict[str, list[Child]]
 
 
 class Volume:
+    """Does what a Location asks. Arrow gets paths as bytes, since it takes no text that is not UTF-8."""
+
     def __init__(self, filesystem: fs.FileSystem) -> None:
         self._filesystem = filesystem
 
     def stat(self, path: str) -> fs.FileInfo:
-        return self._filesystem.get_file_info(self._native(path))
+        return self._filesystem.get_file_info(os.fsencode(path))
 
     def listing(self, path: str) -> Listing:
         found = self._filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True))
         return {"": [Child.of(info.base_name, info) for info in found if _DRAFT not in info.base_name]}
 
     def open_input(self, path: str) -> pa.NativeFile:
-        return self._filesystem.open_input_file(self._native(path))
+        return self._filesystem.open_input_file(os.fsencode(path))
 
-    def open_ranges(self, path: str) -> pa.NativeFile:
-        return self._filesystem.open_input_file(self._native(path))
+    open_ranges = open_input
 
     def open_output(self, path: str) -> pa.NativeFile:
         # Arrow would otherwise compress by the suffix.
         return self._filesystem.open_output_stream(path, compression=None, buffer_size=_BUFFER_BYTES)
 
-    def open_atomic(self, path: str) -> AbstractContextManager[pa.NativeFile]:
-        return self._open_draft(path)
-
     @contextmanager
-    def _open_draft(self, path: str) -> Iterator[pa.NativeFile]:
+    def open_atomic(self, path: str) -> Iterator[pa.NativeFile]:
         draft = os.path.join(os.path.dirname(path), _DRAFT + uuid.uuid4().hex)
         try:
             with self.open_output(draft) as file:
@@ -90,19 +88,14 @@ class Volume:
     def remove(self, path: str) -> None:
         is_folder = self.stat(path).type == fs.FileType.Directory
         with suppress(FileNotFoundError):
-            (self._filesystem.delete_dir if is_folder else self._filesystem.delete_file)(self._native(path))
-
-    def _native(self, path: str) -> str | bytes:
-        return path
+            (self._filesystem.delete_dir if is_folder else self._filesystem.delete_file)(os.fsencode(path))
 
 
 class _Disk(Volume):
-    """Takes names that are not UTF-8, which Arrow can neither list nor be given as text."""
-
     def listing(self, path: str) -> Listing:
         try:
             return super().listing(path)
-        except UnicodeError:
+        except UnicodeError:  # Arrow cannot list a name that is not UTF-8.
             names = (name for name in os.listdir(path) if _DRAFT not in name)
             return {"": [Child.of(name, self.stat(f"{path}/{name}")) for name in names]}
 
@@ -119,16 +112,13 @@ class _Disk(Volume):
             return
         if exists and not os.access(path, os.W_OK):  # A rename would not ask.
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), path)
-        with self._open_draft(os.path.realpath(path) if os.path.islink(path) else path) as file:
+        with super().open_atomic(os.path.realpath(path) if os.path.islink(path) else path) as file:
             with suppress(OSError):  # The file may be new, or its file system without modes.
                 shutil.copymode(path, file.name)
             yield file
 
     def move(self, path: str, target: str) -> None:
         os.replace(path, target)
-
-    def _native(self, path: str) -> str | bytes:
-        return os.fsencode(path)
 
 
 class _NamedFile(io.FileIO):

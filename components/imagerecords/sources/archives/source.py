@@ -8,35 +8,37 @@ import posixpath
 import tarfile
 import zipfile
 import zlib
-from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from itertools import islice
-from typing import IO, Any
+from typing import IO, Any, Literal
 
-from imagerecords import limits
 from imagerecords.errors import UsageError
-from imagerecords.sources.archives import tars, zip_names, zips
-from imagerecords.sources.archives.members import Member, Tree
+from imagerecords.reasons import Reason, Rejection
+from imagerecords.sources.archives import tars, zips
+from imagerecords.sources.archives.members import Tree
 from imagerecords.sources.base import Entry, Source, stamp_of, wait_for_tick
 from imagerecords.storage import Location
-from imagerecords.storage.connections import endpoint_of
-from imagerecords.storage.spool import SpoolFiles, SpoolWriter
+from imagerecords.storage.spool import SpoolWriter
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _STAMP_BYTES = _BUFFER_BYTES = 1 << 16
-
-
-_MEMBERS = 200
+# Headers lie all through a tar, and in a store a request for each would take far longer than reading it all.
+_REMOTE_TAR_BUFFER_BYTES = 8 << 20
+_FIRST_MEMBERS = 200
 
 
 class ArchiveSource(Source):
-    def __init__(self, archive: Location, spool: Location) -> None:
-        self._archive, self._spool = archive, spool
+    """A zip or plain tar is read in place. Listing a compressed tar leaves its members in the spool."""
+
+    def __init__(self, archive: Location, spool: Location, encoding: str | None = None) -> None:
+        self._archive, self._format, self._spool = archive, _format_of(archive), SpoolWriter(spool)
+        self._encoding = encoding if self._format == "zip" else None
         self._contents = archive
         """The archive, or a copy of it on this machine."""
         self._tree: Tree | None = None
         self._stamp = 0
+        self._warnings: list[str] = []
 
     def __str__(self) -> str:
         return str(self._archive)
@@ -46,102 +48,52 @@ class ArchiveSource(Source):
         return self.__dict__ | {"_tree": None}
 
     def identity(self) -> str:
-        return f"{self._archive} {endpoint_of(self._archive.scheme) or ''}"
-
-    def entries(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
-        if self._tree is None:
-            self._stamp = archive_stamp(self._archive)
-            is_streamed = self._is_streamed()
-            if self._archive.is_remote and not self._spool.is_remote and not is_streamed:
-                self._contents = _copy(self._archive, self._spool)
-            with _open(self._contents, self._listing_bytes()) as file:
-                self._tree = Tree(self._members(file, self._contents.stat().size), self._archive)
-            self.is_remote = (self._spool if is_streamed else self._contents).is_remote
-        return (entry._replace(stamp=self._stamp) for entry in self._tree.entries(enter))
-
-    def read(self, entry: Entry, limit: int | None = None) -> bytes:
-        wanted = entry.size if limit is None else min(limit, entry.size)
-        limits.check_file_size(wanted)
-        if not wanted or entry.locator is None:
-            return b""
-        with self._holder(entry.locator).open_input() as file:
-            return self._read(file, entry.locator, entry.size, wanted)
-
-    def _holder(self, locator: bytes) -> Location:
-        """Returns the file that a locator points into."""
-        return self._contents
-
-    def _listing_bytes(self) -> int:
-        """Returns how much to read at a time while listing."""
-        return _BUFFER_BYTES
-
-    def _is_streamed(self) -> bool:
-        """Tells whether listing the archive leaves its members in the spool."""
-        return False
-
-    @abstractmethod
-    def _members(self, file: IO[bytes], size: int) -> Iterator[Member]: ...
-
-    @abstractmethod
-    def _read(self, file: IO[bytes], locator: bytes, size: int, wanted: int) -> bytes: ...
-
-
-class ZipSource(ArchiveSource):
-    def __init__(self, archive: Location, spool: Location, encoding: str | None) -> None:
-        super().__init__(archive, spool)
-        self._encoding = encoding
-        self._warnings: list[str] = []
-
-    def identity(self) -> str:
-        # Under another encoding, a path may be another member's.
-        return super().identity() + (f" {self._encoding}" if self._encoding else "")
+        encoding = (
+            f" {self._encoding}" if self._encoding else ""
+        )  # In another, a path may be another member's.
+        return f"{self._archive} {self._archive.endpoint or ''}{encoding}"
 
     def warnings(self) -> list[str]:
         return self._warnings
 
-    def _members(self, file: IO[bytes], size: int) -> Iterator[Member]:
-        infos = zips.directory(file, size, self)
-        names = zip_names.Names.of(infos, self._encoding, self._archive.name)
-        self._warnings = names.warnings
-        return (zips.member(file, info, names) for info in infos)
+    def entries(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
+        if self._tree is None:
+            self._stamp = file_stamp(self._archive)
+            self._tree = self._list()
+        return (entry._replace(stamp=self._stamp) for entry in self._tree.entries(enter))
 
-    def _read(self, file: IO[bytes], locator: bytes, size: int, wanted: int) -> bytes:
-        return zips.read(file, locator, size, wanted)
+    def read(self, entry: Entry, limit: int | None = None) -> bytes:
+        if not (length := entry.length_to_read(limit)) or entry.locator is None:
+            return b""
+        if self._format == "zip":
+            with self._contents.open_input() as file:
+                return zips.read(file, entry.locator, entry.size, length)
+        is_plain = self._format == "tar"
+        holder, offset = (
+            (self._contents, int(entry.locator)) if is_plain else self._spool.locate(entry.locator)
+        )
+        if len(data := holder.read_range(offset, length)) != length:
+            raise Rejection(Reason.UNREADABLE, "the archive shrank after it was listed")
+        return data
 
-
-class TarSource(ArchiveSource):
-    _unpacked: SpoolFiles | None = None
-
-    def _holder(self, locator: bytes) -> Location:
-        return self._unpacked.at(tars.spool_file(locator)) if self._unpacked else self._contents
-
-    def _listing_bytes(self) -> int:
-        # Headers lie all through a tar, and in a store a request for each would take far longer.
-        return 8 << 20 if self._contents.is_remote else _BUFFER_BYTES
-
-    def _is_streamed(self) -> bool:
-        with _open(self._archive) as file:
-            return tars.is_compressed(file)
-
-    def _members(self, file: IO[bytes], size: int) -> Iterator[Member]:
-        if not tars.is_compressed(file):
-            yield from tars.members(file, size, self, None)
-            return
-        with closing(SpoolWriter(self._spool)) as spool:
-            self._unpacked = spool.files
-            yield from tars.members(file, size, self, spool)
-
-    def _read(self, file: IO[bytes], locator: bytes, size: int, wanted: int) -> bytes:
-        return tars.read(file, locator, wanted)
-
-
-def open_archive(archive: Location, spool: Location, encoding: str | None = None) -> ArchiveSource:
-    """Opens a zip or tar archive. The content decides the format, never the suffix."""
-    return ZipSource(archive, spool, encoding) if _format(archive) == "zip" else TarSource(archive, spool)
+    def _list(self) -> Tree:
+        archive, spool, is_streamed = self._archive, self._spool, self._format == "compressed tar"
+        if archive.is_remote and not spool.folder.is_remote and not is_streamed:
+            with closing(spool):  # One download costs less than a request for each member.
+                self._contents, _ = spool.locate(spool.add(archive.blocks()))
+        contents, size = self._contents, self._contents.stat().size
+        self.is_remote = (spool.folder if is_streamed else contents).is_remote
+        if self._format == "zip":
+            with _open(contents) as file:
+                members, self._warnings = zips.members(file, size, archive, self._encoding)
+                return Tree(members, archive)
+        buffer_bytes = _REMOTE_TAR_BUFFER_BYTES if contents.is_remote else _BUFFER_BYTES
+        with _open(contents, buffer_bytes) as file, closing(spool):
+            return Tree(tars.members(file, size, archive, spool if is_streamed else None), archive)
 
 
 def archive_stamp(archive: Location) -> int:
-    _format(archive)
+    _format_of(archive)  # It refuses any other file.
     return file_stamp(archive)
 
 
@@ -163,21 +115,14 @@ def file_stamp(archive: Location) -> int:
     return int.from_bytes(digest.digest()[:8], "little", signed=True)
 
 
-def _copy(archive: Location, spool: Location) -> Location:
-    """Copies the archive into the spool, since one download costs less than a request per member."""
-    with closing(SpoolWriter(spool)) as copy:
-        for block in archive.blocks():
-            copy.append(block)
-    return copy.location
-
-
-def _format(archive: Location) -> str:
+def _format_of(archive: Location) -> Literal["zip", "tar", "compressed tar"]:
+    """The content decides the format, never the suffix."""
     if archive.stat().is_file:  # Opening a pipe would wait for a writer.
         with _open(archive) as file:
             if file.read(4) in _ZIP_SIGNATURES:
                 return "zip"
             if tars.is_tar(file):
-                return "tar"
+                return "compressed tar" if tars.decompressor(file) else "tar"
     raise UsageError(
         f"{archive} is a file, but no zip or tar archive. Give the folder or archive that holds the images; "
         "an archive of another kind, or in several parts, has to be unpacked first."
@@ -199,8 +144,8 @@ def first_members(archive: Location) -> list[tuple[str, int]]:
                 found = [(each.filename, each.file_size) for each in zipfile.ZipFile(file).infolist()]
             else:
                 with tarfile.open(fileobj=file, mode="r|*") as tar:
-                    found = [(each.name, each.size) for each in islice(tar, _MEMBERS)]
+                    found = [(each.name, each.size) for each in islice(tar, _FIRST_MEMBERS)]
     except (OSError, EOFError, ValueError, zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError):
         return []
     named = ((posixpath.basename(name), size) for name, size in found)
-    return list(islice((each for each in named if not each[0].startswith(".")), _MEMBERS))
+    return list(islice((each for each in named if not each[0].startswith(".")), _FIRST_MEMBERS))

@@ -3,14 +3,13 @@
 import bz2
 import gzip
 import lzma
-import struct
 import tarfile
 import zlib
 from collections.abc import Callable, Iterator
 from typing import IO, Any, cast
 
 from imagerecords import limits
-from imagerecords.reasons import Reason, Rejection, Verdict
+from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.archives.members import Member, damaged
 from imagerecords.storage.spool import SpoolWriter
 
@@ -19,7 +18,6 @@ _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"BZh": bz2.open,
     b"\xfd7zXZ\0": lzma.open,
 }
-_OFFSET = struct.Struct("<Q")
 _CHUNK_BYTES = 1 << 20
 # This is far more than the longest name, the extended attributes, or the padding of any tar program.
 _HEADER_BYTES = 16 << 20
@@ -45,8 +43,7 @@ class _Stream:
     """The tar's bytes. It tells bad compressed data from a fault of the disk, and bounds every read."""
 
     def __init__(self, file: IO[bytes]) -> None:
-        decompressor = _decompressor(file)
-        self._file: IO[bytes] = decompressor(file) if decompressor else file
+        self._file: IO[bytes] = decompress(file) if (decompress := decompressor(file)) else file
         self.tell = self._file.tell
 
     def read(self, size: int) -> bytes:
@@ -67,8 +64,12 @@ class _Stream:
             raise _DamageError(problem) from None
 
 
-def is_compressed(file: IO[bytes]) -> bool:
-    return _decompressor(file) is not None
+def decompressor(file: IO[bytes]) -> Callable[[IO[bytes]], Any] | None:
+    """Returns what opens the file if it is compressed, and rewinds it."""
+    file.seek(0)
+    head = file.read(8)
+    file.seek(0)
+    return next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
 
 
 def is_tar(file: IO[bytes]) -> bool:
@@ -85,7 +86,7 @@ def is_tar(file: IO[bytes]) -> bool:
 
 
 def members(file: IO[bytes], size: int, archive: object, spool: SpoolWriter | None) -> Iterator[Member]:
-    """Yields the members. With a spool, the files are copied into it, and their locators point there."""
+    """Yields the members. A locator is an offset in digits, or with a spool the address of a copy there."""
     stream = _Stream(file)
     try:
         tar = tarfile.TarFile(fileobj=cast(IO[bytes], stream), tarinfo=_StrictHeader, encoding="utf-8")
@@ -104,19 +105,6 @@ def members(file: IO[bytes], size: int, archive: object, spool: SpoolWriter | No
         raise damaged(archive, problem) from None
 
 
-def spool_file(locator: bytes) -> int:
-    """Returns the number of the spool's file that holds a member. Its name would differ from run to run."""
-    return int(locator[_OFFSET.size :])
-
-
-def read(file: IO[bytes], locator: bytes, wanted: int) -> bytes:
-    file.seek(*_OFFSET.unpack_from(locator))
-    data = file.read(wanted)
-    if len(data) != wanted:
-        raise Rejection(Reason.UNREADABLE, "the archive shrank after it was listed")
-    return data
-
-
 def _member(info: tarfile.TarInfo, stream: _Stream, spool: SpoolWriter | None) -> Member:
     if info.isdir():
         return Member(info.name, is_folder=True)
@@ -128,24 +116,15 @@ def _member(info: tarfile.TarInfo, stream: _Stream, spool: SpoolWriter | None) -
         return Member(info.name, verdict=_SPARSE)
     if not info.isreg():
         return Member(info.name, verdict=Verdict(Reason.NOT_AN_IMAGE, "a pipe, socket or device"))
-    locator = _OFFSET.pack(info.offset_data) if spool is None else _copy(stream, info.size, spool)
+    locator = spool.add(_chunks(stream, info.size)) if spool else b"%d" % info.offset_data
     return Member(info.name, info.size, locator)
 
 
-def _copy(stream: _Stream, size: int, spool: SpoolWriter) -> bytes:
-    """Spools a member, and returns its locator. Of one above the limit, it keeps enough to tell its kind."""
-    spool.rotate_if_full()
-    offset, left = spool.size, size if size <= limits.FILE_BYTES else _CHUNK_BYTES
+def _chunks(stream: _Stream, size: int) -> Iterator[bytes]:
+    """Yields a member's bytes. Of one above the limit, it yields enough to tell its kind."""
+    left = size if size <= limits.FILE_BYTES else _CHUNK_BYTES
     while left:
         if not (chunk := stream.read(min(left, _CHUNK_BYTES))):
             raise _DamageError("its last member is incomplete")
-        spool.append(chunk)
+        yield chunk
         left -= len(chunk)
-    return _OFFSET.pack(offset) + b"%d" % spool.number
-
-
-def _decompressor(file: IO[bytes]) -> Callable[[IO[bytes]], Any] | None:
-    file.seek(0)
-    head = file.read(8)
-    file.seek(0)
-    return next((each for magic, each in _DECOMPRESSORS.items() if head.startswith(magic)), None)
