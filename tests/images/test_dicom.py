@@ -241,3 +241,9 @@ def test_dicom_beside_its_images_is_passed_over_with_the_way_out(tmp_path):
     assert made.info.summary.written == 2 and "Ignored 2 DICOM files beside the images" in made.warnings
     imagerecords.convert(made.images, made.out, exclude="*.jpg")
     assert {row["source_format"] for row in catalog(made.out).values()} == {"dicom", None}
+
+
+def test_a_file_that_states_two_transfer_syntaxes_is_rejected():
+    data = dicom(RAMP).replace(b"1.2.840.10008.1.2.1", b"1.2.840.10008.1\\2.1")
+    with pytest.raises(Rejection, match="damaged"):
+        prepare(data, ImageOptions())

@@ -13,7 +13,7 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images import depth
 from imagerecords.images.decoders.base import check_size
 from imagerecords.images.measures import grey_thumbnail
-from imagerecords.images.prepare import FileDecoder, finish, render
+from imagerecords.images.prepare import FileDecoder, render, store
 from imagerecords.images.types import DecodedImage, StoredImage, numbered_bands
 from imagerecords.options.image import ImageOptions
 from imagerecords.sources.arrays import shape_of
@@ -130,17 +130,12 @@ class ArrayDecoder(FileDecoder):
     def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
         height, width, channels = shape = shape_of(entry)
         pixels = np.frombuffer(data, np.dtype(self.dtype).newbyteorder("<")).reshape(shape)
+        limits.check_source(height, width, options.max_pixels)
         if options.takes_values:
-            limits.check_source(height, width, options.max_pixels)
-            return finish(
-                DecodedImage(pixels, "array", height, width, bands=numbered_bands(channels)), options
-            )
+            return store(DecodedImage(pixels, "array", bands=numbered_bands(channels)), options)
         if self.value_range and not self.exact:
             check_size(height, width, 1, options)
-            return render(
-                DecodedImage(_as_shades(pixels, self.value_range, options), "array", height, width), options
-            )
-        limits.check_source(height, width, options.max_pixels)
+            return render(DecodedImage(_as_shades(pixels, self.value_range, options), "array"), options)
         limits.check_values(height, width, channels, pixels.itemsize)
         thumbnail = grey_thumbnail(depth.viewable(pixels, self.value_range, alpha=self.alpha))
         return StoredImage(

@@ -15,12 +15,14 @@ Colour = tuple[int, int, int]
 _LUMA = (19595, 38470, 7471)  # ITU-R BT.601 in 65536ths, as in JPEG.
 
 
-def is_opaque(pixels: Pixels) -> bool:
-    return not has_alpha(pixels) or bool(pixels[..., -1].min() == np.iinfo(pixels.dtype).max)
+def without_idle_alpha(pixels: Pixels) -> Pixels:
+    """Drops an alpha channel that hides nothing."""
+    is_idle = has_alpha(pixels) and pixels[..., -1].min() == np.iinfo(pixels.dtype).max
+    return pixels[..., :-1] if is_idle else pixels
 
 
 def alpha_is_in_doubt(pixels: Pixels) -> bool:
-    """Tells whether the alpha looks like a measured band: nothing shows, or much shows unevenly and in part.
+    """Tells whether the alpha looks like a measured band: it hides all, or fades most of the image unevenly.
 
     Real alpha is even, or else clear or opaque nearly everywhere.
     """
@@ -30,8 +32,9 @@ def alpha_is_in_doubt(pixels: Pixels) -> bool:
     if alpha.max() <= white // 16:
         return True
     opaque = np.count_nonzero(alpha >= white - white // 32)
-    partial = np.count_nonzero(alpha) - opaque
-    return bool(partial > max(alpha.size / 4, 3 * opaque) and alpha.min() < alpha.max())
+    faded = np.count_nonzero(alpha) - opaque
+    fades_most = faded > alpha.size / 4 and faded > 3 * opaque
+    return bool(fades_most and alpha.min() < alpha.max())
 
 
 def flatten(pixels: Pixels, background: Colour) -> Pixels:

@@ -3,15 +3,13 @@
 import struct
 from collections.abc import Iterator
 
-from imagerecords.images.decoders import jpeg_markers, png_chunks
-from imagerecords.images.decoders.jpeg_markers import Edit
+from imagerecords.images.decoders import jpeg, png
+from imagerecords.images.decoders.jpeg import Edit
 
 # Frames, tables, scans, the restart interval and the end.
 _JPEG_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC8} | frozenset(range(0xD9, 0xDE))
 _JFIF, _ICC, _ADOBE = (0xE0, b"JFIF\0"), (0xE2, b"ICC_P"), (0xEE, b"Adobe")
 _JFIF_BYTES, _ADOBE_BYTES = 14, 12
-# The pixels, their colours, and three chunks that hold only a few numbers about those.
-_PNG_CHUNKS = frozenset(b"IHDR PLTE tRNS IDAT IEND gAMA cHRM sRGB iCCP cICP sBIT bKGD pHYs".split())
 
 
 def strip(data: bytes, length: int | None = None) -> bytes:
@@ -20,18 +18,18 @@ def strip(data: bytes, length: int | None = None) -> bytes:
     `length` is that of the result, if it is known. It spares the search through the compressed pixels.
     """
     edits, left = [], len(data)
-    for edit in _png_edits(data) if data.startswith(png_chunks.SIGNATURE) else _jpeg_edits(data):
+    for edit in _png_edits(data) if data.startswith(png.SIGNATURE) else _jpeg_edits(data):
         edits.append(edit)
         start, end, replacement = edit
         if (left := left - (end - start) + len(replacement)) == length:
             break
-    return jpeg_markers.apply_edits(data, edits) if edits else data
+    return jpeg.apply_edits(data, edits) if edits else data
 
 
 def _jpeg_edits(data: bytes) -> Iterator[Edit]:
-    for marker, start, end in jpeg_markers.segments(data):
+    for marker, start, end in jpeg.segments(data):
         if marker in _JPEG_MARKERS:
-            if marker == jpeg_markers.END[1] and end < len(data):
+            if marker == jpeg.END[1] and end < len(data):
                 yield end, len(data), b""
             continue
         body = start + 4
@@ -49,8 +47,8 @@ def _jpeg_edits(data: bytes) -> Iterator[Edit]:
 
 
 def _png_edits(data: bytes) -> Iterator[Edit]:
-    for name, start, end in png_chunks.spans(data):
-        if name not in _PNG_CHUNKS:
+    for name, start, end in png.spans(data):
+        if name not in png.IMAGE_CHUNKS:
             yield start, end, b""
         elif name == b"IEND" and end < len(data):
             yield end, len(data), b""

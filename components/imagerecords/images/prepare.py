@@ -14,17 +14,7 @@ from imagerecords import limits
 from imagerecords.images import colour, depth, encoding, formats, metadata, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.measures import LEAST_SIDE, grey_thumbnail
-from imagerecords.images.types import (
-    COLOUR_BANDS,
-    DecodedImage,
-    GreyThumbnail,
-    Note,
-    Pixels,
-    Scale,
-    StoredImage,
-    has_alpha,
-    noted,
-)
+from imagerecords.images.types import COLOUR_BANDS, DecodedImage, Note, Pixels, StoredImage, has_alpha, noted
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection
 from imagerecords.sources.base import Entry
@@ -49,16 +39,17 @@ class FileDecoder:
 
     def unwrap(self, entry: Entry, data: bytes) -> bytes:
         """Returns the image in a file, which is the whole file unless that is an annotation of LabelMe's."""
-        is_json = _is_labelme(entry) and data.lstrip(b"\xef\xbb\xbf \r\n")[:1] == b"{"
-        return _decode_labelme(data) if is_json else data
+        if not (_is_labelme(entry) and data.lstrip(b"\xef\xbb\xbf \r\n").startswith(b"{")):
+            return data
+        try:
+            return base64.b64decode(json.loads(data.decode("utf-8-sig", "replace"))["imageData"])
+        except (ValueError, KeyError, TypeError, RecursionError):
+            raise Rejection(Reason.DAMAGED, "its imageData is no image in Base64") from None
 
     def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
         image = prepare(data, options, self.kept_tags + self.group_tags)
-        if self.kind not in (None, (image.channels, image.dtype)):
-            raise Rejection(
-                Reason.OTHER_KIND,
-                other_kind((image.channels, str(image.dtype)), self.kind, "the model takes"),
-            )
+        if self.kind and self.kind != (own := (image.channels, str(image.dtype))):
+            raise Rejection(Reason.OTHER_KIND, other_kind(own, self.kind, "the model takes"))
         if image.tags is not None:
             image = image._replace(tags=self._hash_groups(image.tags))
         return image._replace(is_verbatim=False) if _is_labelme(entry) else image
@@ -86,36 +77,43 @@ def _is_labelme(entry: Entry) -> bool:
     return entry.path[-5:].lower() == ".json"
 
 
-def _decode_labelme(data: bytes) -> bytes:
-    try:
-        return base64.b64decode(json.loads(data.decode("utf-8-sig", "replace"))["imageData"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise Rejection(Reason.DAMAGED, "its imageData is no image in Base64") from None
+def hash_group(name: str) -> str:
+    return hashlib.sha256(name.encode()).hexdigest()[:32]
 
 
 def prepare(data: bytes, options: ImageOptions, tags: Sequence[str] = ()) -> StoredImage:
     """Returns what a record holds of a file. It raises a Rejection if the file is unfit."""
     if not data:
         raise Rejection(Reason.EMPTY_FILE, "the file is empty")
-    format = formats.sniff(data)
-    if format is None:
+    if (format := formats.sniff(data)) is None:
         raise Rejection(Reason.UNKNOWN_CONTENT, _describe_content(data))
     try:
         image = decoder(format)(data, options)
-        if isinstance(image, StoredImage):
-            return image if options.keep_metadata else _strip_metadata(image)
-        stored = finish(image, options)
-        return stored._replace(tags=tuple(image.read_tags(tags))) if image.read_tags else stored
+        if isinstance(image, DecodedImage):
+            stored = store(image, options)
+            return stored._replace(tags=tuple(image.read_tags(tags))) if image.read_tags else stored
+        if options.keep_metadata or (bare := metadata.strip(image.data)) is image.data:
+            return image
+        return image._replace(data=bare, notes=(*image.notes, Note.METADATA_CUT))
     except MemoryError:
         raise Rejection(Reason.TOO_LARGE, "there is not enough memory to decode it") from None
 
 
-def _strip_metadata(image: StoredImage) -> StoredImage:
-    data = metadata.strip(image.data)
-    return image if data is image.data else image._replace(data=data, notes=(*image.notes, Note.METADATA_CUT))
+def _describe_content(data: bytes) -> str:
+    if data.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, not the image; fetch it with git lfs pull"
+    if data[: formats.SNIFF_BYTES].lstrip().lower().startswith((b"<!doctype html", b"<html")):
+        return "a web page, not an image; download it again"
+    return f"named like an image, but starts with {data[:24]!r}"
 
 
-def finish(image: DecodedImage, options: ImageOptions) -> StoredImage:
+@functools.cache
+def decoder(format: str) -> _Read:
+    read: _Read = import_module(f"{__package__}.decoders.{formats.FORMATS[format].decoder}").read
+    return read
+
+
+def store(image: DecodedImage, options: ImageOptions) -> StoredImage:
     """Stores decoded pixels: as their own values if the options keep those, and else rendered."""
     if options.frame not in (None, 1):
         notes = (Note.FRAME_CHOSEN if note is Note.FIRST_FRAME else note for note in image.notes)
@@ -128,104 +126,6 @@ def finish(image: DecodedImage, options: ImageOptions) -> StoredImage:
     return render(image, options, Note.TRANSCODED)
 
 
-@functools.cache
-def decoder(format: str) -> _Read:
-    read: _Read = import_module(f"{__package__}.decoders.{formats.FORMATS[format].decoder}").read
-    return read
-
-
-def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> StoredImage:
-    """Resizes the pixels, brings them to sRGB, makes them upright, flattens, pads and encodes them."""
-    geometry = Geometry.plan((image.height, image.width), image.orientation, options, image.aspect)
-    image = _simplify(image, options)
-    notes = [*first_notes, *image.notes, *noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(image.pixels))]
-    # Resizing comes first, so that the other steps have fewer pixels to work on.
-    pixels = resizing.resample(image.pixels, geometry, options.filter, image.reduction)
-    hides_detail = min(pixels.shape[:2]) < min(LEAST_SIDE, *image.pixels.shape[:2])
-    pixels = geometry.upright(_convert_to_srgb(pixels, image.profile, notes))
-    notes += noted(Note.TURNED_UPRIGHT, image.orientation != 1)
-    # The thumbnail is taken before any padding, which would make images look alike.
-    thumbnail = _thumbnail_of_source(image, geometry) if hides_detail else grey_thumbnail(pixels)
-    pixels = _fit_channels_and_canvas(pixels, geometry, options, notes)
-    notes += noted(Note.RESIZED, geometry.changes_size)
-    format = encoding.stored_format(image.lossy, pixels, options)
-    data, stored_channels = encoding.encode(pixels, format, options)
-    height, width = geometry.canvas
-    dtype = options.dtype if format == "raw" else None
-    levels, (lowest, highest) = image.scale or (None, (None, None))
-    return StoredImage(
-        data,
-        format,
-        height,
-        width,
-        stored_channels,
-        image.format,
-        *geometry.source,
-        tuple(notes),
-        dtype,
-        thumbnail,
-        orientation=image.orientation,
-        lowest=lowest,
-        highest=highest,
-        scale=levels,
-        aspect=None if image.aspect == 1 else image.aspect,
-    )
-
-
-def _thumbnail_of_source(image: DecodedImage, geometry: Geometry) -> GreyThumbnail:
-    if image.orientation != 1:
-        return grey_thumbnail(geometry.upright(image.pixels))
-    return grey_thumbnail(image.pixels, (image.height / image.reduction, image.width / image.reduction))
-
-
-def _simplify(image: DecodedImage, options: ImageOptions) -> DecodedImage:
-    """Drops the depth that will not be stored, and an alpha channel that hides nothing."""
-    if image.scale and image.scale.levels != (0, 65535) and Note.WINDOWED not in image.notes:
-        image = image._replace(notes=(*image.notes, Note.VALUES_STRETCHED))
-    if image.pixels.dtype != np.uint8 and options.dtype == "uint8":
-        notes = image.notes + noted(Note.DEPTH_SCALED, Note.VALUES_STRETCHED not in image.notes)
-        image = image._replace(pixels=depth.to_uint8(image.pixels), notes=notes)
-    if has_alpha(image.pixels) and colour.is_opaque(image.pixels):
-        image = image._replace(pixels=image.pixels[..., :-1])
-    return image
-
-
-def _convert_to_srgb(pixels: Pixels, profile: bytes | None, notes: list[Note]) -> Pixels:
-    if profile is None or pixels.shape[2] < 3 or not colour.differs_from_srgb(profile):
-        return pixels
-    converted = colour.rgb_to_srgb(pixels, profile)
-    if converted is None:
-        return pixels
-    notes.append(Note.PROFILE_CONVERTED)
-    return converted
-
-
-def _fit_channels_and_canvas(
-    pixels: Pixels, geometry: Geometry, options: ImageOptions, notes: list[Note]
-) -> Pixels:
-    if options.channels == 4:
-        pixels = colour.to_rgba(pixels)
-    elif has_alpha(pixels):
-        pixels = colour.flatten(pixels, options.fill)
-        notes.append(Note.ALPHA_FLATTENED)
-    if pixels.shape[:2] != geometry.canvas:
-        pixels = colour.expand_for(pixels, options.fill)
-        pixels = geometry.pad(pixels, colour.as_pixel(options.fill, pixels))
-    return colour.to_grey(pixels) if options.channels == 1 else pixels
-
-
-def _describe_content(data: bytes) -> str:
-    if data.startswith(b"version https://git-lfs"):
-        return "a Git LFS pointer, not the image; fetch it with git lfs pull"
-    if data[: formats.SNIFF_BYTES].lstrip().lower().startswith((b"<!doctype html", b"<html")):
-        return "a web page, not an image; download it again"
-    return f"named like an image, but starts with {data[:24]!r}"
-
-
-def hash_group(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:32]
-
-
 def _choose_bands(image: DecodedImage, options: ImageOptions) -> DecodedImage:
     names = image.bands or COLOUR_BANDS[image.pixels.shape[2]]
     if not options.bands:
@@ -234,9 +134,8 @@ def _choose_bands(image: DecodedImage, options: ImageOptions) -> DecodedImage:
         detail = f"it has {count(len(names), 'band')}, and --bands names band {max(options.bands)}"
         raise Rejection(Reason.OTHER_KIND, detail)
     places = [number - 1 for number in options.bands]
-    return image._replace(
-        pixels=image.pixels[..., places], bands=tuple(names[at] for at in places), profile=None
-    )
+    chosen = tuple(names[at] for at in places)
+    return image._replace(pixels=image.pixels[..., places], bands=chosen, profile=None)
 
 
 def _scale_for_viewing(image: DecodedImage, options: ImageOptions) -> DecodedImage:
@@ -251,7 +150,6 @@ def _scale_for_viewing(image: DecodedImage, options: ImageOptions) -> DecodedIma
     ends_in_alpha = bands in (2, 4) and image.bands[-1] == "alpha"
     used = 3 if bands >= 3 else 1
     colour = depth.without_missing(values[..., :used], image.missing)
-    scale: Scale | None
     if window := options.fixed_window or image.window:
         pixels, scale = depth.between(colour, *window), image.scale
     else:
@@ -266,10 +164,73 @@ def _scale_for_viewing(image: DecodedImage, options: ImageOptions) -> DecodedIma
     return image._replace(pixels=pixels, bands=(), notes=image.notes + notes, scale=scale)
 
 
+def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> StoredImage:
+    """Resizes the pixels, brings them to sRGB, makes them upright, flattens, pads and encodes them."""
+    geometry = Geometry.plan(image.size, image.orientation, options, image.aspect)
+    source, notes = image.pixels, [*first_notes, *image.notes]
+    if image.scale and image.scale.levels != (0, 65535) and Note.WINDOWED not in notes:
+        notes.append(Note.VALUES_STRETCHED)
+    if source.dtype != np.uint8 and options.dtype == "uint8":
+        source = depth.to_uint8(source)
+        notes += noted(Note.DEPTH_SCALED, Note.VALUES_STRETCHED not in notes)
+    source = colour.without_idle_alpha(source)
+    notes += noted(Note.ALPHA_IN_DOUBT, colour.alpha_is_in_doubt(source))
+
+    # Resizing comes first, so that the other steps have fewer pixels to work on.
+    pixels = resizing.resample(source, geometry, options.filter, image.reduction)
+    wide = image.profile if pixels.shape[2] >= 3 and colour.differs_from_srgb(image.profile) else None
+    if wide and (converted := colour.rgb_to_srgb(pixels, wide)) is not None:
+        pixels = converted
+        notes.append(Note.PROFILE_CONVERTED)
+    pixels = geometry.upright(pixels)
+    notes += noted(Note.TURNED_UPRIGHT, image.orientation != 1)
+
+    # The thumbnail is taken before any padding, which would make images look alike.
+    if min(pixels.shape[:2]) >= min(LEAST_SIDE, *source.shape[:2]):
+        thumbnail = grey_thumbnail(pixels)
+    elif image.orientation != 1:  # Resizing has hidden detail, so the source serves.
+        thumbnail = grey_thumbnail(geometry.upright(source))
+    else:
+        thumbnail = grey_thumbnail(source, (image.size[0] / image.reduction, image.size[1] / image.reduction))
+
+    notes += noted(Note.ALPHA_FLATTENED, has_alpha(pixels) and options.channels != 4)
+    pixels = _fit_channels_and_canvas(pixels, geometry, options)
+    format = encoding.stored_format(image.lossy, pixels, options)
+    data, channels = encoding.encode(pixels, format, options)
+    levels, (lowest, highest) = image.scale or (None, (None, None))
+    return StoredImage(
+        data,
+        format,
+        *geometry.canvas,
+        channels,
+        image.format,
+        *geometry.source,
+        (*notes, *noted(Note.RESIZED, geometry.changes_size)),
+        options.dtype if format == "raw" else None,
+        thumbnail,
+        orientation=image.orientation,
+        lowest=lowest,
+        highest=highest,
+        scale=levels,
+        aspect=None if image.aspect == 1 else image.aspect,
+    )
+
+
+def _fit_channels_and_canvas(pixels: Pixels, geometry: Geometry, options: ImageOptions) -> Pixels:
+    if options.channels == 4:
+        pixels = colour.to_rgba(pixels)
+    elif has_alpha(pixels):
+        pixels = colour.flatten(pixels, options.fill)
+    if pixels.shape[:2] != geometry.canvas:
+        pixels = colour.expand_for(pixels, options.fill)
+        pixels = geometry.pad(pixels, colour.as_pixel(options.fill, pixels))
+    return colour.to_grey(pixels) if options.channels == 1 else pixels
+
+
 def _store_values(image: DecodedImage, options: ImageOptions) -> StoredImage:
     """Keeps the values. They are only turned upright, and resized if that is asked for."""
     values = _cast_exactly(image.pixels, options.dtype)
-    geometry = Geometry.plan((image.height, image.width), image.orientation, options)
+    geometry = Geometry.plan(image.size, image.orientation, options)
     bands, dtype = len(image.bands), values.dtype.name
     limits.check_values(*geometry.canvas, bands, values.itemsize)
     if options.encoding == "png" and (dtype not in ("uint8", "uint16") or bands not in (1, 3, 4)):
@@ -312,7 +273,6 @@ def _cast_exactly(values: Pixels, dtype: str) -> Pixels:
     with np.errstate(all="ignore"):
         cast = values.astype(dtype)
     if not np.array_equal(cast, values, equal_nan=True):
-        raise Rejection(
-            Reason.OTHER_KIND, f"{dtype} cannot hold its {values.dtype.name} values; give --dtype float64"
-        )
+        detail = f"{dtype} cannot hold its {values.dtype.name} values; give --dtype float64"
+        raise Rejection(Reason.OTHER_KIND, detail)
     return cast

@@ -66,10 +66,9 @@ class DecodedImage(NamedTuple):
     pixels: Pixels
     """Not yet upright. They fill the range of uint8 or uint16, unless they are the file's own values."""
     format: str
-    height: int
-    width: int
     reduction: int = 1
-    """How many times smaller than that height and width the decoder made the pixels."""
+    """How many times smaller than `full_size` the decoder made the pixels."""
+    full_size: tuple[int, int] | None = None
     lossy: bool = False
     orientation: int = 1
     profile: bytes | None = None
@@ -89,6 +88,11 @@ class DecodedImage(NamedTuple):
     """A pixel's height over its width."""
     read_tags: Callable[[Sequence[str]], list[str]] | None = None
     """Returns the text of some DICOM tags."""
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width that the file holds."""
+        return self.full_size or (self.pixels.shape[0], self.pixels.shape[1])
 
 
 COLOUR_BANDS = {

@@ -1,21 +1,25 @@
 """What all decoders share: the check of a size, passing a file through, and quiet calls into a codec."""
 
 import logging
-import os
+import re
 import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from imagerecords import limits
-from imagerecords.images import colour, depth
+from imagerecords.images import depth
 from imagerecords.images.geometry import Geometry
-from imagerecords.images.types import GreyThumbnail, Note, Pixels, Scale, StoredImage, noted
+from imagerecords.images.types import GreyThumbnail, Note, Pixels, Scale, StoredImage
 from imagerecords.options.image import MIDDLE, ImageOptions
 from imagerecords.reasons import Reason, Rejection
 
-_LOGGERS = ("imagecodecs", "tifffile", "PIL.TiffImagePlugin", "pydicom", "pydicom.pixels.decoders.base")
-_process_settings = threading.RLock()
+_LOGGERS = [
+    logging.getLogger(name)
+    for name in ("imagecodecs", "tifffile", "PIL.TiffImagePlugin", "pydicom", "pydicom.pixels.decoders.base")
+]
+process_settings = threading.RLock()
+"""Guards the settings of the whole process, which are changed around a call into a codec."""
 
 
 def check_size(
@@ -57,60 +61,37 @@ def can_pass_through(format: str, geometry: Geometry, channels: int, options: Im
 
 
 def pass_through(
-    data: bytes,
-    format: str,
-    shape: tuple[int, int, int],
-    profile: bytes | None,
-    thumbnail: GreyThumbnail | None,
-    *,
-    repaired: bool,
+    data: bytes, format: str, shape: tuple[int, int, int], thumbnail: GreyThumbnail | None, *notes: Note
 ) -> StoredImage:
-    notes = noted(Note.REPAIRED, repaired)
-    if shape[2] >= 3 and colour.differs_from_srgb(profile):
-        notes += (Note.PROFILE_KEPT,)
-    return StoredImage(
-        data, format, *shape, format, *shape[:2], notes, None, thumbnail, is_verbatim=not repaired
-    )
+    is_verbatim = Note.REPAIRED not in notes
+    return StoredImage(data, format, *shape, format, *shape[:2], notes, None, thumbnail, is_verbatim)
 
 
 def damaged(format: str, problem: object) -> Rejection:
     words = " ".join(str(problem).split()) or type(problem).__name__
+    words = re.sub(r" at 0x\w+>", ">", words)  # An object's address would differ from run to run.
     return Rejection(Reason.DAMAGED, f"the {format.upper()} data is damaged: {words:.200}")
 
 
 @contextmanager
 def codec(format: str) -> Iterator[None]:
-    """Turns any error into a Rejection, since codecs raise all kinds.
+    """Silences a codec, and turns its errors, which are of all kinds, into a Rejection.
 
-    Only calls into a codec belong inside, or a bug of ours would pass for a bad file.
+    Only what works on the objects of a codec belongs inside, or a bug of ours would pass for a bad file.
     """
-    loggers = [logging.getLogger(name) for name in _LOGGERS]
-    with _process_settings, warnings.catch_warnings():
+    with process_settings, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        for logger in loggers:
+        for logger in _LOGGERS:
             logger.addFilter(_drop)
         try:
             yield
-        except (MemoryError, ImportError):
+        except (Rejection, MemoryError, ImportError):
             raise
         except Exception as problem:
             raise damaged(format, problem) from None
         finally:
-            for logger in loggers:
+            for logger in _LOGGERS:
                 logger.removeFilter(_drop)
-
-
-@contextmanager
-def without_stderr() -> Iterator[None]:
-    """Silences the C libraries that write to stderr by themselves."""
-    with _process_settings, open(os.devnull, "wb") as nowhere:
-        stderr = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(stderr, 2)
-            os.close(stderr)
 
 
 def _drop(record: logging.LogRecord) -> bool:

@@ -32,6 +32,7 @@ _CODECS = {
     ),
 }
 _PIXEL_TAGS = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
+_NO_PIXELS = "it holds no image, as a report or a plan does, or is cut short; leave it out with --exclude"
 # These have to state a rescale, which seldom changes anything.
 _RADIOGRAPHS = ("CR", "DX", "IO", "MG", "PX", "RF", "XA")
 _LEAST_ASPECT, _MOST_ASPECT = 1.02, 16
@@ -39,25 +40,20 @@ _LEAST_ASPECT, _MOST_ASPECT = 1.02, 16
 
 def read(data: bytes, options: ImageOptions, *, as_stored: bool = False) -> DecodedImage:
     """With `as_stored`, the values pass through no palette, rescale or window."""
+    _register_codecs()
     with codec("dicom"):
         file = pydicom.dcmread(io.BytesIO(data), force=True)
-        has_pixels = any(name in file for name in _PIXEL_TAGS)
-        height, width = int(file.get("Rows") or 0), int(file.get("Columns") or 0)
-        syntax = file.file_meta.get("TransferSyntaxUID") or _syntax_of(*file.original_encoding)
+        if not any(name in file for name in _PIXEL_TAGS):
+            raise Rejection(Reason.UNSUPPORTED_PIXELS, _NO_PIXELS)
         frames = int(file.get("NumberOfFrames") or 1)
-    if not has_pixels:
-        detail = "it holds no image, as a report or a plan does, or is cut short; leave it out with --exclude"
-        raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
-    frame = frame_index(frames, options)
-    with codec("dicom"):
+        frame = frame_index(frames, options)
         aspect = 1 if options.keeps_values else _aspect(file, frame)
-    check_size(height, width, 1, options, aspect)
-    _register_codecs()
-    plugin = _PLUGIN if syntax in _CODECS else "pillow" if syntax == uid.JPEGBaseline8Bit else ""
-    with codec("dicom"):
+        check_size(int(file.get("Rows") or 0), int(file.get("Columns") or 0), 1, options, aspect)
+        syntax = file.file_meta.get("TransferSyntaxUID") or _syntax_of(*file.original_encoding)
         file.file_meta.TransferSyntaxUID = syntax
+        plugin = _PLUGIN if syntax in _CODECS else "pillow" if syntax == uid.JPEGBaseline8Bit else ""
         values = pixels.pixel_array(file, index=frame, decoding_plugin=plugin)
-        image = DecodedImage(values, "dicom", height, width, notes=noted(Note.FIRST_FRAME, frames > 1))
+        image = DecodedImage(values, "dicom", notes=noted(Note.FIRST_FRAME, frames > 1))
         if as_stored:
             return image._replace(pixels=np.atleast_3d(values))
         if file.PhotometricInterpretation == "PALETTE COLOR":
@@ -67,12 +63,8 @@ def read(data: bytes, options: ImageOptions, *, as_stored: bool = False) -> Deco
         elif values.dtype != np.uint8:
             image = image._replace(window=(0, 2**file.BitsStored - 1))
     values = np.atleast_3d(image.pixels.astype(image.pixels.dtype.newbyteorder("="), copy=False))
-    return image._replace(
-        pixels=values,
-        bands=COLOUR_BANDS[values.shape[2]],
-        aspect=aspect,
-        read_tags=functools.partial(_texts, file),
-    )
+    bands, read_tags = COLOUR_BANDS[values.shape[2]], functools.partial(_texts, file)
+    return image._replace(pixels=values, bands=bands, aspect=aspect, read_tags=read_tags)
 
 
 def _syntax_of(is_implicit: bool | None, is_little_endian: bool | None) -> Any:
@@ -249,12 +241,9 @@ def is_available(syntax: str) -> bool:
 def decode_frame(source: bytes, runner: Any) -> bytes:
     """Decodes for pydicom, which goes on to mend signs and convert colours."""
     name = _CODECS[runner.transfer_syntax]
+    is_colour_jpeg = name == "jpeg8" and runner.samples_per_pixel == 3
     # A JPEG decoder would guess at the colours, which the file states.
-    as_stored = (
-        {"colorspace": "RGB", "outcolorspace": "RGB"}
-        if name == "jpeg8" and runner.samples_per_pixel == 3
-        else {}
-    )
+    as_stored = {"colorspace": "RGB", "outcolorspace": "RGB"} if is_colour_jpeg else {}
     values = getattr(imagecodecs, f"{name}_decode")(source, **as_stored)
     if values.ndim == 3 and values.shape[2] != runner.samples_per_pixel:
         values = np.moveaxis(values, 0, 2)

@@ -20,12 +20,9 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     width, height = frame.size
     check_size(height, width, 1, options)
     with codec("heic"):
-        values = np.array(frame)  # A copy, since the file owns its pixels.
-    pixels = np.atleast_3d(values)
+        pixels = np.atleast_3d(np.array(frame))  # A copy, since the file owns its pixels.
     if frame.premultiplied_alpha:
         pixels = colour.unpremultiply(pixels)
     notes = noted(Note.FIRST_FRAME, len(file) > 1)
     profile = frame.info.get("icc_profile") or colour.profile_of_heif(data)
-    return DecodedImage(
-        pixels, "heic", pixels.shape[0], pixels.shape[1], lossy=True, profile=profile, notes=notes
-    )
+    return DecodedImage(pixels, "heic", lossy=True, profile=profile, notes=notes)

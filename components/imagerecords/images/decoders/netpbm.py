@@ -33,8 +33,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
         raise damaged("ppm", "it ends before the image does")
     values = np.frombuffer(raster, dtype, count).reshape(height, width, -1)
     if options.takes_values:
-        return DecodedImage(values.astype(dtype.newbyteorder("=")), "ppm", height, width)
-    pixels, scale = (
-        depth.normalise(values, 16, options) if white == 65535 else (depth.up_to(values, white), None)
-    )
-    return DecodedImage(pixels, "ppm", height, width, scale=scale)
+        return DecodedImage(values.astype(dtype.newbyteorder("=")), "ppm")
+    if white < 65535:
+        return DecodedImage(depth.up_to(values, white), "ppm")
+    pixels, scale = depth.normalise(values, 16, options)
+    return DecodedImage(pixels, "ppm", scale=scale)

@@ -20,10 +20,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     if values.ndim == 4 and len(values) == 1:
         values = values[0]
     if values.dtype.kind not in "buif" or values.itemsize > 8 or values.ndim not in (2, 3) or not values.size:
-        detail = (
-            f"it holds {values.dtype.name} in the shape {values.shape}; save one image of real numbers a file"
-        )
-        raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
+        holds = f"it holds {values.dtype.name} in the shape {values.shape}"
+        raise Rejection(Reason.UNSUPPORTED_PIXELS, f"{holds}; save one image of real numbers a file")
     values = values if names and values.ndim == 3 else bands_last(values)
     if is_volume := options.frame is not None and not names and values.shape[2] > _MOST_COLOUR_BANDS:
         values = values[..., [frame_index(values.shape[2], options)]]
@@ -31,14 +29,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage:
     check_size(height, width, 1, options)
     limits.check_bands(height, width, bands, options.max_pixels)
     names = names if len(names) == bands else numbered_bands(bands)
-    return DecodedImage(
-        values.astype(values.dtype.newbyteorder("="), copy=False),
-        "npy",
-        height,
-        width,
-        notes=noted(Note.FIRST_FRAME, is_volume),
-        bands=names,
-    )
+    values = values.astype(values.dtype.newbyteorder("="), copy=False)
+    return DecodedImage(values, "npy", notes=noted(Note.FIRST_FRAME, is_volume), bands=names)
 
 
 def values_and_names(data: bytes) -> tuple[Pixels, tuple[str, ...]]:
@@ -50,14 +42,13 @@ def values_and_names(data: bytes) -> tuple[Pixels, tuple[str, ...]]:
 
 
 def bands_last(values: Pixels) -> Pixels:
-    """Takes two equal sides for height and width, and else the shortest side for the bands."""
+    """Finds the bands on the first axis or the last. They are beside a square, or else the shortest side."""
     if values.ndim == 2:
         return values[..., np.newaxis]
     first, middle, last = values.shape
-    if first == middle or (middle != last and last < min(first, middle)):
+    is_narrow_colour = last <= _MOST_COLOUR_BANDS < first  # 99×3×3 is no stack of tiny squares.
+    if first == middle or (middle == last and is_narrow_colour) or last < min(first, middle):
         return values
-    if middle == last and last <= 4 < first:
-        return values  # It is a narrow image, and no stack of tiny ones.
     if middle == last or first < min(middle, last):
         return np.moveaxis(values, 0, 2)
     detail = f"its shape, {values.shape}, does not show which side is the bands; save it with them last"

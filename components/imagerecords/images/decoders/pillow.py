@@ -1,6 +1,7 @@
 """What Pillow decodes: GIF, BMP, AVIF and WebP, and the rarer kinds of TIFF, PNG and Netpbm."""
 
 import io
+import os
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +15,8 @@ from imagerecords.images.decoders.base import (
     codec,
     damaged,
     frame_index,
+    process_settings,
     scale_values,
-    without_stderr,
 )
 from imagerecords.images.geometry import exif_orientation
 from imagerecords.images.types import DecodedImage, Note, noted
@@ -46,16 +47,15 @@ def _load(
     if format == "webp":  # Pillow sets aside the whole canvas on opening one.
         check_size(*_webp_size(data), 1, options)
     with _pillow(format, libtiff=libtiff):
-        image = _open(data, format)
-    if image is None:
-        raise damaged(format, "its header cannot be read")
-    check_size(image.height, image.width, 1, options)
-    if frame is None:
-        fallbacks = int(image.info.get("default_image", 0))  # An animated PNG may start with one.
-        with _pillow(format):
+        try:
+            image = Image.open(io.BytesIO(data), formats=[format.upper()])
+        except UnidentifiedImageError:
+            raise damaged(format, "its header cannot be read") from None
+        check_size(image.height, image.width, 1, options)
+        if frame is None:
+            fallbacks = int(image.info.get("default_image", 0))  # An animated PNG may start with one.
             frames = getattr(image, "n_frames", 1) - fallbacks if options.frame not in (None, 1) else 1
-        frame = fallbacks + frame_index(frames, options)
-    with _pillow(format, libtiff=libtiff):
+            frame = fallbacks + frame_index(frames, options)
         if frame:
             image.seek(frame)
         image.load()
@@ -78,8 +78,6 @@ def _to_image(
     return DecodedImage(
         pixels,
         format,
-        pixels.shape[0],
-        pixels.shape[1],
         lossy=format == "avif" or (format == "webp" and _webp_is_lossy(data)),
         # Pillow makes a TIFF upright by itself, and gives AVIF's own rotations as EXIF.
         orientation=exif_orientation(exif) if isinstance(exif, bytes) and format != "tiff" else 1,
@@ -87,13 +85,6 @@ def _to_image(
         scale=scale,
         notes=noted(Note.FIRST_FRAME, _has_more_frames(image, format)),
     )
-
-
-def _open(data: bytes, format: str) -> Image.Image | None:
-    try:
-        return Image.open(io.BytesIO(data), formats=[format.upper()])
-    except UnidentifiedImageError:
-        return None  # Its message holds an address, which would differ from run to run.
 
 
 def _in_plain_mode(image: Image.Image) -> Image.Image:
@@ -114,17 +105,21 @@ def _has_more_frames(image: Image.Image, format: str) -> bool:
 
 @contextmanager
 def _pillow(format: str, *, libtiff: bool = False) -> Iterator[None]:
-    """Lifts Pillow's own limit on pixels, since --max-pixels takes its place.
+    """Lifts Pillow's limit on pixels, since --max-pixels takes its place, and silences its C libraries.
 
     With `libtiff`, even an uncompressed TIFF goes to that library.
     """
-    with without_stderr(), codec(format):
-        before = Image.MAX_IMAGE_PIXELS, TiffImagePlugin.READ_LIBTIFF
+    with process_settings, open(os.devnull, "wb") as nowhere:
+        before, stderr = (Image.MAX_IMAGE_PIXELS, TiffImagePlugin.READ_LIBTIFF), os.dup(2)
         Image.MAX_IMAGE_PIXELS, TiffImagePlugin.READ_LIBTIFF = None, libtiff
+        os.dup2(nowhere.fileno(), 2)
         try:
-            yield
+            with codec(format):
+                yield
         finally:
             Image.MAX_IMAGE_PIXELS, TiffImagePlugin.READ_LIBTIFF = before
+            os.dup2(stderr, 2)
+            os.close(stderr)
 
 
 def _webp_size(data: bytes) -> tuple[int, int]:
