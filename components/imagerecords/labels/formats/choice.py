@@ -5,7 +5,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.files import File
+from imagerecords.labels.files import File, Files
 from imagerecords.labels.folder_names import ANNOTATION_FOLDER, is_container, resemblance, split_of
 from imagerecords.labels.formats.base import Format
 from imagerecords.labels.formats.box_table import BoxTables
@@ -18,7 +18,6 @@ from imagerecords.labels.formats.hugging_face import HuggingFace
 from imagerecords.labels.formats.label_studio import LabelStudio
 from imagerecords.labels.formats.labelme import LabelMe
 from imagerecords.labels.formats.mask_files import MaskFiles, MaskTables, ObjectMasks
-from imagerecords.labels.formats.not_read import refuse_other_formats
 from imagerecords.labels.formats.open_images import OpenImages
 from imagerecords.labels.formats.vertex import Vertex
 from imagerecords.labels.formats.via import Via
@@ -44,6 +43,21 @@ FORMATS: dict[str, type[Format]] = {
 _TABLES = ("table", "xlsx", "open-images")
 _OF_ANNOTATIONS = re.compile(rf"{ANNOTATION_FOLDER.pattern}|\w+annot|voc20\d\d", re.IGNORECASE)
 _MASK = Verdict(Reason.ANNOTATION, "it is a mask")
+
+_SAMPLED = 3
+_NUMBER = r"-?[\d.]+"
+_DATUMARO = "Datumaro makes COCO of it: datum convert -if {} -i DIR -f coco_instances -o NEW -- --save-media"
+_ARRAYS = "Load it in Python, and give the arrays to imagerecords.write_arrays."
+# Each has a name, patterns for the path of one of its files and for the start of that, and a way out.
+_NOT_READ = (
+    ("Supervisely's", r"(^|/)ann/[^/]+\.json$", r'"(classTitle|geometryType)"', "Export it as COCO."),
+    ("DOTA's", r"\.txt$", rf"(?m)^({_NUMBER} ){{8}}[A-Za-z][\w-]*( \d)?\s*$", _DATUMARO.format("dota")),
+    ("KITTI's", r"\.txt$", rf"\A[A-Za-z]\w*( {_NUMBER}){{14}}", _DATUMARO.format("kitti_detection")),
+    ("MOT's", r"(^|/)gt/gt\.txt$", rf"\A\d+(, ?{_NUMBER}){{6}}", _DATUMARO.format("mot_seq")),
+    ("MNIST's IDX", r"idx[13][-.]ubyte(\.gz)?$", "", _ARRAYS),
+    ("CIFAR's", r"(^|/)(data_batch_\d(\.bin)?|cifar-100-python/train)$", "", _ARRAYS),
+    ("a pixel table's", r"\.csv$", r"(?i)\A[^\n]*\b(pixel_?\d+,pixel_?\d+|1x1,1x2)\b", _ARRAYS),
+)
 
 
 def choose_format(listing: Listing) -> tuple[Format | None, Format | None]:
@@ -77,6 +91,18 @@ def choose_format(listing: Listing) -> tuple[Format | None, Format | None]:
             raise _nothing_found(listing)
     format, rival = _of_whole_images(claims, listing)
     return format, _for_shapes(of_shapes[0], []) if of_shapes else rival
+
+
+def refuse_other_formats(files: Files) -> None:
+    """Refuses a format that is known and not read, so that it is not taken for class folders."""
+    for name, path, start, way_out in _NOT_READ:
+        named = [file for file in files.around if re.search(path, file.path) and file.entry.size]
+        for file in named[:: len(named) // _SAMPLED + 1]:
+            if not start or re.search(start, files.head(file)):
+                raise DataError(
+                    f"{file.name} is in {name} format, which is not read. {way_out}\n"
+                    "For the images without it, give --task classification or --task unlabelled."
+                )
 
 
 def _labels_whole_images(of_shapes: list[Format], listing: Listing) -> bool:
@@ -122,11 +148,9 @@ def _of_whole_images(claims: list[Format], listing: Listing) -> tuple[Format | N
         if not used or discovery.conventional_tables(listing):
             return None, next(iter(found), None)
         found = used
-    if not (format := _only(found)):
-        return None, None
-    if format.claimed[1:] and not (
-        format.is_given or format.has_file_per_image or format.names_its_folders()
-    ):
+    format = _only(found)
+    is_one_set = format and (format.is_given or format.has_file_per_image or not format.claimed[1:])
+    if format and not (is_one_set or format.names_its_folders()):
         raise DataError(
             f"{listing.source} holds several exports of {format.tool}: "
             f"{some([f.name for f in format.claimed])}. Give those that are wanted with --labels."
@@ -136,13 +160,14 @@ def _of_whole_images(claims: list[Format], listing: Listing) -> tuple[Format | N
 
 def _of_shapes(claims: list[Format], listing: Listing) -> Format | None:
     options = listing.options.labels
-    for each in (each for each in claims if isinstance(each, MaskTables)):
-        listed = (item.annotation.mask for item in each.listed_masks if item.annotation)
-        return _for_shapes(each, list(filter(None, listed)))
+    if tables := next((each for each in claims if isinstance(each, MaskTables)), None):
+        listed = (item.annotation.mask for item in tables.listed_masks if item.annotation)
+        return _for_shapes(tables, list(filter(None, listed)))
     of_classes, found = find_mask_files(listing)
     wants_class_masks = isinstance(listing.asked, Segmentation) and not options.label_format
     if of_classes and (not claims or (wants_class_masks and not any(each.is_given for each in claims))):
-        _for_shapes(format := ObjectMasks(listing, of_classes), found)
+        format = ObjectMasks(listing, of_classes)
+        _for_shapes(format, found)
         has_objects = isinstance(listing.asked, Boxes) or (not options.mask_values and format.class_of)
         return format if has_objects else MaskFiles(format.listing, of_classes)
     if (only := _only(claims)) and options.mask_values:

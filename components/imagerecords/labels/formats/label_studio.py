@@ -25,9 +25,12 @@ from imagerecords.wording import some
 
 Row = dict[str, Any]
 Resolver = Callable[[str], str | None]
+_Region = tuple[int, Any, Row]
+"""Its number, class and fields."""
 
 # What the flat exports add to a task's data and its answers.
-_BOOKKEEPING = re.compile("id|annotator|annotation_id|created_at|updated_at|lead_time|agreement|history")
+_IDS = {"id", "annotator", "annotation_id"}
+_BOOKKEEPING = _IDS | {"created_at", "updated_at", "lead_time", "agreement", "history"}
 _SERVED = re.compile(r"/data/(upload/|local-files/?\?d=)|/(presign|resolve)/\?fileuri=")
 _FLAT = re.compile(
     _SERVED.pattern.replace("/", r"\\?/")
@@ -93,10 +96,8 @@ class LabelStudio(Format):
                 yield item._replace(classes=names or ([] if is_annotated else None))
             elif is_annotated or used:
                 self._refuse_several_images(row, path, resolve, file)
-                place_of = partial("{}: annotation {}, region {[0]}".format, file.name, number)
-                yield self.with_shapes(
-                    item, _regions(row, used), _object, in_fractions=True, place_of=place_of
-                )
+                shapes, place_of = _regions(row, used), partial(_place, file, number)
+                yield self.with_shapes(item, shapes, _object, in_fractions=True, place_of=place_of)
 
     def _rows(self, content: Content) -> tuple[list[Row], list[str]]:
         """Returns a flat row for each annotation, and the keys that may hold its answer."""
@@ -111,11 +112,9 @@ class LabelStudio(Format):
             rows = [row for row in rows if row.get("id") or any(map(_may_be_address, row.values()))]
         keys = _headings(rows)
         is_served = any(_SERVED.search(str(value)) for row in rows[:_SAMPLE] for value in row.values())
-        if not (is_served or {"annotation_id", "annotator", "id"}.issubset(keys)):
+        if not (is_served or _IDS.issubset(keys)):
             return [], []
-        return rows, [
-            key for key in keys if key and not _BOOKKEEPING.fullmatch(key.lower().replace(" ", "_"))
-        ]
+        return rows, [key for key in keys if key and key.lower().replace(" ", "_") not in _BOOKKEEPING]
 
     def _label_control(self, keys: list[str], rows: list[Row], file: File) -> str:
         """Returns the key that holds the labels of whole images."""
@@ -158,11 +157,10 @@ class LabelStudio(Format):
 
     def _resolve(self, file: File, address: str) -> str | None:
         """Returns the path by which an address of Label Studio's names one of the images."""
+        listing = self.listing
         with suppress(ValueError):
             for path in map(clean, filter(None, self._spellings(address))):
-                if self.listing.index.find(path, file.folder) or self.listing.left_out.find(
-                    path, file.folder
-                ):
+                if listing.index.find(path, file.folder) or listing.left_out.find(path, file.folder):
                     return path
         return None
 
@@ -222,8 +220,8 @@ def _flatten(tasks: list[Row]) -> tuple[list[Row], list[str]]:
     ], list(controls)
 
 
-def _may_be_address(cell: str) -> bool:
-    return "/" in cell or has_image_suffix(cell)
+def _may_be_address(cell: Cell) -> bool:
+    return "/" in cell or has_image_suffix(str(cell))
 
 
 def _headings(rows: list[Row]) -> list[str]:
@@ -243,9 +241,7 @@ def _path_heading(rows: list[Row], resolve: Resolver) -> str:
         return sum(resolve(cell) is not None for cell in cells), served, heading == "image"
 
     headings = _headings(rows)
-    return max(
-        [each for each in headings if not _BOOKKEEPING.fullmatch(each)] or headings, key=merit, default=""
-    )
+    return max([each for each in headings if each not in _BOOKKEEPING] or headings, key=merit, default="")
 
 
 def _values(cell: Any) -> list[Any]:
@@ -266,14 +262,12 @@ def _answer(cell: Any) -> list[str] | None:
     for value in _values(cell):
         if not isinstance(value, dict):
             names += [] if value in (None, "") else [str(value)]
-        elif (given := [value[key] for key in _ANSWERS if key in value]) and not value.keys() & {
-            "x",
-            "points",
-        }:
-            chosen = given[0] if isinstance(given[0], list) else given[:1]
-            names += ("/".join(map(str, each)) if isinstance(each, list) else str(each) for each in chosen)
-        else:
+        elif value.keys().isdisjoint(_ANSWERS) or "x" in value or "points" in value:
             return None
+        else:
+            given = next(value[key] for key in _ANSWERS if key in value)
+            chosen = given if isinstance(given, list) else [given]
+            names += ("/".join(map(str, each)) if isinstance(each, list) else str(each) for each in chosen)
     return names
 
 
@@ -282,8 +276,8 @@ def _other_cell(value: Any) -> Cell:
     return to_cell(value if names is None else names[0] if len(names) == 1 else names)
 
 
-def _regions(row: Row, controls: list[str]) -> Iterator[tuple[int, Any, Row]]:
-    """Yields each region's number, class and fields. Results with one id are one region, in parts."""
+def _regions(row: Row, controls: list[str]) -> Iterator[_Region]:
+    """Results with one id are one region, in parts."""
     by_id: dict[object, Row] = {}
     for control in controls:
         for item in _results(row.get(control)):
@@ -297,7 +291,11 @@ def _regions(row: Row, controls: list[str]) -> Iterator[tuple[int, Any, Row]]:
             yield number, name, region
 
 
-def _object(shape: tuple[int, Any, Row]) -> Object | str:
+def _place(file: File, annotation: int, region: _Region) -> str:
+    return f"{file.name}: annotation {annotation}, region {region[0]}"
+
+
+def _object(shape: _Region) -> Object | str:
     _, label, region = shape
     if "imageDataURL" in region or "vertices" in region:
         return "bitmask" if "imageDataURL" in region else "vector"

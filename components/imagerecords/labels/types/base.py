@@ -16,7 +16,6 @@ from imagerecords.errors import UsageError
 from imagerecords.images.geometry import Box, Geometry
 from imagerecords.labels.cells import Names
 from imagerecords.labels.vocabulary import Vocabulary
-from imagerecords.options.labels import UNLABELLED
 
 Strata = Sequence[Hashable]
 NO_STRATUM = (-1,)
@@ -209,16 +208,3 @@ class LabelType:
         if pa.types.is_list(values.type):
             return pc.binary_join(values.cast(pa.list_(TEXT)), pa.scalar(",", TEXT))
         return values.cast(TEXT)
-
-
-class NoLabel(LabelType):
-    task, column = UNLABELLED, "label_ids"
-
-    def summary_rows(self, dataset: DatasetInfo) -> list[tuple[str, str]]:
-        return []
-
-    def has_label(self, rows: pa.Table) -> pa.ChunkedArray:
-        return pa.chunked_array([np.ones(len(rows), bool)])
-
-    def is_labelled_split(self, rows: pa.Table) -> bool:
-        return False
