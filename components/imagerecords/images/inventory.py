@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -46,10 +47,7 @@ class Inventory:
 
 
 def take_inventory(
-    source: Source,
-    exclude: Sequence[str] = (),
-    *,
-    wants_measurements: bool = False,
+    source: Source, exclude: Sequence[str] = (), *, wants_measurements: bool = False
 ) -> Inventory:
     """Lists the source. A file that is not named like an image is opened, and is one if it starts so.
 
@@ -62,73 +60,67 @@ def take_inventory(
     others: list[Entry] = []
     unclear: list[Entry] = []
     unread: list[Entry] = []
-    measurements: list[tuple[Entry, str]] = []
+    measurements: dict[str, list[Entry]] = {format: [] for format in formats.MEASUREMENTS}
     for entry in source.entries(enter=folders.admits):
         folder, name = _split(entry.path)
         if not name and entry.verdict:
             if folders.admits(_parent(folder)):
                 others.append(entry)
         elif folders.admits(folder) and name:
-            by_name = system_file(name) or exclusion.verdict(entry.path)
-            if verdict := by_name or entry.verdict:
+            if verdict := system_file(name) or exclusion.verdict(entry.path) or entry.verdict:
                 others.append(entry._replace(verdict=verdict))
             elif source.is_image(entry):
                 images.append(entry)
-            elif unread_format(name):
+            elif (suffix := _suffix(name)) in formats.UNSUPPORTED_SUFFIXES:
                 unread.append(entry)
-            elif not (format := formats.BY_SUFFIX.get(_suffix(name))):
-                unclear.append(entry)
-            elif format in formats.MEASUREMENTS:
-                measurements.append((entry, format))
+            elif suffix in formats.BY_SUFFIX:
+                measurements.get(formats.BY_SUFFIX[suffix], images).append(entry)
             else:
-                images.append(entry)
+                unclear.append(entry)
     sniffed = prefetch.each(lambda entry: _format_of(source, entry), unclear, remote=source.is_remote)
     for entry, found in zip(unclear, sniffed, strict=True):
         if isinstance(found, Verdict):
             others.append(entry._replace(verdict=found))
-        elif found in formats.MEASUREMENTS:
-            measurements.append((entry, found))
         else:
-            images.append(entry)
-    if measurements and images and not wants_measurements:
-        belongs = _companions_of(images, [entry for entry, _ in measurements])
-        # A stray preview is no reason to give up a measurement.
-        if _FEW * sum(not _MASK.search(entry.path) for entry in images) >= len(measurements):
-            ignored = {e.path for e, format in measurements if belongs(e, may_be_side_file=format == "npy")}
-            others += (
-                e._replace(verdict=BESIDE_IMAGES[format]) for e, format in measurements if e.path in ignored
-            )
-            measurements = [each for each in measurements if each[0].path not in ignored]
-    images += (entry for entry, _ in measurements)
+            measurements.get(found, images).append(entry)
+    if not wants_measurements:
+        others += _take_out_exported(measurements, images)
+    images += chain(*measurements.values())
     if unread:
-        belongs, has_images = _companions_of(images, unread), bool(images)
+        belongs = _companions_of(images, unread)
         for entry in unread:
-            if has_images and not belongs(entry, may_be_side_file=True):
+            if images and not belongs(entry, may_be_side_file=True):
                 images.append(entry)
             else:
-                others.append(
-                    entry._replace(verdict=Verdict(Reason.UNSUPPORTED_FORMAT, unread_format(entry.path)))
-                )
+                verdict = Verdict(Reason.UNSUPPORTED_FORMAT, unread_format(entry.path))
+                others.append(entry._replace(verdict=verdict))
     others += folders.ignored
-    occupying = images + [
-        entry for entry in others if entry.verdict and entry.verdict.reason not in _SYSTEM_FILES
-    ]
-    by_path = attrgetter("path")
-    return Inventory(
-        sorted(images, key=by_path),
-        sorted(others, key=by_path),
-        folders.empty_of(occupying),
-        exclusion.unmatched,
-        any(format == "dicom" for _, format in measurements),
-    )
+    visible = [entry for entry in others if entry.verdict and entry.verdict.reason not in _SYSTEM_FILES]
+    images.sort(key=attrgetter("path"))
+    others.sort(key=attrgetter("path"))
+    has_dicom = bool(measurements["dicom"])
+    return Inventory(images, others, folders.empty_of(images + visible), exclusion.unmatched, has_dicom)
 
 
 def unread_format(path: str) -> str:
     """Says why a file is not read if its name shows a format that is not, and is else empty."""
-    suffix = _suffix(path)
-    return (
-        f".{suffix} is not read; export it as PNG or JPEG" if suffix in formats.UNSUPPORTED_SUFFIXES else ""
-    )
+    if (suffix := _suffix(path)) in formats.UNSUPPORTED_SUFFIXES:
+        return f".{suffix} is not read; export it as PNG or JPEG"
+    return ""
+
+
+def _take_out_exported(measurements: dict[str, list[Entry]], images: list[Entry]) -> list[Entry]:
+    """Removes the measurements that belong to the images, and returns them with their verdicts."""
+    candidates = list(chain(*measurements.values()))
+    # A stray preview is no reason to give up a measurement.
+    if not candidates or _FEW * sum(not _MASK.search(entry.path) for entry in images) < len(candidates):
+        return []
+    belongs, ignored = _companions_of(images, candidates), []
+    for format, entries in measurements.items():
+        paths = {entry.path for entry in entries if belongs(entry, may_be_side_file=format == "npy")}
+        ignored += [entry._replace(verdict=BESIDE_IMAGES[format]) for entry in entries if entry.path in paths]
+        entries[:] = [entry for entry in entries if entry.path not in paths]
+    return ignored
 
 
 def _companions_of(images: list[Entry], candidates: list[Entry]) -> Callable[..., bool]:
@@ -215,9 +207,8 @@ class _Folders:
     def admits(self, folder: str) -> bool:
         if folder not in self._admitted:
             admitted = self.admits(_parent(folder))
-            if admitted and (
-                verdict := system_file(_split(folder[:-1])[1]) or self._exclusion.verdict(folder)
-            ):
+            name = _split(folder[:-1])[1]
+            if admitted and (verdict := system_file(name) or self._exclusion.verdict(folder)):
                 self.ignored.append(Entry(folder, verdict=verdict))
                 admitted = False
             self._admitted[folder] = admitted
@@ -225,14 +216,9 @@ class _Folders:
 
     def empty_of(self, entries: list[Entry]) -> list[str]:
         """Returns the folders that have none of these entries in or below them."""
-        occupied = {""}
-        for folder in {_split(entry.path)[0] for entry in entries}:
-            while folder not in occupied:
-                occupied.add(folder)
-                folder = _parent(folder)
-        return sorted(
-            folder for folder, admitted in self._admitted.items() if admitted and folder not in occupied
-        )
+        holders = {_split(entry.path)[0] for entry in entries}
+        occupied = {""}.union(*map(_folders_of, holders))
+        return sorted(each for each, admitted in self._admitted.items() if admitted and each not in occupied)
 
 
 def _split(path: str) -> tuple[str, str]:
