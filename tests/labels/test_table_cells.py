@@ -279,6 +279,11 @@ def test_a_column_that_qualifies_the_labels_is_named(table):
     assert not table({"label": ["x", "y"], "Confidence": ["1", "1"]}).warnings
 
 
+def test_a_row_that_any_of_several_columns_denies_is_left_out(table):
+    columns = {"label": list("xyzx"), "verified": list("1011"), "rejected": list("0010")}
+    assert values(table(columns), "label") == ["x", "x"]
+
+
 def test_folders_of_other_names_are_no_rival_to_a_table_that_was_asked_for(scanned):
     assert not scanned(TREES, labels=dict(zip(TREES, "xyxy", strict=True))).warnings
     assert "disagree on 2" in scanned([], labels=dict.fromkeys(TREES, "oak")).warnings

@@ -192,3 +192,18 @@ def test_the_fingerprint_notices_an_edited_table(tmp_path, name):
     options = Options.from_mapping({"labels": tmp_path / "t.csv"})
     before = fingerprint(lay(tmp_path, {name: "a.jpg,x"}) / images, options)
     assert fingerprint(lay(tmp_path, {name: "a.jpg,other"}) / images, options) != before
+
+
+def test_a_later_table_of_corrections_finds_the_classes_that_an_earlier_one_added(scanned):
+    files = {
+        "1.csv": "path,new_label\noak/a.jpg,yew\noak/b.jpg,birch\n",
+        "2.csv": "path,new_label\nelm/c.jpg,yew\n",
+    }
+    result = scanned(["oak/a.jpg", "oak/b.jpg", "elm/c.jpg", "elm/d.jpg"], files, corrections=list(files))
+    assert result.labels.class_names == ["elm", "oak", "birch", "yew"]
+    assert result.column("label") == {
+        "oak/a.jpg": "yew",
+        "oak/b.jpg": "birch",
+        "elm/c.jpg": "yew",
+        "elm/d.jpg": "elm",
+    }

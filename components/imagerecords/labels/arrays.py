@@ -1,16 +1,15 @@
 """The labels that come with arrays, among which integers keep their numbers as ids."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.cells import labels_by_cell, to_cell
+from imagerecords.labels.cells import Names, labels_by_cell, to_cell
 from imagerecords.labels.label_table import LabelTable
-from imagerecords.labels.listing import LabelReader
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.values import groups_and_kept
 from imagerecords.labels.types import LabelType, MultiLabel, NoLabel, SingleClass, Target
@@ -22,7 +21,7 @@ _END = object()
 
 
 @dataclass(frozen=True)
-class ArrayLabels(LabelReader):
+class ArrayLabels:
     values: list[Any]
     """One for each image, in order."""
     type: LabelType
@@ -32,28 +31,22 @@ class ArrayLabels(LabelReader):
     finds_groups: bool = False
     columns: Mapping[str, Sequence[Any]] = field(default_factory=dict)
 
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
+    def names(self) -> list[Names | None]:
+        """Returns each image's labels."""
+        cells, takes_several = list(map(to_cell, self.values)), isinstance(self.type, MultiLabel)
+        names, _ = labels_by_cell(dict.fromkeys(cells), "the list of labels", None, whole=not takes_several)
+        empty = () if takes_several and any(each is not None for each in names.values()) else None
+        return [names[cell] or empty for cell in cells]
+
+    def read(self, known: LabelTable) -> LabelTable:
         def column(name: str, cells: Sequence[Any]) -> Column:
             return Column.of(name, dict(enumerate(cells)), "the arrays")
 
+        labels = dict(enumerate(self.names()))
+        known = known.fill(labels=labels, label_origins=["arrays"], warnings=self.warnings)
         kept = {name: column(name, cells) for name, cells in self.columns.items()}
         group = column("groups", self.groups) if self.groups else None
         return groups_and_kept(known, group, list(kept.values()) if self.finds_groups else [], kept)
-
-    def read(self, known: LabelTable) -> LabelTable:
-        cells = list(map(to_cell, self.values))
-        names, _ = labels_by_cell(
-            dict.fromkeys(cells), "the list of labels", None, whole=not isinstance(self.type, MultiLabel)
-        )
-        empty = (
-            ()
-            if isinstance(self.type, MultiLabel) and any(each is not None for each in names.values())
-            else None
-        )
-        found = LabelTable.of(
-            len(known), labels={image: names[cell] or empty for image, cell in enumerate(cells)}
-        )
-        return replace(found, label_origins=("arrays",), warnings=tuple(self.warnings))
 
 
 def paired(images: Any, labels: Any, into: list[Any]) -> Iterator[Any]:
@@ -68,8 +61,11 @@ def paired(images: Any, labels: Any, into: list[Any]) -> Iterator[Any]:
         return
     if hasattr(labels, "to_numpy"):  # Iterating over a DataFrame would give the names of its columns.
         labels = np.asarray(labels)
-    if all(isinstance(each, list | tuple | np.ndarray) for each in (images, labels)):
-        _refuse_unequal(images, labels)
+    are_sized = all(isinstance(each, list | tuple | np.ndarray) for each in (images, labels))
+    if are_sized and len(images) != len(labels):
+        raise UsageError(
+            f"Got {count(len(images), 'image')} and {count(len(labels), 'label')}. Give one label each."
+        )
     for image, label in zip_longest(images, labels, fillvalue=_END):
         if image is _END or label is _END:
             shorter, longer = ("images", "labels") if image is _END else ("labels", "images")
@@ -151,10 +147,3 @@ def _plain(label: Any, nested: bool = False) -> Any:
         raise UsageError(f"A label cannot hold {label!r:.100}. Give a number, a string, or a list of them.")
     items = [_plain(item, nested=True) for item in label]
     return tuple(items) if is_array else items
-
-
-def _refuse_unequal(images: Sized, labels: Sized) -> None:
-    if len(images) != len(labels):
-        raise UsageError(
-            f"Got {count(len(images), 'image')} and {count(len(labels), 'label')}. Give one label each."
-        )

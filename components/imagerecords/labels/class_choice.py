@@ -5,13 +5,11 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
 
-import pyarrow as pa
-
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Names, clean
 from imagerecords.labels.files import Content, Files
-from imagerecords.labels.label_table import LabelTable, shared
+from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.tables import delimited, parsing
 from imagerecords.labels.vocabulary import read_pinned
@@ -60,10 +58,8 @@ class ClassChoice:
         """Returns the labels under their new names. An image that loses all its labels is left out."""
         if not self.is_asked:
             return known
-        labels = shared(known.rows["labels"])
-        new = {each: self._names(each) for each in set(labels) if each is not None}
-        lost = {image: _NOT_KEPT for image, each in enumerate(labels) if each and not new[each]}
-        column = pa.array(list(map(new.get, labels)), known.rows["labels"].type)
+        new = {each: None if each is None else self._names(each) for each in set(known.labels)}
+        lost = {image: _NOT_KEPT for image, each in enumerate(known.labels) if each and not new[each]}
         for annotation in known.annotations.values():
             for each in annotation.objects:
                 each.name = each.name if each.name == IGNORED_CLASS else self.renamed(each.name)
@@ -72,7 +68,7 @@ class ClassChoice:
             ]
         return replace(
             known,
-            rows=known.rows.set_column(known.rows.column_names.index("labels"), "labels", column),
+            labels=[new[each] for each in known.labels],
             ordered_classes=self._names(known.ordered_classes),
             folder_classes=frozenset(self._names(known.folder_classes)),
             empty_classes=self._names(known.empty_classes),
@@ -165,7 +161,7 @@ def _rows(file: Content) -> list[list[str]]:
         raise DataError(f"{file.name} is no text. Save it as CSV. {_SHAPE}")
     rows: Iterable[Iterable[object]]
     if parsing.is_json(file):
-        table = parsing.read_json(file.name, file.file.folder, file.text, lambda _: False)
+        table = parsing.read_json(file, lambda _: False)
         header = table.header if table.path_column is None else None
         rows = [*([header] if header else []), *zip(*table.columns, strict=True)]
     else:

@@ -22,6 +22,7 @@ from imagerecords.labels.index import EXACT
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.tables.parsing import read_table
 from imagerecords.labels.tables.table import FILE_HEADING, Table
+from imagerecords.options.labels import EarlierClasses, LabelOptions
 from imagerecords.wording import some
 
 TEXT_MARK = "'"
@@ -56,9 +57,12 @@ class Decision(NamedTuple):
 
 
 def is_same_label(cell: str, label: str | None) -> bool:
-    """Tells whether a review's cell is this label, allowing for what a spreadsheet does to text."""
-    first, second = (numbers.comparable(each.lstrip(TEXT_MARK).casefold()) for each in (cell, label or ""))
-    return first == second
+    return _key(cell) == _key(label or "")
+
+
+def _key(label: str) -> object:
+    """Returns what a spreadsheet leaves of a label. It makes 7 of 007, and TRUE of true."""
+    return numbers.comparable(label.lstrip(TEXT_MARK).casefold())
 
 
 def read_decisions(file: Content, listing: Listing) -> Iterator[Decision]:
@@ -127,56 +131,45 @@ def image_named(path: str, listing: Listing) -> tuple[int, ...]:
 class ClassNames:
     """Finds the class that a reviewer meant. A new one gets the next id, so that no other id changes."""
 
-    def __init__(self, names: Collection[str], *, is_closed: bool, separator: str | None) -> None:
-        self.names: list[str] = []
-        self._is_closed = is_closed
-        self._ids: dict[str, int] = {}
-        self._alike: dict[object, list[int]] = {}
+    def __init__(self, names: Collection[str], options: LabelOptions) -> None:
+        self.names = list(names)
+        self._is_closed = options.classes is not None and not isinstance(options.classes, EarlierClasses)
         self._are_numbers = all(map(numbers.is_number, names))
-        self._separators = [*filter(None, [separator]), "|", ";", ","]
+        self._separators = [*filter(None, [options.label_separator]), "|", ";", ","]
+        self._alike: dict[object, list[str]] = {}
         for name in names:
-            self._add(name)
+            self._alike.setdefault(_key(name), []).append(name)
 
-    def _add(self, name: str) -> int:
-        self._ids[name] = len(self.names)
-        self._alike.setdefault(numbers.comparable(name.casefold()), []).append(len(self.names))
-        self.names.append(name)
-        return self._ids[name]
-
-    def ids(self, decision: Decision, *, takes_several: bool) -> list[int] | None:
+    def given_by(self, decision: Decision, *, takes_several: bool) -> Names | None:
         """Returns the classes that a decision gives, or None if its cell only marks a gap."""
         cell = decision.new_label
-        if isinstance(cell, str) and self._find(cell) is None and may_mark_gap(cell):
-            return None
-        if takes_several and isinstance(cell, str) and cell.casefold() == "none" and self._find(cell) is None:
-            return []
-        parts = cell if isinstance(cell, tuple) else self._split_cell(cell)
+        if isinstance(cell, str) and self._find(cell) is None:
+            if may_mark_gap(cell):
+                return None
+            if takes_several and cell.casefold() == "none":
+                return ()
+            cell = self._split_cell(cell.removeprefix(TEXT_MARK))
+        parts = cell if isinstance(cell, tuple) else (cell,)
         if len(parts) != 1 and not takes_several:
             raise DataError(
-                f"{decision.place}, gives the labels {cell!r}, and "
+                f"{decision.place}, gives the labels {decision.new_label!r}, and "
                 f"{'an object' if decision.object else 'an image'} takes one. Keep one."
             )
-        return sorted({self._id(part, decision.place) for part in parts})
+        return tuple(sorted({self._find_or_add(part, decision.place) for part in parts}))
 
     def _split_cell(self, cell: str) -> Names:
-        if self._find(cell) is not None:
-            return (cell,)
-        cell = cell.removeprefix(TEXT_MARK)
         if (items := written_list(cell)) is not None:
             return items
         if all(self._find(word) is not None for word in cell.split()):
             return tuple(cell.split())
         return split_cell(cell, next((each for each in self._separators if each in cell), "|"))
 
-    def _find(self, typed: str) -> int | None:
-        for name in (typed, typed.removeprefix(TEXT_MARK)):
-            if name in self._ids:
-                return self._ids[name]
-        # A spreadsheet makes 7 of 007, and TRUE of true.
-        alike = self._alike.get(numbers.comparable(typed.removeprefix(TEXT_MARK).casefold()), [])
-        return alike[0] if len(alike) == 1 else None
+    def _find(self, typed: str) -> str | None:
+        alike = self._alike.get(_key(typed), [])
+        exact = (name for name in (typed, typed.removeprefix(TEXT_MARK)) if name in alike)
+        return next(exact, alike[0] if len(alike) == 1 else None)
 
-    def _id(self, typed: str, place: str) -> int:
+    def _find_or_add(self, typed: str, place: str) -> str:
         if (found := self._find(typed)) is not None:
             return found
         name = typed.removeprefix(TEXT_MARK)
@@ -198,4 +191,6 @@ class ClassNames:
                 f"{place}, gives the label {name!r}, which is no class. {hint} "
                 "To add it as a class, list it last in --classes."
             )
-        return self._add(name)
+        self.names.append(name)
+        self._alike.setdefault(_key(name), []).append(name)
+        return name

@@ -1,20 +1,22 @@
-"""Takes splits and labels from folders where nothing else gave them, unless those are hardly classes."""
+"""Takes labels and splits from paths: by `--path-pattern`, or from folders that look like classes."""
 
+import functools
 import re
 import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
+from imagerecords.errors import DataError
 from imagerecords.labels import folder_names
-from imagerecords.labels.cells import Names
+from imagerecords.labels.cells import Names, split_cell
 from imagerecords.labels.index import folder_of
-from imagerecords.labels.label_table import LabelTable
+from imagerecords.labels.label_table import Grouping, LabelTable
 from imagerecords.labels.layout import Folder, FolderLayout
-from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.listing import Listing
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
+_NO_MATCH = Verdict(Reason.NO_PATTERN_MATCH, "its path does not match --path-pattern")
 _OUTSIDE = Verdict(Reason.NO_LABEL, "it is outside every split folder")
 _OWN_FOLDER = "--path-pattern '(?P<label>[^/]+)/[^/]+$'"
 
@@ -23,69 +25,96 @@ class Implausible(Exception):
     """Says why a reading is unlikely to be meant. The other ways to give labels are added to it."""
 
 
-@dataclass(frozen=True)
-class Folders(LabelReader):
-    listing: Listing
-
-    def read(self, known: LabelTable) -> LabelTable:
-        if self.listing.wants_shapes:
-            found = (folder_names.split_of(folder_of(path)) for path in self.listing.paths)
-            return LabelTable.of_splits(known, dict(enumerate(found)), "split folders")
-        layout = self.listing.layout
-        if not layout.has_splits:
-            inner = {} if any(known.splits) else _splits_within_classes(layout.top)
-            return LabelTable.of_splits(known, inner, "split folders")
-        splits: dict[int, str | None] = {}
-        used: dict[str | None, list[str]] = {}
-        for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
-            if images := [image for image in holder.all_images() if known.splits[image] is None]:
-                used.setdefault(split, []).append(name)
-                splits |= dict.fromkeys(images, split)
-        outside = {image: _OUTSIDE for image in layout.top.images if known.splits[image] is None}
-        warnings = (
-            f"The folders {some(names)} all became the split {split!r}. To keep them apart, rename one."
-            for split, names in used.items()
-            if len(names) > 1
+def read_pattern(listing: Listing) -> LabelTable:
+    paths, options, known = listing.paths, listing.options.labels, LabelTable.of(len(listing.paths))
+    if not (pattern := options.path_pattern):
+        return known
+    splits, labels, groups, verdicts = {}, {}, {}, {}
+    names_in = functools.cache(split_cell)  # Equal labels become one object.
+    for image, match in enumerate(map(re.compile(pattern).search, paths)):
+        if not match:
+            verdicts[image] = _NO_MATCH
+            continue
+        found = match.groupdict()
+        if group := found.get("group"):
+            groups[image] = group
+        if (label := found.get("label")) and listing.wants_labels:
+            labels[image] = names_in(label, options.label_separator)
+        try:
+            if split := found.get("split"):
+                splits[image] = split_names.canonical(split)
+        except ValueError as problem:
+            raise DataError(
+                f"In {paths[image]}, {problem}. Narrow the group 'split' of --path-pattern."
+            ) from None
+    if len(verdicts) == len(paths):
+        raise DataError(
+            f"--path-pattern {pattern} matches no images. It is searched in paths such as {some(paths, 3)}."
         )
-        return LabelTable.of_splits(known, splits, "split folders").without(outside).with_warning(*warnings)
-
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
-        """Labels the images that have no label yet, except in the splits that tables have settled."""
-        is_open = (known.is_live & (known.label_counts < 0) & self.listing.wants_labels).tolist()
-        labels: dict[int, Names] = {}
-        used = []
-        for _, holder in self.listing.layout.holders:
-            before = len(labels)
-            for name, folder in holder.children.items():
-                images = (image for image in folder.all_images() if is_open[image])
-                labels |= dict.fromkeys(
-                    (i for i in images if known.splits[i] not in known.settled_splits), (name,)
-                )
-            if len(labels) > before:
-                used.append(holder)
-        if not used:
-            return LabelTable.of(len(known))
-        filled = frozenset(name for holder in used for name in holder.children)
-        empty = {name for holder in used for name in holder.empty_children} - filled
-        if not self._is_trusted():
-            _judge(used, in_splits=self.listing.layout.has_splits, is_globbed=self.listing.source.is_globbed)
-        return replace(
-            LabelTable.of(len(known), labels=labels),
-            folder_classes=filled | empty,
-            empty_classes=tuple(sorted(empty)),
-            label_origins=("class folders",),
-            why_unlabelled="it is outside every class folder",
-        )
-
-    def _is_trusted(self) -> bool:
-        on_top = {name for _, holder in self.listing.layout.holders for name in holder.children}
-        return self.listing.options.labels.layout == "classes" or not on_top.isdisjoint(
-            self.listing.pinned_names
-        )
+    if groups:
+        known = known.fill(groups=groups, grouping=Grouping("--path-pattern"))
+    if any(labels.values()):
+        known = known.fill(label_origins=["labels from --path-pattern"], why_unlabelled="its label is empty")
+    return known.with_splits(splits, "splits from --path-pattern").fill(labels=labels).without(verdicts)
 
 
-def _judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> None:
-    """Refuses folders that do not look like classes."""
+def read_splits(known: LabelTable, listing: Listing) -> LabelTable:
+    if listing.wants_shapes:
+        found = (folder_names.split_of(folder_of(path)) for path in listing.paths)
+        return known.with_splits(dict(enumerate(found)), "split folders")
+    layout = listing.layout
+    if not layout.has_splits:
+        inner = {} if any(known.splits) else _splits_within_classes(layout.top)
+        return known.with_splits(inner, "split folders")
+    splits: dict[int, str | None] = {}
+    used: dict[str | None, list[str]] = {}
+    for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
+        if images := [image for image in holder.all_images() if known.splits[image] is None]:
+            used.setdefault(split, []).append(name)
+            splits |= dict.fromkeys(images, split)
+    outside = {image: _OUTSIDE for image in layout.top.images if known.splits[image] is None}
+    warnings = (
+        f"The folders {some(names)} all became the split {split!r}. To keep them apart, rename one."
+        for split, names in used.items()
+        if len(names) > 1
+    )
+    return known.with_splits(splits, "split folders").without(outside).with_warning(*warnings)
+
+
+def read_classes(known: LabelTable, listing: Listing) -> LabelTable:
+    """Labels the images that have no label yet, except in the splits that tables have settled."""
+
+    def is_open(image: int) -> bool:
+        is_unlabelled = known.labels[image] is None and not known.verdicts[image]
+        return is_unlabelled and known.splits[image] not in known.settled_splits
+
+    holders = [holder for _, holder in listing.layout.holders if listing.wants_labels]
+    labels: dict[int, Names] = {}
+    used = []
+    for holder in holders:
+        before = len(labels)
+        for name, folder in holder.children.items():
+            labels |= dict.fromkeys(filter(is_open, folder.all_images()), (name,))
+        if len(labels) > before:
+            used.append(holder)
+    if not used:
+        return known
+    is_pinned = any(holder.children.keys() & listing.pinned_names for holder in holders)
+    if not is_pinned and listing.options.labels.layout != "classes":
+        _refuse_unlikely_classes(used, listing)
+    filled = {name for holder in used for name in holder.children}
+    empty = {name for holder in used for name in holder.empty_children} - filled
+    return known.fill(
+        labels=labels,
+        folder_classes=filled | empty,
+        empty_classes=sorted(empty),
+        label_origins=["class folders"],
+        why_unlabelled="it is outside every class folder",
+    )
+
+
+def _refuse_unlikely_classes(holders: Sequence[Folder], listing: Listing) -> None:
+    in_splits = listing.layout.has_splits
     for holder in holders:
         if len(holder.children) == 1 and any(set(holder.children) < set(each.children) for each in holders):
             continue  # It is judged among its siblings in that other split.
@@ -96,7 +125,7 @@ def _judge(holders: Sequence[Folder], *, in_splits: bool, is_globbed: bool) -> N
             # Inside a split folder, that pattern would leave out the other splits.
             way = "" if in_splits else f" If they are, --path-pattern {pattern} keeps each as a split."
             raise Implausible(_would_be(holder, folder_names.SPLITS) + (way or _deeper(holder)))
-        if not kind and is_globbed and _are_batches(holder):
+        if not kind and listing.source.is_globbed and _are_batches(holder):
             kind = "batches that the pattern of input_config has matched"
         if kind:
             raise Implausible(_would_be(holder, kind) + _deeper(holder))

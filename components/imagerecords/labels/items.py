@@ -1,13 +1,10 @@
 """Ties the items of a format to images, and accounts for those that are broken or disagree."""
 
-from dataclasses import replace
-
 from imagerecords import limits
 from imagerecords.errors import DataError
-from imagerecords.labels.cells import Cell, Names, clean, split_cell
+from imagerecords.labels.cells import Names, clean, split_cell
 from imagerecords.labels.formats.base import Fault, Format, Item
-from imagerecords.labels.label_table import LabelTable
-from imagerecords.labels.listing import LabelReader
+from imagerecords.labels.label_table import LabelTable, Verdicts
 from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.tables import values
@@ -17,7 +14,7 @@ from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some
 
 
-class ItemReader(LabelReader):
+class ItemReader:
     def __init__(self, format: Format, matcher: Matcher) -> None:
         self._format, self._listing = format, format.listing
         found = list(format.items())
@@ -29,7 +26,7 @@ class ItemReader(LabelReader):
         )
         faults = [each for each in found if isinstance(each, Fault)]
         self._items: dict[int, Item] = {}
-        self._verdicts: dict[int, Verdict] = {}
+        self._verdicts: Verdicts = {}
         tied = []
         for image, item in zip(images, items, strict=True):
             if image != NO_IMAGE:
@@ -85,7 +82,7 @@ class ItemReader(LabelReader):
         parts = (part for text in texts for part in split_cell(text, separator))
         return None if item.classes is None else tuple(dict.fromkeys(filter(None, parts)))
 
-    def read(self, known: LabelTable) -> LabelTable:
+    def read_splits(self, known: LabelTable) -> LabelTable:
         format, splits = self._format, dict[int, str | None]()
         warnings = list(format.warnings)
         if format.not_stored:
@@ -102,53 +99,42 @@ class ItemReader(LabelReader):
                     else f"The split {split!r} lists {count(len(repeated), 'image')} that {first!r} keeps."
                 )
             splits = dict.fromkeys(format.splits[split], split) | splits
-        return replace(
-            LabelTable.of_splits(known, splits, "the annotations' splits"),
-            annotations={image: each.annotation for image, each in self._items.items() if each.annotation},
-            warnings=tuple(warnings),
-        )
+        annotations = {image: each.annotation for image, each in self._items.items() if each.annotation}
+        known = known.with_splits(splits, "the annotations' splits")
+        return known.fill(annotations=annotations, warnings=warnings)
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
-        format, listing, verdicts = self._format, self._listing, self._verdicts
+        format, listing = self._format, self._listing
         if listing.wants_shapes:
-            objects = {
-                image: each.annotation.objects for image, each in self._items.items() if each.annotation
-            }
+            objects = {i: item.annotation.objects for i, item in self._items.items() if item.annotation}
             names = {i: tuple({each.name for each in own} - {IGNORED_CLASS}) for i, own in objects.items()}
-            found = replace(LabelTable.of(len(known), labels=names), mask_values=format.mask_values)
+            known = known.without(self._verdicts).fill(labels=names, mask_values=format.mask_values)
         else:
             labels = {image: self._names(item) for image, item in self._items.items()}
-            files = [
-                format.origin() if format.has_file_per_image else each.name for each in format.claimed[:3]
-            ]
+            files = [format.origin()] if format.has_file_per_image else [f.name for f in format.claimed[:3]]
             if not listing.wants_labels:
-                return LabelTable.of(len(known), verdicts=values.lacking_rows(known, labels, files))
-            has_lists = format.has_lists or any(each and each[1:] for each in labels.values())
-            found = values.settle_labels(known, labels, files, has_lists=bool(has_lists), asked=listing.asked)
-            labelled = {known.splits[image] for image, each in labels.items() if each is not None}
+                return known.without(values.lacking_rows(known, labels, files))
+            # An image that a pattern has labelled needs nothing of the tool.
+            known = known.without({i: each for i, each in self._verdicts.items() if known.labels[i] is None})
             never = Verdict(Reason.NO_ROW, f"it was never labelled in {format.tool}")
-            verdicts = {
-                i: never for i in labels if labels[i] is None and known.splits[i] in labelled
-            } | verdicts
-            verdicts = {image: each for image, each in verdicts.items() if known.label_counts[image] < 0}
-        found = LabelTable.of(len(known), verdicts=verdicts).fill_from(found)
-        return replace(found, ordered_classes=tuple(format.classes), label_origins=(format.origin(),))
+            gaps = {i: never for i in labels if labels[i] is None and known.labels[i] is None}
+            has_lists = format.has_lists or any(each and each[1:] for each in labels.values())
+            known = values.settle_labels(known, labels, gaps, files, has_lists, listing.asked)
+        return known.fill(ordered_classes=tuple(format.classes), label_origins=[format.origin()])
 
 
 def _columns(tied: list[tuple[int, Item]]) -> list[Column]:
-    parts: dict[str, tuple[list[int], list[Cell]]] = {}
     columns: dict[str, Column] = {}
     for image, item in tied:
-        for heading, cells in (item.columns or {}).items():
+        for heading, own in (item.columns or {}).items():
             if heading not in columns:
-                parts[heading] = [], []
-                columns[heading] = Column(
-                    heading, len(columns) + 1, tables=[item.file.name], parts=[parts[heading]]
-                )
-                columns[heading].is_key = columns[heading].is_path = cells[0] == item.image
-            parts[heading][0].extend([image] * len(cells))
-            parts[heading][1].extend(cells)
-    for images, cells in parts.values():  # An item that lacks a column has an empty cell in it.
+                is_path, tables = own[0] == item.image, [item.file.name]
+                columns[heading] = Column(heading, len(columns) + 1, is_path, is_path, tables, [([], [])])
+            images, cells = columns[heading].parts[0]
+            images += [image] * len(own)
+            cells += own
+    for column in columns.values():  # An item that lacks a column has an empty cell in it.
+        images, cells = column.parts[0]
         lacking = {image for image, _ in tied}.difference(images)
         images += lacking
         cells += [""] * len(lacking)

@@ -1,17 +1,15 @@
-"""What label readers return: an Arrow table with a row for each image, and what holds for the set."""
+"""What is known of the images' labels, splits and groups, which each reader adds to in turn."""
 
-import operator
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset.catalog import TEXT, connected
@@ -19,12 +17,7 @@ from imagerecords.labels.cells import Names
 from imagerecords.labels.shapes.model import Annotation
 from imagerecords.reasons import Verdict
 
-_AT_ONCE = 4096
-# These fields of two tables are joined. Of the others, the first that is set stays.
-_JOINS: dict[str, Callable[[Any, Any], Any]] = {
-    **dict.fromkeys(("kept", "settled_splits", "folder_classes"), operator.or_),
-    **dict.fromkeys(("missing", "empty_classes", "split_origins", "label_origins", "warnings"), operator.add),
-}
+Verdicts = dict[int, Verdict]
 
 
 class Grouping(NamedTuple):
@@ -55,10 +48,13 @@ def join_groups(sources: Sequence[Collection[tuple[int, str]]]) -> dict[int, str
 
 @dataclass(frozen=True, kw_only=True)
 class LabelTable:
-    """What the readers have found so far. `fill_from` joins two into a new one."""
+    """What the readers have found so far. The first four fields have a cell for each image, or None."""
 
-    rows: pa.Table
-    """Has split, labels, group, reason and detail, which are null where nothing is said of an image."""
+    splits: Sequence[str | None]
+    labels: Sequence[Names | None]
+    groups: Sequence[str | None]
+    verdicts: Sequence[Verdict | None]
+    """Why an image is ruled out."""
     kept: Mapping[str, pa.Array] = field(default_factory=dict)
     """The columns of `--keep-column`, by name."""
     missing: tuple[str, ...] = ()
@@ -84,72 +80,51 @@ class LabelTable:
     warnings: tuple[str, ...] = ()
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.splits)
 
     @classmethod
-    def of(
-        cls,
-        size: int,
-        *,
-        splits: Mapping[int, str | None] | None = None,
-        labels: Mapping[int, Names | None] | None = None,
-        groups: Mapping[int, str | None] | None = None,
-        verdicts: Mapping[int, Verdict] | None = None,
-    ) -> "LabelTable":
-        """Makes the table of so many images, from what is known of some, by their index."""
+    def of(cls, size: int) -> "LabelTable":
+        """Makes the table of so many images, of which nothing is known."""
+        nothing = [None] * size
+        return cls(splits=nothing, labels=nothing, groups=nothing, verdicts=nothing)
 
-        def column(known: Mapping[int, Any] | None, kind: pa.DataType) -> pa.Array:
-            return pa.array(list(map(known.get, range(size))), kind) if known else pa.nulls(size, kind)
+    def fill(self, **found: Any) -> "LabelTable":
+        """Returns the table with what a reader has found, by field. What was known already wins.
 
-        ruled_out = (verdicts or {}).items()
-        rows = {
-            "split": column(splits, TEXT),
-            "labels": column(labels, pa.list_(TEXT)),
-            "group": column(groups, TEXT),
-            "reason": column({image: verdict.reason.value for image, verdict in ruled_out}, TEXT),
-            "detail": column({image: verdict.detail for image, verdict in ruled_out}, TEXT),
-        }
-        return cls(rows=pa.table(rows))
+        A field with a cell for each image is given as a dict of those that have one.
+        """
+        for name, new in found.items():
+            own = getattr(self, name)
+            if name in ("splits", "labels", "groups", "verdicts"):
+                found[name] = [new.get(i) if cell is None else cell for i, cell in enumerate(own)]
+            elif name in ("kept", "settled_splits", "folder_classes"):
+                found[name] = own | new
+            elif name in ("missing", "empty_classes", "split_origins", "label_origins", "warnings"):
+                found[name] = (*own, *new)
+            else:
+                found[name] = own or new
+        return replace(self, **found)
 
-    @classmethod
-    def of_splits(cls, known: "LabelTable", splits: Mapping[int, str | None], origin: str) -> "LabelTable":
-        is_used = any(split and not known.splits[image] for image, split in splits.items())
-        return replace(cls.of(len(known), splits=splits), split_origins=(origin,) if is_used else ())
-
-    def fill_from(self, later: "LabelTable") -> "LabelTable":
-        """Returns this table with its gaps filled from a later one. Existing values win."""
-        rows = {name: _filled(self.rows[name], later.rows[name]) for name in self.rows.column_names}
-        pairs = {
-            each.name: (getattr(self, each.name), getattr(later, each.name)) for each in fields(self)[1:]
-        }
-        merged = {name: _JOINS.get(name, lambda own, its: own or its)(*pair) for name, pair in pairs.items()}
-        return LabelTable(rows=pa.table(rows), **merged)
+    def with_splits(self, splits: Mapping[int, str | None], origin: str) -> "LabelTable":
+        is_used = any(split and not self.splits[image] for image, split in splits.items())
+        return self.fill(splits=splits, split_origins=[origin]) if is_used else self
 
     def without(self, verdicts: Mapping[int, Verdict]) -> "LabelTable":
         """Returns the table with these images ruled out."""
-        return self.fill_from(LabelTable.of(len(self), verdicts=verdicts)) if verdicts else self
+        return self.fill(verdicts=verdicts) if verdicts else self
 
     def with_warning(self, *warnings: str) -> "LabelTable":
-        return replace(self, warnings=self.warnings + warnings)
+        return self.fill(warnings=warnings) if warnings else self
 
     @cached_property
     def is_live(self) -> NDArray[np.bool_]:
         """Tells, for each image, whether nothing has ruled it out."""
-        return np.asarray(self.rows["reason"].is_null().to_numpy())
+        return np.array([verdict is None for verdict in self.verdicts], bool)
 
     @property
     def live_images(self) -> Sequence[int]:
         """Returns the images that nothing has ruled out, in a fifth of the room that a list takes."""
         return array("q", np.flatnonzero(self.is_live).astype(np.int64).tobytes())
-
-    @cached_property
-    def label_counts(self) -> NDArray[np.int32]:
-        """Returns how many labels each image has, or -1 where nothing is said."""
-        return np.asarray(pc.list_value_length(self.rows["labels"]).fill_null(-1).to_numpy())
-
-    @cached_property
-    def splits(self) -> Sequence[str | None]:
-        return shared(self.rows["split"])
 
     @cached_property
     def by_split(self) -> Mapping[str | None, Sequence[int]]:
@@ -161,8 +136,24 @@ class LabelTable:
 
     def label_names(self, images: Sequence[int] | None = None) -> set[str]:
         """Returns the labels that these images have, or else that the live ones have."""
-        labels = self.rows["labels"].take(np.asarray(self.live_images if images is None else images))
-        return set(pc.list_flatten(labels).unique().to_pylist())
+        distinct = {self.labels[image] for image in (self.live_images if images is None else images)}
+        return {name for names in distinct for name in names or ()}
+
+    @cached_property
+    def rows(self) -> pa.Table:
+        """Returns the columns that it gives the catalog, apart from the labels and the kept ones."""
+        reasons = [verdict and verdict.reason.value for verdict in self.verdicts]
+        details = [verdict and verdict.detail for verdict in self.verdicts]
+        columns = {"reason": reasons, "detail": details, "split": self.splits, "group": self.groups}
+        table = pa.table({name: pa.array(cells, TEXT) for name, cells in columns.items()})
+        return table.append_column("labels", pa.array(self.labels, pa.list_(TEXT)))  # Until its callers go.
+
+    @property
+    def label_counts(self) -> NDArray[np.int32]:  # Until its callers go.
+        return np.array([-1 if names is None else len(names) for names in self.labels], np.int32)
+
+    def fill_from(self, filled: "LabelTable") -> "LabelTable":  # Until its callers go.
+        return filled
 
 
 def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
@@ -176,18 +167,4 @@ def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
     return [None if length < 0 else tuple(islice(items, length)) for length in lengths]
 
 
-def shared(texts: pa.ChunkedArray) -> Sequence[Any]:
-    """Returns `hashable` of a column of text, or of lists of it, in which equal cells are one object."""
-    distinct: dict[Any, Any] = {}
-    parts = (hashable(texts.slice(start, _AT_ONCE)) for start in range(0, len(texts), _AT_ONCE))
-    return [distinct.setdefault(cell, cell) for part in parts for cell in part]
-
-
-def _filled(first: pa.ChunkedArray, second: pa.ChunkedArray) -> pa.ChunkedArray:
-    if second.null_count == len(second):
-        return first
-    if first.null_count == len(first):
-        return second
-    picks = np.arange(len(first))
-    picks[first.is_null().to_numpy()] += len(first)
-    return pa.chunked_array(first.chunks + second.chunks, first.type).take(picks)
+shared = hashable  # Until its callers go.

@@ -1,9 +1,8 @@
-"""What a reader of labels is, and what it is given to read."""
+"""What the readers of labels are given: the files of a conversion, and what was asked for."""
 
 import copy
 import re
 import unicodedata
-from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,7 +11,6 @@ from imagerecords.images.inventory import Inventory, files_left_out
 from imagerecords.labels import folder_names
 from imagerecords.labels.files import Files
 from imagerecords.labels.index import ImageIndex
-from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.layout import FolderLayout, find_layout
 from imagerecords.labels.types import LabelType, NoLabel, Spatial
 from imagerecords.labels.vocabulary import Pinned
@@ -26,7 +24,7 @@ _LABEL_SUFFIXES = (".xml", ".txt", ".json", ".cls")
 
 @dataclass(kw_only=True)
 class Listing:
-    """The files of a conversion, and what was asked for. An image is known by its index in `paths`."""
+    """An image is known by its index in `paths`."""
 
     source: Source
     inventory: Inventory
@@ -63,10 +61,9 @@ class Listing:
         """Returns how the folders are laid out, of the images that `--path-pattern` lets in."""
         options = self.options.labels
         pattern = re.compile(options.path_pattern or "")
-        search = pattern.search
-        matches = filter(None, map(search, self.paths)) if "split" in pattern.groupindex else ()
+        matches = filter(None, map(pattern.search, self.paths)) if "split" in pattern.groupindex else ()
         return find_layout(
-            ((image, path) for image, path in enumerate(self.paths) if search(path)),
+            ((image, path) for image, path in enumerate(self.paths) if pattern.search(path)),
             _composed(self.inventory.empty_folders),
             set(self.pinned_names),
             options.layout == "classes",
@@ -100,21 +97,6 @@ class Listing:
     def wants_labels(self) -> bool:
         """Whether whole images are to be labelled."""
         return not isinstance(self.asked, NoLabel | Spatial)
-
-
-class LabelReader(ABC):
-    """Reads one source of labels, splits and groups. It returns what it finds, and changes nothing.
-
-    `known` is always what the readers before it have found, which wins where both speak of an image.
-    """
-
-    @abstractmethod
-    def read(self, known: LabelTable) -> LabelTable:
-        """Returns the splits, and whatever else does not depend on them."""
-
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
-        """Returns what is judged split by split, once all readers have given their splits."""
-        return LabelTable.of(len(known))
 
 
 def _composed(paths: Iterable[str]) -> list[str]:

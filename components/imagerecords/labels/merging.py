@@ -76,17 +76,16 @@ def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions, spans: Sequ
     if len(names) > len(first.labels.class_names):
         warnings += about_alike_names(names)
     parts = {name: renumber_classes(each, names) for name, each in parts.items()}
-    tables = [_add_origin(name, each, bool(splits) and name not in spans) for name, each in parts.items()]
+    tables = [_images_of(name, each, bool(splits) and name not in spans) for name, each in parts.items()]
     if len(spans) == len(parts):  # The records of several spans must fit the schema of one.
         tables = [each.drop([ORIGIN]) for each in tables]
-    tables = [
-        _add_tag_columns(each.tags, table, tables)
-        for each, table in zip(summaries.values(), tables, strict=True)
-    ]
-    if lacking := sorted(
-        {*(column for each in tables for column in each.column_names)}
-        - set.intersection(*({*each.column_names} for each in tables))
-    ):
+    kept = {field.name: field.type for each in tables for field in each.schema}
+    for at, summary in enumerate(summaries.values()):
+        # Inspection fills in a DICOM tag, so it stands for a column that another input keeps.
+        for name in (META_PREFIX + tag for tag in summary.tags):
+            if name in kept and name not in tables[at].column_names:
+                tables[at] = tables[at].append_column(name, pa.nulls(len(tables[at]), kept[name]))
+    if lacking := sorted(name for name in kept if any(name not in each.column_names for each in tables)):
         warnings.append(
             f"Not every input has {some([name.removeprefix(META_PREFIX) for name in lacking])}, so "
             "that is not kept."
@@ -114,9 +113,8 @@ def _grouping(own: Sequence[Grouping]) -> Grouping | None:
 
 
 def _below(name: str, table: pa.Table) -> pa.Table:
-    paths = pc.binary_join_element_wise(
-        pa.scalar(name, catalog.TEXT), table["path"], pa.scalar("/", catalog.TEXT)
-    )
+    folder, slash = pa.scalar(name, catalog.TEXT), pa.scalar("/", catalog.TEXT)
+    paths = pc.binary_join_element_wise(folder, table["path"], slash)
     return table.set_column(table.column_names.index("path"), "path", paths)
 
 
@@ -133,7 +131,8 @@ def renumber_classes(part: Listed, names: list[str]) -> Listed:
     return part._replace(images=table, labels=replace(labels, class_names=names, annotations=annotations))
 
 
-def _add_origin(name: str, part: Listed, has_splits: bool) -> pa.Table:
+def _images_of(name: str, part: Listed, has_splits: bool) -> pa.Table:
+    """Returns an input's rows as they are among the others'."""
     table = _below(name, part.images)
     cells: dict[str, object] = {ORIGIN: pa.repeat(pa.scalar(name, catalog.TEXT), len(table))}
     # Each dataset counts its patients from 1.
@@ -143,15 +142,6 @@ def _add_origin(name: str, part: Listed, has_splits: bool) -> pa.Table:
     if has_splits and not part.labels.given_splits:
         cells["split"] = pa.repeat(pa.scalar(split_names.TRAIN, catalog.TEXT), len(table))
     return catalog.update(table, np.arange(len(table)), pa.table(cells))
-
-
-def _add_tag_columns(tags: Sequence[str], table: pa.Table, others: Sequence[pa.Table]) -> pa.Table:
-    """Adds an empty column for each DICOM tag that another input keeps. Inspection fills it."""
-    kept = {field.name: field for each in others for field in each.schema}
-    for name in (META_PREFIX + tag for tag in tags):
-        if name in kept and name not in table.column_names:
-            table = table.append_column(name, pa.nulls(len(table), kept[name].type))
-    return table
 
 
 def _join_tables(tables: Sequence[pa.Table], lacking: Sequence[str]) -> pa.Table:
@@ -172,41 +162,29 @@ def _join_tables(tables: Sequence[pa.Table], lacking: Sequence[str]) -> pa.Table
 
 
 def _annotations(parts: Sequence[Listed]) -> Annotations | None:
-    found = [each.labels.annotations for each in parts if each.labels.annotations]
+    starts = accumulate((len(each.images) for each in parts), initial=0)
+    found = [(at, own) for at, part in zip(starts, parts, strict=False) if (own := part.labels.annotations)]
     if not found:
         return None
-    if (
-        len(
-            {
-                (each.are_mask_files, frozenset(each.mask_values) - {f"{IGNORE}={IGNORED_CLASS}"})
-                for each in found
-            }
-        )
-        > 1
-    ):
+    ignored = {f"{IGNORE}={IGNORED_CLASS}"}
+    if len({(each.are_mask_files, frozenset(each.mask_values) - ignored) for _, each in found}) > 1:
         raise DataError(
             "The inputs' masks do not mean the same: only some are images, or their values differ. Give one "
             "--mask-values for all, or convert each and load the datasets as a list."
         )
-    starts = [0, *accumulate(len(each.images) for each in parts)]
     return replace(
-        found[0],
-        by_image={
-            start + row: one
-            for start, each in zip(starts, found, strict=False)
-            for row, one in each.by_image.items()
-        },
-        unannotated=[
-            start + row for start, each in zip(starts, found, strict=False) for row in each.unannotated
-        ],
-        ids={name: number for each in found for name, number in each.ids.items()},
+        found[0][1],
+        by_image={start + row: one for start, each in found for row, one in each.by_image.items()},
+        unannotated=[start + row for start, each in found for row in each.unannotated],
+        ids={name: number for _, each in found for name, number in each.ids.items()},
     )
 
 
 def _inventory(parts: Mapping[str, Listed]) -> Inventory:
-    def entries(which: str) -> list[Entry]:
-        listed = ((name, entry) for name, each in parts.items() for entry in getattr(each.inventory, which))
-        return [entry._replace(path=f"{name}/{entry.path}") for name, entry in listed]
-
+    images: list[Entry] = []
+    others: list[Entry] = []
+    for name, part in parts.items():
+        images += (entry._replace(path=f"{name}/{entry.path}") for entry in part.inventory.images)
+        others += (entry._replace(path=f"{name}/{entry.path}") for entry in part.inventory.others)
     idle = [set(each.inventory.idle_excludes) for each in parts.values()]
-    return Inventory(entries("images"), entries("others"), [], sorted(set.intersection(*idle)))
+    return Inventory(images, others, [], sorted(set.intersection(*idle)))

@@ -1,7 +1,6 @@
 """The splits, labels, groups and annotations that came in the same rows or records as the images."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from imagerecords.labels.files import Broken, File
 from imagerecords.labels.formats.base import Fault, Format, Item
 from imagerecords.labels.formats.mask_files import asked_values
 from imagerecords.labels.index import Match
-from imagerecords.labels.label_table import Grouping, LabelTable, hashable
-from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.label_table import Grouping, LabelTable
+from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model, regions
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, Object
 from imagerecords.labels.tables import values
@@ -34,98 +33,79 @@ from imagerecords.labels.types import (
 )
 from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.reasons import Reason, Rejection, Verdict
-from imagerecords.sources.packed import Row
+from imagerecords.sources.packed import Row, Unpacked
 
 _BESIDE = Verdict(Reason.NO_ROW, "it lies beside the files that hold the images")
 
 
-class PackedLabels(LabelReader):
+class PackedLabels:
     """Yields to tables and patterns that the options give."""
 
-    def __init__(self, listing: Listing) -> None:
-        unpacked = listing.unpacked
-        assert unpacked
-        self._listing, self._pack = listing, unpacked.pack
+    def __init__(self, listing: Listing, unpacked: Unpacked) -> None:
+        self._listing, self._options, self._pack = listing, listing.options, unpacked.pack
         found = enumerate(unpacked.rows.get(entry.path) for entry in listing.inventory.images)
-        self.rows: dict[int, Row] = {image: row for image, row in found if row}
+        self._rows = {image: row for image, row in found if row}
 
-    def read(self, known: LabelTable) -> LabelTable:
-        size, options = len(known), self._listing.options
-        found = LabelTable.of(
-            size, verdicts={image: _BESIDE for image in range(size) if image not in self.rows}
-        )
-        split_from = options.splits.split_from
-        if isinstance(split_from, SplitColumn) and split_from.column in options.own_columns:
-            found = found.fill_from(
-                values.splits_of_column(self._column(split_from.column), split_from.names, size)
-            )
-        elif not any(known.splits):
-            found = found.fill_from(
-                LabelTable.of(size, splits={image: row.split for image, row in self.rows.items()})
-            )
-        return replace(found, split_origins=(self._pack.description, *found.split_origins))
+    def read_splits(self, known: LabelTable) -> LabelTable:
+        beside = {image: _BESIDE for image in range(len(known)) if image not in self._rows}
+        known = known.without(beside).fill(split_origins=[self._pack.description])
+        given = self._options.splits.split_from
+        if isinstance(given, SplitColumn) and given.column in self._options.own_columns:
+            return values.splits_of_column(known, self._column(given.column), given.names)
+        splits = {} if any(known.splits) else {image: row.split for image, row in self._rows.items()}
+        return known.fill(splits=splits)
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
-        options, size = self._listing.options, len(known)
-        wants_labels = options.labels.wants_own_labels and not self._listing.wants_shapes
-        found, own = self._labels(size) if wants_labels else LabelTable.of(size), options.own_columns
+        options, own, earlier = self._options, self._options.own_columns, known.grouping
+        if options.labels.wants_own_labels and not self._listing.wants_shapes:
+            known = self._labels(known)
+        cells = [self._rows[image].cells if image in self._rows else {} for image in range(len(known))]
+        for name, kind in self._pack.kept.items():
+            if name not in known.kept:
+                known = known.fill(kept={name: pa.array([each.get(name) for each in cells], kind)})
         group, named = options.splits.group_column, (n for n in options.labels.keep_column if n in own)
-        columns = {name: self._column(name) for name in named if name not in self._pack.kept}
-        names = next((list(row.cells) for row in self.rows.values() if row.cells), [])
-        patients = [self._column(n) for n in names if options.splits.finds_groups and is_patient_column(n)]
-        found = found.fill_from(
-            values.groups_and_kept(
-                known, self._column(group) if group and group in own else None, patients, columns
-            )
+        kept = {name: self._column(name) for name in named if name not in self._pack.kept}
+        names = next(filter(None, cells), {}) if options.splits.finds_groups else {}
+        patients = [self._column(name) for name in names if is_patient_column(name)]
+        known = values.groups_and_kept(
+            known, self._column(group) if group and group in own else None, patients, kept
         )
-        groups = {image: row.group for image, row in self.rows.items() if row.group}
-        if groups and not (group or found.grouping):
-            grouping = Grouping("the dataset's own groups", is_automatic=True)
-            found = found.fill_from(replace(LabelTable.of(size, groups=groups), grouping=grouping))
-        cells = [self.rows[image].cells if image in self.rows else {} for image in range(size)]
-        kept = {
-            name: pa.array([each.get(name) for each in cells], kind) for name, kind in self._pack.kept.items()
-        }
-        return replace(
-            found, kept={**{name: kept[name] for name in kept if name not in known.kept}, **found.kept}
-        )
+        groups = {image: row.group for image, row in self._rows.items() if row.group}
+        if group or known.grouping != earlier or not groups:
+            return known
+        return known.fill(groups=groups, grouping=Grouping("the dataset's own groups", is_automatic=True))
 
     def _column(self, name: str) -> Column:
-        return Column.of(
-            name, {image: row.cells.get(name) for image, row in self.rows.items()}, self._pack.description
-        )
+        cells = {image: row.cells.get(name) for image, row in self._rows.items()}
+        return Column.of(name, cells, self._pack.description)
 
-    def _labels(self, size: int) -> LabelTable:
-        listing, pack = self._listing, self._pack
-        given = {image: row.label for image, row in self.rows.items() if row.label is not None}
+    def _labels(self, known: LabelTable) -> LabelTable:
+        listing, pack, rows = self._listing, self._pack, self._rows
+        given = {image: row.label for image, row in rows.items() if row.label is not None}
         if pack.has_names or not given:
-            has_classes = not isinstance(listing.asked, Target | NoLabel)
-            found = LabelTable.of(
-                size, labels={image: tuple(map(clean, each)) for image, each in given.items()}
-            )
-            classes = tuple(dict.fromkeys(map(clean, pack.class_names))) if has_classes else ()
-            return replace(
-                found, ordered_classes=classes, has_lists=any(len(each) != 1 for each in given.values())
+            classes = () if isinstance(listing.asked, Target | NoLabel) else pack.class_names
+            return known.fill(
+                labels={image: tuple(map(clean, each)) for image, each in given.items()},
+                ordered_classes=tuple(dict.fromkeys(map(clean, classes))),
+                has_lists=any(len(each) != 1 for each in given.values()),
             )
         if separator := listing.options.labels.label_separator:
-            given = {
-                image: list(split_cell(each, separator)) if isinstance(each, str) else each
-                for image, each in given.items()
+            given |= {
+                i: list(split_cell(each, separator)) for i, each in given.items() if isinstance(each, str)
             }
         # A split whose ids are all -1 has no labels.
         labelled = {
-            self.rows[image].split for image, each in given.items() if each != -1 or isinstance(each, float)
+            rows[image].split for image, each in given.items() if each != -1 or isinstance(each, float)
         }
-        given = {image: each for image, each in given.items() if self.rows[image].split in labelled}
+        given = {image: each for image, each in given.items() if rows[image].split in labelled}
         settled = settle(
-            list(given.values()), listing.asked, listing.pinned_names or None, regression="--task regression"
+            list(given.values()), listing.asked, listing.pinned_names or None, "--task regression"
         )
-        names = hashable(settled.read(LabelTable.of(len(given))).rows["labels"])
-        return replace(
-            LabelTable.of(size, labels=dict(zip(given, names, strict=True))),
+        return known.fill(
+            labels=dict(zip(given, settled.names(), strict=True)),
             ordered_classes=tuple(settled.classes or ()),
             has_lists=isinstance(settled.type, MultiLabel),
-            warnings=tuple(settled.warnings),
+            warnings=settled.warnings,
         )
 
 
@@ -148,12 +128,11 @@ class PackedObjects(Format):
         self._box_format = stated or model.infer_box_format(boxes, str(listing.source))
         for entry in listing.inventory.images:
             if (row := unpacked.rows.get(entry.path)) and row.objects is not None:
-                own = (each._replace(path=entry.path) for each in unpacked.masks.get(entry.path, ()))
                 item = Item(File.of(listing.source, entry), entry.path, "its row")
+                own = unpacked.masks.get(entry.path, ())
+                files = [File.of(listing.source, each._replace(path=entry.path)) for each in own]
                 try:
-                    yield item._replace(
-                        annotation=self._annotation(row, [File.of(listing.source, e) for e in own])
-                    )
+                    yield item._replace(annotation=self._annotation(row, files))
                 except Rejection as rejection:
                     yield item._replace(problem=f"of a mask, {rejection.detail}")
                 except Broken as problem:
@@ -164,11 +143,10 @@ class PackedObjects(Format):
             Object(clean(each.name), self._edges(each.box), (), each.area, each.is_crowd, each.difficult)
             for each in row.objects or ()
         ]
-        asked = self.listing.asked
-        for each, file in zip(
-            objects, files if isinstance(asked, Instances | Segmentation) else (), strict=False
-        ):
-            each.regions = [regions.from_bitmap(np.minimum(masks.decode(file.source.read(file.entry)), 1))]
+        if isinstance(self.listing.asked, Instances | Segmentation):
+            for each, file in zip(objects, files, strict=False):
+                mask = masks.decode(file.source.read(file.entry))
+                each.regions = [regions.from_bitmap(np.minimum(mask, 1))]
         return Annotation(
             objects,
             in_fractions=self._box_format.startswith("rel_"),

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from imagerecords.dataset.catalog import Rows
@@ -14,16 +13,15 @@ from imagerecords.labels import folders, unexplained
 from imagerecords.labels.arrays import ArrayLabels
 from imagerecords.labels.class_choice import ClassChoice, classes_in
 from imagerecords.labels.files import Content, File
-from imagerecords.labels.folders import Folders, Implausible
+from imagerecords.labels.folders import Implausible
 from imagerecords.labels.formats.base import Format
 from imagerecords.labels.formats.choice import choose_format
 from imagerecords.labels.items import ItemReader
-from imagerecords.labels.label_table import Grouping, LabelTable, shared
-from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.label_table import Grouping, LabelTable
+from imagerecords.labels.listing import Listing
 from imagerecords.labels.masks import without_masks
 from imagerecords.labels.matching import Matcher
 from imagerecords.labels.packed import PackedLabels
-from imagerecords.labels.pattern import read_pattern
 from imagerecords.labels.shapes import annotating
 from imagerecords.labels.shapes.annotating import Annotations
 from imagerecords.labels.tables import discovery
@@ -122,18 +120,20 @@ def _label(
     listing: Listing, format: Format | None, given: ArrayLabels | None, choice: ClassChoice
 ) -> Labelling:
     """A pattern goes first, then tables, records and a tool's files, and folders answer what is left."""
-    known = read_pattern(listing)
+    known = folders.read_pattern(listing)
     matcher = Matcher(listing, known)
     items = ItemReader(format, matcher) if format else None
     tables = Tables(
         known, matcher, [] if given else _tables(listing, format), items.columns if items else None
     )
-    last: LabelReader = given or (PackedLabels(listing) if listing.unpacked else Folders(listing))
-    known = known.fill_from(tables.read(known))
+    packed = PackedLabels(listing, listing.unpacked) if listing.unpacked and not given else None
+    known = tables.read_splits(known)
     has_splits = any(known.splits)
-    known = known.fill_from(items.read(known)) if items else known
-    if not (has_splits and listing.wants_shapes and isinstance(last, Folders)):
-        known = known.fill_from(last.read(known))
+    known = items.read_splits(known) if items else known
+    if packed:
+        known = packed.read_splits(known)
+    elif not given and not (has_splits and listing.wants_shapes):
+        known = folders.read_splits(known, listing)
     known = _without_the_splitless(known.without(matcher.duplicates(known)), listing, matcher)
 
     read = tables.files + ([listing.pinned.file] if listing.pinned and listing.pinned.file else [])
@@ -143,8 +143,11 @@ def _label(
         [] if listing.wants_shapes else sorted(f.path for f in unread if discovery.names_images(f, listing))
     )
     try:
-        for reader in filter(None, (items, tables, last)):
-            known = known.fill_from(reader.read_within_splits(known))
+        known = tables.read_within_splits(items.read_within_splits(known) if items else known)
+        if packed:
+            known = packed.read_within_splits(known)
+        else:
+            known = given.read(known) if given else folders.read_classes(known, listing)
         kind = listing.asked or LABEL_TYPES[(MultiLabel if known.has_lists else SingleClass).task]
         if listing.wants_labels:
             known = _with_labels_required(known, kind, listing, unused)
@@ -201,8 +204,8 @@ def _label(
         ]
         inventory = replace(inventory, others=others)
     else:
-        labels = known.rows["labels"].take(pa.array(np.arange(len(known)), mask=~known.is_live))
-        columns = kind.columns(shared(labels), vocabulary)
+        labels = [None if out else names for names, out in zip(known.labels, known.verdicts, strict=True)]
+        columns = kind.columns(labels, vocabulary)
     return Labelling(summary=summary, inventory=inventory, table=known, strays=strays, columns=columns)
 
 
@@ -232,7 +235,7 @@ def _without_the_splitless(known: LabelTable, listing: Listing, matcher: Matcher
         return known.without({i: _NO_ROW if listed and i not in listed else _NO_SPLIT for i in outside})
     if not any(known.splits[image] for image in known.annotations):
         # Only images without labels are in a split, so the others are for training.
-        return known.fill_from(LabelTable.of(len(known), splits=dict.fromkeys(outside, split_names.TRAIN)))
+        return known.fill(splits=dict.fromkeys(outside, split_names.TRAIN))
     if lost := [listing.paths[image] for image in outside if image in known.annotations]:
         known = known.with_warning(
             f"Ignored {count(len(lost), 'annotated image')} in no split: {some(lost, 3)}."
@@ -244,8 +247,8 @@ def _with_labels_required(
     known: LabelTable, kind: LabelType, listing: Listing, unused: list[str]
 ) -> LabelTable:
     """Rejects the images whose label is missing or unfit, in the splits where others have theirs."""
-    members, counts = known.by_split, known.label_counts
-    labelled = [split for split, images in members.items() if (counts[images] >= 0).any()]
+    members, labels = known.by_split, known.labels
+    labelled = [split for split, images in members.items() if any(labels[i] is not None for i in images)]
     if members and not labelled:
         raise Implausible("The images have no labels: they are in no class folders, and no table gives any.")
     if split_names.EVAL in members and split_names.EVAL not in labelled:
@@ -255,22 +258,21 @@ def _with_labels_required(
             f"class folder. Give its table with --labels{tables}, or leave it out with --exclude."
         )
     verdicts = {}
-    for split in labelled:
-        for image, number in zip(members[split], counts[members[split]].tolist(), strict=True):
-            if number < 0:
-                verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
-            elif number != 1 and not isinstance(kind, MultiLabel):
-                verdicts[image] = Verdict(
-                    Reason.BAD_LABEL, f"it has {number} labels, and {kind.task} takes one"
-                )
+    for image in (image for split in labelled for image in members[split]):
+        if (names := labels[image]) is None:
+            verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
+        elif len(names) != 1 and not isinstance(kind, MultiLabel):
+            verdicts[image] = Verdict(
+                Reason.BAD_LABEL, f"it has {len(names)} labels, and {kind.task} takes one"
+            )
     known, is_told = known.without(verdicts), listing.pinned or listing.options.labels.layout == "classes"
     if not (is_told or listing.asked or known.ordered_classes):
         unexplained.refuse_a_class_per_image(known)
     if known.folder_classes and not is_told:
         known = known.with_warning(*folders.lone_class(known, listing.layout, unused))
-    unfit = kind.invalid_labels(known.label_names())
-    labels = enumerate(shared(known.rows["labels"]) if unfit else ())
-    named = ((image, name) for image, names in labels for name in names or () if name in unfit)
+    if not (unfit := kind.invalid_labels(known.label_names())):
+        return known
+    named = ((image, name) for image, names in enumerate(labels) for name in names or () if name in unfit)
     return known.without(
         {i: Verdict(Reason.BAD_LABEL, f"its label {name!r} {unfit[name]}") for i, name in named}
     )
@@ -289,7 +291,7 @@ def _with_ways_out(problem: Implausible, example_path: str, unused_tables: Seque
 
 def _example(known: LabelTable, paths: list[str]) -> str:
     """Returns one image and its label, where that is not simply its folder."""
-    labelled = np.flatnonzero(known.is_live & (known.label_counts > 0))
-    if not len(labelled) or (known.folder_classes and len(known.label_origins) == 1):
+    image = next((image for image in known.live_images if known.labels[image]), None)
+    if image is None or (known.folder_classes and len(known.label_origins) == 1):
         return ""
-    return f" ({paths[labelled[0]]} → {', '.join(known.rows['labels'][int(labelled[0])].as_py())})"
+    return f" ({paths[image]} → {', '.join(known.labels[image] or ())})"

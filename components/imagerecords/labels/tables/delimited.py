@@ -7,49 +7,48 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice, zip_longest
 
-from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Cell, clean
+from imagerecords.labels.files import Content
 from imagerecords.labels.tables.dialects import (
     SAMPLE_ROWS,
     BadQuotes,
     Dialect,
     NamesImage,
     NumberedRow,
-    Quoted,
     best_dialect,
     has_image_suffix,
 )
 from imagerecords.labels.tables.table import Table, refuse_too_many_cells
 
+_PATH_HEADING = re.compile(
+    r"[#\s]*((file|image|img|photo|picture|rel|relative)[\s_-]*){0,2}(name|path|id|index|url)?s?|fname",
+    re.IGNORECASE,
+)
 
-def read_delimited(name: str, folder: str, text: str, names_image: NamesImage) -> Table:
-    dialect = best_dialect(text, names_image)
-    table = from_rows(name, folder, _filled_rows(name, text, dialect, names_image), names_image)
-    return replace(table, has_semicolons=isinstance(dialect, Quoted) and dialect.delimiter == ";")
+
+def read_delimited(file: Content, names_image: NamesImage) -> Table:
+    dialect = best_dialect(file.text, names_image)
+    table = from_rows(file.name, _filled_rows(file.name, file.text, dialect, names_image), names_image)
+    return replace(table, has_semicolons=dialect.delimiter == ";")
 
 
 def read_rows(name: str, text: str) -> list[list[str]]:
     """Returns the rows of a table that names no images, titles and header included."""
-
-    def names_image(cell: str) -> bool:
-        return False
-
-    rows = [
-        _trim(cells) for _, cells in _filled_rows(name, text, best_dialect(text, names_image), names_image)
-    ]
+    dialect = best_dialect(text, lambda _: False)
+    rows = [trim(cells) for _, cells in _filled_rows(name, text, dialect, lambda _: False)]
     refuse_too_many_cells(name, len(rows) * max(map(len, rows), default=0))
     return rows
 
 
-def from_rows(name: str, folder: str, rows: Iterator[NumberedRow], names_image: NamesImage) -> Table:
+def from_rows(name: str, rows: Iterator[NumberedRow], names_image: NamesImage) -> Table:
     """Makes a table of rows that each hold something, among which there may be titles and a header."""
     first = list(islice(rows, SAMPLE_ROWS))
-    header, start = find_header([cells for _, cells in first], names_image) if first else (None, 0)
+    header, start = _find_header([cells for _, cells in first], names_image) if first else (None, 0)
     lines, data, width = [], [], len(header or ())
     for line, cells in chain(first[start:], rows):
-        _trim(cells)
+        trim(cells)
         if header and len(cells) > len(header):
             raise DataError(
                 f"{name}, line {line}, has {len(cells)} cells, but the header has {len(header)}. "
@@ -58,11 +57,10 @@ def from_rows(name: str, folder: str, rows: Iterator[NumberedRow], names_image: 
         lines.append(line)
         data.append(cells)
         width = max(width, len(cells))
-        if len(data) * width > limits.TABLE_CELLS:
-            refuse_too_many_cells(name, len(data) * width)
+        refuse_too_many_cells(name, len(data) * width)
     columns: list[list[Cell]] = [list(column) for column in zip_longest(*data, fillvalue="")]
     columns += [[""] * len(data) for _ in range(width - len(columns))]
-    return Table(name=name, folder=folder, header=header, columns=columns, row_numbers=lines)
+    return Table(name=name, header=header, columns=columns, row_numbers=lines)
 
 
 def _filled_rows(name: str, text: str, dialect: Dialect, names_image: NamesImage) -> Iterator[NumberedRow]:
@@ -70,13 +68,10 @@ def _filled_rows(name: str, text: str, dialect: Dialect, names_image: NamesImage
     shared = functools.lru_cache(maxsize=1 << 16)(clean)  # Equal cells become one object.
     try:
         for line, row in dialect.rows(text):
-            if isinstance(dialect, Quoted) and _swallows_rows(row, dialect.delimiter, names_image):
+            if dialect.delimiter and _swallows_rows(row, dialect.delimiter, names_image):
                 raise BadQuotes(line)
             if any(cells := list(map(shared, row))):
-                yield (
-                    line,
-                    _trim(cells) if isinstance(dialect, Quoted) and dialect.delimiter == " " else cells,
-                )
+                yield line, trim(cells) if dialect.delimiter == " " else cells
     except BadQuotes as problem:
         raise DataError(
             f"{name}, line {problem.args[0]}, has a quote that is not closed at the end of its cell. "
@@ -84,7 +79,7 @@ def _filled_rows(name: str, text: str, dialect: Dialect, names_image: NamesImage
         ) from None
 
 
-def _trim(cells: list[str]) -> list[str]:
+def trim(cells: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -104,30 +99,21 @@ def _swallows_rows(row: list[str], delimiter: str, names_image: NamesImage) -> b
     return False
 
 
-_PATH_HEADING = re.compile(
-    r"[#\s]*((file|image|img|photo|picture|rel|relative)[\s_-]*){0,2}(name|path|id|index|url)?s?|fname",
-    re.IGNORECASE,
-)
-
-
-def find_header(rows: Sequence[list[str]], names_image: NamesImage) -> tuple[list[str] | None, int]:
+def _find_header(rows: Sequence[list[str]], names_image: NamesImage) -> tuple[list[str] | None, int]:
     """Returns the header among titles and comments, and where the data starts. No row may be blank."""
-    lengths, rows = list(map(len, rows)), [_trim(row.copy()) for row in rows]
+    lengths, rows = list(map(len, rows)), [trim(row.copy()) for row in rows]
     columns = list(zip_longest(*rows, fillvalue=""))
-    named = [sum(names_image(cell) or has_image_suffix(cell) for cell in set(column)) for column in columns]
-    # A counter may name more images than the column of file names does, and says nothing about the header.
-    words = [
-        sum(
-            has_image_suffix(cell) or (names_image(cell) and not numbers.is_number(cell))
-            for cell in set(column)
-        )
-        for column in columns
+    names = [
+        [cell for cell in set(column) if names_image(cell) or has_image_suffix(cell)] for column in columns
     ]
+    named = list(map(len, names))
+    # A counter may name more images than the column of file names does, and says nothing about the header.
+    words = [sum(not numbers.is_number(cell) for cell in each) for each in names]
     path = words.index(max(words)) if 4 * max(words) > max(named) else named.index(max(named))
     repeats = [Counter(column) for column in columns]
 
-    def is_heading(row: list[str], column: int = path) -> bool:
-        return 0 <= column < len(row) and bool(row[column]) and bool(_PATH_HEADING.fullmatch(row[column]))
+    def is_heading(row: list[str]) -> bool:
+        return path < len(row) and bool(row[path] and _PATH_HEADING.fullmatch(row[path]))
 
     def names_a_file(row: list[str]) -> bool:
         cell = row[path] if path < len(row) else ""

@@ -28,18 +28,23 @@ class BadQuotes(Exception):
 
 
 @dataclass(frozen=True)
-class Quoted:
-    """What Python's csv module and spreadsheets write."""
+class Dialect:
+    """Cells as the csv module and spreadsheets write them; or, with `cut`, unquoted between white space."""
 
-    delimiter: str
+    delimiter: str = ""
     quote: str = '"'
     escape: str | None = None
     skips_spaces: bool = True
+    cut: Callable[[str], list[str]] | None = None
 
     def rows(self, text: str) -> Iterator[NumberedRow]:
+        lines = io.StringIO(text, newline="")
+        if self.cut:
+            yield from enumerate(map(self.cut, lines), 1)
+            return
         csv.field_size_limit(limits.TABLE_BYTES)
         reader = csv.reader(
-            io.StringIO(text, newline=""),
+            lines,
             delimiter=self.delimiter,
             quotechar=self.quote,
             escapechar=self.escape,
@@ -55,20 +60,8 @@ class Quoted:
             raise BadQuotes(line) from None
 
 
-@dataclass(frozen=True)
-class Spaced:
-    """Cells between runs of white space, with no quoting."""
-
-    cut: Callable[[str], list[str]]
-
-    def rows(self, text: str) -> Iterator[NumberedRow]:
-        return enumerate(map(self.cut, io.StringIO(text, newline="")), 1)
-
-
-Dialect = Quoted | Spaced
-
 # For a name and a label, either of which may hold spaces.
-_TWO_COLUMNS = (Spaced(lambda line: line.split(None, 1)), Spaced(lambda line: line.rsplit(None, 1)))
+_TWO_COLUMNS = (Dialect(cut=lambda line: line.split(None, 1)), Dialect(cut=lambda line: line.rsplit(None, 1)))
 
 
 def has_image_suffix(cell: str) -> bool:
@@ -86,13 +79,13 @@ def _candidates(sample: str) -> Iterator[Dialect]:
     is_spaced = not re.match(r"[^\s,;]+([,;][^\s,;]+)+[\r\n]", sample)
     for delimiter in ",\t;|" + " " * is_spaced:
         if delimiter == "," or delimiter in sample:
-            yield Quoted(delimiter)
+            yield Dialect(delimiter)
             if re.search(f"(^|[\r\n{delimiter}])'", sample):
-                yield Quoted(delimiter, quote="'")
+                yield Dialect(delimiter, quote="'")
             if '\\"' in sample or "\\" + delimiter in sample:
-                yield Quoted(delimiter, escape="\\")
+                yield Dialect(delimiter, escape="\\")
     if is_spaced:
-        yield from (Quoted(" ", skips_spaces=False), Spaced(str.split), *_TWO_COLUMNS)
+        yield from (Dialect(" ", skips_spaces=False), Dialect(cut=str.split), *_TWO_COLUMNS)
 
 
 def _score(dialect: Dialect, sample: str, names_image: NamesImage) -> tuple[float, ...]:

@@ -1,4 +1,4 @@
-"""Reads a column of labels, each cell for what it is: a word, a number, a list, a vector or a gap."""
+"""Reads the labels in columns, each cell for what it is: a word, a number, a list, a vector or a gap."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -18,15 +18,15 @@ from imagerecords.labels.cells import (
     marks_gap,
     may_mark_gap,
 )
+from imagerecords.labels.label_table import Verdicts
+from imagerecords.labels.listing import Listing
 from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.types import LabelType, MultiLabel, NoLabel, SingleClass, Target
+from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some
 
 _OBJECT = re.compile(r"""(\[\s*)?\{\s*(\}\s*\]?$|("[^"]*"|'[^']*'|\w+)\s*:)|\[\s*\[|\[\s*\(""")
 _NESTED = re.compile(r"""\[(['"\d].*)?\]""", re.DOTALL)
-
-Vector = tuple[bool, ...]
-
 # What Python, NumPy, PyTorch, TensorFlow and R print around the numbers.
 _WRAPPING = re.compile(
     r"\b(dtype|device)=[^\s,)]+|shape=\([^)]*\)|\b(np|numpy)\.(?=True|False)|(?<=e)_\b"
@@ -36,64 +36,106 @@ _BETWEEN = re.compile(r"[\s,;|]+")
 
 
 @dataclass(frozen=True)
-class LabelCells:
-    names: dict[Cell, Names | None]
-    """The labels in each distinct cell, or None where it gives none."""
+class ColumnLabels:
+    by_image: Mapping[int, Names | None]
+    conflicts: Verdicts
     has_lists: bool
-    classes: Sequence[str] = ()
-    """The class of each place, if the cells are vectors."""
-    gaps: Sequence[Cell] = ()
-    """The cells that mark a missing value."""
-    warnings: list[str] = field(default_factory=list)
+    classes: Sequence[str]
+    """In their order, if the cells are vectors or each class has a column."""
+    gaps: Verdicts = field(default_factory=dict)
+    """For the images whose cell marks a missing value."""
+    warnings: Sequence[str] = ()
 
 
-def read_label_cells(
-    column: Column, asked: LabelType | None, separator: str | None, pinned: Sequence[str]
-) -> LabelCells:
-    cells, place = column.distinct(), str(column)
-    has_classes = not isinstance(asked, Target | NoLabel)
-    whole = isinstance(asked, SingleClass | Target | NoLabel)
+def read_yes_no_columns(columns: Sequence[Column], pinned: Sequence[str]) -> ColumnLabels:
+    """Reads a column for each class. `--classes` names those that have no heading."""
+    classes: Sequence[str] = [column.name for column in columns]
+    is_vector = len(pinned) == len(columns) and not any(column.heading for column in columns)
+    if is_vector and set(pinned) != set(classes):
+        classes = pinned
+    labels: dict[int, Names | None] = {}
+    conflicts: Verdicts = {}
+    for column, name in zip(columns, classes, strict=True):
+        cells, disagreeing = column.by_image()
+        conflicts = disagreeing | conflicts
+        adds = {cell: (name,) if is_yes(cell) else () for cell in set(cells.values())}
+        for image, cell in cells.items():
+            labels[image] = (labels.get(image) or ()) + adds[cell] if cell else labels.get(image)
+    has_lists = any(names is not None and len(names) != 1 for names in labels.values())
+    return ColumnLabels(labels, conflicts, has_lists, classes)
+
+
+def read_label_column(column: Column, listing: Listing) -> ColumnLabels:
+    cells, place, asked, pinned = column.distinct(), str(column), listing.asked, listing.pinned_names
+    separator = listing.options.labels.label_separator
+    has_classes, whole = (
+        not isinstance(asked, Target | NoLabel),
+        isinstance(asked, SingleClass | Target | NoLabel),
+    )
     _refuse_unclear_point(column, cells, has_classes)
-    if not has_classes:
-        return LabelCells(*labels_by_cell(cells, place, separator, whole=whole))
-    gaps: list[Cell] = [cell for cell in gap_markers(cells) if cell not in pinned]
+    gaps: list[Cell] = [cell for cell in gap_markers(cells) if cell not in pinned] if has_classes else []
     filled = [cell for cell in cells if cell and cell not in gaps]
     classes: Sequence[str] = ()
-    if vectors := _vectors(filled, place, separator, pinned, asked):
-        classes = _classes_of(next(iter(vectors.values())), place, pinned)
-        names: dict[Cell, Names | None] = {c: tuple(compress(classes, v)) for c, v in vectors.items()}
+    if not has_classes:
+        names, has_lists = labels_by_cell(cells, place, separator, whole=True)
+    elif vectors := _vectors(filled, place, separator, pinned, asked):
+        classes = _classes_of(len(vectors[filled[0]]), place, pinned)
+        names = {cell: tuple(compress(classes, vector)) for cell, vector in vectors.items()}
         has_lists = any(sum(vector) != 1 for vector in vectors.values())
     else:
         _refuse_objects(filled, place)
         names, has_lists = labels_by_cell([c for c in cells if c not in gaps], place, separator, whole=whole)
         _refuse_broken_words(names, place, is_whole=whole)
+    gaps += _gaps_in_lists(names, place, pinned) if has_classes else []
+    labels, conflicts = _by_image(column.without(gaps), names, has_lists or isinstance(asked, MultiLabel))
+    if not (marked := set(gaps)):
+        return ColumnLabels(labels, conflicts, has_lists, classes)
+    missing = {
+        image: Verdict(Reason.NO_LABEL, f"its label is {cell!r}, which marks a missing value")
+        for image, cell in column.by_image()[0].items()
+        if cell in marked and not labels[image]
+    }
+    warning = (
+        f"In {place}, {some([*map(str, gaps)])} marks a missing value, so those images have no label. "
+        "If it is a class, list it in --classes."
+    )
+    return ColumnLabels(labels, conflicts, has_lists, classes, missing, [warning])
+
+
+def _by_image(
+    column: Column, names: Mapping[Cell, Names | None], takes_several: bool
+) -> tuple[dict[int, Names | None], Verdicts]:
+    """Returns each image's labels, and the conflicts. Where it may have several, its rows add up."""
+    cells, conflicts = column.by_image("; if each row is one of several labels, give --task multilabel")
+    labels = {image: names.get(cell) for image, cell in cells.items()}
+    if not takes_several:
+        return labels, conflicts
+    for image, cell in column.rows() if conflicts else ():
+        if image in conflicts:
+            labels[image] = tuple(dict.fromkeys((*(labels[image] or ()), *(names.get(cell) or ()))))
+    return labels, {}
+
+
+def _gaps_in_lists(names: Mapping[Cell, Names | None], place: str, pinned: Sequence[str]) -> list[Cell]:
+    """Returns the cells that list a missing value. It refuses a name that may or may not mark one."""
     used = {name for each in names.values() for name in each or ()}.difference(pinned)
-    if in_lists := set(filter(marks_gap, used)):
-        gaps += [cell for cell, each in names.items() if not in_lists.isdisjoint(each or ())]
-    warnings = []
-    if gaps:
-        warnings.append(
-            f"In {place}, {some([*map(str, gaps)])} marks a missing value, so those images have no label. "
-            "If it is a class, list it in --classes."
-        )
     likely = sorted(filter(may_mark_gap, used))
     if likely and not all(name.isupper() and len(name) < 4 for name in used):  # NA fits beside EU and AS.
         raise DataError(
             f"In {place}, {some(likely)} could be a class or mark a missing value. If it is a class, list "
             "all the classes in a file for --classes; if not, empty those cells."
         )
-    return LabelCells(
-        dict.fromkeys(["", *cells]) | names | dict.fromkeys(gaps), has_lists, classes, gaps, warnings
-    )
+    markers = set(filter(marks_gap, used))
+    return [cell for cell, each in names.items() if not markers.isdisjoint(each or ())]
 
 
-def _classes_of(vector: Vector, place: str, pinned: Sequence[str]) -> Sequence[str]:
-    if pinned and len(pinned) != len(vector):
+def _classes_of(width: int, place: str, pinned: Sequence[str]) -> Sequence[str]:
+    if pinned and len(pinned) != width:
         raise DataError(
-            f"The labels in {place} are vectors of {len(vector)} values, but --classes lists "
+            f"The labels in {place} are vectors of {width} values, but --classes lists "
             f"{count(len(pinned), 'class', 'classes')}. List a class for each value, in their order."
         )
-    return pinned or [str(number) for number in range(len(vector))]
+    return pinned or [str(number) for number in range(width)]
 
 
 def _refuse_unclear_point(column: Column, cells: Sequence[Cell], has_classes: bool) -> None:
@@ -131,7 +173,7 @@ def _refuse_broken_words(names: dict[Cell, Names | None], place: str, is_whole: 
 
 def _vectors(
     cells: Collection[Cell], place: str, separator: str | None, pinned: Sequence[str], asked: LabelType | None
-) -> dict[Cell, Vector] | None:
+) -> dict[Cell, tuple[bool, ...]] | None:
     """Returns the vector in each of a column's filled cells, or None if it holds something else.
 
     One-hot and multi-hot vectors would otherwise pass for lists of the classes 0 and 1.
@@ -143,11 +185,8 @@ def _vectors(
         return {cell: tuple(digit == "1" for digit in cell) for cell in cells}
     rows = {cell: row for cell in cells if (row := _numbers(cell, separator)) and len(row) > 1}
     held = {number for row in rows.values() for number in row}
-    if (
-        len(rows) == len(cells)
-        and len(set(map(len, rows.values()))) == 1
-        and (held <= {0, 1} or held == {-1, 1})
-    ):
+    are_alike = len(rows) == len(cells) and len(set(map(len, rows.values()))) == 1
+    if are_alike and (held <= {0, 1} or held == {-1, 1}):
         vectors = {cell: tuple(number == 1 for number in row) for cell, row in rows.items()}
         # Alone, [0, 1] may as well list two classes.
         if set(vectors.values()) != {(False, True)} or (pinned and not {"0", "1"} <= set(pinned)):

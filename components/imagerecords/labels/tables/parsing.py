@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import islice, zip_longest
@@ -13,33 +13,36 @@ import pyarrow.parquet as pq
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
-from imagerecords.labels.cells import to_cell
+from imagerecords.labels.cells import clean, to_cell
 from imagerecords.labels.files import Content
 from imagerecords.labels.index import ImageIndex
 from imagerecords.labels.tables.delimited import read_delimited
 from imagerecords.labels.tables.dialects import SAMPLE_ROWS, NamesImage, has_image_suffix
-from imagerecords.labels.tables.table import Table, from_columns, from_records, refuse_too_many_cells
-from imagerecords.labels.tables.workbook import is_workbook, read_workbook
+from imagerecords.labels.tables.table import Table, refuse_too_many_cells
+from imagerecords.labels.tables.workbook import read_workbook
 from imagerecords.options.labels import InMemory
 from imagerecords.wording import some
 
 _JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*[\[{"\]])')
+_SPACE = re.compile(r"\s*")
+_SHAPES = 'Give a list of objects, as in [{"file": "a.jpg", "label": "cat"}], or {"a.jpg": "cat"}.'
 
 
 def read_table(file: Content | InMemory, index: ImageIndex) -> Table:
-    if isinstance(file, InMemory):
-        return _read_in_memory(file.table, index)
-    folder = file.file.folder
+    folder = file.file.folder if isinstance(file, Content) else None
 
     def names_image(cell: str) -> bool:
         return index.find(cell, folder) is not None
 
-    if file.data.startswith(b"PAR1"):
-        return _read_parquet(file)
-    if is_workbook(file):
-        return read_workbook(file, names_image)
-    read = read_json if is_json(file) else read_delimited
-    return read(file.name, folder, file.text, names_image)
+    if isinstance(file, InMemory):
+        table = _read_in_memory(file.table, names_image)
+    elif file.data.startswith(b"PAR1"):
+        table = _read_parquet(file)
+    elif file.data.startswith(b"PK\3\4") and b"xl/workbook.xml" in file.data:
+        table = read_workbook(file, names_image)
+    else:
+        table = read_json(file, names_image) if is_json(file) else read_delimited(file, names_image)
+    return replace(table, folder=folder)
 
 
 def is_json(file: Content) -> bool:
@@ -47,13 +50,13 @@ def is_json(file: Content) -> bool:
     return has_suffix or bool(_JSON_START.match(file.text))
 
 
-def _read_in_memory(table: Any, index: ImageIndex) -> Table:
+def _read_in_memory(table: Any, names_image: NamesImage) -> Table:
     """Reads a dict, or a pandas or Arrow table."""
     name = f"the {type(table).__name__} of labels"
     if isinstance(table, Mapping):
-        return from_python(name, None, table, lambda cell: index.find(cell, None) is not None)
+        return _from_python(name, table, names_image)
     if isinstance(table, pa.Table | pa.RecordBatch):
-        return _from_arrow(name, None, pa.table(table.columns, names=table.schema.names))
+        return _from_arrow(name, pa.table(table.columns, names=table.schema.names))
     if not hasattr(table, "notna") or not hasattr(table, "index"):
         raise DataError(f"{name.capitalize()} is not a table. Give a DataFrame, a Series or an Arrow table.")
     frame = table if hasattr(table, "columns") else table.to_frame("label")
@@ -66,45 +69,39 @@ def _read_in_memory(table: Any, index: ImageIndex) -> Table:
     columns += [
         (key, values.astype(object).where(values.notna(), None).tolist()) for key, values in frame.items()
     ]
-    return from_columns(name, None, columns)
+    return _from_columns(name, columns)
 
 
 def _read_parquet(file: Content) -> Table:
     try:
         parquet = pq.ParquetFile(pa.BufferReader(file.data))
         refuse_too_many_cells(file.name, parquet.metadata.num_rows * parquet.metadata.num_columns)
-        return _from_arrow(file.name, file.file.folder, parquet.read())
+        return _from_arrow(file.name, parquet.read())
     except (pa.ArrowException, OSError) as problem:
         raise DataError(f"{file.name} is damaged Parquet: {problem} Save it again.") from None
 
 
-def _from_arrow(name: str, folder: str | None, table: pa.Table) -> Table:
+def _from_arrow(name: str, table: pa.Table) -> Table:
     table = table.flatten()
     # pandas saves an index that has no name under such a one.
     headings = ["" if heading.startswith("__index_level_") else heading for heading in table.column_names]
-    return from_columns(
-        name, folder, list(zip(headings, (c.to_pylist() for c in table.columns), strict=True))
-    )
+    return _from_columns(name, zip(headings, (c.to_pylist() for c in table.columns), strict=True))
 
 
-_SPACE = re.compile(r"\s*")
-_SHAPES = 'Give a list of objects, as in [{"file": "a.jpg", "label": "cat"}], or {"a.jpg": "cat"}.'
-
-
-def read_json(name: str, folder: str, text: str, names_image: NamesImage) -> Table:
+def read_json(file: Content, names_image: NamesImage) -> Table:
     try:
-        values = list(parse_json(text, name))
+        values = list(_parse_json(file))
         if len(values) > 1 and all(isinstance(value, Mapping) and len(value) == 1 for value in values):
             merged = {key: item for value in values for key, item in value.items()}
             values = [merged] if len(merged) == len(values) else values
-        return from_python(name, folder, values[0] if len(values) == 1 else values, names_image)
+        return _from_python(file.name, values[0] if len(values) == 1 else values, names_image)
     except json.JSONDecodeError as problem:
         raise DataError(
-            f"{name}, line {problem.lineno}, column {problem.colno}, is not valid JSON: {problem.msg}. "
+            f"{file.name}, line {problem.lineno}, column {problem.colno}, is not valid JSON: {problem.msg}. "
             "JSON allows no comments, and no comma after the last item."
         ) from None
     except RecursionError:
-        raise DataError(f"{name} is nested too deeply to be a table. {_SHAPES}") from None
+        raise DataError(f"{file.name} is nested too deeply to be a table. {_SHAPES}") from None
 
 
 def json_values(file: Content) -> list[Any]:
@@ -112,41 +109,41 @@ def json_values(file: Content) -> list[Any]:
     if file.is_binary or not file.text.lstrip().startswith(("[", "{")):
         return []
     with suppress(ValueError, RecursionError):  # Read as a plain table, it gets the message for that.
-        values = list(parse_json(file.text, file.name))
+        values = list(_parse_json(file))
         rows = values[0] if len(values) == 1 and isinstance(values[0], list) else values
         return rows if all(isinstance(row, dict) for row in rows) else []
     return []
 
 
-def parse_json(text: str, name: str) -> Iterator[Any]:
+def _parse_json(file: Content) -> Iterator[Any]:
     """Yields one value for JSON, and one per line for JSON Lines. Numbers keep their spelling."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if found.setdefault(key, value) not in (value,):  # `in` takes a NaN for itself.
-                raise DataError(f"{name} gives {key!r} twice, with different values. Keep one.")
+                raise DataError(f"{file.name} gives {key!r} twice, with different values. Keep one.")
         return found
 
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, object_pairs_hook=unique)
-    position = 0
+    text, position = file.text, 0
     while (space := _SPACE.match(text, position)) and space.end() < len(text):
         value, position = decoder.raw_decode(text, space.end())
         yield value
 
 
-def from_python(name: str, folder: str | None, value: Any, names_image: NamesImage) -> Table:
+def _from_python(name: str, value: Any, names_image: NamesImage) -> Table:
     if isinstance(value, Mapping):
-        return _from_mapping(name, folder, value, names_image)
+        return _from_mapping(name, value, names_image)
     if isinstance(value, list) and all(isinstance(item, Mapping) for item in value):
-        return from_records(name, folder, value)
+        return _from_records(name, value)
     if isinstance(value, list) and not any(isinstance(item, Mapping) for item in value):
         rows = [item if isinstance(item, list) else [item] for item in value]
-        return replace(from_columns(name, folder, list(enumerate(zip_longest(*rows)))), header=None)
+        return replace(_from_columns(name, enumerate(zip_longest(*rows))), header=None)
     raise DataError(f"{name} is not a table. {_SHAPES}")
 
 
-def _from_mapping(name: str, folder: str | None, value: Mapping[Any, Any], names_image: NamesImage) -> Table:
+def _from_mapping(name: str, value: Mapping[Any, Any], names_image: NamesImage) -> Table:
     """Reads a mapping, whose shape shows by where the names of images are in it."""
 
     def texts(items: Any) -> set[str]:
@@ -180,26 +177,51 @@ def _from_mapping(name: str, folder: str | None, value: Mapping[Any, Any], names
             raise DataError(
                 f"{name} holds several tables: {some(tables)}. Save one that has paths and labels."
             )
-        return from_python(name, folder, list(lists[tables[0]]), names_image)
+        return _from_python(name, list(lists[tables[0]]), names_image)
     if len(lists) == len(value) and max(in_lists, default=0) > in_keys:
-        if are_alike and not _all_hold_images(in_lists):
-            return from_columns(name, folder, list(lists.items()))
-        pairs = [(path, label) for label, paths in lists.items() for path in paths]
-        return _pairs(name, folder, [path for path, _ in pairs], [label for _, label in pairs])
+        if are_alike and 2 * min(in_lists) <= max(
+            in_lists
+        ):  # Only some lists hold images, so each is a column.
+            return _from_columns(name, lists.items())
+        return _from_pairs(name, [(path, label) for label, paths in lists.items() for path in paths])
     if value and all(isinstance(item, Mapping) for item in value.values()):
         if any(named(items) > max(in_keys, 1) for items in inner):
             # What pandas' to_json writes: column, then row, then value.
             rows = dict.fromkeys(row for column in value.values() for row in column)
-            return from_columns(name, folder, [(key, [*map(item.get, rows)]) for key, item in value.items()])
-        return from_records(name, folder, [{"": key, **item} for key, item in value.items()])
+            return _from_columns(name, [(key, [*map(item.get, rows)]) for key, item in value.items()])
+        return _from_records(name, [{"": key, **item} for key, item in value.items()])
     if not in_keys and named(value.values()):
-        return from_records(name, folder, [value])
-    return _pairs(name, folder, list(value), list(value.values()))
+        return _from_records(name, [value])
+    return _from_pairs(name, value.items())
 
 
-def _all_hold_images(named_per_list: Sequence[int]) -> bool:
-    return 2 * min(named_per_list) > max(named_per_list)
+def _from_pairs(name: str, pairs: Collection[tuple[Any, Any]]) -> Table:
+    columns = [("path", [path for path, _ in pairs]), ("label", [label for _, label in pairs])]
+    return replace(_from_columns(name, columns), path_column=0)
 
 
-def _pairs(name: str, folder: str | None, paths: Sequence[Any], labels: Sequence[Any]) -> Table:
-    return replace(from_columns(name, folder, [("path", paths), ("label", labels)]), path_column=0)
+def _from_columns(name: str, columns: Iterable[tuple[Any, Sequence[Any]]]) -> Table:
+    """Makes a table of (heading, values) pairs, all of one length."""
+    header, cells = [], []
+    for heading, values in columns:
+        header.append(clean(str(heading)))
+        cells.append(list(map(to_cell, values)))
+    return Table(
+        name=name, header=header, columns=cells, row_numbers=range(1, len(cells[0]) + 1 if cells else 1)
+    )
+
+
+def _from_records(name: str, records: Sequence[Mapping[Any, Any]]) -> Table:
+    """Makes a table of objects. Nested ones give columns such as `image.path`."""
+    flat = [dict(_flatten(record)) for record in records]
+    headings = dict.fromkeys(key for record in flat for key in record)
+    refuse_too_many_cells(name, len(flat) * len(headings))
+    return _from_columns(name, [(key, [record.get(key) for record in flat]) for key in headings])
+
+
+def _flatten(record: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value

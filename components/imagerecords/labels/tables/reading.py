@@ -2,31 +2,35 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.labels.cells import is_no, is_yes
+from imagerecords.labels.cells import Names, is_no, is_yes
 from imagerecords.labels.files import Content
-from imagerecords.labels.label_table import LabelTable, hashable, shared
-from imagerecords.labels.listing import LabelReader, Listing
+from imagerecords.labels.label_table import LabelTable, Verdicts
 from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables import values
-from imagerecords.labels.tables.columns import Column, Roles, assign_roles, describe, is_yes_no
+from imagerecords.labels.tables.columns import Column, describe, find_column, tables_of
 from imagerecords.labels.tables.joining import join_tables
+from imagerecords.labels.tables.label_cells import read_label_column, read_yes_no_columns
 from imagerecords.labels.tables.parsing import read_table
-from imagerecords.labels.tables.table import QUALIFIER_HEADING
+from imagerecords.labels.tables.table import LABEL_HEADING, NOTE_HEADING, QUALIFIER_HEADING
 from imagerecords.labels.types import Target
 from imagerecords.options.labels import InMemory
-from imagerecords.options.splits import SplitColumn
+from imagerecords.options.splits import SplitColumn, is_patient_column
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
 
 _DENIED = Verdict(Reason.NO_ROW, "its row says that its label does not hold")
 _DOUBT = re.compile("uncertain|unsure|absent|negative|rejected|cancel|ignore", re.IGNORECASE)
+_FEWEST_TO_JUDGE = 10
+_LICENCE = re.compile(r"cc[ -]?(0|by)\b|public domain|all rights|\S*creativecommons|©", re.IGNORECASE)
+# What pandas calls a column that it read without a name.
+_UNNAMED = re.compile(r"(Unnamed: \d+(\.\d+)?)?")
 
 
-class Tables(LabelReader):
+class Tables:
     """Reads the given tables, and the lists of `--split-from`.
 
     Where a tool's files give the labels, `of_tool` has their other columns, and no table gives any.
@@ -50,74 +54,154 @@ class Tables(LabelReader):
         matcher.listed.update(
             i for each in self._columns for images, _ in each.parts for i in images if i >= 0
         )
-        self._lacks_labels = listing.wants_labels and bool((known.label_counts[known.is_live] < 1).any())
-        self._has_classes = listing.wants_labels and not isinstance(listing.asked, Target)
-        # A table that nobody asked for may be there for its captions.
-        may_yield = bool(given) and not options.labels.labels and self._has_classes
-        self._roles = (
-            Roles()
-            if is_in_rows
-            else assign_roles(
-                self._columns,
-                options,
-                listing.asked,
-                may_label=self._may_label,
-                wants_labels=self._lacks_labels,
-                has_folders=may_yield and bool(listing.class_folders),
-            )
-        )
+        self._lacks_labels = listing.wants_labels and not all(known.labels[i] for i in known.live_images)
+        # A table that nobody asked for may be there for its captions, beside class folders.
+        self._may_yield = bool(given) and not options.labels.labels and not isinstance(listing.asked, Target)
+        self._labels: list[Column] = []
+        """One column of labels, or a yes/no column for each class."""
+        self._notes: list[Column] = []
+        """Captions, licences and the like, which yielded to the class folders."""
+        self._split: Column | None = None
+        self._group: Column | None = None
+        self._kept: dict[str, Column] = {}
+        if not is_in_rows:
+            self._find_named_columns()
+            if self._may_label and self._lacks_labels and not self._labels:
+                self._guess_label_columns()
+        if len(self._labels) == 1:
+            _refuse_objects(self._labels[0], self._columns)
         lists = options.splits.split_from if isinstance(options.splits.split_from, Mapping) else {}
         self._lists = {split: listing.files.read(name, "--split-from") for split, name in lists.items()}
         self.files = [each for each in (*given, *self._lists.values()) if isinstance(each, Content)]
         self.gave_labels = False
 
-    def read(self, known: LabelTable) -> LabelTable:
-        listing, given = self._listing, self._listing.options.splits.split_from
+    def read_splits(self, known: LabelTable) -> LabelTable:
         if self._lists:
-            lists = {split: read_table(file, listing.index) for split, file in self._lists.items()}
-            return values.splits_of_lists(lists, self._matcher)
-        if not (column := self._roles.split):
-            return LabelTable.of(len(known))
-        renamed = given.names if isinstance(given, SplitColumn) else None
-        found = values.splits_of_column(column, renamed, len(known))
-        return replace(found, missing=self._only_in_stray_rows(column, "split"))
+            return self._splits_of_lists(known)
+        if not self._split:
+            return known
+        given = self._listing.options.splits.split_from
+        known = values.splits_of_column(
+            known, self._split, given.names if isinstance(given, SplitColumn) else None
+        )
+        return known.fill(missing=self._only_in_stray_rows(self._split, "split"))
 
     def read_within_splits(self, known: LabelTable) -> LabelTable:
-        listing, roles, options = self._listing, self._roles, self._listing.options
-        found = LabelTable.of(len(known))
-        if roles.labels and listing.wants_labels:
-            found = self._labels(known)
-        elif roles.notes:
-            tables = " and ".join(dict.fromkeys(table for column in roles.notes for table in column.tables))
-            found = found.with_warning(
+        options = self._listing.options
+        if self._labels and self._listing.wants_labels:
+            known = self._read_labels(known)
+        elif self._notes:
+            known = known.with_warning(
                 "The labels come from the class folders, not from "
-                f"{some([each.name for each in roles.notes])} in {tables}. --label-column takes them from a "
-                "column, and --keep-column carries one along."
+                f"{some([each.name for each in self._notes])} in {' and '.join(tables_of(self._notes))}. "
+                "--label-column takes them from a column, and --keep-column carries one along."
             )
-        elif self._may_label and options.labels.labels and not (roles.split or roles.group or roles.kept):
+        elif self._may_label and options.labels.labels and not (self._split or self._group or self._kept):
             if self._lacks_labels:
                 raise DataError(
                     f"The table of --labels has no column of labels. It has:\n{describe(self._columns)}"
                 )
-            found = found.without(values.lacking_rows(known, self._matcher.listed, self._columns[0].tables))
-        others = [each for each in self._columns if each not in roles.labels and not each.is_path]
+            known = known.without(values.lacking_rows(known, self._matcher.listed, self._columns[0].tables))
+        others = [each for each in self._columns if each not in self._labels and not each.is_path]
         may_group = others if options.splits.finds_groups else []
-        return found.fill_from(
-            values.groups_and_kept(known.fill_from(found), roles.group, may_group, roles.kept)
-        )
+        return values.groups_and_kept(known, self._group, may_group, self._kept)
 
     def unused_columns(self) -> list[Column]:
         """Returns the columns that yielded to a pattern, or to a column that nobody chose."""
-        roles, options = self._roles, self._listing.options.labels
+        options = self._listing.options.labels
         if options.label_column:
-            return roles.labels if options.has_label_pattern and len(roles.labels) == 1 else []
-        taken = [*roles.labels, roles.split, roles.group, *roles.kept.values()]
+            return self._labels if options.has_label_pattern and len(self._labels) == 1 else []
+        taken = [*self._labels, self._split, self._group, *self._kept.values()]
         return [column for column in self._columns if column not in taken]
 
-    def _only_in_stray_rows(self, column: Column | None, what: str) -> tuple[str, ...]:
+    def _find_named_columns(self) -> None:
+        columns, labels, splits = self._columns, self._listing.options.labels, self._listing.options.splits
+        if self._may_label:
+            self._labels = [find_column(columns, name, "--label-column") for name in labels.label_column]
+        if splits.group_column:
+            self._group = find_column(columns, splits.group_column, "--group-by")
+        self._kept = {name: find_column(columns, name, "--keep-column") for name in labels.keep_column}
+        if isinstance(splits.split_from, SplitColumn):
+            self._split = find_column(columns, splits.split_from.column, "--split-from")
+        elif splits.split_from is None:
+            self._split = next((c for c in columns if c.is_called("split") and c not in self._labels), None)
+        if len(self._labels) > 1 and (odd := [column for column in self._labels if not column.is_yes_no()]):
+            raise DataError(
+                f"With several --label-column, each must hold 0/1 or -1/1. These do not:\n{describe(odd)}"
+            )
+        if len(self._labels) > 1 and isinstance(self._listing.asked, Target):
+            raise DataError(
+                "--task regression takes one --label-column. Carry the others with --keep-column."
+            )
+
+    def _guess_label_columns(self) -> None:
+        has_folders = self._may_yield and bool(self._listing.class_folders)
+        candidates = list(filter(_could_label, self.unused_columns()))
+        ids = [column for column in candidates if _holds_ids(column, has_folders)]
+        if has_folders or len(ids) < len(candidates):
+            candidates = [column for column in candidates if column not in ids]
+        if has_folders and all(map(_is_note, candidates)):
+            self._notes = candidates
+            return
+        self._labels = [column for column in candidates if column.is_called("label")]
+        if len(self._labels) != 1:
+            self._labels = [column for column in candidates if any(column.distinct())] or candidates[:1]
+        if len(self._labels) > 1 and (
+            isinstance(self._listing.asked, Target)
+            or not all(c.is_yes_no(or_blank=False) for c in self._labels)
+        ):
+            raise DataError(
+                f"Several columns of {' and '.join(tables_of(self._labels))} could be the label:\n"
+                f"{describe(self._labels)}\nGive --label-column a name or a number. To use class folders "
+                "instead, leave the table out, if need be with --exclude."
+            )
+
+    def _splits_of_lists(self, known: LabelTable) -> LabelTable:
+        lists = {split: read_table(file, self._listing.index) for split, file in self._lists.items()}
+        splits: dict[int, str] = {}
+        conflicts: Verdicts = {}
+        for split, table in lists.items():
+            for image, _ in join_tables([table], self._matcher)[0].rows():
+                if splits.setdefault(image, split) != split:
+                    detail = f"it is listed in both {lists[splits[image]].name} and {table.name}"
+                    conflicts.setdefault(image, Verdict(Reason.CONFLICTING_ROWS, detail))
+        origin = f"splits from {' and '.join(table.name for table in lists.values())}"
+        return known.without(conflicts).fill(splits=splits, split_origins=[origin])
+
+    def _read_labels(self, known: LabelTable) -> LabelTable:
+        listing, first, tables = self._listing, self._labels[0], tables_of(self._labels)
+        qualifiers = [each for each in self._columns if _is_qualifier(each) and each not in self._labels]
+        flags = [each for each in qualifiers if each.is_yes_no()]
+        deniers = [each for each in flags if each not in self._kept.values()]
+        columns = [_without_false_rows(each, deniers) for each in self._labels]
+        if len(columns) == 1:
+            what, read = str(first), read_label_column(columns[0], listing)
+        else:
+            what, read = f"{len(columns)} yes/no columns", read_yes_no_columns(columns, listing.pinned_names)
+        if deniers:
+            denied = first.by_image()[0].keys() - columns[0].by_image()[0].keys()
+            known = known.without(dict.fromkeys(denied, _DENIED))
+        elif self._may_yield:
+            lacking = values.lacking_rows(known, read.by_image, tables)
+            if _is_outgrown(read.by_image, lacking, listing.class_folders):
+                return known
+        self.gave_labels = not known.label_origins
+        known = known.without(read.conflicts)
+        known = values.settle_labels(known, read.by_image, read.gaps, tables, read.has_lists, listing.asked)
+        paths = " and ".join(str(column) for column in self._columns if column.is_path)
+        has_one_class = len(columns) == 1 and not read.has_lists and not isinstance(listing.asked, Target)
+        scores = (each for each in qualifiers if each not in (*flags, self._split, self._group))
+        return known.fill(
+            ordered_classes=tuple(dict.fromkeys(read.classes)),
+            label_origins=[f"labels from {what} of {' and '.join(tables)}, by the paths in {paths}"],
+            missing=self._only_in_stray_rows(first, "class") if has_one_class else [],
+            warnings=[*read.warnings, *map(_about_scores, scores)],
+        )
+
+    def _only_in_stray_rows(self, column: Column, what: str) -> list[str]:
         """Describes the values of a column that several rows have, none of whose files is there."""
-        if not (column and self._matcher.strays):
-            return ()
+        if not self._matcher.strays:
+            return []
         paths = {id(images): cells for each in self._columns if each.is_path for images, cells in each.parts}
         stray = Counter(
             cell
@@ -126,39 +210,53 @@ class Tables(LabelReader):
             if cell and path in self._matcher.strays
         )
         present = set(column.distinct())
-        return tuple(
-            f"The {what} {cell!r}" for cell, rows in stray.items() if rows > 1 and cell not in present
-        )
-
-    def _labels(self, known: LabelTable) -> LabelTable:
-        listing, roles, options = self._listing, self._roles, self._listing.options.labels
-        others = [each for each in self._columns if each not in (*roles.labels, *roles.kept.values())]
-        columns = [_without_false_rows(each, others) for each in roles.labels]
-        found = values.labels_of_columns(
-            columns, known, listing.asked, options.label_separator, listing.pinned_names
-        )
-        if columns[0] is not roles.labels[0]:
-            denied = roles.labels[0].by_image()[0].keys() - columns[0].by_image()[0].keys()
-            found = LabelTable.of(len(known), verdicts=dict.fromkeys(denied, _DENIED)).fill_from(found)
-        elif self._has_classes and not options.labels and _is_outgrown(found, listing):
-            return LabelTable.of(len(known))
-        self.gave_labels = not known.label_origins
-        paths = " and ".join(str(column) for column in self._columns if column.is_path)
-        found = replace(found, label_origins=(f"{found.label_origins[0]}, by the paths in {paths}",))
-        if self._has_classes and len(roles.labels) == 1 and not found.has_lists:
-            found = replace(found, missing=self._only_in_stray_rows(roles.labels[0], "class"))
-        return found.with_warning(*_about_scores(self._columns, roles))
+        return [f"The {what} {cell!r}" for cell, rows in stray.items() if rows > 1 and cell not in present]
 
 
-def _is_outgrown(found: LabelTable, listing: Listing) -> bool:
+def _could_label(column: Column) -> bool:
+    is_unnamed = column.heading is not None and _UNNAMED.fullmatch(column.heading)
+    return not (column.is_key or is_unnamed or column.is_called("split"))
+
+
+def _holds_ids(column: Column, has_folders: bool) -> bool:
+    """Tells ids of patients from labels. A bare "subject" or "lesion" may be what an image shows."""
+    if any(map(column.is_called, ("subject", "lesion"))):
+        return has_folders and all(re.search(r"\d", str(cell)) for cell in column.distinct() if cell)
+    return is_patient_column(column.name)
+
+
+def _is_note(column: Column) -> bool:
+    """Tells a caption, a licence or the like from a label, by its heading or by its cells."""
+    if LABEL_HEADING.fullmatch(column.name):
+        return False
+    cells, rows = [cell for cell in column.distinct() if cell], len(column.by_image()[0])
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    is_prose = 2 * sum(text.count(" ") > 2 for text in texts) > len(cells) and 2 * len(cells) > rows
+    is_own = len(texts) == rows >= _FEWEST_TO_JUDGE
+    is_licence = any(map(_LICENCE.match, texts))
+    return not cells or is_prose or is_own or is_licence or NOTE_HEADING.fullmatch(column.name) is not None
+
+
+def _refuse_objects(label: Column, columns: Sequence[Column]) -> None:
+    """Refuses a column that is a JSON object in some rows, which would look empty there."""
+    if inner := [c for c in columns if c.name.startswith(f"{label.name}.") and not c.name[-1].isdigit()]:
+        filled = {image for image, cell in label.by_image()[0].items() if cell}
+        if any(cell and image not in filled for c in inner for image, cell in c.by_image()[0].items()):
+            raise DataError(
+                f"Some labels in {label} are JSON objects, which hold:\n{describe(inner)}\n"
+                "Write only the name of the class, or a list of names."
+            )
+
+
+def _is_outgrown(
+    labels: Mapping[int, Names | None], lacking: Collection[int], folders: Mapping[int, str]
+) -> bool:
     """Tells whether a table that nobody named repeats the class folders, but lacks some of their images."""
-    folders, labels = listing.class_folders, hashable(found.rows["labels"])
-    reasons = shared(found.rows["reason"])
-    lacking = {name for image, name in folders.items() if reasons[image] == Reason.NO_ROW.value}
-    listed = {image: name for image, name in folders.items() if labels[image]}
-    if lacking and listed and all(labels[image] == (name,) for image, name in listed.items()):
+    incomplete = {name for image, name in folders.items() if image in lacking}
+    listed = {image: name for image, name in folders.items() if labels.get(image)}
+    if incomplete and listed and all(labels[image] == (name,) for image, name in listed.items()):
         return True
-    if listed and (lost := sorted(lacking - set(listed.values()))):
+    if listed and (lost := sorted(incomplete - set(listed.values()))):
         raise DataError(
             f"The table has no row for any image in {some(lost)}, which would be lost. Complete the table, "
             "give --layout classes for the folders' labels, or name the table with --labels to use it as it "
@@ -167,36 +265,24 @@ def _is_outgrown(found: LabelTable, listing: Listing) -> bool:
     return False
 
 
-def _without_false_rows(labels: Column, columns: Sequence[Column]) -> Column:
-    """Returns a column of labels without the rows that a yes/no column, such as Confidence, denies."""
-    verdicts = {
-        id(images): map(is_yes if _DOUBT.search(column.name) else is_no, cells)
-        for column in columns
-        if _is_qualifier(column) and is_yes_no(column, or_blank=True)
-        for images, cells in column.parts
-    }
-    parts = [
-        (
-            [NO_IMAGE if is_false else i for i, is_false in zip(images, verdicts[id(images)], strict=True)],
-            cells,
-        )
-        if id(images) in verdicts
-        else (images, cells)
-        for images, cells in labels.parts
-    ]
-    return replace(labels, parts=parts) if verdicts else labels
-
-
-def _about_scores(columns: Sequence[Column], roles: Roles) -> Iterator[str]:
-    """Yields a warning for each column of scores, by which some of the labels may not hold."""
-    for column in filter(_is_qualifier, columns):
-        if column not in (*roles.labels, roles.split, roles.group) and not is_yes_no(column, or_blank=True):
-            yield (
-                f"The {column} may qualify the labels, with "
-                f"{some([str(c)[:40] for c in column.distinct() if c], 3)}, but every row was taken as true. "
-                "Remove any rows whose label does not hold."
-            )
-
-
 def _is_qualifier(column: Column) -> bool:
     return not column.is_key and QUALIFIER_HEADING.fullmatch(column.heading or "") is not None
+
+
+def _without_false_rows(labels: Column, qualifiers: Sequence[Column]) -> Column:
+    """Returns a column of labels without the rows that a yes/no column, such as Confidence, denies."""
+    left: dict[int, list[int]] = {}
+    for column in qualifiers:
+        denies = is_yes if _DOUBT.search(column.name) else is_no
+        for images, cells in column.parts:
+            rows = zip(left.get(id(images), images), cells, strict=True)
+            left[id(images)] = [NO_IMAGE if denies(cell) else image for image, cell in rows]
+    return replace(labels, parts=[(left.get(id(images), images), cells) for images, cells in labels.parts])
+
+
+def _about_scores(column: Column) -> str:
+    return (
+        f"The {column} may qualify the labels, with "
+        f"{some([str(c)[:40] for c in column.distinct() if c], 3)}, but every row was taken as true. Remove "
+        "any rows whose label does not hold."
+    )

@@ -13,7 +13,7 @@ from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Content
-from imagerecords.labels.tables.delimited import from_rows
+from imagerecords.labels.tables.delimited import from_rows, trim
 from imagerecords.labels.tables.dialects import NamesImage, NumberedRow, has_image_suffix
 from imagerecords.labels.tables.table import Table, refuse_too_many_cells
 from imagerecords.wording import some
@@ -46,11 +46,7 @@ def read_workbook(file: Content, names_image: NamesImage) -> Table:
             f"Several sheets of {file.name} name the images: {some(titles)}. Save each that is wanted as "
             "a file of its own, and give them all."
         )
-    return from_rows(file.name, file.file.folder, iter(sheets[titles[0]] if titles else []), names_image)
-
-
-def is_workbook(file: Content) -> bool:
-    return file.data.startswith(b"PK\3\4") and b"xl/workbook.xml" in file.data
+    return from_rows(file.name, iter(sheets[titles[0]] if titles else []), names_image)
 
 
 def _sheets(file: Content) -> Iterator[tuple[str, list[NumberedRow]]]:
@@ -59,12 +55,7 @@ def _sheets(file: Content) -> Iterator[tuple[str, list[NumberedRow]]]:
 
     try:
         with zipfile.ZipFile(io.BytesIO(file.data)) as archive:
-            unpacked = sum(
-                member.file_size for member in archive.infolist() if member.filename.endswith(".xml")
-            )
-            if unpacked > limits.TABLE_BYTES:
-                refuse_too_many_cells(file.name, limits.TABLE_CELLS + 1)
-            _refuse_large_merges(archive, file)
+            _refuse_too_large(archive, file)
         with warnings.catch_warnings():
             # They are about styles and extensions that it would drop on saving.
             warnings.simplefilter("ignore")
@@ -78,16 +69,19 @@ def _sheets(file: Content) -> Iterator[tuple[str, list[NumberedRow]]]:
             yield sheet.title, _rows(sheet, file)
 
 
-def _refuse_large_merges(archive: zipfile.ZipFile, file: Content) -> None:
-    """openpyxl makes an object of every merged cell, and a whole column has a million."""
+def _refuse_too_large(archive: zipfile.ZipFile, file: Content) -> None:
     from openpyxl.utils import range_boundaries
 
+    if (
+        sum(each.file_size for each in archive.infolist() if each.filename.endswith(".xml"))
+        > limits.TABLE_BYTES
+    ):
+        refuse_too_many_cells(file.name, limits.TABLE_CELLS + 1)
+    # openpyxl makes an object of every merged cell, and a whole column has a million.
     sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
     ranges = (range_boundaries(each.decode()) for sheet in sheets for each in _MERGED.findall(sheet))
-    if (
-        sum((right - left + 1) * (bottom - top + 1) for left, top, right, bottom in ranges)
-        > limits.MERGED_CELLS
-    ):
+    merged = sum((right - left + 1) * (bottom - top + 1) for left, top, right, bottom in ranges)
+    if merged > limits.MERGED_CELLS:
         raise DataError(
             f"{file.name} has more than {limits.MERGED_CELLS:,} merged cells. Unmerge them, or save it as "
             "CSV."
@@ -108,11 +102,7 @@ def _rows(sheet: Any, file: Content) -> list[NumberedRow]:
     columns = {column: place for place, column in enumerate(sorted({column for _, column in cells}))}
     lines = sorted({line for line, _ in cells})
     refuse_too_many_cells(file.name, len(lines) * len(columns))
-    rows = [(line, [cells.get((line, column), "") for column in columns]) for line in lines]
-    for _, row in rows:
-        while not row[-1]:
-            row.pop()
-    return rows
+    return [(line, trim([cells.get((line, column), "") for column in columns])) for line in lines]
 
 
 def _shown(value: Any, number_format: str) -> str:
@@ -159,13 +149,8 @@ def _date(value: datetime.date | datetime.time, pieces: list[str]) -> str:
             name = _MONTHS[moment.month - 1] if letter == "m" else _DAYS[moment.weekday()]
             shown.append(name[:3] if len(piece) == 3 else name)
         else:
-            number = {
-                "m": moment.minute if is_minute else moment.month,
-                "d": moment.day,
-                "h": hour,
-                "s": moment.second,
-            }
-            shown.append(str(number[letter]).zfill(len(piece)))
+            numbers = {"m": moment.minute if is_minute else moment.month, "d": moment.day, "h": hour}
+            shown.append(str(numbers.get(letter, moment.second)).zfill(len(piece)))
     return "".join(shown)
 
 
