@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 
 from imagerecords.embedding import copies, neighbours, scoring, wrong_labels
 from imagerecords.embedding.copies import Sketch, agreement
-from imagerecords.embedding.store import VectorStore
+from imagerecords.embedding.vectors import VectorStore
 from imagerecords.embedding.wrong_labels import Predictor
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location

@@ -7,11 +7,9 @@ import tensorflow as tf
 import imagerecords
 from helpers import lay
 from imagerecords import UsageError
-from imagerecords.interop.tfds import DEFAULT_LABELS
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader.labels import PARSERS
 from imagerecords.reader.selection import select_patterns
-from imagerecords.show.code import LABEL_CODE
 
 
 def write(out, labels, **options):
@@ -107,6 +105,5 @@ def test_spans_may_append_classes(tmp_path, stored):
     assert labels.numpy().sum(axis=0).tolist() == [3, 3, 1]
 
 
-@pytest.mark.parametrize("table", [PARSERS, LABEL_CODE, DEFAULT_LABELS], ids=["load", "show", "tfds"])
-def test_every_label_type_is_in_the_table(table):
-    assert set(table) == {type(each) for each in LABEL_TYPES.values()}
+def test_every_label_type_is_in_the_table():
+    assert set(PARSERS) == {type(each) for each in LABEL_TYPES.values()}

@@ -8,10 +8,19 @@ from PIL import Image
 import imagerecords
 from helpers import card, difference, encode, lay, photo
 from imagerecords import UsageError
+from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.images.geometry import Geometry
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader import decoding
-from imagerecords.reader.resizing import GraphGeometry, resize
+from imagerecords.reader.options import ReadOptions
+from imagerecords.reader.resizing import GraphGeometry, resize_image
+
+
+def resize(pixels, size, mode):
+    image = ImageInfo(
+        encoding="raw", height=None, width=None, channels=pixels.shape[2], dtype="uint8", value_range=[0, 255]
+    )
+    return resize_image(pixels, image, ReadOptions(size=size, resize=mode))
 
 
 def by_label(out, **options):
@@ -66,7 +75,7 @@ def test_grey_and_alpha_are_padded_as_the_writer_pads(originals, tmp_path, chann
 
 
 def test_a_large_jpeg_is_decoded_smaller_but_never_below_the_target(originals, monkeypatch):
-    monkeypatch.setattr(decoding, "resize", lambda pixels, *_: pixels)
+    monkeypatch.setattr(decoding, "resize_image", lambda pixels, *_: pixels)
     assert by_label(originals / "out", size=(24, 32))[0].shape == (63, 101, 3)
     assert by_label(originals / "out", size=(300, 32))[0].shape == (501, 803, 3)
 

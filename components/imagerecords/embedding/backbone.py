@@ -33,7 +33,11 @@ class Backbone:
             config = json.loads((folder / "config.json").read_bytes())
             side, scale, offset = _preprocessing(folder, config)
             self.side = _fixed_side(config) or (side if side <= _LARGEST_SIDE else _USUAL_SIDE)
-            self.model = _build_model(folder, self.side, scale, offset)
+            images = keras.Input(shape := (self.side, self.side, 3))
+            values = keras.layers.Rescaling(scale, offset)(images)
+            backbone = keras_hub.models.Backbone.from_preset(str(folder), image_shape=shape)
+            inputs = dict.fromkeys(backbone.input, values) if isinstance(backbone.input, dict) else values
+            self.model = keras.Model(images, _pool(backbone(inputs), backbone))
 
     def vectors(self, images: Sequence[NDArray[np.uint8]]) -> NDArray[np.float16]:
         """Returns a vector of length 1 for each RGB square of its side."""
@@ -100,14 +104,6 @@ def _fixed_side(config: dict[str, Any]) -> int | None:
     if config.get("class_name") in ("ViTBackbone", "DeiTBackbone"):
         return int(config["config"]["image_shape"][0])
     return None
-
-
-def _build_model(folder: Path, side: int, scale: Any, offset: Any) -> keras.Model:
-    backbone = keras_hub.models.Backbone.from_preset(str(folder), image_shape=(side, side, 3))
-    images = keras.Input((side, side, 3))
-    values = keras.layers.Rescaling(scale, offset)(images)
-    inputs = dict.fromkeys(backbone.input, values) if isinstance(backbone.input, dict) else values
-    return keras.Model(images, _pool(backbone(inputs), backbone))
 
 
 def _pool(features: Any, backbone: keras.Model) -> Any:

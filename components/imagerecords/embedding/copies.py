@@ -176,16 +176,14 @@ _WINDOW_MAPS = list(_window_maps())
 
 def agreement(one: Sketch, other: Sketch) -> float:
     """Returns how well the fine detail of two images correlates, where they fit best. 1 is a copy."""
-    fits = [fit for part, whole in ((one, other), (other, one)) for fit in _rough_fits(part, whole)]
+    fits = []
+    for part, whole in ((one, other), (other, one)):
+        scores = part.patches @ whole.windows.T
+        for pose in np.argsort(-scores.max(axis=1))[:_REFINED]:
+            window = int(scores[pose].argmax())
+            fits.append((scores[pose, window], part.middles[pose], whole.grey, _WINDOW_MAPS[window]))
     fits.sort(key=lambda fit: -fit[0])
     return max(_refine(*fit[1:]) for fit in fits[:_REFINED])
-
-
-def _rough_fits(part: Sketch, whole: Sketch) -> Iterator[tuple[float, Grey, Grey, Grey]]:
-    scores = part.patches @ whole.windows.T
-    for pose in np.argsort(-scores.max(axis=1))[:_REFINED]:
-        window = int(scores[pose].argmax())
-        yield scores[pose, window], part.middles[pose], whole.grey, _WINDOW_MAPS[window]
 
 
 def _refine(middle: Grey, whole: Grey, start: Grey) -> float:
@@ -200,9 +198,8 @@ def _refine(middle: Grey, whole: Grey, start: Grey) -> float:
 
 def _warp(grey: Grey, warp: Grey) -> Grey:
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    return np.asarray(
-        cv2.warpAffine(grey, warp, (_MIDDLE, _MIDDLE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
-    )
+    warped = cv2.warpAffine(grey, warp, (_MIDDLE, _MIDDLE), flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(warped)
 
 
 def _shrink(grey: Grey, side: int) -> Grey:

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.machine import available_cores
+from imagerecords.runners.driver import in_batches
 from imagerecords.runners.progress import Progress
 
 NEIGHBOURS = 32
@@ -36,20 +37,19 @@ def nearest(vectors: Vectors, progress: Progress) -> Neighbours:
     found = Neighbours(np.empty((len(vectors), most), np.int32), np.empty((len(vectors), most), np.float32))
     for part, queries in _in_parts(vectors):
         cosines, places = index.search(queries, most + 1)
-        own = np.arange(len(vectors))[part, None]
-        others = np.argsort(places == own, axis=1, kind="stable")[:, :most]
+        others = np.argsort(places == part[:, None], axis=1, kind="stable")[:, :most]
         cosines, places = (np.take_along_axis(each, others, axis=1) for each in (cosines, places))
-        found.places[part], found.cosines[part] = np.where(places < 0, own, places), cosines
-        found.cosines[part][places < 0] = np.nan
+        found.places[part] = np.where(places < 0, part[:, None], places)
+        found.cosines[part] = np.where(places < 0, np.nan, cosines)
         progress.advance(len(queries))
     return found
 
 
-def _in_parts(vectors: Vectors) -> Iterator[tuple[slice, NDArray[np.float32]]]:
-    """Yields the vectors as 32-bit floats, which would take twice the room if all were held."""
-    for start in range(0, len(vectors), _AT_ONCE):
-        part = slice(start, start + _AT_ONCE)
-        yield part, vectors[part].astype(np.float32)
+def _in_parts(vectors: Vectors) -> Iterator[tuple[Rows, NDArray[np.float32]]]:
+    """Yields places, and their vectors as 32-bit floats, which would take twice the room if all were held."""
+    return (
+        (part, vectors[part].astype(np.float32)) for part in in_batches(np.arange(len(vectors)), _AT_ONCE)
+    )
 
 
 def _index(vectors: Vectors) -> faiss.Index:

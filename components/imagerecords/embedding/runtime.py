@@ -1,12 +1,14 @@
-"""Chooses what runs a backbone: Keras on a GPU, and ONNX Runtime on a CPU."""
+"""Runs a backbone: by Keras on a GPU, and on a CPU by ONNX Runtime, for which it exports the graph."""
 
 import functools
 import os
 import sys
+import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import xxhash
@@ -15,10 +17,16 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from imagerecords.dataset.vectors import Vectors
-from imagerecords.embedding.onnx_graphs import export_onnx, open_session, quantise
 from imagerecords.embedding.weights import Weights
 from imagerecords.machine import available_cores, default_memory
 from imagerecords.storage import local_cache
+
+# ONNX Runtime reads this when it is imported, and would otherwise report its use to Microsoft.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Without this, tf2onnx copies all the weights before each step of its optimiser.
+os.environ.setdefault("TF2ONNX_CATCH_ERRORS", "FALSE")
+
+import onnxruntime
 
 if TYPE_CHECKING:
     from imagerecords.embedding.backbone import Backbone
@@ -29,6 +37,8 @@ _GPU_DEVICES = ("/dev/nvidiactl", "/dev/kfd", "/dev/dxg")
 _EXPORT_BYTES_A_PARAMETER, _MOST_PARAMETERS = 80, 500_000_000
 _LEAST_COSINE = 0.98
 _CHECKSUM_BYTES = 16
+_OPSET = 17
+_ERRORS_ONLY = 3
 
 
 class OnnxBackbone:
@@ -64,7 +74,8 @@ def load_backbone(weights: Weights) -> "Backbone | OnnxBackbone":
         with suppress(OSError):
             stored = file.read_bytes()
         if stored[:_CHECKSUM_BYTES] != xxhash.xxh3_128_digest(graph := stored[_CHECKSUM_BYTES:]):
-            if not (graph := _export(backbone := _load_keras(weights))):
+            backbone = _load_keras(weights)
+            if not (graph := _export(backbone)):
                 return backbone
             with suppress(OSError):  # A full disk costs only another export.
                 file.write_bytes(xxhash.xxh3_128_digest(graph) + graph)
@@ -100,3 +111,38 @@ def _export(backbone: "Backbone") -> bytes:
             if (OnnxBackbone(graph).vectors(photos) * expected).sum(axis=1).min() >= _LEAST_COSINE:
                 return graph
     return b""
+
+
+def export_onnx(function: Any) -> bytes:
+    """Returns a `tf.function` that has an input signature as an ONNX graph, with its weights."""
+    import tf2onnx
+    from onnx import numpy_helper
+
+    model, _ = tf2onnx.convert.from_function(function, function.input_signature, opset=_OPSET)
+    # tf2onnx takes the tensors that the function closes over, such as a ViT's positions, for inputs.
+    captured = {inner.name: value for value, inner in function.get_concrete_function().graph.captures}
+    for each in [each for each in model.graph.input if each.name in captured]:
+        model.graph.input.remove(each)
+        model.graph.initializer.append(numpy_helper.from_array(captured[each.name].numpy(), each.name))
+    return bytes(model.SerializeToString())
+
+
+def quantise(graph: bytes) -> bytes:
+    """Returns the graph with its dense layers in int8, and its convolutions as they are."""
+    import onnx
+    from onnxruntime.quantization import quant_utils, quantize_dynamic
+
+    model = onnx.load_from_string(graph)
+    quant_utils.add_pre_process_metadata(model)  # tf2onnx has optimised it. Unmarked, it draws a warning.
+    with tempfile.TemporaryDirectory(prefix="imagerecords-") as folder:
+        file = Path(folder, "int8.onnx")
+        # With the full range, sums overflow on CPUs that lack VNNI.
+        quantize_dynamic(model, file, ["MatMul"], per_channel=True, reduce_range=True)
+        return file.read_bytes()
+
+
+def open_session(graph: bytes) -> Any:
+    """Returns a session that runs each call on the caller's thread."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, _ERRORS_ONLY
+    return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])

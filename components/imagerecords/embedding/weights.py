@@ -1,7 +1,6 @@
 """Finds a backbone's files: in a folder, in Hugging Face's cache, or by downloading them."""
 
 import logging
-import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -92,11 +91,9 @@ def _copy_here(folder: Location) -> Path:
     files = _files(folder)
     stamps = [(file.uri, (status := file.stat()).size, status.mtime_ns) for file in files]
     copy = local_cache.local_folder("backbones") / local_cache.cache_key(stamps)[:24]
-    copy.make_folder()
     for file in files:
         if not (copy / file.name).exists():
-            copy_file(file, draft := copy / f".{uuid.uuid4().hex}")
-            draft.move_to(copy / file.name)
+            copy_file(file, copy / file.name)
     return Path(copy.path)
 
 
@@ -117,21 +114,18 @@ def _from_hub(name: str) -> Path:
         hub.get_hf_file_metadata(hub.hf_hub_url(repository, "config.json"), timeout=_SECONDS_TO_ANSWER)
         folder = hub.snapshot_download(repository, allow_patterns=list(_FILES))
     except Exception as problem:  # The hub's client lets through whatever its HTTP library raises.
-        raise _explain(problem, name, repository) from None
+        status = getattr(getattr(problem, "response", None), "status_code", None)
+        if status in (401, 403, 404) or type(problem).__name__ == "HFValidationError":
+            raise UsageError(
+                f"--backbone {name} is no folder here, and Hugging Face serves no model {repository}. Check "
+                "the name; for a private model, set HF_TOKEN."
+            ) from None
+        cause = (str(problem).strip().splitlines() or [type(problem).__name__])[0].rstrip(".")
+        raise DataError(
+            f"Cannot download {repository} from Hugging Face ({cause:.200}). On a machine with a network, "
+            f"run `hf download {repository} --local-dir FOLDER`; then copy the folder, and give --backbone "
+            "FOLDER."
+        ) from None
     if not _is_whole(Location.of(folder)):
         raise UsageError(f"{repository} has no weights that KerasHub reads. Give a model with safetensors.")
     return Path(folder)
-
-
-def _explain(problem: Exception, name: str, repository: str) -> DataError | UsageError:
-    status = getattr(getattr(problem, "response", None), "status_code", None)
-    if status in (401, 403, 404) or type(problem).__name__ == "HFValidationError":
-        return UsageError(
-            f"--backbone {name} is no folder here, and Hugging Face serves no model {repository}. Check the "
-            "name; for a private model, set HF_TOKEN."
-        )
-    cause = (str(problem).strip().splitlines() or [type(problem).__name__])[0].rstrip(".")
-    return DataError(
-        f"Cannot download {repository} from Hugging Face ({cause:.200}). On a machine with a network, run "
-        f"`hf download {repository} --local-dir FOLDER`; then copy the folder, and give --backbone FOLDER."
-    )

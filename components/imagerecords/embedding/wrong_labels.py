@@ -6,11 +6,9 @@ An image is predicted from the other images: never from its own label, nor from 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
@@ -19,6 +17,7 @@ from imagerecords.dataset.vectors import Vectors
 from imagerecords.embedding.linear import centre_and_spread, fit_logistic, sample_by_class
 from imagerecords.embedding.neighbours import Neighbours
 from imagerecords.labels.types import LabelType, MultiLabel, SingleClass
+from imagerecords.runners.driver import in_batches
 from imagerecords.wording import count, some
 
 Probabilities = NDArray[np.float32]
@@ -26,6 +25,7 @@ Probabilities = NDArray[np.float32]
 
 _FOLDS = 5
 _VOTERS = 15
+_NEIGHBOURS_SHOWN = 3
 # A linear head learns little from more images than this, and with more classes it would not fit in memory.
 _MOST_TO_TRAIN_ON, _MOST_CLASSES = 50_000, 1000
 # This is low, so that the head does not learn the very errors that it is to find.
@@ -52,19 +52,29 @@ class Predictor:
     sets: Rows
     """Copies have the same number here."""
 
-    def predict(self, labels: Rows, classes: int) -> Iterator[tuple[Rows, Probabilities]]:
-        """Yields the places of labelled vectors, and their probabilities. An unlabelled vector has -1."""
+    def predict(self, places: Rows, given: Rows, classes: int) -> Iterator[tuple[Rows, Probabilities]]:
+        """Yields the numbers of some images, and their probabilities, until each has had its turn.
+
+        `places` has each image's vector, which identical files share, and `given` its class or -1.
+        """
+        labels = np.full(len(self.vectors), -1)
+        labels[places] = given
         at_once = max(1, _CELLS_AT_ONCE // max(classes, self.vectors.shape[1]))
         for fold in range(_FOLDS):
             is_held_out = self.sets % _FOLDS == fold
             head = self._head(np.flatnonzero(~is_held_out & (labels >= 0)), labels, classes)
-            held_out = np.flatnonzero(is_held_out & (labels >= 0))
-            for start in range(0, len(held_out), at_once):
-                places = held_out[start : start + at_once]
-                probabilities = self._votes(places, labels, classes)
+            for images in in_batches(np.flatnonzero((is_held_out & (labels >= 0))[places]), at_once):
+                probabilities = self._votes(places[images], labels, classes)
                 if head:
-                    probabilities[:, head.classes_] += head.predict_proba(self._features(places))
-                yield places, probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-6)
+                    probabilities[:, head.classes_] += head.predict_proba(self._features(places[images]))
+                yield images, probabilities / np.maximum(probabilities.sum(axis=1, keepdims=True), 1e-6)
+
+    def nearest_others(self, place: int) -> Rows:
+        """Returns the places of a vector's few nearest neighbours, without its copies or theirs."""
+        one_of_each = {self.sets[place]: place}
+        for other in self.neighbours.places[place]:
+            one_of_each.setdefault(self.sets[other], other)
+        return np.array(list(one_of_each.values())[1 : 1 + _NEIGHBOURS_SHOWN], np.int64)
 
     def _head(self, places: Rows, labels: Rows, classes: int) -> LogisticRegression | None:
         if classes > _MOST_CLASSES or len(np.unique(labels[places])) < 2:
@@ -119,19 +129,11 @@ def find_in_single_label(
     given = np.asarray(label_ids.flatten(), np.int64)
     sizes = _count_distinct(predictor.sets[places], given, classes)
     is_large = sizes >= _FEWEST_IMAGES
-    labels = np.full(len(predictor.vectors), -1)
-    labels[places] = np.where(is_large[given], given, -1)
     likeliest, odds = given.copy(), np.ones(len(given))
-    line_of = np.empty(len(labels), np.int64)
-    order = np.argsort(places, kind="stable")
-    bounds = np.searchsorted(places[order], np.arange(len(labels) + 1))
-    for part, probabilities in predictor.predict(labels, classes) if is_large.any() else ():
-        # Identical files share a vector, and each has its own label.
-        images = np.concatenate([order[bounds[place] : bounds[place + 1]] for place in part])
-        line_of[part] = np.arange(len(part))
-        lines, highest = line_of[places[images]], probabilities.max(axis=1)
-        likeliest[images] = probabilities.argmax(axis=1)[lines]
-        odds[images] = (probabilities[lines, given[images]] + 1e-6) / (highest[lines] + 1e-6)
+    for images, probabilities in predictor.predict(places, np.where(is_large[given], given, -1), classes):
+        own = probabilities[np.arange(len(images)), given[images]]
+        likeliest[images] = probabilities.argmax(axis=1)
+        odds[images] = (own + 1e-6) / (probabilities.max(axis=1) + 1e-6)
     is_weak, pairs = _confusions(given[is_large[given]], likeliest[is_large[given]], classes)
     is_judged = is_large & ~is_weak
     is_doubted = (odds < _ODDS) & is_judged[given] & is_judged[likeliest]
@@ -166,26 +168,22 @@ def _confusions(given: Rows, predicted: Rows, classes: int) -> tuple[NDArray[np.
 
 def find_in_multi_label(predictor: Predictor, places: Rows, label_ids: pa.Array, classes: int) -> LabelIssues:
     """Finds wrong labels where images have any number of classes, one class at a time."""
-    owners, ids = (
-        np.asarray(each, np.int64) for each in (pc.list_parent_indices(label_ids), label_ids.flatten())
-    )
+    owners, ids = flattened(label_ids)
     sets, issues = predictor.sets[places], LabelIssues()
     sizes, total = _count_distinct(sets[owners], ids, classes), len(np.unique(sets))
     for class_id in np.flatnonzero(sizes).tolist():
         if min(sizes[class_id], total - sizes[class_id]) < _FEWEST_IMAGES:
             issues.too_small.append(class_id)
             continue
-        has = np.zeros(len(places), bool)
+        has, probabilities = np.zeros(len(places), bool), np.zeros(len(places))
         has[owners[ids == class_id]] = True
-        labels, probabilities = np.full(len(predictor.vectors), -1), np.zeros(len(predictor.vectors))
-        labels[places] = has
-        for part, found in predictor.predict(labels, 2):
-            probabilities[part] = found[:, 1]
-        low, high = probabilities[places[~has]].mean(), probabilities[places[has]].mean()
+        for images, found in predictor.predict(places, has.astype(np.int64), 2):
+            probabilities[images] = found[:, 1]
+        low, high = probabilities[~has].mean(), probabilities[has].mean()
         if high - low < _LEAST_GAP:
             issues.confused.append(class_id)
             continue
-        between = np.clip((probabilities[places] - low) / (high - low), 0, 1)
+        between = np.clip((probabilities - low) / (high - low), 0, 1)
         against = np.where(has, 1 - between, between)
         for image in np.flatnonzero(against > 1 - _OTHER_SIDE).tolist():
             so_far = issues.suggested.get(image, label_ids[image].as_py())
@@ -194,11 +192,17 @@ def find_in_multi_label(predictor: Predictor, places: Rows, label_ids: pa.Array,
     return issues
 
 
+def flattened(label_ids: pa.Array) -> tuple[Rows, Rows]:
+    """Returns the image and the class of each label."""
+    lengths = np.asarray(label_ids.value_lengths().fill_null(0)) if len(label_ids) else 0
+    return np.arange(len(label_ids)).repeat(lengths), np.asarray(label_ids.flatten(), np.int64)
+
+
 def _count_distinct(sets: Rows, ids: Rows, classes: int) -> Rows:
     return np.bincount(np.unique(sets * classes + ids) % classes, minlength=classes)
 
 
-FINDERS: dict[type[LabelType], Callable[..., Any]] = {
+FINDERS: dict[type[LabelType], Callable[..., LabelIssues]] = {
     SingleClass: find_in_single_label,
     MultiLabel: find_in_multi_label,
 }

@@ -2,17 +2,16 @@
 
 import dataclasses
 from collections.abc import Callable, Collection, Iterable, Mapping
-from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from imagerecords.errors import UsageError
+from imagerecords.options import values
 from imagerecords.wording import suggestion
 
 Group = TypeVar("Group")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Declaration:
+class Declaration(NamedTuple):
     default: Any
     parse: Callable[[Any], Any]
     help: str
@@ -28,8 +27,25 @@ def option(
     `parse` takes text or a Python value, and raises a ValueError that says what would work. The
     parser of a repeatable option also takes a list. An option without a metavar is a switch.
     """
-    declaration = Declaration(default=default, parse=parse, help=help, metavar=metavar, repeatable=repeatable)
-    return dataclasses.field(default=default, metadata={"option": declaration})
+    metadata = {"option": Declaration(default, parse, help, metavar, repeatable)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def switch(help: str = "") -> Any:
+    """Declares an option that is off unless it is given."""
+    return option(False, parse=values.boolean, help=help)
+
+
+def one_of(choices: Collection[Any], default: Any = None, help: str = "") -> Any:
+    metavar = "|".join(map(str, choices)).replace("_", "-")
+    return option(default, parse=values.choice(*choices), metavar=metavar, help=help)
+
+
+def repeated(parse_one: Callable[[Any], Any], *, metavar: str, help: str) -> Any:
+    """Declares an option that may be given several times, and holds a tuple."""
+    return option((), parse=values.several(parse_one), metavar=metavar, help=help, repeatable=True)
 
 
 def declared(group: Any) -> dict[str, Declaration]:
@@ -80,10 +96,10 @@ def to_mapping(group: Any, *, with_defaults: bool = False) -> dict[str, Any]:
 
     What is stored needs `with_defaults`, which adds each default that sets a value, so that it may change.
     """
-    values = ((name, getattr(group, name), each.default) for name, each in declared(group).items())
+    given = ((name, getattr(group, name), each.default) for name, each in declared(group).items())
     return {
         name: _plain(value)
-        for name, value, default in values
+        for name, value, default in given
         if value != default or (with_defaults and value not in (None, ()) and value is not False)
     }
 

@@ -1,6 +1,5 @@
 """Options for what is stored of each image."""
 
-import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -8,13 +7,16 @@ from typing import Any
 from imagerecords import limits
 from imagerecords.errors import UsageError
 from imagerecords.options import values
-from imagerecords.options.declaration import option
+from imagerecords.options.declaration import one_of, option, switch
 
 DEFAULT_QUALITY = 90
+RESIZE_MODES = ("stretch", "crop", "pad", "shorter")
+FILTERS = ("bilinear", "bicubic", "lanczos", "nearest")
 EACH, MIDDLE = "each", "middle"
 
 _WHITE = (255, 255, 255)
 _COLOURS = {"white": _WHITE, "black": (0, 0, 0), "grey": (128, 128, 128), "gray": (128, 128, 128)}
+_window = values.value_range("0,4095 or -1000,400")
 
 
 def colour(value: Any) -> tuple[int, int, int]:
@@ -39,16 +41,6 @@ def _dtype(value: Any) -> str:
     # NumPy's and TensorFlow's own objects name themselves in one of these two ways.
     name = getattr(value, "__name__", None) or getattr(value, "name", value)
     return values.choice(*limits.BYTES_PER_VALUE)(name)
-
-
-def _window(value: Any) -> tuple[float, float]:
-    try:
-        low, high = map(float, value if isinstance(value, list | tuple) else str(value).split(","))
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not (low < high and math.isfinite(high - low)):
-        raise ValueError("give the value for black and a higher one for white, such as 0,4095 or -1000,400")
-    return low, high
 
 
 def _window_or_each(value: Any) -> tuple[float, float] | str:
@@ -80,23 +72,16 @@ class ImageOptions:
     size: tuple[int, int] | None = option(
         None, parse=values.size, metavar="HxW", help="Resizes to this height and width, such as 224x224."
     )
-    resize: str = option(
+    resize: str = one_of(
+        RESIZE_MODES,
         "stretch",
-        parse=values.choice("stretch", "crop", "pad", "shorter"),
-        metavar="stretch|crop|pad|shorter",
         help="How an image of another shape meets --size. 'shorter' keeps all of it, and its shape, just "
         "large enough to cover the size.",
     )
-    filter: str = option(
-        "bilinear",
-        parse=values.choice("bilinear", "bicubic", "lanczos", "nearest"),
-        metavar="bilinear|bicubic|lanczos|nearest",
-        help="The filter for resizing. All but nearest antialias.",
-    )
-    encoding: str = option(
+    filter: str = one_of(FILTERS, "bilinear", help="The filter for resizing. All but nearest antialias.")
+    encoding: str = one_of(
+        ("original", "jpeg", "png", "raw"),
         "original",
-        parse=values.choice("original", "jpeg", "png", "raw"),
-        metavar="original|jpeg|png|raw",
         help="How images are stored. 'original' keeps a sound JPEG or PNG as it is, and makes JPEG of "
         "other lossy files and PNG of lossless ones.",
     )
@@ -113,17 +98,16 @@ class ImageOptions:
         metavar="|".join(limits.BYTES_PER_VALUE),
         help=f"The type of raw pixels: {', '.join(limits.BYTES_PER_VALUE)}. Floats run from 0 to 255.",
     )
-    channels: int = option(3, parse=values.choice(1, 3, 4), metavar="1|3|4", help="Grey, RGB or RGBA.")
+    channels: int = one_of((1, 3, 4), 3, help="Grey, RGB or RGBA.")
     background: tuple[int, int, int] | None = option(
         None,
         parse=colour,
         metavar="COLOUR",
         help="Fills transparent pixels and padding: white (the default), black, grey, #RRGGBB or R,G,B.",
     )
-    inspect: str = option(
+    inspect: str = one_of(
+        ("decode", "header"),
         "decode",
-        parse=values.choice("decode", "header"),
-        metavar="decode|header",
         help="'header' trusts the pixel data of JPEGs and PNGs. It is quicker, but lets damaged ones in.",
     )
     max_pixels: int = option(
@@ -150,11 +134,9 @@ class ImageOptions:
         help="Which frame of a volume, stack or clip to take, counted from 1. It is needed where most files "
         "have several.",
     )
-    keep_metadata: bool = option(
-        False,
-        parse=values.boolean,
-        help="Keeps EXIF, XMP, comments and trailers in files that are not encoded anew. By default they are "
-        "cut, which changes no pixel.",
+    keep_metadata: bool = switch(
+        "Keeps EXIF, XMP, comments and trailers in files that are not encoded anew. By default they are "
+        "cut, which changes no pixel."
     )
     bands: tuple[int, ...] = option(
         (),
@@ -163,10 +145,8 @@ class ImageOptions:
         help="Takes these bands of each file, counted from 1, in this order (4,3,2).",
     )
     # This comes last, since its name hides the module within the class.
-    values: str | None = option(
-        None,
-        parse=values.choice("viewed", "stored"),
-        metavar="viewed|stored",
+    values: str | None = one_of(
+        ("viewed", "stored"),
         help="'stored' keeps each file's values, type and bands, as raw pixels or with --encoding png. "
         "'viewed' makes the image that a viewer shows, and is the default unless IMAGES is a "
         "dataset of values.",

@@ -9,7 +9,7 @@ from typing import Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import values
-from imagerecords.options.declaration import option
+from imagerecords.options.declaration import one_of, option, repeated
 
 CLASSIFICATION = "classification"
 MULTILABEL = "multilabel"
@@ -63,9 +63,8 @@ def _classes(value: Any) -> str | tuple[str, ...]:
 
 
 def _pattern(value: Any) -> str:
-    text = unicodedata.normalize(
-        "NFC", values.text(value.pattern if isinstance(value, re.Pattern) else value)
-    )
+    given = value.pattern if isinstance(value, re.Pattern) else value
+    text = unicodedata.normalize("NFC", values.text(given))
     try:
         unknown = [name for name in re.compile(text).groupindex if name not in _PATTERN_GROUPS]
     except (re.error, OverflowError, RecursionError) as problem:
@@ -113,33 +112,25 @@ def _separator(value: Any) -> str:
 class LabelOptions:
     """Files and labels"""
 
-    labels: tuple[str | InMemory, ...] = option(
-        (),
-        parse=values.several(_table),
+    labels: tuple[str | InMemory, ...] = repeated(
+        _table,
         metavar="FILE|FOLDER",
-        repeatable=True,
         help="Takes labels from a table (CSV, TSV, text, JSON, JSON Lines, Parquet, Excel), a tool's export, "
         "or a folder of annotations or masks, instead of class folders. Repeat it for several.",
     )
-    corrections: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.path),
+    corrections: tuple[str, ...] = repeated(
+        values.path,
         metavar="FILE",
-        repeatable=True,
         help="A table with path, and new_label or drop, such as a filled-in `check --review`. It overrides "
         "the other labels of its rows, and a later one an earlier.",
     )
-    label_format: str | None = option(
-        None,
-        parse=values.choice(*LABEL_FORMATS),
-        metavar="|".join(LABEL_FORMATS),
+    label_format: str | None = one_of(
+        LABEL_FORMATS,
         help="Whose export the labels are, where that is in doubt. 'table' reads any file by plain rules.",
     )
-    label_column: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.text),
+    label_column: tuple[str, ...] = repeated(
+        values.text,
         metavar="COLUMN",
-        repeatable=True,
         help="The column of labels, by name or by number from 1. Repeat it to pick several 0/1 columns.",
     )
     path_column: str | None = option(
@@ -155,18 +146,13 @@ class LabelOptions:
         help="Searched in each path below IMAGES. The named groups label, split and group are used, and "
         "a file that does not match is ignored.",
     )
-    exclude: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.text),
+    exclude: tuple[str, ...] = repeated(
+        values.text,
         metavar="GLOB",
-        repeatable=True,
         help="Leaves out files or folders: by name at any depth, or by path if the glob has a '/'.",
     )
-    layout: str = option(
-        "auto",
-        parse=values.choice("auto", "classes"),
-        metavar="auto|classes",
-        help="'classes' takes the top folders as classes, however they look.",
+    layout: str = one_of(
+        ("auto", "classes"), "auto", help="'classes' takes the top folders as classes, however they look."
     )
     classes: str | tuple[str, ...] | None = option(
         None,
@@ -174,17 +160,12 @@ class LabelOptions:
         metavar="FILE",
         help="Pins the class ids: a name per line, a JSON list, or an earlier dataset.json.",
     )
-    task: str | None = option(
-        None,
-        parse=values.choice(*TASKS),
-        metavar="|".join(TASKS),
-        help=f"One of {', '.join(TASKS)}. Regression, unlabelled and instances are never guessed.",
+    task: str | None = one_of(
+        TASKS, help=f"One of {', '.join(TASKS)}. Regression, unlabelled and instances are never guessed."
     )
-    masks: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.text),
+    masks: tuple[str, ...] = repeated(
+        values.text,
         metavar="GLOB",
-        repeatable=True,
         help="Which files are masks, where the layout does not say. They pair with images by name.",
     )
     mask_values: tuple[str, ...] = option(
@@ -195,26 +176,18 @@ class LabelOptions:
         help="The class of each grey level or colour in the masks (0=background,#ff0000=road), with ids in "
         "this order. Other values become 255, and are counted.",
     )
-    box_format: str | None = option(
-        None,
-        parse=values.choice(*BOX_FORMATS),
-        metavar="|".join(BOX_FORMATS).replace("_", "-"),
+    box_format: str | None = one_of(
+        BOX_FORMATS,
         help="The order of a box's four numbers, by Keras' names, where the file does not say. rel- before a "
         "name means fractions of the image.",
     )
-    coordinates: str | None = option(
-        None,
-        parse=values.choice("upright", "stored"),
-        metavar="upright|stored",
+    coordinates: str | None = one_of(
+        ("upright", "stored"),
         help="Whether boxes and masks were drawn after a photo's EXIF turn, or before it. By default "
         "upright, unless they fit only the stored image.",
     )
-    keep_column: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.text),
-        metavar="NAME",
-        repeatable=True,
-        help="Carries a column or a DICOM tag along, as image/meta/NAME.",
+    keep_column: tuple[str, ...] = repeated(
+        values.text, metavar="NAME", help="Carries a column or a DICOM tag along, as image/meta/NAME."
     )
     text_encoding: str | None = option(
         None,
@@ -246,7 +219,7 @@ class LabelOptions:
     @property
     def wants_own_labels(self) -> bool:
         """Whether the labels that records or rows hold are to be read."""
-        return not (self.labels or self.is_unlabelled or "(?P<label>" in (self.path_pattern or ""))
+        return not (self.labels or self.is_unlabelled or self.has_label_pattern)
 
     def __post_init__(self) -> None:
         task = self.asked_task

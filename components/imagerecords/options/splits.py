@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from imagerecords.options import findings, split_names, values
-from imagerecords.options.declaration import option
+from imagerecords.options.declaration import one_of, option, switch
 from imagerecords.options.values import Value
 
 NEAR_DUPLICATES = "near-duplicates"
@@ -112,21 +112,15 @@ class SplitOptions:
         help="Official splits, from lists of images (train=a.txt,test=b.txt) or from a column of the "
         "tables, whose values can be renamed (partition:0=train,1=eval).",
     )
-    resplit: bool = option(
-        False,
-        parse=values.boolean,
-        help="Pools the labelled splits that the input gives, and assigns them anew.",
-    )
+    resplit: bool = switch("Pools the labelled splits that the input gives, and assigns them anew.")
     folds: int | None = option(
         None,
         parse=values.integer(2, 100),
         metavar="N",
         help="Also deals train and eval into N folds, stratified and grouped, for load(..., fold=).",
     )
-    stratify: bool = option(
-        False,
-        parse=values.boolean,
-        help="Gives each class exact shares. An image may then change splits as the set grows.",
+    stratify: bool = switch(
+        "Gives each class exact shares. An image may then change splits as the set grows."
     )
     group_by: str | None = option(
         None,
@@ -136,10 +130,8 @@ class SplitOptions:
         "patients, subjects, lesions, near copies and Roboflow's variants of one original stay together; "
         "'none' assigns splits image by image.",
     )
-    dedupe: str | None = option(
-        None,
-        parse=values.choice("exact", "near", NONE),
-        metavar=f"exact|near|{NONE}",
+    dedupe: str | None = one_of(
+        ("exact", "near", NONE),
         help="Keeps one of each set of identical files, or of images that look the same. By default a file "
         "leaves train if a later split has it too, and identical files with different labels are rejected; "
         "'none' writes every copy as it is given.",

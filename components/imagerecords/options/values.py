@@ -1,8 +1,10 @@
 """Parsers for the values of options. Each takes text or a Python value; a ValueError says what works."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Context
 from fractions import Fraction
@@ -81,6 +83,19 @@ def size(value: Any) -> tuple[int, int]:
     except ValueError:
         raise ValueError("give a height and a width from 1 to 65,500, such as 224x224") from None
     return height, width
+
+
+def value_range(example: str) -> Callable[[Any], tuple[float, float]]:
+    """Makes a parser for the values of black and of white."""
+
+    def parse(value: Any) -> tuple[float, float]:
+        with suppress(TypeError, ValueError):
+            low, high = map(float, value.split(",") if isinstance(value, str) else value)
+            if low < high and math.isfinite(high - low):
+                return low, high
+        raise ValueError(f"give the value for black and a higher one for white, such as {example}")
+
+    return parse
 
 
 def byte_count(value: Any) -> int:

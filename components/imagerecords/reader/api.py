@@ -1,32 +1,48 @@
-"""The reader's two entry points."""
+"""The reader's two entry points, and which kind of records their paths name: ours, foreign or Transform's."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from imagerecords import extras
-from imagerecords.dataset.foreign.files import as_list
-from imagerecords.dataset.foreign.hints import Hints
-from imagerecords.dataset.manifest import is_dataset
-from imagerecords.dataset.names import split_folder
+from imagerecords.dataset.features import Feature
+from imagerecords.dataset.foreign.files import Paths, as_list, find, find_all
+from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
+from imagerecords.dataset.foreign.layout import features_by_role, image_candidates, infer_layout, label_key
+from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.foreign.sample import Sample
+from imagerecords.dataset.manifest import ImageInfo, dataset_root, is_dataset
+from imagerecords.dataset.names import SPLIT_PREFIX, is_shard, split_folder
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
+from imagerecords.options import split_names
 from imagerecords.options.declaration import build, declared, refuse_unknown
-from imagerecords.reader.files import select_files, select_transformed
+from imagerecords.options.labels import CLASSIFICATION, REGRESSION, UNLABELLED
 from imagerecords.reader.options import ReadOptions, check, resolve_options
 from imagerecords.reader.selection import (
     SelectedShards,
+    Shard,
+    Splits,
+    disagreement,
+    join,
+    parts_of,
     select_fold,
     select_parts,
     select_patterns,
+    select_split,
     trainer_splits,
 )
-from imagerecords.reader.slices import parts_of
-from imagerecords.storage import PathLike
+from imagerecords.storage import Location, PathLike
 
 if TYPE_CHECKING:
     import tensorflow as tf
     from typing_extensions import Unpack
+
+_SCHEMA = "transformed_metadata/schema.pbtxt"
+_BYTES_A_VALUE = 4
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -59,7 +75,8 @@ class ReadKeywords(TypedDict, total=False):
 def _list_keywords(function: _Function) -> _Function:
     """Puts each of the ReadKeywords into the signature, with its type and default, for `help` to show."""
     defaults = {name: each.default for name, each in (declared(ReadOptions) | declared(Hints)).items()}
-    defaults |= {"background": "white", "augment": False}  # As they are typed, and not as they are parsed.
+    # These are given as they are typed, and not as they are parsed.
+    defaults |= {"background": "white", "augment": False, "features": None, "key": None}
     own = signature(function)
     shared = [
         Parameter(name, Parameter.KEYWORD_ONLY, default=defaults[name], annotation=annotation)
@@ -132,23 +149,19 @@ def load(
     if not isinstance(path, str | os.PathLike) or not is_dataset(path):
         if fold is not None:
             raise UsageError("fold= is for the folder of one dataset that was converted with --folds.")
-        return _read(select_files(path, split, hints, options), options)
+        return _read(_select_files(path, split, hints, options), options)
     if hints != Hints():
         raise UsageError(
             f"key, shape, dtype and num_classes describe foreign records, and {path} describes itself. Leave "
             "them out; size= resizes, and value_range= gives floats."
         )
-    return _read(
-        select_parts([path], parts_of(split)) if fold is None else select_fold(path, split, fold), options
-    )
+    selection = select_parts([path], parts_of(split)) if fold is None else select_fold(path, split, fold)
+    return _read(selection, options)
 
 
 @_list_keywords
 def input_fn(
-    files: PathLike | Iterable[PathLike],
-    *,
-    epochs: int | None = None,
-    **keywords: "Unpack[ReadKeywords]",
+    files: PathLike | Iterable[PathLike], *, epochs: int | None = None, **keywords: "Unpack[ReadKeywords]"
 ) -> "tf.data.Dataset":
     """Reads a TFX Trainer's files as `load` does, but without end, as step counts expect, or for `epochs`.
 
@@ -163,7 +176,7 @@ def input_fn(
         root.is_folder() and not is_dataset(root) and any((root / split_folder(s)).children())
         for root, s in splits
     ):
-        return _read(select_transformed(splits, hints, options), options)
+        return _read(_select_transformed(splits, hints, options), options)
     if hints != Hints():
         raise UsageError("key and shape are for Transform's output, and these Examples describe themselves.")
     selection = select_patterns(files)
@@ -187,3 +200,133 @@ def _read(selection: SelectedShards, options: ReadOptions) -> "tf.data.Dataset":
     dataset = read(selection, resolve_options(selection, options))
     dataset.class_names = list(selection.class_names)
     return dataset
+
+
+def _select_files(paths: Paths, splits: Splits, hints: Hints, options: ReadOptions) -> SelectedShards:
+    listed = as_list(paths)
+    describe_themselves = hints == Hints()
+    are_datasets = all(isinstance(each, str | os.PathLike) and is_dataset(each) for each in listed)
+    parts = parts_of(splits)
+    if listed and splits is not None and describe_themselves and are_datasets:
+        return select_parts(dict.fromkeys(map(dataset_root, listed)), parts)
+    if len(parts) > 1 or parts[0].bounds:
+        raise UsageError(
+            "Slices and lists of splits are for datasets, whose records are in a random order. "
+            "Name one split, or list the files that you want."
+        )
+
+    split = parts[0].name
+    found = find(listed, split)
+    is_train = split_names.well_known(str(split)) == split_names.TRAIN
+    folders = (file.location.parent for file in found if is_shard(file.location.name))
+    roots = dict.fromkeys(folder.parent for folder in folders if folder.name.startswith(SPLIT_PREFIX))
+    datasets = [dataset for root in roots if len(roots) > 1 and (dataset := Dataset.find(root))]
+    if describe_themselves and (joined := _our_shards(found, datasets)):
+        return replace(joined, shuffle_by_default=is_train)
+    problem = disagreement({dataset.root: dataset.info.class_names for dataset in datasets})
+    if problem and hints.key.get("label", "") is not None:
+        raise DataError(
+            f"{problem} To join them by name, give no other records, and leave out key, shape, dtype and "
+            "num_classes."
+        )
+
+    sample = Sample.of(found)
+    layout = infer_layout(sample, hints).require(as_keyword)  # It asks before the files are read through.
+    extras.require("tensorflow")
+    from imagerecords.reader.foreign import select_foreign
+
+    every = find_all(listed, lambda _: None) if split and "xmin" in layout.annotation_roles else []
+    others = [file for file in every if file not in found]
+    return select_foreign(
+        found, layout, sample, hints, options, shuffle_by_default=is_train, other_splits=others
+    )
+
+
+def _our_shards(found: Sequence[RecordFile], datasets: Sequence[Dataset]) -> SelectedShards | None:
+    """Selects just these files, if each is a shard of one of the datasets."""
+    splits = {
+        dataset.root / shard.path: (at, name)
+        for at, dataset in enumerate(datasets)
+        for name in dataset.info.splits
+        for shard in dataset.shards(name)
+    }
+    if not all(file.location in splits for file in found):
+        return None
+    used = dict.fromkeys(splits[file.location] for file in found)
+    joined = join(select_split(datasets[at], name) for at, name in used)
+    shards = {shard.location: shard for shard in joined.shards}
+    return replace(joined, shards=tuple(shards[file.location] for file in found))
+
+
+def _select_transformed(
+    splits: Sequence[tuple[Location, str]], hints: Hints, options: ReadOptions
+) -> SelectedShards:
+    """Selects Transform's output, whose pixels are lists of numbers if it decoded them."""
+    folders = [root / split_folder(split) for root, split in splits]
+    paths, split = [folder.uri for folder in folders], splits[0][1]
+    found = find(paths)
+    sample = Sample.of(found)
+    lists = {
+        key: each.length for key, each in sample.features.items() if each.type != "bytes" and each.length
+    }
+    key = hints.key.get("image") or max(lists, key=lists.__getitem__, default="")
+    if key not in lists or ("image" not in hints.key and image_candidates(sample)):  # Nothing was decoded.
+        return _select_files(paths, split, hints, options)
+    image, keys = sample.features[key], {"image": key}
+    try:
+        keys |= {"label": named} if (named := label_key(sample, keys, hints)) else {}
+        height, width, channels = _shape(sample, image, hints, splits[0][0])
+    except Question as question:
+        raise question.error(as_keyword) from None
+    label = sample.features[named] if named else None
+    shards = [
+        Shard(**vars(file), num_examples=records, plain_bytes=records * lists[key] * _BYTES_A_VALUE)
+        for file, records in zip(found, map(RecordFile.count, found), strict=True)
+    ]
+    is_id = label is not None and (label.type, label.length) == ("int64", 1)
+    return SelectedShards(
+        folders=tuple(folders),
+        shards=tuple(shards),
+        class_names=[],
+        shuffle_by_default=split == split_names.TRAIN,
+        features=features_by_role(sample, keys),
+        image=ImageInfo(
+            encoding="raw",
+            height=height,
+            width=width,
+            channels=channels,
+            dtype="float32" if image.type == "float" else "int64",
+            value_range=None,
+            alpha=False,
+        ),
+        task=CLASSIFICATION if is_id else REGRESSION if label else UNLABELLED,
+        labelled=label is not None,
+    )
+
+
+def _shape(sample: Sample, image: Feature, hints: Hints, examples: Location) -> list[int]:
+    sides = [side or 0 for side in hints.shape or _stated_shape(image.key, examples)]
+    if len(sides) == 2:
+        sides.append(1)
+    if len(sides) != 3 or math.prod(sides) != image.length:
+        shape = (
+            f"another shape than {hints.shape}" if hints.shape else "a shape that the records do not state"
+        )
+        raise sample.question(
+            f"{image.key!r} holds {image.length:,} numbers, in {shape}.",
+            "Give shape=(height, width, channels), as the preprocessing_fn made them.",
+        )
+    return sides
+
+
+def _stated_shape(key: str, examples: Location) -> list[int]:
+    """Returns a feature's shape from the same execution's transform_graph, where runners put that."""
+    graphs = (examples.parent.parent / "transform_graph" / examples.name, examples.parent / "transform_graph")
+    for file in (graph / _SCHEMA for graph in graphs):
+        if file.exists():
+            from google.protobuf import text_format
+            from tensorflow_metadata.proto.v0 import schema_pb2  # Whatever ran Transform has it.
+
+            schema = text_format.Parse(file.read_bytes(), schema_pb2.Schema())
+            return [dim.size for each in schema.feature if each.name == key for dim in each.shape.dim]
+    return []

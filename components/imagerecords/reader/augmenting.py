@@ -3,7 +3,6 @@
 import functools
 import math
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 
@@ -66,19 +65,13 @@ def crop(
 
 
 def _resize_crop(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
-    assert options.size is not None
-    size = options.size
-
     def filtered() -> tf.Tensor:
-        return decoding.resize(pixels, image, replace(options, resize="stretch"))
+        return resizing.resize_image(pixels, image, replace(options, resize="stretch"))
 
     is_by_graph = options.filter == "fast" or (options.filter == "bilinear" and options.graph_only)
-    if not is_by_graph or pixels.dtype != tf.uint8 or image.alpha:
-        return filtered()
-    # To enlarge, the plain operation is the same filter, and much quicker than the graph's other one.
-    reach = decoding.MOST_TO_INTERPOLATE if options.filter == "fast" else 1
-    is_near = tf.reduce_all(tf.shape(pixels)[:2] <= [reach * side for side in size])
-    return tf.cond(is_near, lambda: decoding.interpolate(pixels, size), filtered)
+    if is_by_graph and pixels.dtype == tf.uint8 and not image.alpha:
+        return decoding.interpolate_if_near(pixels, options, filtered)
+    return filtered()
 
 
 def sample_flips(randoms: tf.Tensor, options: ReadOptions) -> tf.Tensor:
@@ -97,10 +90,9 @@ def recolour(pixels: tf.Tensor, randoms: tf.Tensor, image: ImageInfo, strength: 
     black, white = image.value_range
     brightness, contrast, saturation = tf.unstack(1 + strength * (2 * randoms[6:9] - 1))
     channels = image.channels - bool(image.alpha)
-    values = tf.reshape(
-        tf.cast(pixels[..., :channels] if image.alpha else pixels, tf.float32), (-1, channels)
-    )
-    mixing: Any = tf.eye(channels)
+    colours = pixels[..., :channels] if image.alpha else pixels
+    values = tf.reshape(tf.cast(colours, tf.float32), (-1, channels))
+    mixing = tf.eye(channels)
     if channels == 3:
         mixing = saturation * mixing + (1 - saturation) * tf.constant(resizing.LUMA)[:, tf.newaxis]
     # The three are linear, so one product does them all. The last half rounds.

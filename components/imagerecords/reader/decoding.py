@@ -1,13 +1,15 @@
 """Decodes stored bytes to pixels of the size and range that were asked for."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import tensorflow as tf
 
+from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import ImageInfo
-from imagerecords.reader import resizing
 from imagerecords.reader.options import ReadOptions
+from imagerecords.reader.resizing import GraphGeometry, resize_image
 
 REDUCTIONS = (1, 2, 4, 8)
 # A JPEG decoder shrinks with a box filter. As in the writer, leaving this much to the real one hides that.
@@ -15,10 +17,18 @@ _LEFT_TO_THE_FILTER = 1.5
 # The filter "fast" takes the scale nearest to the size instead, and interpolates what is left.
 _NEAREST_SCALE = 0.7
 # Interpolating reads two pixels each way, so it would skip some if it shrank by more than this.
-MOST_TO_INTERPOLATE = 2
+_MOST_TO_INTERPOLATE = 2
 
 _CMYK = 4
 _OPAQUE = 255
+_DTYPES = {"bytes": tf.string, "int64": tf.int64, "float": tf.float32}
+
+
+def feature_spec(feature: Feature, default: Any = None) -> tf.io.FixedLenFeature | tf.io.RaggedFeature:
+    dtype = _DTYPES[feature.type]
+    if feature.length is None:
+        return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
+    return tf.io.FixedLenFeature([] if feature.length == 1 else [feature.length], dtype, default)
 
 
 def decode_record(
@@ -36,9 +46,9 @@ def decode_record(
         ours: Whether a conversion wrote the record. Other people's files may need slower decoders.
     """
     if image.encoding == "raw":
-        size = (image.height or record["height"], image.width or record["width"])
-        pixels = decode_raw(record["image"], *size, image, channels_first=channels_first)
-        return rescale(resize(pixels, image, options), image, options)
+        return rescale(
+            resize_image(decode_raw(record, image, channels_first), image, options), image, options
+        )
     return rescale(decode(record["image"], image, options, ours=ours), image, options)
 
 
@@ -47,7 +57,7 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
     shape = (image.height, image.width, image.channels)
     if image.holds_values:
         values = tf.io.decode_png(encoded, image.channels, tf.as_dtype(image.dtype))
-        return resize(tf.ensure_shape(values, shape), image, options)
+        return resize_image(tf.ensure_shape(values, shape), image, options)
 
     def jpeg(reduction: int = 1) -> tf.Tensor:
         def decoded(channels: int) -> tf.Tensor:
@@ -57,35 +67,33 @@ def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: 
         return decoded(image.channels) if ours else _foreign_jpeg(encoded, image.channels, decoded)
 
     def other() -> tf.Tensor:
-        if ours:
-            return _decode_any(encoded, image.channels)
-        return _foreign_other(encoded, image.channels)
+        return _decode_any(encoded, image.channels) if ours else _foreign_other(encoded, image.channels)
 
     size = options.size
     if size is None or size == shape[:2] or options.filter == "nearest":
         # The operation for JPEG decodes PNG too, and our own records hold no third format.
         pixels = jpeg() if ours else tf.cond(tf.io.is_jpeg(encoded), jpeg, other)
-        return resize(tf.ensure_shape(pixels, shape), image, options)
+        return resize_image(tf.ensure_shape(pixels, shape), image, options)
 
     def reduced_jpeg() -> tf.Tensor:
         source_size = tf.image.extract_jpeg_shape(encoded)[:2]
-        choice = reduction_for(resizing.GraphGeometry.plan(source_size, size, options.resize), options)
+        choice = reduction_for(GraphGeometry.plan(source_size, size, options.resize), options)
         pixels = at_reduction(choice, jpeg)
 
         def filtered() -> tf.Tensor:
-            return resize(pixels, image, options, source_size, tf.gather(REDUCTIONS, choice))
+            return resize_image(pixels, image, options, source_size, tf.gather(REDUCTIONS, choice))
 
-        if (options.filter, options.resize) != ("fast", "stretch"):
-            return filtered()
-        is_near = tf.reduce_all(tf.shape(pixels)[:2] <= [MOST_TO_INTERPOLATE * side for side in size])
-        return tf.cond(is_near, lambda: interpolate(pixels, size), filtered)
+        is_fast = (options.filter, options.resize) == ("fast", "stretch")
+        return interpolate_if_near(pixels, options, filtered) if is_fast else filtered()
 
     return tf.cond(
-        tf.io.is_jpeg(encoded), reduced_jpeg, lambda: resize(tf.ensure_shape(other(), shape), image, options)
+        tf.io.is_jpeg(encoded),
+        reduced_jpeg,
+        lambda: resize_image(tf.ensure_shape(other(), shape), image, options),
     )
 
 
-def reduction_for(geometry: resizing.GraphGeometry, options: ReadOptions) -> tf.Tensor:
+def reduction_for(geometry: GraphGeometry, options: ReadOptions) -> tf.Tensor:
     """Returns the place among REDUCTIONS of the smallest scale at which a JPEG may be decoded."""
     least = {"fast": _NEAREST_SCALE, "nearest": float("inf")}.get(options.filter, _LEFT_TO_THE_FILTER)
     return tf.reduce_sum(tf.cast(geometry.shrinkage / least >= REDUCTIONS[1:], tf.int32))
@@ -97,84 +105,56 @@ def at_reduction(choice: tf.Tensor, decoded: Callable[[int], tf.Tensor]) -> tf.T
     return tf.case(cases[:-1], default=cases[-1][1])
 
 
-def interpolate(pixels: tf.Tensor, size: tuple[int, int]) -> tf.Tensor:
-    # Given bytes, the operation would convert each pixel every time it is used, which takes longer.
-    images = tf.expand_dims(tf.cast(pixels, tf.float32), 0)
-    values = tf.raw_ops.ResizeBilinear(images=images, size=size, half_pixel_centers=True)
-    return tf.squeeze(tf.cast(values + 0.5, tf.uint8), 0)
-
-
-def decode_raw(
-    data: tf.Tensor,
-    height: tf.Tensor | int,
-    width: tf.Tensor | int,
-    image: ImageInfo,
-    *,
-    channels_first: bool = False,
+def interpolate_if_near(
+    pixels: tf.Tensor, options: ReadOptions, filtered: Callable[[], tf.Tensor]
 ) -> tf.Tensor:
+    """Stretches bytes to the size by plain interpolation where that will do, and else calls `filtered`.
+
+    To enlarge, it is the same filter as "bilinear", and much quicker than the graph's other operation.
+    """
+
+    def interpolated() -> tf.Tensor:
+        # Given bytes, the operation would convert each pixel every time it is used, which takes longer.
+        images = tf.expand_dims(tf.cast(pixels, tf.float32), 0)
+        values = tf.raw_ops.ResizeBilinear(images=images, size=options.size, half_pixel_centers=True)
+        return tf.squeeze(tf.cast(values + 0.5, tf.uint8), 0)
+
+    reach = tf.constant(options.size) * (_MOST_TO_INTERPOLATE if options.filter == "fast" else 1)
+    return tf.cond(tf.reduce_all(tf.shape(pixels)[:2] <= reach), interpolated, filtered)
+
+
+def decode_raw(record: Mapping[str, tf.Tensor], image: ImageInfo, channels_first: bool) -> tf.Tensor:
     """Returns the stored values, bit for bit, of one record or of a batch of records of one size."""
-    dtype = tf.as_dtype(image.dtype)
-    # decode_raw lacks the wide unsigned types, so those are read as signed ones of the same bits.
-    signed = {tf.uint32: tf.int32, tf.uint64: tf.int64}.get(dtype)
+    data, dtype = record["image"], tf.as_dtype(image.dtype)
     if data.dtype != tf.string:  # Transform stores a list of numbers.
         values, data = data, data[..., 0]
+    elif signed := {tf.uint32: tf.int32, tf.uint64: tf.int64}.get(dtype):
+        values = tf.bitcast(tf.io.decode_raw(data, signed), dtype)  # It lacks the wide unsigned types.
     else:
-        values = (
-            tf.bitcast(tf.io.decode_raw(data, signed), dtype) if signed else tf.io.decode_raw(data, dtype)
-        )
+        values = tf.io.decode_raw(data, dtype)
     batch = tf.unstack(tf.shape(data, tf.int64))
     if channels_first:
         values = tf.linalg.matrix_transpose(tf.reshape(values, (*batch, image.channels, -1)))
-    pixels = tf.reshape(values, (*batch, height, width, image.channels))
-    return tf.ensure_shape(pixels, (*data.shape, image.height, image.width, image.channels))
-
-
-def resize(
-    pixels: tf.Tensor,
-    image: ImageInfo,
-    options: ReadOptions,
-    source_size: tf.Tensor | None = None,
-    reduction: tf.Tensor | int = 1,
-) -> tf.Tensor:
-    if options.size is None:
-        return pixels
-    result = resizing.resize(
-        pixels,
-        options.size,
-        mode=options.resize,
-        filter=options.filter,
-        background=options.background,
-        value_range=image.value_range,
-        alpha=bool(image.alpha),
-        source_size=source_size,
-        reduction=reduction,
-        graph_only=options.graph_only is not False,
+    shape = (*batch, image.height or record["height"], image.width or record["width"], image.channels)
+    return tf.ensure_shape(
+        tf.reshape(values, shape), (*data.shape, image.height, image.width, image.channels)
     )
-    if options.resize == "shorter" and image.height and image.width:
-        scale = max(options.size[0] / image.height, options.size[1] / image.width)
-        return tf.ensure_shape(result, (round(image.height * scale), round(image.width * scale), None))
-    return result
 
 
 def rescale(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:
     """Returns float32 in the range that was asked for, and normalized if that was asked for."""
     if options.value_range is not None and image.value_range is not None:
-        pixels = _in_range(pixels, image.value_range, options.value_range)
+        (black, white), (low, high) = image.value_range, options.value_range
+        values = tf.cast(pixels, tf.float64 if pixels.dtype.size > 4 else tf.float32)
+        # Dividing takes white to exactly `high`, which multiplying by a reciprocal would not.
+        values = (values - black if black else values) / (white - black)
+        pixels = tf.cast(values if (low, high) == (0, 1) else values * (high - low) + low, tf.float32)
         if image.bands:  # Kept values may lie outside their window, and a map may have gaps.
-            low, high = options.value_range
             pixels = tf.where(tf.math.is_nan(pixels), low, tf.clip_by_value(pixels, low, high))
     if not isinstance(options.normalize, tuple):
         return pixels
     means, stds = (tf.constant(each, tf.float32) for each in options.normalize)
     return (tf.cast(pixels, tf.float32) - means) / stds
-
-
-def _in_range(pixels: tf.Tensor, stored: Sequence[float], wanted: Sequence[float]) -> tf.Tensor:
-    (black, white), (low, high) = stored, wanted
-    values = tf.cast(pixels, tf.float64 if pixels.dtype.size > 4 else tf.float32)
-    # Dividing takes white to exactly `high`, which multiplying by a reciprocal would not.
-    values = (values - black if black else values) / (white - black)
-    return tf.cast(values if (low, high) == (0, 1) else values * (high - low) + low, tf.float32)
 
 
 def _foreign_jpeg(encoded: tf.Tensor, channels: int, decoded: Callable[[int], tf.Tensor]) -> tf.Tensor:
@@ -189,12 +169,11 @@ def _foreign_other(encoded: tf.Tensor, channels: int) -> tf.Tensor:
     """Returns any channels of a PNG, a BMP or a GIF's first frame, which TensorFlow may misread."""
     start = tf.strings.substr(encoded, 0, 2)
 
+    def gif() -> tf.Tensor:
+        return _from_colour(_decode_any(encoded, 3), channels)
+
     def not_png() -> tf.Tensor:
-        return tf.cond(
-            start == b"BM",
-            lambda: _bitmap(encoded, channels),
-            lambda: _from_colour(_decode_any(encoded, 3), channels),
-        )
+        return tf.cond(start == b"BM", lambda: _bitmap(encoded, channels), gif)
 
     pixels = tf.cond(start == b"\x89P", lambda: _png(encoded, channels), not_png)
     return tf.ensure_shape(pixels, (None, None, channels))
@@ -236,3 +215,6 @@ def _bitmap(encoded: tf.Tensor, channels: int) -> tf.Tensor:
         return _decode_any(encoded, 4) if channels == 4 else _from_colour(_decode_any(encoded, 3), channels)
 
     return tf.cond(_number(encoded, 28, tf.int16) == 8, from_palette, direct)
+
+
+resize = resize_image  # Its former name, until its callers have moved.

@@ -9,19 +9,9 @@ from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.foreign.layout import TFDS_BOXES
 from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES
 from imagerecords.images.masks import IGNORE
-from imagerecords.labels.types import (
-    LABEL_TYPES,
-    Boxes,
-    Instances,
-    LabelType,
-    MultiLabel,
-    NoLabel,
-    Segmentation,
-    SingleClass,
-    Target,
-)
+from imagerecords.labels import types
 from imagerecords.reader.augmenting import flip
-from imagerecords.reader.guards import fingerprints, places_among
+from imagerecords.reader.graph import checked, fingerprints, places_among
 from imagerecords.reader.options import ReadOptions, extra_features
 from imagerecords.reader.resizing import GraphGeometry
 from imagerecords.reader.selection import SelectedShards
@@ -33,16 +23,16 @@ def _single_class(stored: Any, selection: SelectedShards, encoding: str | None) 
         return stored
     if selection.by_name:
         ids = _ids(stored, selection)
-        return tf.one_hot(ids, classes) if (encoding or selection.label_encoding) == "one-hot" else ids
-    if selection.label_encoding != "one-hot":
+    elif selection.label_encoding != "one-hot":
         ids = _within(stored, classes) if selection.foreign else stored
-        return tf.one_hot(ids, classes) if encoding == "one-hot" else ids
-    rows = _stored_rows(stored, classes)
-    if encoding != "index":
-        return rows
-    ones = tf.math.count_nonzero(rows, axis=1)
-    with tf.control_dependencies([tf.Assert(tf.reduce_all(ones == 1), ["A label is not one-hot."])]):
-        return tf.argmax(rows, axis=1)
+    elif encoding == "index":
+        rows = _stored_rows(stored, classes)
+        ids = checked(
+            tf.argmax(rows, axis=1), tf.math.count_nonzero(rows, axis=1) == 1, "A label is not one-hot."
+        )
+    else:
+        return _stored_rows(stored, classes)
+    return tf.one_hot(ids, classes) if (encoding or selection.label_encoding) == "one-hot" else ids
 
 
 def _multi_class(stored: Any, selection: SelectedShards, encoding: str | None) -> tf.Tensor:
@@ -63,14 +53,14 @@ def _object_classes(stored: Any, selection: SelectedShards, encoding: str | None
     return stored - selection.first_object_id
 
 
-PARSERS: dict[type[LabelType], Callable[[Any, SelectedShards, str | None], Any]] = {
-    SingleClass: _single_class,
-    MultiLabel: _multi_class,
-    Target: lambda stored, selection, encoding: stored,
-    NoLabel: lambda stored, selection, encoding: None,
-    Boxes: _object_classes,
-    Instances: _object_classes,
-    Segmentation: lambda stored, selection, encoding: stored,
+PARSERS: dict[type[types.LabelType], Callable[[Any, SelectedShards, str | None], Any]] = {
+    types.SingleClass: _single_class,
+    types.MultiLabel: _multi_class,
+    types.Target: lambda stored, selection, encoding: stored,
+    types.NoLabel: lambda stored, selection, encoding: None,
+    types.Boxes: _object_classes,
+    types.Instances: _object_classes,
+    types.Segmentation: lambda stored, selection, encoding: stored,
 }
 
 
@@ -89,13 +79,12 @@ def _stored_rows(stored: Any, classes: int) -> tf.Tensor:
 def _within(ids: tf.Tensor, classes: int) -> tf.Tensor:
     """Fails on an id that is out of range, which tf.one_hot would turn into zeros without a word."""
     message = f"A label is outside 0 to {classes - 1}. Give a larger num_classes."
-    with tf.control_dependencies([tf.Assert(tf.reduce_all((ids >= 0) & (ids < classes)), [message, ids])]):
-        return tf.identity(ids)
+    return checked(ids, (ids >= 0) & (ids < classes), message, ids)
 
 
 def spatial_roles(selection: SelectedShards) -> list[str]:
     """Returns what must be parsed of a record, beside its image and its label."""
-    wanted = LABEL_TYPES[selection.task].spatial_roles if selection.labelled else ()
+    wanted = types.LABEL_TYPES[selection.task].spatial_roles if selection.labelled else ()
     return [role for role in wanted if not (selection.foreign and role in ("height", "width"))]
 
 
@@ -107,7 +96,7 @@ def follow_image(
     crop: GraphGeometry | None,
     flips: tf.Tensor | None,
 ) -> dict[str, Any]:
-    """Returns the parsed record with its label on these pixels. Objects that are cropped away are dropped.
+    """Returns the record's label and extras on these pixels. Objects that are cropped away are dropped.
 
     `crop` and `flips` are those of an augmentation.
     """
@@ -116,12 +105,10 @@ def follow_image(
         return values if flips is None else flip(values, flips, first_axis)
 
     canvas = tf.shape(pixels)[:2]
-    geometry = crop or GraphGeometry.of(
-        _stored_size(parsed, pixels, selection, options), options.size, options.resize
-    )
+    geometry = crop or _geometry(parsed, canvas, selection, options)
     if "xmin" not in parsed:
         mask = geometry.mask(tf.io.decode_png(parsed["label"], 1), canvas, IGNORE)
-        return parsed | {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
+        return {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
     boxes = geometry.boxes(tf.stack([parsed[edge] for edge in EDGES], axis=1), canvas)
     if flips is not None:
         boxes = tf.where(tf.tile(flips[::-1], [2]), 1 - tf.roll(boxes, 2, axis=1), boxes)
@@ -142,16 +129,13 @@ def follow_image(
             lambda: tf.map_fn(moved, pngs, fn_output_signature=tf.uint8, infer_shape=False),
             lambda: tf.zeros([0], tf.uint8),
         )
-        label["masks"] = tf.ensure_shape(
-            turn(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1), (None, *pixels.shape[:2])
-        )
-    of_objects = {
-        name
-        for name, each in extra_features(selection, options).items()
-        if each.key.startswith(DETECTION_PREFIXES) and each != TFDS_BOXES
-    }
-    extras = {name: keep(each) if name in of_objects else each for name, each in parsed["extras"].items()}
-    return parsed | {"label": label, "extras": extras}
+        masks = turn(tf.reshape(masks, tf.concat([[-1], canvas], 0)), 1)
+        label["masks"] = tf.ensure_shape(masks, (None, *pixels.shape[:2]))
+    extras = dict(parsed["extras"])
+    for name, feature in extra_features(selection, options).items():
+        if feature.key.startswith(DETECTION_PREFIXES) and feature != TFDS_BOXES:
+            extras[name] = keep(extras[name])
+    return {"label": label, "extras": extras}
 
 
 def padded_batches(examples: tf.data.Dataset, batch_size: int, drop_remainder: bool) -> tf.data.Dataset:
@@ -163,22 +147,21 @@ def padded_batches(examples: tf.data.Dataset, batch_size: int, drop_remainder: b
     return examples.padded_batch(batch_size, padding_values=values, drop_remainder=drop_remainder)
 
 
-def _stored_size(
-    parsed: dict[str, Any], pixels: tf.Tensor, selection: SelectedShards, options: ReadOptions
-) -> tf.Tensor:
-    image = selection.image
-    if options.size is None or options.resize == "stretch":  # Any size then gives the same fractions.
-        return tf.shape(pixels)[:2]
-    if "height" in parsed:
-        return tf.stack([parsed["height"], parsed["width"]])
-    if image.height and image.width:
-        return tf.constant([image.height, image.width])
-    data = parsed["image"]  # The sizes that foreign records state are often not those of their images.
-    return tf.cond(
-        tf.io.is_jpeg(data),
-        lambda: tf.image.extract_jpeg_shape(data)[:2],
-        lambda: tf.shape(tf.io.decode_image(data, expand_animations=False))[:2],
-    )
+def _geometry(
+    parsed: dict[str, Any], canvas: tf.Tensor, selection: SelectedShards, options: ReadOptions
+) -> GraphGeometry:
+    """Returns how the record's image was resized."""
+    if options.resize == "stretch":  # Any size then gives the same fractions.
+        size = canvas
+    elif "height" in parsed:
+        size = tf.stack([parsed["height"], parsed["width"]])
+    else:  # The sizes that foreign records state are often not those of their images.
+        size = selection.size or tf.cond(
+            tf.io.is_jpeg(data := parsed["image"]),
+            lambda: tf.image.extract_jpeg_shape(data)[:2],
+            lambda: tf.shape(tf.io.decode_image(data, expand_animations=False))[:2],
+        )
+    return GraphGeometry.plan(size, options.size, options.resize)
 
 
 def _in_format(boxes: tf.Tensor, canvas: tf.Tensor, box_format: str) -> tf.Tensor:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from imagerecords.dataset.features import META_PREFIX, Feature
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import image, values
-from imagerecords.options.declaration import build, option
+from imagerecords.options.declaration import build, one_of, option, switch
 from imagerecords.options.labels import BOX_FORMATS
 from imagerecords.reader.selection import SelectedShards
 
@@ -21,16 +21,6 @@ _AUGMENTATIONS = {"crop": 0.35, "flip": 0.5, "flip_vertical": 0.5, "colour": 0.2
 _USUAL_AUGMENTATIONS = ("crop", "flip", "colour")
 
 Statistics = tuple[list[float], list[float]]
-
-
-def _value_range(value: Any) -> tuple[float, float]:
-    try:
-        low, high = map(float, value if not isinstance(value, str) else ())
-    except (TypeError, ValueError):
-        low = high = math.nan
-    if not -math.inf < low < high < math.inf:
-        raise ValueError("give the values for black and for white, such as (0, 1) or (-1, 1)")
-    return low, high
 
 
 def _features(value: Any) -> dict[str, Any]:
@@ -78,30 +68,36 @@ class ReadOptions:
     """The arguments of `load`, whose docstring says what each means, and what None does."""
 
     batch_size: int | None = option(None, parse=values.integer(1))
-    drop_remainder: bool = option(False, parse=values.boolean)
+    drop_remainder: bool = switch()
     size: tuple[int, int] | None = option(None, parse=values.size)
-    resize: str = option("stretch", parse=values.choice("stretch", "crop", "pad", "shorter"))
-    filter: str = option("bilinear", parse=values.choice("bilinear", "bicubic", "lanczos", "nearest", "fast"))
+    resize: str = one_of(image.RESIZE_MODES, "stretch")
+    filter: str = one_of((*image.FILTERS, "fast"), "bilinear")
     background: tuple[int, int, int] = option((255, 255, 255), parse=image.colour)
-    value_range: tuple[float, float] | None = option(None, parse=_value_range)
+    value_range: tuple[float, float] | None = option(None, parse=values.value_range("(0, 1) or (-1, 1)"))
     normalize: Statistics | bool = option(False, parse=_normalize)
-    augment: Mapping[str, float] = field(default_factory=dict, metadata=option(None, parse=_augment).metadata)
-    balance: bool = option(False, parse=values.boolean)
-    label_encoding: str | None = option(None, parse=values.choice("index", "one-hot"))
-    box_format: str = option("xyxy", parse=values.choice(*BOX_FORMATS))
-    features: Mapping[str, Any] = field(default_factory=dict, metadata=option(None, parse=_features).metadata)
+    augment: Mapping[str, float] = option({}, parse=_augment)
+    balance: bool = switch()
+    label_encoding: str | None = one_of(("index", "one-hot"))
+    box_format: str = one_of(BOX_FORMATS, "xyxy")
+    features: Mapping[str, Any] = option({}, parse=_features)
     """The extra features, each with the default for a record that lacks it, or None."""
     epochs: int | None = option(None, parse=values.integer(1))
     shuffle: bool | None = option(None, parse=values.boolean)
     seed: int = option(0, parse=values.integer(0, 2**63 - 1))
     input_context: Any = option(None, parse=_input_context)
-    cache: bool = option(False, parse=values.boolean)
+    cache: bool = switch()
     graph_only: bool | None = option(None, parse=values.boolean)
     """Only False lets Python in. A served model and Transform leave this None, and `read` settles it."""
 
     @classmethod
     def checked(cls, **given: Any) -> "ReadOptions":
         return build(cls, given, as_keywords=True)
+
+    @property
+    def worker_place(self) -> tuple[int, int]:
+        """This worker's number, and how many there are."""
+        context = self.input_context
+        return (context.input_pipeline_id, context.num_input_pipelines) if context else (0, 1)
 
     def __post_init__(self) -> None:
         if self.size is None and (self.resize, self.filter) != ("stretch", "bilinear"):
@@ -118,101 +114,17 @@ def check(selection: SelectedShards, options: ReadOptions) -> None:
     if options.cache:
         _check_cache(selection, options)
     extra_features(selection, options)
-
-
-def resolve_options(selection: SelectedShards, options: ReadOptions) -> ReadOptions:
-    """Returns the options with what they leave to the dataset: the size of a crop, and its own statistics."""
-    image = selection.image
-    if "crop" in options.augment and not options.size and image.height and image.width:
-        options = replace(options, size=(image.height, image.width))
-    if options.normalize is not True:
-        return options
-    if selection.channel_statistics is None:
+    _, workers = options.worker_place
+    if options.drop_remainder and (least := selection.num_examples // workers) < (options.batch_size or 1):
         raise UsageError(
-            f"{selection} does not state its channels' means, which a conversion measures unless it has "
-            "--inspect header. Convert the images again, or give normalize=(means, standard deviations)."
+            f"{selection} has {wording.count(least, 'example')}{' a worker' if workers > 1 else ''}, so "
+            f"drop_remainder=True leaves no batch of {options.batch_size}. Give a smaller batch_size."
         )
-    means, stds = map(np.array, selection.channel_statistics)
-    if options.value_range and image.value_range:
-        (black, white), (low, high) = image.value_range, options.value_range
-        scale = (high - low) / (white - black)
-        means, stds = (means - black) * scale + low, stds * scale
-    return replace(options, normalize=(means.tolist(), np.where(stds > 0, stds, 1).tolist()))
-
-
-def _check_training(selection: SelectedShards, options: ReadOptions) -> None:
-    image, kind = selection.image, LABEL_TYPES[selection.task]
-    if "crop" in options.augment and not (options.size or (image.height and image.width)):
-        raise UsageError("A random crop needs a size to fill. Add one, such as size=(224, 224).")
-    if "colour" in options.augment and image.value_range is None:
-        raise UsageError(
-            f"Colour changes need to know black and white, and {selection} does not state them. Give "
-            "augment=['crop', 'flip']."
-        )
-    if options.balance and not (selection.labelled and selection.class_counts):
-        raise UsageError(
-            f"balance= needs classes of whole images, counted in a manifest, and {selection} has none."
-        )
-    if options.balance:
-        kind.require_image_classes("balance=")
-    if isinstance(options.normalize, tuple):
-        if not {*map(len, options.normalize)} <= {1, image.channels}:
-            raise UsageError(f"normalize= needs one value, or one for each of {image.channels} channels.")
-        white = (options.value_range or image.value_range or (0, 1))[1]
-        if white >= 255 and max(map(max, options.normalize)) < 1:
-            raise UsageError(
-                f"normalize= has figures for values from 0 to 1, and white is {white:g}. Add "
-                "value_range=(0, 1)."
-            )
-
-
-def _check_cache(selection: SelectedShards, options: ReadOptions) -> None:
-    if not all(shard.checksum for shard in selection.shards):
-        raise UsageError(
-            f"cache=True knows shards by the checksums in a manifest, and {selection} has none. Leave it "
-            "out, or convert the records to a dataset first."
-        )
-    if "crop" in options.augment:
-        raise UsageError(
-            "cache=True keeps the resized pixels, and a random crop needs the original ones. Give "
-            "augment=['flip', 'colour'], or leave cache out."
-        )
-    if options.resize == "shorter" or not (
-        options.size or (selection.image.height and selection.image.width)
-    ):
-        raise UsageError(
-            "cache=True keeps images of one size. Give size=(height, width), with resize='stretch', 'crop' "
-            "or 'pad', or leave cache out."
-        )
-
-
-def extra_features(selection: SelectedShards, options: ReadOptions) -> dict[str, Feature]:
-    """Returns the extra features by the name that was asked for: a role, a kept column or a key."""
-    absent = {} if selection.labelled else LABEL_TYPES[selection.task].features(0, one_hot=False)
-    absent.pop("source_id", None)  # Unlabelled records have one too.
-    # Where classes are joined by name, the stored ids are not those of the labels.
-    hidden = ("image", *absent, *(["label"] if selection.by_name else []))
-    roles = {role: feature for role, feature in selection.features.items() if role not in hidden}
-    known = {role.removeprefix(META_PREFIX): feature for role, feature in roles.items()}
-    known |= {feature.key: feature for feature in roles.values()} | roles
-    for name, default in options.features.items():
-        if name == "image" or name not in known:
-            raise UsageError(
-                f"{selection} has no extra feature {name!r}; it has {wording.some(roles, most=50)}."
-                + wording.suggestion(name, roles)
-            )
-        kinds = {"bytes": (str, bytes), "int64": (int,), "float": (float, int)}[known[name].type]
-        if default is not None and (known[name].length != 1 or not isinstance(default, kinds)):
-            holds = f"one {kinds[0].__name__}" if known[name].length == 1 else "a list, so give None"
-            raise UsageError(
-                f"{default!r} cannot be the default of the feature {name!r}, which holds {holds}."
-            )
-    return {name: known[name] for name in options.features}
 
 
 def _check_images(selection: SelectedShards, options: ReadOptions) -> None:
     image = selection.image
-    if options.batch_size and not (image.height and image.width):
+    if options.batch_size and not selection.size:
         if options.size is None:
             sizes = "not known to be" if selection.foreign else "not all"
             raise UsageError(
@@ -243,9 +155,96 @@ def _check_labels(selection: SelectedShards, options: ReadOptions) -> None:
         raise UsageError(f"box_format= is for boxes, and {selection} has none. Leave it out.")
     if options.label_encoding:
         label_type.require_image_classes("label_encoding=")
-    if selection.num_classes is None and (
-        why := label_type.why_num_classes_is_needed(options.label_encoding)
-    ):
+    why = label_type.why_num_classes_is_needed(options.label_encoding)
+    if why and selection.num_classes is None:
         raise UsageError(
             f"Records in {selection} {why}, and do not say how many classes there are. Give num_classes=."
         )
+
+
+def _check_training(selection: SelectedShards, options: ReadOptions) -> None:
+    image, kind = selection.image, LABEL_TYPES[selection.task]
+    if "crop" in options.augment and not (options.size or selection.size):
+        raise UsageError("A random crop needs a size to fill. Add one, such as size=(224, 224).")
+    if "colour" in options.augment and image.value_range is None:
+        raise UsageError(
+            f"Colour changes need to know black and white, and {selection} does not state them. Give "
+            "augment=['crop', 'flip']."
+        )
+    if options.balance:
+        if not (selection.labelled and selection.class_counts):
+            raise UsageError(
+                f"balance= needs classes of whole images, counted in a manifest, and {selection} has none."
+            )
+        kind.require_image_classes("balance=")
+    if isinstance(options.normalize, tuple):
+        if not {*map(len, options.normalize)} <= {1, image.channels}:
+            raise UsageError(f"normalize= needs one value, or one for each of {image.channels} channels.")
+        white = (options.value_range or image.value_range or (0, 1))[1]
+        if white >= 255 and max(map(max, options.normalize)) < 1:
+            raise UsageError(
+                f"normalize= has figures for values from 0 to 1, and white is {white:g}. Add "
+                "value_range=(0, 1)."
+            )
+
+
+def _check_cache(selection: SelectedShards, options: ReadOptions) -> None:
+    if not all(shard.checksum for shard in selection.shards):
+        raise UsageError(
+            f"cache=True knows shards by the checksums in a manifest, and {selection} has none. Leave it "
+            "out, or convert the records to a dataset first."
+        )
+    if "crop" in options.augment:
+        raise UsageError(
+            "cache=True keeps the resized pixels, and a random crop needs the original ones. Give "
+            "augment=['flip', 'colour'], or leave cache out."
+        )
+    if options.resize == "shorter" or not (options.size or selection.size):
+        raise UsageError(
+            "cache=True keeps images of one size. Give size=(height, width), with resize='stretch', 'crop' "
+            "or 'pad', or leave cache out."
+        )
+
+
+def extra_features(selection: SelectedShards, options: ReadOptions) -> dict[str, Feature]:
+    """Returns the extra features by the name that was asked for: a role, a kept column or a key."""
+    absent = {} if selection.labelled else LABEL_TYPES[selection.task].features(0, one_hot=False)
+    absent.pop("source_id", None)  # Unlabelled records have one too.
+    # Where classes are joined by name, the stored ids are not those of the labels.
+    hidden = ("image", *absent, *(["label"] if selection.by_name else []))
+    roles = {role: feature for role, feature in selection.features.items() if role not in hidden}
+    known = {role.removeprefix(META_PREFIX): feature for role, feature in roles.items()}
+    known |= {feature.key: feature for feature in roles.values()} | roles
+    for name, default in options.features.items():
+        if name == "image" or name not in known:
+            raise UsageError(
+                f"{selection} has no extra feature {name!r}; it has {wording.some(roles, most=50)}."
+                + wording.suggestion(name, roles)
+            )
+        kinds = {"bytes": (str, bytes), "int64": (int,), "float": (float, int)}[known[name].type]
+        if default is not None and (known[name].length != 1 or not isinstance(default, kinds)):
+            holds = f"one {kinds[0].__name__}" if known[name].length == 1 else "a list, so give None"
+            raise UsageError(
+                f"{default!r} cannot be the default of the feature {name!r}, which holds {holds}."
+            )
+    return {name: known[name] for name in options.features}
+
+
+def resolve_options(selection: SelectedShards, options: ReadOptions) -> ReadOptions:
+    """Returns the options with what they leave to the dataset: the size of a crop, and its own statistics."""
+    image = selection.image
+    if "crop" in options.augment:
+        options = replace(options, size=options.size or selection.size)
+    if options.normalize is not True:
+        return options
+    if selection.channel_statistics is None:
+        raise UsageError(
+            f"{selection} does not state its channels' means, which a conversion measures unless it has "
+            "--inspect header. Convert the images again, or give normalize=(means, standard deviations)."
+        )
+    means, stds = map(np.array, selection.channel_statistics)
+    if options.value_range and image.value_range:
+        (black, white), (low, high) = image.value_range, options.value_range
+        scale = (high - low) / (white - black)
+        means, stds = (means - black) * scale + low, stds * scale
+    return replace(options, normalize=(means.tolist(), np.where(stds > 0, stds, 1).tolist()))

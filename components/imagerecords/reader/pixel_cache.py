@@ -1,8 +1,6 @@
 """`cache=True`: rewrites shards with their decoded and resized pixels, as raw ones among the local copies."""
 
-import errno
 import logging
-import os
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import compress, islice
@@ -14,7 +12,8 @@ import tensorflow as tf
 from imagerecords import machine
 from imagerecords.dataset.tfrecord import ShardWriter
 from imagerecords.reader import shard_cache
-from imagerecords.reader.decoding import decode_record
+from imagerecords.reader.decoding import decode_record, feature_spec
+from imagerecords.reader.graph import plain
 from imagerecords.reader.labels import spatial_roles
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.selection import SelectedShards, Shard
@@ -28,13 +27,13 @@ _FEATURE_BYTES = 512
 _CHUNK_BYTES = 2 << 20
 
 
-def cache_pixels(selection: SelectedShards, options: ReadOptions, share: WorkerShare) -> SelectedShards:
+def cache_pixels(selection: SelectedShards, options: ReadOptions) -> SelectedShards:
     """Returns the same records with raw pixels of the wanted size, or as they are if those do not fit.
 
     Only the image changes. Boxes and masks stay on the stored image, and move when they are read.
     """
     image = selection.image
-    height, width = options.size or (image.height or 0, image.width or 0)
+    height, width = options.size or selection.size or (0, 0)
     if (raw := replace(image, encoding="raw", height=height, width=width)) == image:
         return selection
     image_bytes = height * width * image.channels * np.dtype(image.dtype).itemsize
@@ -42,28 +41,20 @@ def cache_pixels(selection: SelectedShards, options: ReadOptions, share: WorkerS
     here, has_shapes = shard_cache.folder(), bool(spatial_roles(selection))
 
     def cached(shard: Shard) -> Shard:
-        path = here / cache_key(shard.checksum, shard.records.tobytes(), recipe)[:32]
+        path = here / cache_key(shard.checksum, shard.places.tobytes(), recipe)[:32]
         size = shard.num_examples * (image_bytes + _FEATURE_BYTES) + has_shapes * shard.plain_bytes
-        return Shard(
-            location=Location.of(path),
-            num_bytes=path.stat().st_size if path.exists() else size,
-            compression="none",
-            num_examples=shard.num_examples,
-            plain_bytes=size,
-        )
+        num_bytes = path.stat().st_size if path.exists() else size
+        return Shard(Location.of(path), "none", num_bytes, num_examples=shard.num_examples, plain_bytes=size)
 
     copies = tuple(map(cached, selection.shards))
-    is_mine = share.overlaps(np.array([shard.num_examples for shard in copies], np.int64), options.epochs)
+    is_mine = WorkerShare(selection, options).overlaps([shard.num_examples for shard in copies])
     sources = dict(compress(zip(copies, selection.shards, strict=True), is_mine))
-    try:
+    with shard_cache.unless_full():
         if shard_cache.reserve({copy.location.name: copy.num_bytes for copy in sources}):
             with shard_cache.locked(here / "pixels.lock"), tf.init_scope():
                 missing = {here / c.location.name: s for c, s in sources.items() if not c.location.exists()}
                 _write(missing, selection, options, max(1, _CHUNK_BYTES // image_bytes))
             return replace(selection, shards=copies, image=raw)
-    except OSError as problem:
-        if problem.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
     logging.getLogger(__name__).warning(
         f"The pixels of {selection} do not fit in {here}, so each pass decodes them. "
         "IMAGERECORDS_COPIES_LIMIT and IMAGERECORDS_LOCAL_DIR set the room."
@@ -78,9 +69,7 @@ def _write(
     # Nothing is read, or built, before the first record is asked for.
     records = _decoded(replace(selection, shards=tuple(sources.values())), options, chunk_length)
     for place, (path, shard) in enumerate(sources.items(), 1):
-        for abandoned in path.parent.glob(f"{path.name}.*.part"):
-            abandoned.unlink(missing_ok=True)
-        with shard_cache.writing(path) as file:
+        with shard_cache.writing(path, is_locked=True) as file:
             writer = ShardWriter(file, key, "none", compressible=False)
             # The last shard reads to the end, where the stream checks that its source was not replaced.
             for record, pixels in islice(records, shard.num_examples if place < len(sources) else None):
@@ -88,31 +77,23 @@ def _write(
                 del features.feature[key]
                 writer.add(pixels, features.SerializeToString())
             writer.finish(path.name)
-            file.flush()
-            os.fsync(file.fileno())
 
 
 def _decoded(
     selection: SelectedShards, options: ReadOptions, chunk_length: int
 ) -> Iterator[tuple[bytes, bytes]]:
     """Yields each record, in the stored order, with the bytes of its resized pixels."""
-    options = replace(options, shuffle=False, epochs=1, value_range=None, normalize=False)
+    options = replace(options, shuffle=False, input_context=None, value_range=None, normalize=False)
     roles = {role: selection.features[role] for role in ("image", "height", "width")}
-    specs = {
-        each.key: tf.io.FixedLenFeature([], tf.string if role == "image" else tf.int64)
-        for role, each in roles.items()
-    }
 
     def decode(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        found = tf.io.parse_single_example(record, specs)
-        return record, decode_record(
-            {r: found[each.key] for r, each in roles.items()}, selection.image, options
-        )
+        found = tf.io.parse_single_example(record, {each.key: feature_spec(each) for each in roles.values()})
+        parsed = {role: found[each.key] for role, each in roles.items()}
+        return record, decode_record(parsed, selection.image, options)
 
-    records = RecordStream(selection, options, WorkerShare(selection.num_examples, 0, 1)).one_pass(None)
+    records = RecordStream(selection, options).one_pass(None)
     untuned = tf.data.Options()
     untuned.autotune.enabled = False  # The tuner would pause at the end.
-    plain = tf.autograph.experimental.do_not_convert(decode)
-    chunks = records.map(plain, 2 * machine.available_cores()).batch(chunk_length).prefetch(2)
+    chunks = records.map(plain(decode), 2 * machine.available_cores()).batch(chunk_length).prefetch(2)
     for serialized, pixels in chunks.with_options(untuned).as_numpy_iterator():
         yield from zip(serialized, (each.tobytes() for each in pixels), strict=True)

@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import tensorflow as tf
 
+from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.images import resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.types import Pixels
-from imagerecords.reader.python_steps import call_python
+from imagerecords.reader.graph import call_python
+from imagerecords.reader.options import ReadOptions
 
 _KERNELS = {"bilinear": "triangle", "fast": "triangle", "bicubic": "keyscubic", "lanczos": "lanczos3"}
 LUMA = (0.299, 0.587, 0.114)
@@ -26,22 +28,16 @@ class GraphGeometry(NamedTuple):
     """Where the crop starts in the source."""
 
     @classmethod
-    def plan(cls, source_size: tf.Tensor, size: tuple[int, int], mode: str) -> "GraphGeometry":
-        source, wanted = tf.cast(source_size, tf.float64), tf.constant(size, tf.float64)
-        corner = tf.zeros_like(source)
+    def plan(cls, source_size: tf.Tensor, size: tuple[int, int] | None, mode: str) -> "GraphGeometry":
+        source = tf.cast(source_size, tf.float64)
+        wanted, corner = tf.constant(size, tf.float64) if size else source, tf.zeros_like(source)
         if mode == "stretch":
             return cls(source, source, wanted, corner)
-        scale = {"pad": tf.reduce_min, "crop": tf.reduce_max, "shorter": tf.reduce_max}[mode](wanted / source)
+        scale = (tf.reduce_min if mode == "pad" else tf.reduce_max)(wanted / source)
         if mode == "crop":
             crop = tf.minimum(source, wanted / scale)
             return cls(source, crop, wanted, (source - crop) / 2)
         return cls(source, source, tf.maximum(tf.round(source * scale), 1), corner)
-
-    @classmethod
-    def of(cls, source_size: tf.Tensor, size: tuple[int, int] | None, mode: str) -> "GraphGeometry":
-        """Does what `plan` does, or with no size leaves the image as it is."""
-        source = tf.cast(source_size, tf.float64)
-        return cls.plan(source, size, mode) if size else cls(source, source, source, tf.zeros_like(source))
 
     @property
     def shrinkage(self) -> tf.Tensor:
@@ -69,53 +65,51 @@ class GraphGeometry(NamedTuple):
         return tf.cond(is_in_place, lambda: ids, moved)
 
 
-def resize(
+def resize_image(
     pixels: tf.Tensor,
-    size: tuple[int, int],
-    *,
-    mode: str = "stretch",
-    filter: str = "bilinear",
-    background: Sequence[int] = (255, 255, 255),
-    value_range: Sequence[float] | None = (0, 255),
-    alpha: bool = False,
+    image: ImageInfo,
+    options: ReadOptions,
     source_size: tf.Tensor | None = None,
     reduction: tf.Tensor | int = 1,
-    graph_only: bool = True,
 ) -> tf.Tensor:
     """Resizes one H×W×C image as `convert` does, in the same dtype. C must be known statically.
 
-    Args:
-        background: The colour that pads, as red, green and blue from 0 to 255.
-        value_range: The values of black and white. None means mere numbers: they are not clipped, and
-            cannot be padded.
-        alpha: Whether the last channel is transparency. Otherwise each channel is resized by itself.
-        source_size: The image's full height and width, if it was decoded `reduction` times smaller.
-        graph_only: Whether to do without the writer's resizer, which is quicker but needs this process.
+    `source_size` is the image's full height and width, if it was decoded `reduction` times smaller.
     """
-    if tuple(pixels.shape[:2]) == tuple(size):
+    size, filter = options.size, options.filter
+    if size is None or tuple(pixels.shape[:2]) == size:
         return pixels
 
     def changed() -> tf.Tensor:
         full_size = tf.shape(pixels)[:2] if source_size is None else source_size
-        source, crop, scaled, corner = GraphGeometry.plan(full_size, size, mode)
+        source, crop, scaled, corner = GraphGeometry.plan(full_size, size, options.resize)
         step = tf.cast(reduction, tf.float64)
         start, extent = corner / step, crop / step
         if filter == "nearest":
             result = _pick(pixels, scaled, start, extent)
-        elif not graph_only and _is_8_bit_grey_or_colour(pixels, value_range) and filter != "fast":
+        elif options.graph_only is False and _is_8_bit_grey_or_colour(pixels, image) and filter != "fast":
             sizes = tf.stack([source, crop, scaled])
             result = call_python(_resample, [pixels, sizes, filter, reduction], tf.uint8, _PYTHON_STEP)
             result.set_shape((None, None, pixels.shape[2]))
         else:
-            result = _convolve(pixels, scaled, start, extent, _KERNELS[filter], value_range, alpha)
-        return _pad(result, size, background, value_range, alpha) if mode == "pad" else result
+            result = _convolve(pixels, scaled, start, extent, _KERNELS[filter], image)
+        return _pad(result, size, options.background, image) if options.resize == "pad" else result
 
     resized = tf.cond(tf.reduce_all(tf.shape(pixels)[:2] == size), lambda: pixels, changed)
-    return tf.ensure_shape(resized, (*((None, None) if mode == "shorter" else size), pixels.shape[2]))
+    if options.resize != "shorter":
+        return tf.ensure_shape(resized, (*size, pixels.shape[2]))
+    if not (image.height and image.width):
+        return tf.ensure_shape(resized, (None, None, pixels.shape[2]))
+    scale = max(size[0] / image.height, size[1] / image.width)
+    return tf.ensure_shape(
+        resized, (round(image.height * scale), round(image.width * scale), pixels.shape[2])
+    )
 
 
-def _is_8_bit_grey_or_colour(pixels: tf.Tensor, value_range: Sequence[float] | None) -> bool:
-    return pixels.dtype == tf.uint8 and pixels.shape[2] in (1, 3) and tuple(value_range or ()) == (0, 255)
+def _is_8_bit_grey_or_colour(pixels: tf.Tensor, image: ImageInfo) -> bool:
+    return (
+        pixels.dtype == tf.uint8 and pixels.shape[2] in (1, 3) and tuple(image.value_range or ()) == (0, 255)
+    )
 
 
 def _resample(pixels: Pixels, sizes: Pixels, filter: bytes, reduction: int) -> Pixels:
@@ -135,13 +129,7 @@ def _pick(pixels: tf.Tensor, scaled: tf.Tensor, start: tf.Tensor, extent: tf.Ten
 
 
 def _convolve(
-    pixels: tf.Tensor,
-    scaled: tf.Tensor,
-    start: tf.Tensor,
-    extent: tf.Tensor,
-    kernel: str,
-    value_range: Sequence[float] | None,
-    has_alpha: bool,
+    pixels: tf.Tensor, scaled: tf.Tensor, start: tf.Tensor, extent: tf.Tensor, kernel: str, image: ImageInfo
 ) -> tf.Tensor:
     def resample(values: tf.Tensor, axes: Sequence[bool] = (True, True)) -> tf.Tensor:
         resampled = tf.raw_ops.ScaleAndTranslate(
@@ -153,13 +141,14 @@ def _convolve(
         )
         return tf.squeeze(resampled, 0)
 
-    if value_range and has_alpha:
+    value_range = image.value_range  # Without one, they are mere numbers, and are not clipped.
+    if value_range and image.alpha:
         # Colour is weighted by alpha, so that invisible pixels do not bleed into visible ones.
         colour, alpha = tf.split(tf.cast(pixels, tf.float32) - value_range[0], [-1, 1], axis=2)
         cover = resample(alpha)
         values = tf.concat([tf.math.divide_no_nan(resample(colour * alpha), cover), cover], 2)
         values += value_range[0]
-    elif _is_8_bit_grey_or_colour(pixels, value_range):
+    elif _is_8_bit_grey_or_colour(pixels, image):
         # The writer's resizer rounds between its two passes.
         values = resample(tf.saturate_cast(resample(pixels, (True, False)) + 0.5, tf.uint8), (False, True))
     else:
@@ -177,21 +166,13 @@ def _stored(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     return tf.saturate_cast(tf.round(values), dtype) if dtype.is_integer else tf.cast(values, dtype)
 
 
-def _pad(
-    pixels: tf.Tensor,
-    size: tuple[int, int],
-    background: Sequence[int],
-    value_range: Sequence[float] | None,
-    has_alpha: bool,
-) -> tf.Tensor:
-    if value_range is None:
+def _pad(pixels: tf.Tensor, size: tuple[int, int], background: Sequence[int], image: ImageInfo) -> tf.Tensor:
+    if image.value_range is None:
         raise ValueError("Padding needs the values of black and white.")
-    black, white = value_range
+    black, white = image.value_range
     grey = sum(weight * level for weight, level in zip(LUMA, background, strict=True))
-    by_channels: dict[int, list[float]] = (
-        {2: [grey, 0], 4: [*background, 0]} if has_alpha else {3: [*background]}
-    )
-    levels = by_channels.get(pixels.shape[2], [grey])
+    with_alpha: dict[int, Sequence[float]] = {2: [grey, 0], 4: [*background, 0]}
+    levels = (with_alpha if image.alpha else {3: background}).get(pixels.shape[2], [grey])
     fill = _stored(tf.constant([black + (white - black) * level / 255 for level in levels]), pixels.dtype)
     margins = _margins(pixels, size)
     inside = tf.pad(tf.ones(tf.shape(pixels[..., :1]), tf.bool), margins)
@@ -201,3 +182,23 @@ def _pad(
 def _margins(pixels: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
     spare = size - tf.shape(pixels)[:2]
     return tf.pad(tf.stack([spare // 2, spare - spare // 2], axis=1), [[0, 1], [0, 0]])
+
+
+def resize(
+    pixels: tf.Tensor,
+    size: tuple[int, int],
+    *,
+    mode: str,
+    filter: str,
+    background: tuple[int, int, int],
+    value_range: Sequence[float] = (0, 255),
+    alpha: bool = False,
+    source_size: tf.Tensor | None = None,
+    reduction: tf.Tensor | int = 1,
+) -> tf.Tensor:
+    """The former form of `resize_image`, until its callers have moved."""
+    image = ImageInfo(
+        encoding="raw", height=None, width=None, channels=0, dtype="", value_range=[*value_range], alpha=alpha
+    )
+    options = ReadOptions(size=size, resize=mode, filter=filter, background=background)
+    return resize_image(pixels, image, options, source_size, reduction)

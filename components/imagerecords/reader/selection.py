@@ -1,12 +1,14 @@
-"""Finds the shards of our own datasets, and what they hold, from manifests."""
+"""Finds the shards of our own datasets' splits, slices and folds, and what they hold, from manifests."""
 
 import functools
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from fractions import Fraction
+from itertools import accumulate, product
 from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +18,15 @@ from numpy.typing import NDArray
 from imagerecords import wording
 from imagerecords.dataset import names
 from imagerecords.dataset.catalog import TEXT
-from imagerecords.dataset.features import META_PREFIX, Feature
+from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.foreign.files import as_list
 from imagerecords.dataset.foreign.layout import Layout
+from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import ImageInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.splits import NONE
-from imagerecords.reader.shard_cache import ShardFile
-from imagerecords.reader.slices import SplitPart
 from imagerecords.stages import splits
 from imagerecords.storage import Location, PathLike
 
@@ -35,14 +36,19 @@ _SHUFFLE_BYTES = 64 << 20
 _SHUFFLE_RECORDS = 10_000
 
 _TRAINER_PATTERN = re.compile(rf"(?:(?P<root>.*)/)?{names.SPLIT_PREFIX}(?P<split>[^/]+)(/\*?)?", re.DOTALL)
+_BOUND = r"\s*(-?\d+|-?\d+(?:\.\d+)?\s*%)?\s*"
+_SLICED = re.compile(rf"(?P<name>[^\[\]]+?)\s*\[{_BOUND}:{_BOUND}\]")
+
+Splits = str | Sequence[str] | None
 
 
 @dataclass(frozen=True, kw_only=True)
-class Shard(ShardFile):
-    compression: str
+class Shard(RecordFile):
     num_examples: int
     plain_bytes: int
     """About what its records take once decompressed."""
+    checksum: str | None = None
+    """Only a manifest gives one."""
     manifest: bytes | None = field(default=None, compare=False, repr=False)
     """The manifest that listed it."""
     offsets: NDArray[np.int64] | None = field(default=None, compare=False, repr=False)
@@ -51,7 +57,7 @@ class Shard(ShardFile):
     """The records of a slice, in order. `num_examples` and `plain_bytes` are then the slice's."""
 
     @property
-    def records(self) -> NDArray[np.int64]:
+    def places(self) -> NDArray[np.int64]:
         return np.arange(self.num_examples) if self.picked is None else self.picked
 
     @property
@@ -84,6 +90,11 @@ class SelectedShards(Layout):
         return self.fingerprints is not None
 
     @property
+    def size(self) -> tuple[int, int] | None:
+        """The height and width that all its images have."""
+        return (self.image.height, self.image.width) if self.image.height and self.image.width else None
+
+    @property
     def num_examples(self) -> int:
         return sum(shard.num_examples for shard in self.shards)
 
@@ -102,6 +113,30 @@ class SelectedShards(Layout):
 
     def __str__(self) -> str:
         return wording.some([str(folder) for folder in self.folders], most=2)
+
+
+class SplitPart(NamedTuple):
+    """A split, or a slice of one such as `train[:10%]`."""
+
+    name: str | None
+    bounds: tuple[str | None, str | None] | None = None
+
+
+def parts_of(splits: Splits) -> list[SplitPart]:
+    listed: Sequence[Any] = splits if isinstance(splits, list | tuple) else [splits]
+    if not listed:
+        raise UsageError("The list of splits is empty. Name one, such as 'train'.")
+    texts = (text for each in listed for text in (each.split("+") if isinstance(each, str) else [each]))
+    return [_part(text) for text in texts]
+
+
+def _part(text: str | None) -> SplitPart:
+    if not isinstance(text, str) or not {*"[]"} & {*text}:
+        return SplitPart(text.strip() if isinstance(text, str) else text)
+    found = _SLICED.fullmatch(text.strip())
+    if not found or any(abs(float(each[:-1])) > 100 for each in found.groups()[1:] if each and "%" in each):
+        raise UsageError(f"{text!r} is no slice. Write one as train[:10%], train[-500:] or train[10%:20%].")
+    return SplitPart(found["name"], (found[2], found[3]))
 
 
 def select_split(dataset: Dataset, split: str | None) -> SelectedShards:
@@ -136,26 +171,43 @@ def select_split(dataset: Dataset, split: str | None) -> SelectedShards:
 
 def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart]) -> SelectedShards:
     """Selects these splits or slices of each dataset."""
-    return join(_select_part(dataset, part) for dataset in map(Dataset.open, roots) for part in parts)
-
-
-def _select_part(dataset: Dataset, part: SplitPart) -> SelectedShards:
-    whole = select_split(dataset, part.name)
-    return _slice(whole, _records_of(dataset, part)) if part.bounds else whole
+    selections = []
+    for dataset, part in product(map(Dataset.open, roots), parts):
+        whole = select_split(dataset, part.name)
+        selections.append(_slice(whole, _records_of(dataset, part)) if part.bounds else whole)
+    return join(selections)
 
 
 def _records_of(dataset: Dataset, part: SplitPart) -> NDArray[np.int64]:
-    """Returns the places of a slice among its split's records. It keeps groups and copies together."""
+    """Returns the places of a slice among its split's records. Slices that meet share and miss none.
+
+    Each bound moves to the nearest end of a group, so that groups and copies stay together.
+    """
     split = dataset.info.splits[dataset.info.split_name(part.name)]
+    total = split.num_examples
+    wanted = range(total)[slice(*(_place(bound, total) for bound in part.bounds or ()))]
     if dataset.info.options.get("group_by") == NONE or not dataset.has_catalog:
-        return np.array(part.records(split.num_examples), np.int64)
+        return np.array(wanted, np.int64)
     table = dataset.catalog([*splits.LINK_COLUMNS, "store", "record_offset"])
     shards = pc.index_in(table["store"], value_set=pa.array([each.path for each in split.shards], TEXT))
     table, shards = table.filter(shards.is_valid()), shards.drop_null()
     places = np.argsort(np.lexsort((table["record_offset"].to_numpy(), shards.to_numpy())))
-    leaders = np.empty_like(places)
+    leaders = np.empty_like(places)  # For each record, the place of the one that its group is taken with.
     leaders[places] = places[splits.first_linked(splits.links(table, joins_copies=True, joins_variants=True))]
-    return part.whole_groups(leaders)
+    order = np.argsort(leaders, kind="stable")
+    ends = np.flatnonzero(np.diff(leaders[order])) + 1
+    ends = ends if len(ends) else np.array([0, total])
+    start, stop = (
+        at if at in (0, total) else ends[np.abs(ends - at).argmin()] for at in (wanted.start, wanted.stop)
+    )
+    return np.sort(order[start:stop])
+
+
+def _place(bound: str | None, total: int) -> int | None:
+    if bound is None or not bound.endswith("%"):
+        return None if bound is None else int(bound)
+    share = Fraction(bound[:-1].strip()) / 100
+    return round(total * (1 + share if bound.startswith("-") else share))
 
 
 def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
@@ -211,17 +263,16 @@ def trainer_splits(patterns: PathLike | Iterable[PathLike]) -> list[tuple[Locati
     """Splits a Trainer's `<uri>/Split-<name>/*`. The end is cut off as text: the URI is no pattern."""
     if not (listed := as_list(patterns)):
         raise UsageError("input_fn was given no files. Give it fn_args.train_files or fn_args.eval_files.")
-    return list(map(_trainer_split, listed))
-
-
-def _trainer_split(pattern: object) -> tuple[Location, str]:
-    match = _TRAINER_PATTERN.fullmatch(os.fspath(pattern)) if isinstance(pattern, str | os.PathLike) else None
-    if match is None:
-        raise UsageError(
-            f"input_fn takes a Trainer's fn_args.train_files or eval_files, which end in Split-NAME/*, and "
-            f"not {pattern!r:.200}. To read a dataset's folder, use load(path, split)."
-        )
-    return Location.of(match["root"] or "."), match["split"]
+    found = []
+    for pattern in listed:
+        text = os.fspath(pattern) if isinstance(pattern, str | os.PathLike) else ""
+        if not (match := _TRAINER_PATTERN.fullmatch(text)):
+            raise UsageError(
+                "input_fn takes a Trainer's fn_args.train_files or eval_files, which end in Split-NAME/*, "
+                f"and not {pattern!r:.200}. To read a dataset's folder, use load(path, split)."
+            )
+        found.append((Location.of(match["root"] or "."), match["split"]))
+    return found
 
 
 def _plain_sizes(dataset: Dataset, shards: Sequence[ShardInfo]) -> list[int]:
@@ -262,29 +313,26 @@ def _join(first: SelectedShards, second: SelectedShards) -> SelectedShards:
             )
     class_names = list(dict.fromkeys(first.class_names + second.class_names))
     same_labels = (first.class_names, first.label_encoding) == (second.class_names, second.label_encoding)
-    if (
-        first.labelled
-        and "text" not in first.features
-        and (
-            problem := disagreement(
-                {first.folders[0]: first.class_names, second.folders[0]: second.class_names}
-            )
-        )
-    ):
+    has_names = "text" in first.features
+    classes = {each.folders[0]: each.class_names for each in (first, second)}
+    if first.labelled and not has_names and (problem := disagreement(classes)):
         raise DataError(f"{problem} Masks hold ids, so convert both with the same --classes.")
+    features = {  # A kept column is left out if the two store it in different ways.
+        role: feature
+        for role, feature in (second.features | first.features).items()
+        if not role.startswith(META_PREFIX) or second.features.get(role, feature) == feature
+    }
     return replace(
         first,
         folders=first.folders + second.folders,
         shards=first.shards + second.shards,
         image=image,
-        features=_common_features(first.features, second.features),
+        features=features,
         class_names=class_names,
         class_counts={n: first.class_counts.get(n, 0) + second.class_counts.get(n, 0) for n in class_names},
         num_classes=len(class_names),
         label_encoding=first.label_encoding if first.label_encoding == second.label_encoding else "index",
-        by_name="text" in first.features
-        and bool(class_names)
-        and (first.by_name or second.by_name or not same_labels),
+        by_name=has_names and bool(class_names) and (first.by_name or second.by_name or not same_labels),
         shuffle_by_default=first.shuffle_by_default or second.shuffle_by_default,
     )
 
@@ -300,15 +348,6 @@ def disagreement(classes: Mapping[Location, Sequence[str]]) -> str | None:
                     f"{other!r} in the other."
                 )
     return None
-
-
-def _common_features(first: dict[str, Feature], second: dict[str, Feature]) -> dict[str, Feature]:
-    """Returns the features of either. A kept column is left out if the two store it in different ways."""
-    return {
-        role: feature
-        for role, feature in (second | first).items()
-        if not role.startswith(META_PREFIX) or second.get(role, feature) == feature
-    }
 
 
 def _common_image(image: ImageInfo, other: ImageInfo) -> ImageInfo:

@@ -24,8 +24,10 @@ from typing import BinaryIO
 import xxhash
 from filelock import FileLock, Timeout
 
+from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import values
+from imagerecords.reader.selection import Shard
 from imagerecords.storage import Location, local_cache
 from imagerecords.storage.connections import endpoint_of
 from imagerecords.storage.local_cache import cache_key
@@ -43,66 +45,57 @@ _COPY = re.compile(r"([0-9a-f]{32})(\.lock|\.\w+\.part)?")
 class ShardFile:
     location: Location
     num_bytes: int
-    checksum: str | None = None
-    """Foreign records have none, and are known by their address and time."""
 
 
-def fetch_copies(files: Sequence[ShardFile]) -> list[Location]:
+def fetch_copies(files: Sequence[RecordFile | ShardFile]) -> list[Location]:
     """Returns where to read each file: from copies if they all fit, and else where it is."""
-    in_place = [file.location for file in files]
-    remote = list(dict.fromkeys(file for file in files if file.location.is_remote))
-    if not remote:
-        return in_place
-    here = folder()
-    with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads:
-        paths = dict(zip(remote, (here / name for name in threads.map(_name, remote)), strict=True))
-        try:
-            if not reserve({path.name: file.num_bytes for file, path in paths.items()}):
-                return in_place
-            list(threads.map(_fetch, paths, paths.values()))
-        except OSError as problem:
-            if problem.errno not in (errno.ENOSPC, errno.EDQUOT):
-                raise
-            return in_place  # A quota, or another program, has taken the room.
-    return [Location.of(paths.get(file, file.location)) for file in files]
+    if remote := list(dict.fromkeys(file for file in files if file.location.is_remote)):
+        here = folder()
+        with ThreadPoolExecutor(_SHARDS_AT_ONCE) as threads, unless_full():
+            paths = dict(zip(remote, (here / name for name in threads.map(_name, remote)), strict=True))
+            if reserve({path.name: file.num_bytes for file, path in paths.items()}):
+                list(threads.map(_fetch, paths, paths.values()))
+                return [Location.of(paths.get(file, file.location)) for file in files]
+    return [file.location for file in files]
 
 
-def _name(file: ShardFile) -> str:
+def _checksum(file: RecordFile | ShardFile) -> str | None:
+    """Foreign records have none, and are known by their address and time."""
+    return file.checksum if isinstance(file, Shard) else None
+
+
+def _name(file: RecordFile | ShardFile) -> str:
     """Names a copy by its content, so that replacing a dataset cannot disturb a process that reads it."""
     location = file.location
-    content = file.checksum or (location.uri, endpoint_of(location.scheme), location.stat().mtime_ns)
+    content = _checksum(file) or (location.uri, endpoint_of(location.scheme), location.stat().mtime_ns)
     return cache_key(content, file.num_bytes)[:32]
 
 
-def _is_there(file: ShardFile, copy: Path) -> bool:
-    return copy.exists() and copy.stat().st_size == file.num_bytes
-
-
-def _fetch(file: ShardFile, copy: Path) -> None:
+def _fetch(file: RecordFile | ShardFile, copy: Path) -> None:
     """Downloads the file, while other processes wait. The copy has its name only once it is checked."""
-    if _is_there(file, copy):
-        return
     with locked(Path(f"{copy}.lock")):  # This only saves a second download.
-        if _is_there(file, copy):
+        if copy.exists() and copy.stat().st_size == file.num_bytes:
             return
-        for abandoned in copy.parent.glob(f"{copy.name}.*.part"):
-            abandoned.unlink(missing_ok=True)
-        _download(file, copy)
+        checksum = xxhash.xxh3_128()
+        with writing(copy, is_locked=True) as target:
+            for block in file.location.blocks():
+                checksum.update(block)
+                target.write(block)
+            if target.tell() != file.num_bytes or _checksum(file) not in (None, checksum.hexdigest()):
+                raise DataError(
+                    f"The shard {file.location} is damaged, or was replaced just now: its checksum differs. "
+                    "Try again, restore it, or convert the images again."
+                )
 
 
-def _download(file: ShardFile, copy: Path) -> None:
-    checksum = xxhash.xxh3_128()
-    with writing(copy) as target:
-        for block in file.location.blocks():
-            checksum.update(block)
-            target.write(block)
-        if target.tell() != file.num_bytes or file.checksum not in (None, checksum.hexdigest()):
-            raise DataError(
-                f"The shard {file.location} is damaged, or was replaced just now: its checksum differs. "
-                "Try again, restore it, or convert the images again."
-            )
-        target.flush()
-        os.fsync(target.fileno())
+@contextmanager
+def unless_full() -> Iterator[None]:
+    """Ends the block quietly if a quota, or another program, has taken the room."""
+    try:
+        yield
+    except OSError as problem:
+        if problem.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
 
 
 def folder() -> Path:
@@ -148,12 +141,19 @@ def locked(file: Path) -> Iterator[bool]:
 
 
 @contextmanager
-def writing(copy: Path) -> Iterator[BinaryIO]:
-    """Opens a new file, which takes the copy's name only if the block ends without an error."""
+def writing(copy: Path, *, is_locked: bool = False) -> Iterator[BinaryIO]:
+    """Opens a new file, which takes the copy's name only if the block ends without an error.
+
+    Under a lock that keeps other writers out, it first deletes what killed ones have left.
+    """
+    for abandoned in copy.parent.glob(f"{copy.name}.*.part") if is_locked else ():
+        abandoned.unlink(missing_ok=True)
     part = Path(f"{copy}.{uuid.uuid4().hex}.part")
     try:
         with part.open("wb") as target:
             yield target
+            target.flush()
+            os.fsync(target.fileno())
         part.replace(copy)
     finally:
         part.unlink(missing_ok=True)
@@ -187,18 +187,12 @@ def _leased(here: Path) -> dict[str, int]:
     """Returns the names and sizes that living processes hold, and deletes the leases of the dead."""
     held: dict[str, int] = {}
     for lease in here.glob("*.lease"):
-        if _is_abandoned(lease):
+        with suppress(Timeout, OSError, NotImplementedError), FileLock(f"{lease}.lock", blocking=False):
             _end(lease)
             continue
         with suppress(FileNotFoundError):
             held |= {name: int(size) for name, size in re.findall(r"(\w{32}) (\d+)\n", lease.read_text())}
     return held
-
-
-def _is_abandoned(lease: Path) -> bool:
-    with suppress(Timeout, OSError, NotImplementedError), FileLock(f"{lease}.lock", blocking=False):
-        return True
-    return False
 
 
 def _add_to_lease(here: Path, wanted: Mapping[str, int]) -> None:
