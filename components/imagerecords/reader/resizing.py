@@ -182,23 +182,3 @@ def _pad(pixels: tf.Tensor, size: tuple[int, int], background: Sequence[int], im
 def _margins(pixels: tf.Tensor, size: tuple[int, int] | tf.Tensor) -> tf.Tensor:
     spare = size - tf.shape(pixels)[:2]
     return tf.pad(tf.stack([spare // 2, spare - spare // 2], axis=1), [[0, 1], [0, 0]])
-
-
-def resize(
-    pixels: tf.Tensor,
-    size: tuple[int, int],
-    *,
-    mode: str,
-    filter: str,
-    background: tuple[int, int, int],
-    value_range: Sequence[float] = (0, 255),
-    alpha: bool = False,
-    source_size: tf.Tensor | None = None,
-    reduction: tf.Tensor | int = 1,
-) -> tf.Tensor:
-    """The former form of `resize_image`, until its callers have moved."""
-    image = ImageInfo(
-        encoding="raw", height=None, width=None, channels=0, dtype="", value_range=[*value_range], alpha=alpha
-    )
-    options = ReadOptions(size=size, resize=mode, filter=filter, background=background)
-    return resize_image(pixels, image, options, source_size, reduction)
