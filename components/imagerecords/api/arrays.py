@@ -27,19 +27,8 @@ from imagerecords.stages.job import Job
 from imagerecords.storage import PathLike
 from imagerecords.wording import count
 
-_FOR_FILES = {
-    *declared(LabelOptions),
-    "split_from",
-    "inspect",
-    "cache_dir",
-    "add_images",
-    "image_column",
-    "raw_pixels",
-} - {
-    "classes",
-    "task",
-    "text_encoding",
-}
+_FOR_FILES = {"split_from", "inspect", "cache_dir", "add_images", "image_column", "raw_pixels"}
+_FOR_FILES |= declared(LabelOptions).keys() - {"classes", "task", "text_encoding"}
 
 
 def write_arrays(
@@ -96,15 +85,15 @@ def write_arrays(
     with output.claim():
         checked = (decoder.check(pixels, index) for index, pixels in enumerate(chain([first], arrays)))
         source = ArraySource(checked, output.spool)
-        order = source.name(_listed("names", names, len(source))) if names is not None else range(len(source))
+        order: Sequence[int] = range(len(source))
+        if names is not None:
+            order = source.name(_in_order("names", names, order))
         reader, about_labels = _labels(source, [label_values[at] for at in order if label_values], asked)
         reader = replace(
             reader,
-            groups=() if groups is None else _picked("groups", groups, order),
+            groups=() if groups is None else _in_order("groups", groups, order),
             finds_groups=asked.splits.finds_groups,
-            columns={
-                str(name): _picked(f"The column {name!r}", cells, order) for name, cells in _by_name(columns)
-            },
+            columns={} if columns is None else _columns_in_order(columns, order),
         )
         job = Job(
             source=source,
@@ -119,27 +108,24 @@ def write_arrays(
     return displayable(log_warnings(dataset), out)
 
 
-def _listed(what: str, values: Any, images: int) -> list[Any]:
+def _in_order(what: str, values: Any, order: Sequence[int]) -> list[Any]:
+    """Returns the value of each image in this order, and refuses too many or too few."""
     if isinstance(values, str | bytes | Mapping | set) or not isinstance(values, Iterable):
         raise UsageError(
             f"{what} cannot be a {type(values).__name__}. Give a list, with a value for each image."
         )
+    images = len(order)
     listed = [each.numpy() if hasattr(each, "numpy") else each for each in islice(values, images + 1)]
     if len(listed) != images:
         found = f"more than {images:,}" if len(listed) > images else f"{len(listed):,}"
         raise UsageError(f"{what} has {found} values, for {count(images, 'image')}. Give one for each.")
-    return listed
-
-
-def _picked(what: str, values: Any, order: Sequence[int]) -> list[Any]:
-    listed = _listed(what, values, len(order))
     return [listed[at] for at in order]
 
 
-def _by_name(columns: Any) -> Iterable[tuple[Any, Any]]:
-    if columns is not None and not hasattr(columns, "items"):
+def _columns_in_order(columns: Any, order: Sequence[int]) -> dict[str, list[Any]]:
+    if not hasattr(columns, "items"):
         raise UsageError("columns takes values by name, as in {'age': [31, 47]}, or a DataFrame.")
-    return () if columns is None else list(columns.items())
+    return {str(name): _in_order(f"The column {name!r}", cells, order) for name, cells in columns.items()}
 
 
 def _checked(given: Mapping[str, Any], labels: object) -> Options:

@@ -24,7 +24,7 @@ from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
 from imagerecords.runners.progress import Progress, bar_if_watched
 from imagerecords.stages.inputs import locations_of, open_temporary_job, scratch_folder
-from imagerecords.stages.output import explain_full_disk, refuse_within_dataset
+from imagerecords.stages.output import check_csv_name, explain_full_disk, refuse_within_dataset
 from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.wording import count, some
@@ -163,13 +163,8 @@ def check_report_file(path: PathLike, inputs: list[Location]) -> Location:
 
 def check_review_file(path: PathLike, inputs: list[Location]) -> Location:
     table = _output_file(path, "--review", "review.csv", inputs)
-    if not table.name.lower().endswith(".csv"):
-        raise UsageError(
-            f"--review writes CSV, which spreadsheets open. Give a name that ends in .csv, not {path}."
-        )
+    check_csv_name(table, "--review", inputs)
     refuse_filled_review(table)
-    if table.name.lower() == "metadata.csv" and any(map(table.is_within, inputs)):
-        raise UsageError(f"{table} would be taken for the images' labels. Give --review another name.")
     return table
 
 
@@ -180,7 +175,7 @@ def _write_review(table: Location, audit: Audit) -> None:
         file.flush()
         refuse_filled_review(
             table, audit
-        )  # This comes last, since someone may be filling in the old one just now.
+        )  # This is last, since someone may be filling in the old one just now.
 
 
 def refuse_filled_review(table: Location, audit: Audit | None = None) -> None:

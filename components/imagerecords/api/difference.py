@@ -1,7 +1,7 @@
 """What differs between two datasets, from their manifests and catalogs alone."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from itertools import chain
 from operator import attrgetter
@@ -54,6 +54,10 @@ class _ImageRow(NamedTuple):
     mask: int | None
     size: tuple[int, int]
 
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
 
 def diff(before: PathLike, after: PathLike) -> Diff:
     """Lists the images that were added, removed, changed, relabelled or moved between two datasets.
@@ -64,16 +68,10 @@ def diff(before: PathLike, after: PathLike) -> Diff:
         UsageError: A folder is not there.
         DataError: A dataset is unfinished or damaged.
     """
-    (old_classes, old), (new_classes, new) = _read(before), _read(after)
+    (old_ids, old), (new_ids, new) = _read(before), _read(after)
     found, pairs = Diff(), []
-    keys: tuple[Callable[[_ImageRow], Hashable], ...] = (
-        lambda image: (image.path, image.sha256),
-        lambda image: (image.path.rpartition("/")[2], image.sha256),
-        lambda image: image.sha256,
-        lambda image: image.path,
-    )
-    for key in keys:
-        old, new, matched = _pair(old, new, key)
+    for fields in (("path", "sha256"), ("name", "sha256"), ("sha256",), ("path",)):
+        old, new, matched = _pair(old, new, attrgetter(*fields))
         pairs += matched
     found.added.extend(image.path for image in new)
     found.removed.extend(image.path for image in old)
@@ -89,11 +87,14 @@ def diff(before: PathLike, after: PathLike) -> Diff:
             found.relabelled.append(Change(now.path, was.label, now.label))
         if was.split != now.split:
             found.moved.append(Change(now.path, was.split, now.split))
-    found.class_ids.extend(_class_changes(old_classes, new_classes))
+    for name in sorted(old_ids | new_ids):
+        if old_ids.get(name) != new_ids.get(name):
+            found.class_ids.append(Change(name, old_ids.get(name), new_ids.get(name)))
     return found
 
 
-def _read(path: PathLike) -> tuple[list[str], list[_ImageRow]]:
+def _read(path: PathLike) -> tuple[dict[str, str], list[_ImageRow]]:
+    """Returns the id of each class, and the images in the order of their paths."""
     dataset = Dataset.open(path)
     info, table = dataset.info, dataset.catalog()
     kind, table = LABEL_TYPES[info.task], table.take(catalog.live_rows(table))
@@ -113,14 +114,10 @@ def _read(path: PathLike) -> tuple[list[str], list[_ImageRow]]:
         for ids, *edges in zip(*map(cells, ("label_ids", *EDGES)), strict=True)
     ]
     sizes = zip(cells("height"), cells("width"), strict=True)
-    columns = (
-        *map(cells, ("path", "sha256", "checksum", "split")),
-        label_texts(labels, names),
-        boxes,
-        cells("mask_checksum"),
-        sizes,
-    )
-    return info.class_names, sorted(map(_ImageRow, *columns), key=lambda image: image.path)
+    files = map(cells, ("path", "sha256", "checksum", "split"))
+    images = map(_ImageRow, *files, label_texts(labels, names), boxes, cells("mask_checksum"), sizes)
+    class_ids = {name: str(class_id) for class_id, name in enumerate(info.class_names)}
+    return class_ids, sorted(images, key=attrgetter("path"))
 
 
 def _boxes(names: list[str], ids: list[int] | None, edges: list[list[float] | None]) -> Hashable:
@@ -146,12 +143,3 @@ def _pair(
         else:
             unpaired.append(image)
     return sorted(chain.from_iterable(waiting.values()), key=attrgetter("path")), unpaired, pairs
-
-
-def _class_changes(old: list[str], new: list[str]) -> Iterator[Change]:
-    before, after = ({name: str(class_id) for class_id, name in enumerate(each)} for each in (old, new))
-    return (
-        Change(name, before.get(name), after.get(name))
-        for name in sorted(before | after)
-        if before.get(name) != after.get(name)
-    )

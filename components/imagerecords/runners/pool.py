@@ -58,9 +58,8 @@ class LocalPool(Driver):
         busy: dict[_Worker, Task] = {}
         for task in tasks:
             finished = [self._next_result(busy)] if len(busy) == size else []
-            worker = next((each for each in self._workers if each not in busy), None) or self._start_worker(
-                work
-            )
+            idle = [each for each in self._workers if each not in busy]
+            worker = idle[0] if idle else self._start_worker(work)
             busy[worker] = task
             worker.send((work, task))
             yield from finished

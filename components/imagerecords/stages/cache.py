@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from importlib import metadata
-from operator import attrgetter
+from operator import attrgetter, eq
 from pathlib import Path
 
 import numpy as np
@@ -25,12 +25,13 @@ from numpy.typing import NDArray
 from imagerecords.dataset import catalog, names
 from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.errors import AccessError, DataError, StoreError
+from imagerecords.errors import AccessError, StoreError
 from imagerecords.images import formats
 from imagerecords.reasons import Rejection
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry
 from imagerecords.stages.job import Job
+from imagerecords.stages.output import Output
 from imagerecords.storage import Location, prefetch
 from imagerecords.storage.local_cache import cache_key
 from imagerecords.version import __version__
@@ -47,28 +48,17 @@ _STATUS = tuple(name for name in catalog.IDENTITY if name != "path")
 class Previous:
     """The dataset that OUT already holds, as a cache of inspected images and their shards."""
 
-    root: Location
+    output: Output
     info: DatasetInfo
     key: str
     """The key of this run's cache."""
 
     def written(self, columns: Sequence[str]) -> pa.Table | None:
-        """Reads some columns of its written rows, if it was inspected just as this run would.
-
-        They are read when they are needed, since holding them all would double the memory of a run.
-        """
-
-        def of_part(part: pa.Table) -> pa.Table:
-            if (part.schema.metadata or {}).get(catalog.CACHE_KEY) != self.key.encode():
-                raise DataError("It was inspected in another way.")
-            return part.select(columns).filter(part["reason"].is_null()).replace_schema_metadata()
-
-        try:
-            return catalog.concatenate(map(of_part, catalog.read_in_parts(self.root, ["reason", *columns])))
-        except StoreError:
-            raise
-        except DataError:
+        """Reads some columns of its written rows, if it was inspected just as this run would."""
+        table = self.output.read_written(columns)
+        if table is None or (table.schema.metadata or {}).get(catalog.CACHE_KEY) != self.key.encode():
             return None
+        return table.replace_schema_metadata()
 
 
 @dataclass(frozen=True)
@@ -92,7 +82,7 @@ class Cache:
         for abandoned in output.cache.children():
             if abandoned != folder:
                 abandoned.remove()
-        previous = Previous(output.root, output.previous.info, key) if identity and output.previous else None
+        previous = Previous(output, output.previous.info, key) if identity and output.previous else None
         compression = (previous.info if previous else options.records).compression
         blobs = BlobLocator(
             source=job.source,
@@ -101,11 +91,8 @@ class Cache:
             compression=compression,
             scratch=output.scratch,
         )
-        with (
-            _hold_lease(folder / (output.run_id + _LEASE))
-            if options.run.cache_dir
-            else nullcontext() as lease
-        ):
+        lease = folder / (output.run_id + _LEASE) if options.run.cache_dir else None
+        with _hold_lease(lease) if lease else nullcontext():
             yield cls(folder, previous, blobs, lease)
 
     def recall(self, table: pa.Table, progress: Progress) -> pa.Table:
@@ -132,13 +119,11 @@ class Cache:
         if self.lease is None:
             return
         # A run that starts after this listing adds nothing that is in it.
-        children = self.folder.listing()[""]
-        files = [self.folder / child.name for child in children if child.name not in ("", self.lease.name)]
+        children = [each for each in self.folder.listing()[""] if each.name not in ("", self.lease.name)]
+        files = [self.folder / child.name for child in children]
         in_a_shard = pc.fill_null(pc.match_substring(table["store"], "/"), False)
         own = table.select(_COLUMNS).filter(pc.and_(table["checksum"].is_valid(), pc.invert(in_a_shard)))
-        leases = [
-            child for child in children if child.name.endswith(_LEASE) and child.name != self.lease.name
-        ]
+        leases = [child for child in children if child.name.endswith(_LEASE)]
         if any(time.time() - lease.modified_ns / 1e9 < _LEASE_SECONDS for lease in leases):
             add_to_journal(self.folder, own)
             return
@@ -171,21 +156,20 @@ class Cache:
         is_settled[row_of[usable]] = True
         doubtful = candidates[~is_settled[row_of[candidates]]]
         if len(doubtful) and not self.blobs.source.is_remote:
-            files = table.select([*catalog.IDENTITY, "locator"]).take(row_of[doubtful])
-            digests = earlier["sha256"].take(doubtful).to_pylist()
-            usable = np.concatenate([usable, doubtful[self._has_digest(files, digests, progress)]])
+            entries = entries_of(files_at(table, row_of[doubtful]))
+            digests = self._read_digests(entries, progress)
+            is_same = list(map(eq, digests, catalog.cells(earlier, "sha256", doubtful)))
+            usable = np.concatenate([usable, doubtful[is_same]])
         return row_of[usable], usable
 
     def _journals(self, files: Iterable[Location]) -> list[pa.Table]:
         journals = [file for file in files if file.name.endswith(_JOURNAL)]
         return list(filter(None, prefetch.each(_read_journal, journals, remote=self.folder.is_remote)))
 
-    def _has_digest(self, files: pa.Table, digests: list[bytes], progress: Progress) -> NDArray[np.bool_]:
-        source, entries = self.blobs.source, entries_of(files)
-
+    def _read_digests(self, entries: list[Entry], progress: Progress) -> list[bytes | None]:
         def digest_of(entry: Entry) -> bytes | None:
             with suppress(Rejection, MemoryError):  # Inspection will say what is wrong with it.
-                return hashlib.sha256(source.read(entry)).digest()
+                return hashlib.sha256(self.blobs.source.read(entry)).digest()
             return None
 
         found = dict.fromkeys(entries)
@@ -193,7 +177,7 @@ class Cache:
         for entry, digest in zip(found, prefetch.ahead(digest_of, found, attrgetter("size")), strict=True):
             found[entry] = digest
             progress.advance(1)
-        return np.array([found[entry] == digest for entry, digest in zip(entries, digests, strict=True)])
+        return [found[entry] for entry in entries]
 
 
 @functools.cache
@@ -203,6 +187,11 @@ def decoding_version() -> str:
     for module in sorted(Path(formats.__file__).parent.rglob("*.py")):
         digest.update(module.read_bytes())
     return digest.hexdigest()
+
+
+def files_at(table: pa.Table, rows: catalog.Rows) -> pa.Table:
+    """Returns what the listing said of these rows' files."""
+    return table.select([*catalog.IDENTITY, "locator"]).take(rows)
 
 
 def entries_of(files: pa.Table) -> list[Entry]:
@@ -223,9 +212,9 @@ def add_to_journal(folder: Location, rows: pa.Table) -> None:
 
 
 def forget(table: pa.Table, rows: catalog.Rows) -> pa.Table:
-    return catalog.update(
-        table, rows, catalog.partial({name: [None] * len(rows) for name in catalog.INSPECTION_COLUMNS})
-    )
+    """Clears what inspection found of these rows."""
+    nothing = dict.fromkeys(catalog.INSPECTION_COLUMNS, [None] * len(rows))
+    return catalog.update(table, rows, catalog.partial(nothing))
 
 
 def _is_same_file(now: pa.Table, earlier: pa.Table) -> NDArray[np.bool_]:
@@ -246,10 +235,10 @@ def _still_true(journal: pa.Table, table: pa.Table) -> pa.Table:
 
 
 @contextmanager
-def _hold_lease(lease: Location) -> Iterator[Location]:
+def _hold_lease(lease: Location) -> Iterator[None]:
     lease.write_bytes(b"")
     try:
-        yield lease
+        yield
     except (StoreError, AccessError):  # Removing it would fail in the same way.
         raise
     except BaseException:

@@ -18,7 +18,6 @@ from imagerecords.images.prepare import other_kind
 from imagerecords.images.types import Note
 from imagerecords.options.image import EACH
 from imagerecords.reasons import Reason, Verdict
-from imagerecords.stages.inputs import datasets_among
 from imagerecords.stages.job import Job
 from imagerecords.stages.rejects import reject_rows
 from imagerecords.storage import Location
@@ -62,7 +61,7 @@ def _reject_other_polarity(table: pa.Table, job: Job) -> pa.Table:
     """Rejects the images of the rarer polarity. Each dataset that is kept or joined must have the other."""
     rows = catalog.live_rows(table)
     inverted = _noted(table, rows, Note.LOW_IS_WHITE)
-    joined = [each for each in datasets_among(job.inputs) if each.image.bands]
+    joined = [each for each in job.input_datasets if each.image.bands]
     polarities = {_is_inverted(each) for each in (*joined, *_earlier_datasets(job)) if each.image.bands}
     files = len(rows) - sum(each.summary.written for each in joined)
     usual = next(iter(polarities), 2 * len(inverted) > files)
@@ -81,9 +80,8 @@ def _reject_other_polarity(table: pa.Table, job: Job) -> pa.Table:
         "--values stored, all are shown alike"
     )
     others = np.setdiff1d(rows, inverted) if usual else inverted
-    return reject_rows(
-        table, dict.fromkeys(others.tolist(), Verdict(Reason.OTHER_KIND, detail)), job.options.run
-    )
+    verdicts = dict.fromkeys(others.tolist(), Verdict(Reason.OTHER_KIND, detail))
+    return reject_rows(table, verdicts, job.options.run)
 
 
 def _is_inverted(dataset: DatasetInfo) -> bool:
@@ -126,7 +124,7 @@ def _shared_scale(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float,
     """Returns black and white of the deep images, which must all have been given the same."""
     deep = np.intersect1d(rows, catalog.where(table["scale"].is_valid()), assume_unique=True)
     scales = dict(zip(map(tuple, catalog.cells(table, "scale", deep)), deep.tolist(), strict=True))
-    joined = _recorded_scales(datasets_among(job.inputs))
+    joined = _recorded_scales(job.input_datasets)
     if len(joined) > 1:
         raise DataError(
             f"The datasets show deep values on different scales: {' and '.join(map(_span, sorted(joined)))}. "
@@ -181,7 +179,7 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
     extremes = _extremes(table, rows)
     dtype = table["dtype"][rows[0]].as_py()
     needed = extremes if depth.is_faint(extremes) else depth.range_of_set(dtype, extremes)
-    if joined := [each.image.value_range for each in datasets_among(job.inputs) if each.image.holds_values]:
+    if joined := [each.image.value_range for each in job.input_datasets if each.image.holds_values]:
         known = list(filter(None, joined))
         needed = _union(known if known and _holds(_union(known), extremes) else [*known, needed])
     options = job.options.to_mapping(with_defaults=True)
@@ -202,12 +200,9 @@ def _value_range(table: pa.Table, rows: catalog.Rows, job: Job) -> tuple[float, 
 def _earlier_datasets(job: Job) -> list[DatasetInfo]:
     """Returns the dataset that OUT holds, and the one that pins the classes, such as the span before."""
     datasets, classes = [job.continued_dataset], job.options.labels.classes
-    if (
-        isinstance(classes, str)
-        and Location.of(classes).name == names.MANIFEST
-        and not job.options.run.replace
-    ):
-        datasets.append(Dataset.find(Location.of(classes).parent))
+    pinned = Location.of(classes) if isinstance(classes, str) and not job.options.run.replace else None
+    if pinned and pinned.name == names.MANIFEST:
+        datasets.append(Dataset.find(pinned.parent))
     return [each.info for each in datasets if each]
 
 

@@ -22,7 +22,6 @@ from imagerecords.stages.groups import hide_ids
 from imagerecords.stages.job import Job
 from imagerecords.stages.plan import Plan
 from imagerecords.stages.rejects import name_rejects
-from imagerecords.stages.replacing import DRAW_KEY
 from imagerecords.stages.write import WrittenShard
 from imagerecords.version import __version__
 from imagerecords.wording import count, some
@@ -36,7 +35,7 @@ _PIXELS = 4096
 
 
 def describe(
-    plan: Plan, shards: Sequence[WrittenShard], labels: LabelSummary, job: Job, cache_key: str
+    plan: Plan, shards: Sequence[WrittenShard], labels: LabelSummary, job: Job
 ) -> tuple[DatasetInfo, pa.Table]:
     """Returns the manifest and the finished catalog. After a check there are no shards."""
     options, table = job.options, catalog.with_status(plan.catalog)
@@ -50,18 +49,15 @@ def describe(
         table = table.set_column(table.column_names.index("store"), "store", stores)
         table = table.drop([name for name in ("mask_store", "mask_offset") if name in table.column_names])
     infos = {each.info.path: each.info for each in shards}
-    splits = {
-        split: _split_info(
-            table, split, [infos[each.path] for each in planned if shards], labels, options.splits.folds
-        )
-        for split, planned in plan.shards.items()
-    }
-    image = image_info(table, job)
+    splits = {}
+    for split, planned in plan.shards.items():
+        own = [infos[each.path] for each in planned if shards]
+        splits[split] = _split_info(table, split, own, labels, options.splits.folds)
     info = DatasetInfo(
         written_by=f"imagerecords {__version__}",
         task=labels.type.task,
         class_names=labels.class_names,
-        image=image,
+        image=image_info(table, job),
         compression=options.records.compression,
         label_encoding=options.records.label_encoding,
         features=plan.layout.features,
@@ -71,18 +67,15 @@ def describe(
         split_rule=plan.split_rule,
         inputs=job.input_folders or list(job.spans),
     )
-    table = hide_ids(table, labels.grouping, job.decoder)
-    draw = {DRAW_KEY: plan.draw} if plan.draw else {}
-    return info, table.replace_schema_metadata({catalog.CACHE_KEY: cache_key} | draw)
+    return info, hide_ids(table, labels.grouping, job.decoder)
 
 
 def _split_info(
     table: pa.Table, split: str, shards: list[ShardInfo], labels: LabelSummary, folds: int | None
 ) -> SplitInfo:
     kind = labels.type
-    rows = table.select([kind.column, "fold"]).filter(
-        pc.and_(table["reason"].is_null(), pc.equal(table["split"], split))
-    )
+    is_own = pc.and_(table["reason"].is_null(), pc.equal(table["split"], split))
+    rows = table.select([kind.column, "fold"]).filter(is_own)
 
     def class_counts(part: pa.Table) -> list[int]:
         return kind.class_counts(part, len(labels.class_names))

@@ -2,55 +2,50 @@
 
 import hashlib
 from itertools import chain
+from operator import attrgetter
 
+from imagerecords.dataset import catalog
 from imagerecords.images.inventory import take_inventory
 from imagerecords.labels.files import folder_entries, reached_by
 from imagerecords.options import Options
 from imagerecords.reasons import Reason
 from imagerecords.sources.archives.source import archive_stamp, file_stamp
 from imagerecords.sources.base import Source
-from imagerecords.sources.opening import Selection, SelectionSource, is_archive, open_folder
+from imagerecords.sources.opening import Part, Selection, SelectionSource, is_archive, open_folder
 from imagerecords.stages.cache import decoding_version
-from imagerecords.stages.inputs import is_pack_file
+from imagerecords.stages.inputs import as_selection, is_pack_file
 from imagerecords.storage import Location, PathLike
 from imagerecords.storage.local_cache import cache_key
 
 _LEFT_OUT = (Reason.HIDDEN, Reason.SYSTEM_FILE, Reason.EXCLUDED, Reason.OUTPUT_FOLDER)
+_IDENTITY = attrgetter(*catalog.IDENTITY)
 
 
 def fingerprint(images: PathLike | Selection, options: Options) -> str:
     """Returns a digest that changes whenever converting could give another dataset. It unpacks nothing."""
-    own = _of_one(images, options)
-    earlier = images.earlier or () if isinstance(images, Selection) else ()
-    others = [_of_one(each, options) for each in earlier]
-    others += [_of_one(each, options) for each in options.inputs.add_images]
+    first = as_selection(images)
+    added = map(as_selection, options.inputs.add_images)
+    own, *others = (_of_input(each, options) for each in (first, *(first.earlier or ()), *added))
     return cache_key(own, others) if others else own
+
+
+def _of_input(given: Selection, options: Options) -> str:
+    def open_part(part: Part) -> Source:
+        return open_folder(
+            part.location, [Location.of(options.run.cache_dir)] if options.run.cache_dir else []
+        )
+
+    if given.parts:
+        folders = [part for part in given.parts if not is_archive(part.location)]
+        stamps = [_stamp(part.location) for part in given.parts if part not in folders]
+        return cache_key(given, stamps, _of_files(SelectionSource(given.root, folders, open_part), options))
+    if is_archive(given.root):
+        return cache_key(_stamp(given.root), _side_files_digest(options))
+    return _of_files(open_part(Part(given.root)), options)
 
 
 def _stamp(file: Location) -> int:
     return file_stamp(file) if is_pack_file(file) else archive_stamp(file)
-
-
-def _of_one(images: PathLike | Selection, options: Options) -> str:
-    if isinstance(images, Selection):
-        return _of_selection(images, options)
-    location = Location.of(images)
-    if is_archive(location):
-        return cache_key(_stamp(location), _side_files_digest(options))
-    return _of_files(_open(location, options), options)
-
-
-def _of_selection(selection: Selection, options: Options) -> str:
-    folders = [part for part in selection.parts if not is_archive(part.location)]
-    stamps = [_stamp(part.location) for part in selection.parts if part not in folders]
-    files = _of_files(
-        SelectionSource(selection.root, folders, lambda part: _open(part.location, options)), options
-    )
-    return cache_key(selection, stamps, files)
-
-
-def _open(folder: Location, options: Options) -> Source:
-    return open_folder(folder, [Location.of(options.run.cache_dir)] if options.run.cache_dir else [])
 
 
 def _of_files(source: Source, options: Options) -> str:
@@ -67,7 +62,7 @@ def _of_files(source: Source, options: Options) -> str:
     )
     digest = hashlib.sha256(repr((_side_files_digest(options), inventory.empty_folders)).encode())
     for entry in chain(inventory.images, readable):
-        digest.update(repr((entry.path, entry.size, entry.modified_ns, entry.stamp)).encode())
+        digest.update(repr(_IDENTITY(entry)).encode())
     return digest.hexdigest()
 
 
@@ -85,8 +80,5 @@ def _side_files_digest(options: Options) -> str:
                 digest.update(block)
     for location in (Location.of(each) for each in options.labels.labels if isinstance(each, str)):
         if location.is_folder():
-            entries = folder_entries(location)[1]
-            digest.update(
-                repr([(each.path, each.size, each.modified_ns, each.stamp) for each in entries]).encode()
-            )
+            digest.update(repr(list(map(_IDENTITY, folder_entries(location)[1]))).encode())
     return digest.hexdigest()

@@ -21,8 +21,7 @@ from imagerecords.labels.tables.kept import kept_values
 from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry
-from imagerecords.stages.cache import entries_of
-from imagerecords.stages.inputs import datasets_among
+from imagerecords.stages.cache import entries_of, files_at
 from imagerecords.stages.job import Job
 from imagerecords.stages.rejects import reject_rows
 from imagerecords.stages.splits import UNMATCHED_GROUPS
@@ -75,7 +74,7 @@ def _restore_hashes(table: pa.Table, job: Job) -> _Tags:
     """Returns each row's tags. Cached rows hold #N for their hashes, so one file for each N is read again."""
     tags, kept = catalog.column(table, "tags"), len(job.decoder.kept_tags)
     samples = {each[-1]: row for row, each in enumerate(tags) if each and each[-1].startswith("#")}
-    files = table.select([*catalog.IDENTITY, "locator"]).take(np.array(list(samples.values()), np.int64))
+    files = files_at(table, np.array(list(samples.values()), np.int64))
 
     def read_hashes(entry: Entry) -> Sequence[str]:
         try:
@@ -148,9 +147,8 @@ def _usable_group_tags(hashes: dict[str, _ByRow], given: _ByRow) -> dict[str, _B
 
 def _hashed_group(group: str) -> str:
     """Hashes a column's group as DICOM tags are hashed, so that both match. A hash or #N stays as it is."""
-    return (
-        group if re.fullmatch(_HASHED_GROUP, group) or re.match(NUMBERED_GROUP, group) else hash_group(group)
-    )
+    is_hidden = re.fullmatch(_HASHED_GROUP, group) or re.match(NUMBERED_GROUP, group)
+    return group if is_hidden else hash_group(group)
 
 
 def _check_joined_groups(table: pa.Table, job: Job) -> None:
@@ -165,7 +163,7 @@ def _check_joined_groups(table: pa.Table, job: Job) -> None:
         )
     if pc.any(pc.match_substring_regex(grouped["group"], NUMBERED_GROUP)).as_py():
         # Splits that one rule assigned from the same ids agree on every group, though the ids are gone.
-        rules = [each.split_rule for each in datasets_among(job.inputs)]
+        rules = [each.split_rule for each in job.input_datasets]
         if len(rules) < len(job.inputs) or len(set(rules)) > 1 or not all(rules):
             raise DataError(UNMATCHED_GROUPS)
     if not job.options.splits.resplit:

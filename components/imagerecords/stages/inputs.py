@@ -1,14 +1,15 @@
 """Opens a job, and what it reads: a folder, an archive, a dataset, records or rows, or several of those."""
 
-import functools
 import re
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 from itertools import chain, product
+from operator import attrgetter
 
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.array_files import ArraysPack, role_of
@@ -42,6 +43,7 @@ from imagerecords.storage import Location, PathLike
 
 # A repository of Parquet files may have a few images for its README.
 _STRAY_IMAGES = 3
+_INDEX_SUFFIXES = (".json", ".txt", ".idx", ".index", ".tfindex")
 _PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|npz|tfrecords?))?(\.(gz|bz2|xz))?$")
 
 
@@ -49,20 +51,24 @@ def open_job(images: PathLike | Selection, output: Output, options: Options, pro
     """Opens the inputs, without listing them, and refuses paths that clash."""
     inputs = locations_of(images, options)
     _refuse_overlap(inputs, output.root)
-    _refuse_second_window(options, inputs)
-    options = _inherit_image_options(options, inputs)
-    source = _open_inputs(images, options, output.spool, own_folders(output, options))
+    datasets = {each: found.info for each in inputs if not is_archive(each) and (found := Dataset.find(each))}
+    _refuse_second_window(options.image, datasets)
+    if inputs[0] in datasets and _has_values(datasets[inputs[0]]):
+        image = _inherit_image_options(options.image, list(filter(_has_values, datasets.values())))
+        options = replace(options, image=image)
+    selection = as_selection(images)
+    source = _open_inputs(selection, options, output)
     if options.run.cache_dir:
         _refuse_misplaced_cache(Location.of(options.run.cache_dir), inputs, output.root)
-    selections = images.with_earlier if isinstance(images, Selection) else ()
     return Job(
         source=source,
         output=output,
         options=options,
         progress=progress,
         inputs=inputs,
-        globs=[part.globs for each in selections for part in each.parts],
-        spans=[each.span for each in selections if each.span],
+        input_datasets=list(datasets.values()),
+        globs=[part.globs for each in selection.with_earlier for part in each.parts],
+        spans=[each.span for each in selection.with_earlier if each.span],
         decoder=_decoder_for(options),
     )
 
@@ -93,14 +99,16 @@ def output_at(
     return Output(Location.of(out), spools_here=not (in_a_store or Flags(options.run.beam_arg).runner))
 
 
+def as_selection(images: PathLike | Selection) -> Selection:
+    """Returns a plain path as a selection without parts, which takes all of it."""
+    return images if isinstance(images, Selection) else Selection(Location.of(images), ())
+
+
 def locations_of(images: PathLike | Selection, options: Options) -> list[Location]:
     """Returns every folder and file that is read."""
-    first = (
-        [part.location for each in images.with_earlier for part in each.parts]
-        if isinstance(images, Selection)
-        else [Location.of(images)]
-    )
-    return [*first, *map(Location.of, options.inputs.add_images)]
+    first = as_selection(images)
+    parts = [part.location for each in first.with_earlier for part in each.parts]
+    return [*(parts or [first.root]), *map(Location.of, options.inputs.add_images)]
 
 
 def _refuse_overlap(inputs: Sequence[Location], out: Location) -> None:
@@ -136,45 +144,34 @@ def _decoder_for(options: Options) -> FileDecoder:
     return FileDecoder(kept, (group,) if group and group in tags else PATIENT_TAGS)
 
 
-def _open_inputs(
-    images: PathLike | Selection, options: Options, spool: Location, own: Sequence[Location]
-) -> Source:
-    """Opens the source, without listing it. Listing may write to `spool`."""
+def _open_inputs(first: Selection, options: Options, output: Output) -> Source:
+    """Opens the source, without listing it. Listing may write to the spool."""
+    added = list(map(as_selection, options.inputs.add_images))
+    if first.earlier is None and not added:
+        return _open_input(first, options, output)
+    origin, *others = _origins([each.root for each in (first, *added)])
+    named = {origin: first} if first.earlier is None else {each.span: each for each in first.with_earlier}
+    if twice := [name for name in named if name in others]:
+        raise UsageError(f"{twice[0]} names both a span and an input of --add-images. Rename that input.")
+    named |= dict(zip(others, added, strict=True))
+    return MergedSource(
+        {name: (each.root, _open_input(each, options, output)) for name, each in named.items()}
+    )
 
-    def plain(location: Location) -> Source:
-        return open_source(location, spool, own, options.labels.text_encoding)
 
-    def one(given: Location | Selection) -> Source:
-        location, parts = (given.root, given.parts) if isinstance(given, Selection) else (given, ())
-        if not parts[1:] and is_pack_file(location):
-            return UnpackingSource(location, None, spool, functools.partial(_in_file, location, options))
-        source = (
-            SelectionSource(location, parts, lambda part: plain(part.location)) if parts else plain(location)
+def _open_input(given: Selection, options: Options, output: Output) -> Source:
+    def open_part(part: Part) -> Source:
+        return open_source(
+            part.location, output.spool, own_folders(output, options), options.labels.text_encoding
         )
-        by_split = parts if parts[1:] else ()
-        if not all(each.is_folder() for each in [part.location for part in by_split] or [location]):
-            return source
-        return UnpackingSource(
-            location, source, spool, functools.partial(_in_folder, location, by_split, options)
-        )
 
-    first = images if isinstance(images, Selection) else Location.of(images)
-    spans = first.with_earlier if isinstance(first, Selection) and first.earlier is not None else ()
-    if not (spans or options.inputs.add_images):
-        return one(first)
-    given = [first, *map(Location.of, options.inputs.add_images)]
-    origins = _origins([_root_of(each) for each in given])
-    named = dict(zip(origins, given, strict=True))
-    if spans:
-        del named[origins[0]]
-        if twice := [each.span for each in spans if each.span in named]:
-            raise UsageError(f"{twice[0]} names both a span and an input of --add-images. Rename that input.")
-        named = {**{each.span: each for each in spans}, **named}
-    return MergedSource({name: (_root_of(each), one(each)) for name, each in named.items()})
-
-
-def _root_of(given: Location | Selection) -> Location:
-    return given.root if isinstance(given, Selection) else given
+    root, by_split = given.root, given.parts if len(given.parts) > 1 else ()
+    if not by_split and is_pack_file(root):
+        return UnpackingSource(root, None, output.spool, partial(_pack_in_file, root, options))
+    source = SelectionSource(root, given.parts, open_part) if given.parts else open_part(Part(root))
+    if not all(part.location.is_folder() for part in by_split or [Part(root)]):
+        return source
+    return UnpackingSource(root, source, output.spool, partial(_pack_in_folder, root, by_split, options))
 
 
 def _origins(locations: Sequence[Location]) -> list[str]:
@@ -182,10 +179,8 @@ def _origins(locations: Sequence[Location]) -> list[str]:
     real = [each.real for each in locations]
     if twice := [each for at, each in enumerate(locations) if real[at] in real[:at]]:
         raise UsageError(f"{twice[0]} is given twice. Give each input once.")
-    for spelled in (
-        [_PACKED_SUFFIX.sub("", each.uri, 1) for each in locations],
-        [each.uri for each in locations],
-    ):
+    uris = [each.uri for each in locations]
+    for spelled in ([_PACKED_SUFFIX.sub("", uri, 1) for uri in uris], uris):
         for depth in range(1, max(each.count("/") for each in spelled) + 1):
             found = [plain_path("-".join(each.split("/")[-depth:])) for each in spelled]
             if len(set(found)) == len(found) and all(found):
@@ -194,14 +189,14 @@ def _origins(locations: Sequence[Location]) -> list[str]:
 
 
 def is_pack_file(location: Location) -> bool:
-    if location.name.lower().endswith((".zip", ".tar", ".tgz", ".tar.gz")) or not location.stat().is_file:
+    """Tells whether it is one file of rows, arrays or records, and so neither a folder nor an archive."""
+    name = location.name.lower()
+    if name.endswith((".zip", ".tar", ".tgz", ".tar.gz")) or not location.stat().is_file:
         return False
-    return location.name.lower().endswith((".parquet", ".npz")) or bool(
-        location.stat().size and RecordFile.at(location)
-    )
+    return name.endswith((".parquet", ".npz")) or bool(location.stat().size and RecordFile.at(location))
 
 
-def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tuple[Pack, Iterator[Entry]]:
+def _pack_in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tuple[Pack, Iterator[Entry]]:
     if file.name.lower().endswith(".npz"):
         return ArraysPack(file.parent, [file.name], options), listing
     if records := RecordFile.at(file):
@@ -211,7 +206,7 @@ def _in_file(file: Location, options: Options, listing: Iterator[Entry]) -> tupl
     return pack, listing
 
 
-def _in_folder(
+def _pack_in_folder(
     root: Location, parts: Sequence[Part], options: Options, listing: Iterator[Entry]
 ) -> tuple[Pack | None, Iterator[Entry]]:
     """Searches for a pack, until the listing proves to be one of images.
@@ -221,11 +216,9 @@ def _in_folder(
     seen, images = [], 0
     for entry in listing:
         seen.append(entry)
-        if (
-            entry.path.rpartition(".")[2].lower() in formats.SUFFIXES
-            and not (entry.path.endswith(".npy") and role_of(entry.path))
-            and (images := images + 1) > _STRAY_IMAGES
-        ):
+        is_array = entry.path.endswith(".npy") and role_of(entry.path)
+        images += entry.path.rpartition(".")[2].lower() in formats.SUFFIXES and not is_array
+        if images > _STRAY_IMAGES:
             return None, chain(seen, listing)
     exclusion = Exclusion(options.labels.exclude)
     files = [
@@ -236,30 +229,26 @@ def _in_folder(
     ]
     if not parts:
         return _pack_of(root, files, options, has_images=bool(images)), iter(seen)
-    locations, splits = {}, {}
-    for path, part in product([] if images else filter(_is_named_like_records, files), parts):
+    splits, locations = {}, {}
+    for path, part in product([] if images else _named_like_records(files), parts):
         location = part.location / path.removeprefix(part.prefix)
         if part.prefix and path.startswith(part.prefix) and location.stat().is_file:
             locations[path], splits[path] = location, split_names.canonical(part.prefix[:-1])
-    return RecordsPack(records, options, splits) if (records := _open_records(locations)) else None, iter(
-        seen
-    )
+    records = _open_records(locations)
+    return RecordsPack(records, options, splits) if records else None, iter(seen)
 
 
-def _is_named_like_records(path: str) -> bool:
-    return is_named_like_records(path.rpartition("/")[2]) and not path.lower().endswith(".parquet")
+def _named_like_records(paths: list[str]) -> list[str]:
+    others = (path for path in paths if not path.lower().endswith(".parquet"))
+    return [path for path in others if is_named_like_records(path.rpartition("/")[2])]
 
 
 def _open_records(locations: Mapping[str, Location]) -> dict[str, RecordFile]:
     """Opens the files, if any holds records. All must then, but for the indexes that go with them."""
     opened = {path: file for path, location in locations.items() if (file := RecordFile.at(location))}
-    for path, location in locations.items():
-        if (
-            opened
-            and path not in opened
-            and not path.endswith((".json", ".txt", ".idx", ".index", ".tfindex"))
-        ):
-            raise bad_start(location)
+    unfit = [path for path in locations if path not in opened and not path.endswith(_INDEX_SUFFIXES)]
+    if opened and unfit:
+        raise bad_start(locations[unfit[0]])
     return opened
 
 
@@ -272,58 +261,42 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
     arrays = [p for p in files if p.endswith(".npz") or (p.endswith(".npy") and role_of(p))]
     if not has_images and any(p.endswith(".npz") or (role_of(p) or ("",))[0] == "labels" for p in arrays):
         return ArraysPack(root, sorted(arrays), options)
-    named = [] if has_images else sorted(filter(_is_named_like_records, files))
+    named = [] if has_images else sorted(_named_like_records(files))
     if not (records := _open_records({path: root / path for path in named})):
         return None
-    if inner := [
-        path
-        for path in files
-        if path.endswith(f"/{names.MANIFEST}") and manifest.is_signed((root / path).parent)
-    ]:
-        raise UsageError(
-            f"{root} holds a dataset, {(root / inner[0]).parent}. Give that folder itself as IMAGES."
-        )
+    folders = ((root / path).parent for path in files if path.endswith(f"/{names.MANIFEST}"))
+    if inner := next(filter(manifest.is_signed, folders), None):
+        raise UsageError(f"{root} holds a dataset, {inner}. Give that folder itself as IMAGES.")
     if manifest.is_dataset(root):
         manifest.info(root)  # Refuses an unfinished one.
     return RecordsPack(records, options)
 
 
-def datasets_among(inputs: Sequence[Location]) -> list[DatasetInfo]:
-    """Returns the manifests of those inputs that are datasets."""
-    return [found.info for each in inputs if not is_archive(each) and (found := Dataset.find(each))]
-
-
-def _refuse_second_window(options: Options, inputs: Sequence[Location]) -> None:
+def _refuse_second_window(image: ImageOptions, datasets: Mapping[Location, DatasetInfo]) -> None:
     """Refuses a window for a dataset of images, in which an earlier one has replaced the values."""
-    for each in inputs if options.image.fixed_window else ():
-        for info in datasets_among([each]):
-            if (_has_window(info) or "deep_window" in info.options) and not info.image.bands:
-                raise UsageError(
-                    f"{each} holds the images that a window made, and no longer the values. Leave "
-                    "--window out. Convert any new files with it first, and then join the two datasets."
-                )
+    for root, info in datasets.items():
+        if (
+            image.fixed_window
+            and (_has_window(info) or "deep_window" in info.options)
+            and not info.image.bands
+        ):
+            raise UsageError(
+                f"{root} holds the images that a window made, and no longer the values. Leave "
+                "--window out. Convert any new files with it first, and then join the two datasets."
+            )
 
 
-def _inherit_image_options(options: Options, inputs: Sequence[Location]) -> Options:
-    """Keeps a dataset's values unless shades are asked for, and lets datasets pass on their windows."""
-    if not any(map(_has_values, datasets_among(inputs[:1]))):
-        return options
-    datasets, image, default = (
-        list(filter(_has_values, datasets_among(inputs))),
-        options.image,
-        ImageOptions(),
-    )
-    if all(
-        getattr(image, name) == getattr(default, name)
-        for name in ("values", "encoding", "quality", "channels", "fill", "deep_window")
-    ):
+def _inherit_image_options(image: ImageOptions, datasets: Sequence[DatasetInfo]) -> ImageOptions:
+    """Keeps the datasets' values unless shades are asked for, and lets them pass on their windows."""
+    about_shades = attrgetter("values", "encoding", "quality", "channels", "fill", "deep_window")
+    if about_shades(image) == about_shades(ImageOptions()):
         image = replace(image, values="stored", encoding=datasets[0].image.encoding)
     # The range of kept values is settled once they are known, unless a user has chosen it.
     needs_window = not image.keeps_values or all(map(_has_window, datasets))
     ranges = [each.image.value_range for each in datasets if each.image.value_range]
     if ranges and needs_window and not (image.window or image.deep_window):
         image = replace(image, window=(min(each[0] for each in ranges), max(each[1] for each in ranges)))
-    return replace(options, image=image)
+    return image
 
 
 def _has_window(dataset: DatasetInfo) -> bool:

@@ -8,6 +8,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -26,15 +27,13 @@ from imagerecords.reasons import Reason, Rejection
 from imagerecords.runners import worker
 from imagerecords.runners.driver import Driver, Lost, map_rows
 from imagerecords.runners.prefetch import prefetched
-from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import Entry, Source
-from imagerecords.stages.cache import Cache, add_to_journal, entries_of
+from imagerecords.stages.cache import Cache, add_to_journal, entries_of, files_at
 from imagerecords.stages.job import Job
 from imagerecords.stages.rejects import allowed_rejects, check_rejects
 from imagerecords.storage import Location, prefetch
 from imagerecords.storage.spool import SpoolWriter
 
-_INPUTS = (*catalog.IDENTITY, "locator")
 _OUTPUTS = ("reason", "detail", *catalog.INSPECTION_COLUMNS)
 # Batches are large enough to make the cost of a task vanish, and small enough to keep all workers busy.
 _BATCH_FILES = 1024
@@ -64,6 +63,37 @@ class Inspector:
     memory: int | None = None
     """A file that may need more bytes than this is deferred."""
 
+    @classmethod
+    def of(cls, job: Job, cache: Cache) -> "Inspector":
+        # A copy in a store is no nearer than the source, so it pays only if later runs use it.
+        copy_pays = bool(job.options.run.cache_dir) or not cache.folder.is_remote
+        return cls(
+            source=job.source,
+            decoder=job.decoder,
+            cache=cache.folder,
+            options=job.options.image,
+            timeout=job.options.run.file_timeout,
+            spools=job.keeps_images,
+            spools_verbatim=copy_pays and not job.source.cheap_to_reread,
+        )
+
+    def task(self, table: pa.Table, rows: catalog.Rows) -> "InspectTask":
+        return InspectTask(self, rows, files_at(table, rows))
+
+    def contents(self, entries: list[Entry]) -> Iterator[_Content]:
+        def read(entry: Entry) -> _Content:
+            if self.memory and 2 * entry.size > self.memory:
+                return None
+            try:
+                data = self.decoder.unwrap(entry, self.source.read(entry))
+            except (Rejection, MemoryError) as problem:
+                return problem
+            return data, hashlib.sha256(data).digest()
+
+        return prefetched(
+            read, entries, attrgetter("size"), remote=self.source.is_remote, seconds=self.timeout
+        )
+
 
 @dataclass(frozen=True)
 class InspectTask:
@@ -88,37 +118,50 @@ class Inspected:
 
 def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table:
     """Fills in the live rows that have not been inspected yet. It stops as soon as too many are rejected."""
-    run, rejected = job.options.run, len(catalog.rejected_rows(table))
-    allowed = 0 if job.is_strict else allowed_rejects(table, run)
+    allowed = 0 if job.is_strict else allowed_rejects(table, job.options.run)
     check_rejects(table, allowed)
     rows = catalog.where(pc.and_(table["reason"].is_null(), table["checksum"].is_null()))
     if not len(rows):
         return table
     job.progress.start("Checking", len(rows))
-    inspector = Inspector(
-        source=job.source,
-        decoder=job.decoder,
-        cache=cache.folder,
-        options=job.options.image,
-        timeout=run.file_timeout,
-        spools=job.keeps_images,
-        # A copy in a store is no nearer than the source, so it pays only if later runs use it.
-        spools_verbatim=not job.source.cheap_to_reread and bool(run.cache_dir or not cache.folder.is_remote),
-    )
     # A file that a correction drops may well be damaged.
-    tally = _Tally(allowed - rejected + len(catalog.corrected_rows(table, catalog.DROP)))
-    budget, at_once = run.memory or default_memory(), driver.workers_here
-    while len(rows) and not tally.gave_up:
-        share = replace(inspector, memory=budget // at_once if at_once > 1 else None)
-        for result in _inspect_rows(table, rows, share, driver, job.progress, at_once):
-            tally.add(result)
-            if tally.gave_up:
-                break
-        rows, at_once = tally.take_deferred(), at_once // 2
-    table = tally.apply_to(table)
+    spare = allowed - len(catalog.rejected_rows(table)) + len(catalog.corrected_rows(table, catalog.DROP))
+    rows, found = _collect(_inspect_in_rounds(table, rows, job, cache, driver), spare)
+    for name in found.column_names:  # Going by columns spares a second copy of them all.
+        table, found = catalog.update(table, rows, found.select([name])), found.drop([name])
     table = apply_drops(table, only=catalog.rejected_rows(table))
     check_rejects(table, allowed)
     return table
+
+
+def _inspect_in_rounds(
+    table: pa.Table, rows: catalog.Rows, job: Job, cache: Cache, driver: Driver
+) -> Iterator[Inspected]:
+    """Yields the workers' results. What they defer is tried again with half as many of them."""
+    budget, at_once = job.options.run.memory or default_memory(), driver.workers_here
+    while len(rows):
+        inspector = replace(Inspector.of(job, cache), memory=budget // at_once if at_once > 1 else None)
+        task, batches, deferred = partial(inspector.task, table), _batches(table, rows, job.source), []
+        for result in map_rows(
+            inspect_batch, task, batches, _blame, driver, job.progress, row_by_row=True, at_once=at_once
+        ):
+            deferred += result.deferred
+            yield result
+        rows, at_once = np.array(sorted(deferred), np.int64), at_once // 2
+
+
+def _collect(results: Iterator[Inspected], rejects_left: int) -> tuple[catalog.Rows, pa.Table]:
+    """Joins the results, up to the first that has one reject too many."""
+    rows, found = [], []
+    for result in results:
+        rows.append(result.rows)
+        found.append(result.found)
+        if len(rows) % _JOINED == 0:
+            found[-_JOINED:] = [catalog.concatenate(found[-_JOINED:])]
+        rejects_left -= result.counters["files_rejected"]
+        if rejects_left < 0:
+            break
+    return np.concatenate(rows), pa.concat_tables(found)
 
 
 def inspect_batch(task: InspectTask) -> Inspected:
@@ -129,30 +172,15 @@ def inspect_batch(task: InspectTask) -> Inspected:
         options = replace(options, max_pixels=most)
     entries = entries_of(task.files)
     with closing(SpoolWriter(inspector.cache)) as spool:
-        contents = _contents(entries, inspector)
+        contents = inspector.contents(entries)
         rows = [_inspect_file(entry, next(contents), inspector, options, spool) for entry in entries]
         worker.allow(0)
     is_done = np.array([row is not None for row in rows], bool)
     files, found = task.files.filter(is_done), _as_table([row for row in rows if row is not None])
-    add_to_journal(inspector.cache, pa.table(files.columns + found.columns, [*_INPUTS, *found.column_names]))
+    add_to_journal(
+        inspector.cache, pa.table(files.columns + found.columns, files.column_names + found.column_names)
+    )
     return Inspected(task.rows[is_done], found, task.rows[~is_done].tolist())
-
-
-def _inspect_rows(
-    table: pa.Table,
-    rows: catalog.Rows,
-    inspector: Inspector,
-    driver: Driver,
-    progress: Progress,
-    at_once: int,
-) -> Iterator[Inspected]:
-    files = table.select(_INPUTS)
-
-    def task(batch: catalog.Rows) -> InspectTask:
-        return InspectTask(inspector, batch, files.take(batch))
-
-    batches = _batches(table, rows, inspector.source)
-    return map_rows(inspect_batch, task, batches, _blame, driver, progress, row_by_row=True, at_once=at_once)
 
 
 def _batches(table: pa.Table, rows: catalog.Rows, source: Source) -> Iterator[catalog.Rows]:
@@ -167,27 +195,8 @@ def _batches(table: pa.Table, rows: catalog.Rows, source: Source) -> Iterator[ca
             start, batch_bytes = end, 0
 
 
-def _contents(entries: list[Entry], inspector: Inspector) -> Iterator[_Content]:
-    source = inspector.source
-
-    def read(entry: Entry) -> _Content:
-        if inspector.memory and 2 * entry.size > inspector.memory:
-            return None
-        try:
-            data = inspector.decoder.unwrap(entry, source.read(entry))
-        except (Rejection, MemoryError) as problem:
-            return problem
-        return data, hashlib.sha256(data).digest()
-
-    return prefetched(read, entries, attrgetter("size"), remote=source.is_remote, seconds=inspector.timeout)
-
-
 def _inspect_file(
-    entry: Entry,
-    content: _Content,
-    inspector: Inspector,
-    options: ImageOptions,
-    spool: SpoolWriter,
+    entry: Entry, content: _Content, inspector: Inspector, options: ImageOptions, spool: SpoolWriter
 ) -> _Row | None:
     """Returns the file's cells of the catalog, or None if it must wait for more memory."""
     if content is None:
@@ -229,37 +238,3 @@ def _blame(lost: Lost[InspectTask]) -> Inspected:
         reason = Reason.TIMED_OUT
         detail = f"it took more than {lost.task.inspector.timeout} seconds; --file-timeout allows longer"
     return Inspected(lost.task.rows, _as_table([{"reason": reason.value, "detail": detail}]), [])
-
-
-class _Tally:
-    """Collects the workers' results, and counts down the rejects that are allowed."""
-
-    def __init__(self, rejects_left: int) -> None:
-        self._rejects_left = rejects_left
-        self._rows: list[catalog.Rows] = []
-        self._found: list[pa.Table] = []
-        self._deferred: list[int] = []
-
-    @property
-    def gave_up(self) -> bool:
-        return self._rejects_left < 0
-
-    def add(self, result: Inspected) -> None:
-        self._rows.append(result.rows)
-        self._found.append(result.found)
-        if len(self._rows) % _JOINED == 0:
-            self._found[-_JOINED:] = [catalog.concatenate(self._found[-_JOINED:])]
-        self._deferred += result.deferred
-        self._rejects_left -= result.counters["files_rejected"]
-
-    def take_deferred(self) -> catalog.Rows:
-        rows, self._deferred = np.array(sorted(self._deferred), np.int64), []
-        return rows
-
-    def apply_to(self, table: pa.Table) -> pa.Table:
-        """Moves the results into the catalog a column at a time, so that they are never held twice."""
-        rows, found = np.concatenate(self._rows), pa.concat_tables(self._found)
-        self._rows, self._found = [], []
-        for name in found.column_names:
-            table, found = catalog.update(table, rows, found.select([name])), found.drop([name])
-        return table

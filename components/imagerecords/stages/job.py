@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.images.prepare import FileDecoder
 from imagerecords.labels.arrays import ArrayLabels
@@ -22,6 +23,8 @@ class Job:
     progress: Progress = field(default_factory=Progress)
     inputs: Sequence[Location] = ()
     """Where the source reads from, which remote workers must reach too."""
+    input_datasets: Sequence[DatasetInfo] = ()
+    """The manifests of those inputs that are datasets."""
     globs: Sequence[tuple[str, ...]] = ()
     """What a selection takes of each input. The source does not list the rest."""
     spans: Sequence[str] = ()

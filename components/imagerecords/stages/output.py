@@ -4,12 +4,14 @@ import errno
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from imagerecords.dataset import manifest, names
+import pyarrow as pa
+
+from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.exports import Exports
 from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import AccessError, DataError, StoreError, UsageError
@@ -66,6 +68,21 @@ class Output:
         """The finished dataset that the folder held when it was claimed."""
         return Dataset.find(self.root)
 
+    def read_written(self, columns: Sequence[str]) -> pa.Table | None:
+        """Reads some columns of that dataset's written rows, or returns None if its catalog is damaged.
+
+        They are read when they are needed, since holding them all would double the memory of a run.
+        """
+        parts = catalog.read_in_parts(self.root, ["reason", *columns])
+        try:
+            return catalog.concatenate(
+                part.select(columns).filter(part["reason"].is_null()) for part in parts
+            )
+        except StoreError:
+            raise
+        except DataError:  # A rerun is the way to mend it.
+            return None
+
     def dataset_files(self) -> list[Location]:
         """Returns what there is of a dataset in the folder, scratch space aside."""
         return [child for child in self.root.children() if _is_part_of_dataset(child)]
@@ -80,8 +97,7 @@ class Output:
             self._refuse_if_foreign()
             if not self.root.is_remote:
                 self._refuse_if_unwritable()
-        here = self._on_this_machine
-        with explain_full_disk(self.root), _lock(here / "lock", self.root):
+        with explain_full_disk(self.root), _lock(self._on_this_machine / "lock", self.root):
             if self.root.is_remote:
                 permissions.probe(self.work, "OUT", moves=True)
             self.work.make_folder()
@@ -100,7 +116,7 @@ class Output:
 
     def confirm_claim(self) -> None:
         """Stops this run if a later one has taken the folder, as it can where nothing can be locked."""
-        if not self._is_still_ours():
+        if not self._owner.exists() or self._owner.read_bytes() != self._mark:
             raise UsageError(f"Another run has taken over {self.root}. Let it finish, or give another OUT.")
 
     @property
@@ -110,9 +126,6 @@ class Output:
     @property
     def _mark(self) -> bytes:
         return (_EXPORT_MARK if self.only_exports else b"") + self.run_id.encode()
-
-    def _is_still_ours(self) -> bool:
-        return self._owner.exists() and self._owner.read_bytes() == self._mark
 
     def _tidy(self, *, finished: bool, is_new: bool) -> None:
         self.confirm_claim()
@@ -216,6 +229,14 @@ def refuse_within_dataset(target: Location, flag: str, inputs: Iterable[Location
     ]
     if root := next(filter(manifest.is_dataset, roots), None):
         raise UsageError(f"{root} is a dataset, which holds no other files. Give {flag} a place outside it.")
+
+
+def check_csv_name(file: Location, flag: str, inputs: Iterable[Location]) -> None:
+    """Refuses a name for a table that hides its format, or by which it would label the images."""
+    if not file.name.lower().endswith(".csv"):
+        raise UsageError(f"{flag} writes CSV. Give a name that ends in .csv, not {file}.")
+    if file.name.lower() == "metadata.csv" and any(map(file.is_within, inputs)):
+        raise UsageError(f"{file} would be taken for the images' labels. Give {flag} another name.")
 
 
 def _folder_of_dataset(part: Location) -> Location:

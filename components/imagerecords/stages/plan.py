@@ -69,7 +69,7 @@ def plan(
     Splits are assigned as if nothing were corrected or dropped, so that neither moves an image.
     `find_flagged` gets a draft that still has every copy, and returns the rows that `--drop` leaves out.
     """
-    options = job.options
+    options, seed = job.options, job.options.splits.split_seed
     if job.span_folders and labels.given_splits:
         table = _split_loose_spans(table, labels, job)
     if options.splits.resplit:
@@ -90,12 +90,17 @@ def plan(
     check_losses(before, table, labels, options)
     table = _apply_splits(table, assigned)
     if assigned is not None:
-        _refuse_lopsided_groups(table, _assigned_rows(table, assigned), list(shares or ()), labels, options)
+        _refuse_lopsided_groups(table, _assigned_rows(table, assigned), list(shares or ()), labels, job)
     if options.splits.folds:
-        table = _assign_folds(table, options.splits.folds, labels, options)
+        table = _assign_folds(table, options.splits.folds, labels, job)
     sizes = layout.size_bounds(table)
     shards = {split: _shards(table, split, sizes, options) for split in split_names.in_order(chosen)}
-    warnings = _empty_split_warnings(shards, table)
+    total = count(table["reason"].null_count, "image")
+    warnings = [
+        f"The split {split!r} is empty: it got none of the {total}. Add images, or change --split."
+        for split in shards
+        if not shards[split]
+    ]
     if warnings and job.for_training:
         raise DataError(" ".join(warnings))
     return Plan(
@@ -105,7 +110,9 @@ def plan(
         warnings=warnings + moved,
         draw=describe_draw(shares, options.splits) if shares else None,
         grouped=_describe_links(table, labels, options) if shares or options.splits.folds else [],
-        split_rule=_split_rule(table, shares, labels, options) if shares and labels.grouping else None,
+        split_rule=_split_rule(table, shares, labels.grouping.origin, seed)
+        if shares and labels.grouping
+        else None,
     )
 
 
@@ -117,15 +124,14 @@ def check_plannable(table: pa.Table, labels: LabelSummary, job: Job) -> None:
 
 def _shares_to_assign(labels: LabelSummary, job: Job) -> Mapping[str, Fraction] | None:
     """Returns the shares that divide all images, or only train if splits are given. None divides nothing."""
-    options = job.options
-    given, shares = labels.given_splits, options.splits.split
-    if options.splits.resplit:
+    given, shares = labels.given_splits, job.options.splits.split
+    if job.options.splits.resplit:
         return shares or splits.DEFAULT_SHARES
     if given and shares and TRAIN not in given:
         raise UsageError(f"--split divides train, but the input gives only {some(given)}. Leave --split out.")
     if not given or (job.for_training and TRAIN in given and EVAL not in given):
         return shares or splits.DEFAULT_SHARES
-    if options.splits.stratify and not shares:
+    if job.options.splits.stratify and not shares:
         raise UsageError(f"--stratify has nothing to divide, as the input gives {some(given)}. Add --split.")
     return shares
 
@@ -135,7 +141,7 @@ def _split_loose_spans(table: pa.Table, labels: LabelSummary, job: Job) -> pa.Ta
     rows = catalog.live_rows(table)
     if not table["split"].take(rows).null_count:
         return table
-    keys, given = _keys(table, rows, job.options, job.span_folders), list(catalog.cells(table, "split", rows))
+    keys, given = _keys(table, rows, job), list(catalog.cells(table, "split", rows))
     sides = {key: split for key, split in zip(reversed(keys), reversed(given), strict=True) if split}
     shares = {TRAIN: Fraction(1)} if _shares_to_assign(labels, job) else splits.DEFAULT_SHARES
     drawn = np.array(list(shares))[splits.by_threshold(keys, shares, job.options.splits.split_seed)].tolist()
@@ -148,25 +154,20 @@ def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, Label
     is_in = table["reason"].is_null()
     rows = catalog.where(pc.and_(is_in, labels.type.has_label(table)))
     table = catalog.update(table, rows, catalog.partial({"split": [TRAIN] * len(rows)}))
-    return table, replace(
-        labels, given_splits=split_names.in_order(catalog.tally(table["split"].filter(is_in)))
-    )
+    given = split_names.in_order(catalog.tally(table["split"].filter(is_in)))
+    return table, replace(labels, given_splits=given)
 
 
-def _assign_folds(table: pa.Table, folds: int, labels: LabelSummary, options: Options) -> pa.Table:
+def _assign_folds(table: pa.Table, folds: int, labels: LabelSummary, job: Job) -> pa.Table:
     is_dealt = pc.is_in(table["split"], value_set=pa.array([TRAIN, EVAL], catalog.TEXT))
     rows = catalog.where(pc.and_(table["reason"].is_null(), is_dealt))
-    # No finding looks across folds, and they need not hold as the set grows, so copies always stay together.
-    keys = _keys(table, rows, options, joins_copies=True)
+    keys = _keys(table, rows, job, for_folds=True)
     strata = labels.type.strata(table.select([labels.type.column]).take(rows))
     shares = {str(fold): Fraction(1) for fold in range(folds)}
-    dealt = splits.stratified(keys, strata, shares, options.splits.split_seed, are_folds=True)
+    dealt = splits.stratified(keys, strata, shares, job.options.splits.split_seed, are_folds=True)
     if len(np.unique(dealt)) < folds:
-        raise DataError(
-            f"Train and eval have {count(len(set(keys)), 'group or image', 'groups or images')}, "
-            "which do not "
-            f"fill {folds} folds. Give fewer --folds."
-        )
+        units = count(len(set(keys)), "group or image", "groups or images")
+        raise DataError(f"Train and eval have {units}, which do not fill {folds} folds. Give fewer --folds.")
     return catalog.update(table, rows, catalog.partial({"fold": dealt}))
 
 
@@ -181,16 +182,13 @@ def _assign_splits(
     table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, job: Job
 ) -> tuple[pa.ChunkedArray, list[str]]:
     """Returns the split of each row that is to be divided, and null for the others; and any warning."""
-    options = job.options
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
-    keys = _keys(table, rows, options, job.span_folders)
-    assigned = splits.by_threshold(keys, shares, options.splits.split_seed)
-    if options.splits.stratify:
+    keys = _keys(table, rows, job)
+    assigned = splits.by_threshold(keys, shares, job.options.splits.split_seed)
+    if job.options.splits.stratify:
         exact = _stratify(table, rows, keys, shares, labels, job)
-        assigned = np.array(
-            [exact.get(key, split) for key, split in zip(keys, assigned, strict=True)], np.int64
-        )
+        assigned = np.fromiter(map(exact.get, keys, assigned), np.int64)
     held = earlier_splits(table, rows, shares, job)
     assigned = splits.keep_sides(keys, assigned, held)
     places = np.full(len(table), -1)
@@ -224,19 +222,13 @@ def _apply_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table
     return catalog.update(table, rows, pa.table({"split": assigned.take(rows)}))
 
 
-def _keys(
-    table: pa.Table,
-    rows: catalog.Rows,
-    options: Options,
-    spans: Sequence[str] = (),
-    *,
-    joins_copies: bool = False,
-) -> Sequence[bytes]:
+def _keys(table: pa.Table, rows: catalog.Rows, job: Job, *, for_folds: bool = False) -> Sequence[bytes]:
     """Returns a key for each row, which is equal for images that stay together."""
-    images, is_grouped = table.select(splits.LINK_COLUMNS).take(rows), not options.splits.is_ungrouped
-    links = splits.links(images, joins_copies=joins_copies or is_grouped, joins_variants=is_grouped)
-    digests = list(catalog.cells(table, "sha256", rows))
-    return splits.split_keys(digests, links, splits.span_places(images["path"], spans))
+    images, is_grouped = table.select(splits.LINK_COLUMNS).take(rows), not job.options.splits.is_ungrouped
+    # No finding looks across folds, and they need not hold as the set grows, so copies always stay together.
+    links = splits.links(images, joins_copies=for_folds or is_grouped, joins_variants=is_grouped)
+    spans = None if for_folds else splits.span_places(images["path"], job.span_folders)
+    return splits.split_keys(list(catalog.cells(table, "sha256", rows)), links, spans)
 
 
 def _describe_links(table: pa.Table, labels: LabelSummary, options: Options) -> list[str]:
@@ -257,10 +249,10 @@ def _describe_links(table: pa.Table, labels: LabelSummary, options: Options) -> 
 
 
 def _refuse_lopsided_groups(
-    table: pa.Table, rows: catalog.Rows, names: Sequence[str], labels: LabelSummary, options: Options
+    table: pa.Table, rows: catalog.Rows, names: Sequence[str], labels: LabelSummary, job: Job
 ) -> None:
     """Refuses splits in which groups that nobody asked for leave a split empty, or train without a class."""
-    is_asked = options.splits.group_by or (labels.grouping and not labels.grouping.is_automatic)
+    is_asked = job.options.splits.group_by or (labels.grouping and not labels.grouping.is_automatic)
     assigned = table.select(["split", labels.type.column]).take(rows)
     if is_asked or not labels.type.is_labelled_split(assigned):
         return
@@ -279,28 +271,24 @@ def _refuse_lopsided_groups(
     if not lacks or len(rows) < _TOO_MANY_FOR_CHANCE:
         return
     files = len(table["sha256"].take(rows).unique())
-    if len(set(_keys(table, rows, options))) <= files // 2:
+    if len(set(_keys(table, rows, job))) <= files // 2:
         raise DataError(
-            f"Each of these stays in one split: {'; '.join(_describe_links(table, labels, options))}. "
+            f"Each of these stays in one split: {'; '.join(_describe_links(table, labels, job.options))}. "
             f"Then {lacks[0]}. Give another --split-seed, or other shares in --split. If "
             "they need not stay together, give --group-by another column, or --group-by none."
         )
 
 
-def _split_rule(
-    table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, options: Options
-) -> str | None:
+def _split_rule(table: pa.Table, shares: Mapping[str, Fraction], origin: str, seed: int) -> str | None:
     """Describes how splits were assigned, if the split of every group follows from its id alone."""
     images = table.select(["group", "split"]).take(catalog.live_rows(table)).drop_null()
     pairs = set(zip(*(catalog.column(images, name) for name in images.column_names), strict=True))
     keys = [splits.group_key(group.encode()) for group, _ in pairs]
-    own = [list(shares)[each] for each in splits.by_threshold(keys, shares, options.splits.split_seed)]
+    own = [list(shares)[each] for each in splits.by_threshold(keys, shares, seed)]
     if own != [split for _, split in pairs] or any(re.match(NUMBERED_GROUP, each) for each, _ in pairs):
         return None
     parts = ",".join(f"{name}={share / sum(shares.values())}" for name, share in shares.items())
-    return (
-        f"{parts} by {labels.grouping and labels.grouping.origin}, with the seed {options.splits.split_seed}"
-    )
+    return f"{parts} by {origin}, with the seed {seed}"
 
 
 def _stratify(
@@ -339,15 +327,6 @@ def _shards(table: pa.Table, split: str, sizes: NDArray[np.int64], options: Opti
     return [
         ShardPlan(names.shard_path(split, index, len(bounds), options.records.compression), rows[bound])
         for index, bound in enumerate(bounds)
-    ]
-
-
-def _empty_split_warnings(shards: Mapping[str, list[ShardPlan]], table: pa.Table) -> list[str]:
-    total = count(len(catalog.live_rows(table)), "image")
-    return [
-        f"The split {split!r} is empty: it got none of the {total}. Add images, or change --split."
-        for split in shards
-        if not shards[split]
     ]
 
 

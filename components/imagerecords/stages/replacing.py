@@ -1,7 +1,7 @@
 """Protects the dataset that OUT already holds: its class ids and splits hold, and no mistake replaces it."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from fractions import Fraction
 from itertools import accumulate, pairwise
@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, manifest
-from imagerecords.errors import DataError, StoreError, UsageError
+from imagerecords.errors import UsageError
 from imagerecords.labels.files import stored_options
 from imagerecords.labels.merging import Listed, renumber_classes
 from imagerecords.options.splits import SplitOptions
@@ -63,7 +63,11 @@ def earlier_splits(
     A split counts only if it was drawn as it would be now, and has lost no part of its range.
     """
     held, options = np.full(len(rows), -1), job.options.splits
-    old = None if options.stratify else _earlier_catalog(job, ["sha256", "split"])
+    old = (
+        job.output.read_written(["sha256", "split"])
+        if job.continued_dataset and not options.stratify
+        else None
+    )
     if old is None or DRAW_KEY not in (old.schema.metadata or {}):
         return held
     was, now = json.loads(old.schema.metadata[DRAW_KEY]), json.loads(describe_draw(shares, options))
@@ -91,29 +95,14 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
         # Unrelated datasets often have the same paths.
         columns = [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []
     for name in columns:
-        old = _earlier_catalog(job, [name])
-        if (
-            old is None or _are_among(old[name], table[name]).any()
-        ):  # A rerun is the way to mend a damaged one.
+        old = job.output.read_written([name])
+        if old is None or _are_among(old[name], table[name]).any():
             return
     job.output.cache.remove()  # Nothing of this run is to stay in the other dataset's folder.
     raise UsageError(
         f"{earlier.root} holds a dataset that was not made from this input, and may be the only copy. If it "
         "is one more input, add a new folder as OUT. To replace it, give --replace."
     )
-
-
-def _earlier_catalog(job: Job, columns: Sequence[str]) -> pa.Table | None:
-    """Reads some columns of the images that OUT holds, unless it starts afresh or its catalog is damaged."""
-    if not (earlier := job.continued_dataset):
-        return None
-    try:
-        old = earlier.catalog([*columns, "reason"])
-    except StoreError:
-        raise
-    except DataError:
-        return None
-    return old.filter(old["reason"].is_null())
 
 
 def _are_among(values: pa.ChunkedArray, others: pa.ChunkedArray) -> NDArray[np.bool_]:

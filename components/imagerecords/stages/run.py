@@ -28,10 +28,10 @@ from imagerecords.stages.inspect import inspect, inspect_batch
 from imagerecords.stages.job import Job
 from imagerecords.stages.plan import Plan, plan
 from imagerecords.stages.rejects import check_some_are_left
-from imagerecords.stages.replacing import refuse_unrelated
+from imagerecords.stages.replacing import DRAW_KEY, refuse_unrelated
 from imagerecords.stages.sample import take_sample
 from imagerecords.stages.scan import scan
-from imagerecords.stages.write import Written, WrittenShard, write
+from imagerecords.stages.write import WrittenShard, write
 from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
@@ -67,7 +67,7 @@ def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -
         with _open_workers(job) as driver:
             table, scanned = scan(job)
             refuse_unrelated(table, job, "size")
-            table = take_sample(cache.recall(table, job.progress), job, driver)
+            table = take_sample(cache.recall(table, job.progress), job, cache, driver)
             for attempt in range(1, ATTEMPTS + 1):  # A file that changes on the way is inspected again.
                 table = inspect(table, job, cache, driver)
                 refuse_unrelated(table, job, "sha256")
@@ -75,16 +75,19 @@ def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -
                 previous = cache.previous if attempt == 1 else None  # An old mask may have been stale.
                 annotated, labels = annotate(conformed, scanned, job, previous, driver)
                 planned, labels, embeddings = _group_and_plan(annotated, labels, settled, cache, analysis)
-                written = Written() if stop_after_plan else write(planned, job, cache, driver)
-                if not written.stale:
+                shards, stale = ([], []) if stop_after_plan else write(planned, job, cache, driver)
+                if not stale:
                     break
-                changed |= _changed_files(table, written.stale, gives_up=attempt == ATTEMPTS)
-                table = forget(table, np.array(written.stale))
+                changed |= _changed_files(table, stale, gives_up=attempt == ATTEMPTS)
+                table = forget(table, np.array(stale))
         cache.tidy(table)
-        labels = replace(labels, warnings=labels.warnings + _about_changed(changed))
-        info, table = describe(planned, written.shards, labels, settled, cache.folder.name)
+        if changed:
+            files = count(len(changed), "file")
+            warning = f"Checked {files} again that changed or vanished during the run: {some(changed, 3)}."
+            labels = replace(labels, warnings=[*labels.warnings, warning])
+        info, table = describe(planned, shards, labels, settled)
         if not stop_after_plan:
-            info = _report_and_commit(info, table, planned, written.shards, job, cache, analysis)
+            info = _report_and_commit(info, table, planned, shards, job, cache, analysis)
         yield StageResult(info, table, StoredImages(cache.blobs, info.image), embeddings)
 
 
@@ -115,7 +118,7 @@ def _group_and_plan(
     """Finds the groups and the copies, which must stay in one split, and then plans."""
 
     def find_flagged(draft: Plan) -> Mapping[str, catalog.Rows]:
-        info, described = describe(draft, [], labels, job, "")
+        info, described = describe(draft, [], labels, job)
         return analysis.find_flagged(info, described, cache.blobs, job.options.splits.drop)
 
     check_some_are_left(table)
@@ -142,7 +145,8 @@ def _report_and_commit(
     source = job.inputs[0] if job.inputs else job.output.root
     info, make_report = analysis.add_findings(info, table, planned.catalog, cache.blobs, source)
     report = make_report(reusable_report(info, table, shards, job.output))
-    commit(info, table, shards, report, job.output)
+    notes = {catalog.CACHE_KEY: cache.folder.name} | ({DRAW_KEY: planned.draw} if planned.draw else {})
+    commit(info, table.replace_schema_metadata(notes), shards, report, job.output)
     return info
 
 
@@ -155,10 +159,3 @@ def _changed_files(table: pa.Table, stale: list[int], *, gives_up: bool) -> dict
             "Wait until they are still, and run the same command, which resumes."
         )
     return {row["path"]: None for row in rows if row["store"] is None}
-
-
-def _about_changed(paths: dict[str, None]) -> list[str]:
-    if not paths:
-        return []
-    files = count(len(paths), "file")
-    return [f"Checked {files} again that changed or vanished during the run: {some(paths, 3)}."]

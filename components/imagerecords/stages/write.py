@@ -2,8 +2,9 @@
 
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import NoReturn
+from dataclasses import dataclass
+from itertools import chain
+from typing import NamedTuple, NoReturn
 
 import numpy as np
 import pyarrow as pa
@@ -59,25 +60,20 @@ class WrittenShard:
         return {"shards_written": 1, "records_written": len(self.rows), "bytes_written": self.info.num_bytes}
 
 
-@dataclass(frozen=True)
-class Stale:
+class Stale(NamedTuple):
     rows: catalog.Rows
 
 
-@dataclass(frozen=True)
-class Written:
-    shards: list[WrittenShard] = field(default_factory=list)
-    stale: list[int] = field(default_factory=list)
-    """The rows whose bytes are no longer those that inspect approved. If there are any, no shard is left."""
+def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> tuple[list[WrittenShard], list[int]]:
+    """Writes the planned shards, and returns them. One whose worker dies is written again.
 
-
-def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> Written:
-    """Writes the planned shards. One whose worker dies is written again."""
+    If the bytes of some rows are no longer those that inspect approved, it returns those rows and no shard.
+    """
     shards = _find_unchanged_shards(plan, job, cache.previous) if cache.previous else []
     kept = {each.info.path for each in shards}
     pending = [shard for split in plan.shards.values() for shard in split if shard.path not in kept]
     if not pending:
-        return Written(shards)
+        return shards, []
     job.progress.start("Writing", sum(len(shard.rows) for shard in pending))
     writer = Writer(
         blobs=cache.blobs,
@@ -101,10 +97,10 @@ def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> Written:
         else:
             shards.append(result)
     if not stale:
-        return Written(shards)
+        return shards, []
     for staged in filter(None, (each.staged for each in shards)):
         staged.remove()
-    return Written(stale=stale)
+    return [], stale
 
 
 def write_shard(task: WriteTask) -> WrittenShard | Stale:
@@ -166,6 +162,4 @@ def _find_unchanged_shards(plan: Plan, job: Job, previous: Previous) -> list[Wri
         return WrittenShard(info=shard, staged=None, rows=planned.rows, places=places.take(rows))
 
     with ThreadPoolExecutor() as threads:
-        return list(
-            filter(None, threads.map(as_written, [s for split in plan.shards.values() for s in split]))
-        )
+        return list(filter(None, threads.map(as_written, chain(*plan.shards.values()))))

@@ -10,7 +10,7 @@ import re
 import secrets
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,22 +22,28 @@ from imagerecords.storage import Location, prefetch
 from imagerecords.version import __version__
 
 _SIGNATURE_BYTES = 32
+# A worker that cannot use the exchange has only the runner's own report of a failure to speak through.
+_REFUSAL = re.compile(r"imagerecords-refusal:([0-9a-f]+)")
+
+_idle_pools: list[LocalPool] = []
 
 
 @dataclass(frozen=True)
 class Exchange:
+    """What all the tasks of a job share."""
+
     folder: Location
+    paths: tuple[str, ...]
+    """What is on the launcher's disks, and so must be mounted on the worker too."""
+    version: str
     key: bytes = field(default_factory=secrets.token_bytes, repr=False)
     """Signs each file, so that one that is half written, or not this job's, is never unpickled."""
 
     def put_tasks(self, tasks: Iterable[object]) -> int:
         """Numbers the tasks from 0, and returns how many there are."""
         self._results.make_folder()
-        return len(
-            prefetch.each(
-                lambda each: self._write(self._task(each[0]), each[1]), enumerate(tasks), remote=True
-            )
-        )
+        numbered = ((self._task(number), task) for number, task in enumerate(tasks))
+        return len(prefetch.each(lambda each: self._write(*each), numbered, remote=True))
 
     def task(self, number: int) -> Any:
         if (task := self._read(self._task(number))) is None:
@@ -51,7 +57,13 @@ class Exchange:
     def take_results(self, waiting: set[int]) -> Iterator[Any]:
         """Yields one result for each waiting task that has any by now. Those tasks leave `waiting`."""
         files = list(self._results.children())
-        for file, result in zip(files, prefetch.ahead(self._take, files), strict=True):
+
+        def take(file: Location) -> Any:
+            if (result := self._read(file)) is not None:
+                file.remove()  # Keeps each listing short.
+            return result
+
+        for file, result in zip(files, prefetch.ahead(take, files), strict=True):
             if result is not None and (number := int(file.name.partition(".")[0])) in waiting:
                 waiting.remove(number)
                 yield result
@@ -71,11 +83,6 @@ class Exchange:
     def _task(self, number: int) -> Location:
         return self.folder / f"{number}.task"
 
-    def _take(self, file: Location) -> Any:
-        if (result := self._read(file)) is not None:
-            file.remove()  # Keeps each listing short.
-        return result
-
     def _write(self, file: Location, value: object) -> None:
         data = pickle.dumps(value)
         file.write_bytes(hmac.digest(self.key, data, "sha256") + data)
@@ -87,26 +94,9 @@ class Exchange:
         return pickle.loads(data) if is_whole else None
 
 
-# A worker that cannot use the exchange has only the runner's own report of a failure to speak through.
-_REFUSAL = re.compile(r"imagerecords-refusal:([0-9a-f]+)")
-
-_idle_pools: list[LocalPool] = []
-
-
-@dataclass(frozen=True, kw_only=True)
-class Assignment:
-    """What all the tasks of a job share."""
-
-    exchange: Exchange
-    paths: tuple[str, ...]
-    """What is on the launcher's disks, and so must be mounted on the worker too."""
-    version: str
-
-
-def run_task(number: int, assignment: Assignment) -> None:
+def run_task(number: int, exchange: Exchange) -> None:
     """Leaves the task's result, or the error that it raised, in the exchange. It may be called again."""
-    _check_fitness(assignment)
-    exchange = assignment.exchange
+    _check_fitness(exchange)
     try:
         if exchange.is_stopped:
             return
@@ -131,18 +121,7 @@ def end_idle_processes() -> None:
 
 
 def _attempt(exchange: Exchange, number: int) -> object:
-    try:
-        work, task = exchange.task(number)
-        with _own_process() as pool:
-            (result,) = pool.map(work, [task])
-    except Exception as problem:
-        return problem
-    return result
-
-
-@contextmanager
-def _own_process() -> Iterator[LocalPool]:
-    """Yields a process, so that a file that crashes or hangs a codec ends neither the worker nor the job.
+    """Runs a task in another process, so that a file that crashes or hangs a codec ends no worker or job.
 
     The process outlives the bundle, since some runners make a bundle of every task.
     """
@@ -151,18 +130,22 @@ def _own_process() -> Iterator[LocalPool]:
     except IndexError:
         pool = LocalPool(1)
     try:
-        yield pool
+        work, task = exchange.task(number)
+        (result,) = pool.map(work, [task])
+    except Exception as problem:
+        return problem
     finally:
         _idle_pools.append(pool)
+    return result
 
 
-def _check_fitness(assignment: Assignment) -> None:
-    if assignment.version != __version__:
+def _check_fitness(exchange: Exchange) -> None:
+    if exchange.version != __version__:
         raise _refusal(
-            f"Beam's workers have imagerecords {__version__}, and this is {assignment.version}. "
+            f"Beam's workers have imagerecords {__version__}, and this is {exchange.version}. "
             "Put the same version in their image, or restart them without one."
         )
-    for path in assignment.paths:
+    for path in exchange.paths:
         if not is_mounted(path):
             raise _refusal(
                 f"Beam's workers cannot see {path}. Mount it on every worker under that very path, "
