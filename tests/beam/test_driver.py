@@ -27,7 +27,7 @@ RECORDING = "--runner=beam_runners.Recording"
 
 
 def test_two_processes_share_both_stages_and_write_the_same_bytes(images, local_bytes, tmp_path, monkeypatch):
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[1] / "support"), prepend=os.pathsep)
     register = Register(tmp_path / "register")
     flags = [LOCAL, "--direct_running_mode=multi_processing", "--direct_num_workers=2"]
     source = RegisteringSource(str(images), register=str(register.folder))
