@@ -159,7 +159,7 @@ def test_wrong_flags_are_refused_and_leave_nothing(images, tmp_path, flags, word
 
 
 def test_only_whole_results_of_this_job_are_taken_and_each_once(tmp_path):
-    exchange = Exchange(Location.of(tmp_path))
+    exchange = Exchange(Location.of(tmp_path), paths=(), version="")
     assert exchange.put_tasks(range(100, 300)) == 200
     assert exchange.task(199) == 299
     exchange.put_result(0, "cut short")
