@@ -164,7 +164,7 @@ def test_a_damaged_sample_is_named(saved, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"encoding": "raw", "compression": "gzip", "shard_size": "200k"}])
 def test_a_finished_dataset_measures_as_its_images_do(saved, tmp_path, options):
     imagerecords.convert(batch(tmp_path / "in", 0), tmp_path / "out", **options)
-    found = Batch.of_dataset(tmp_path / "out").profile().pictures
+    found = Batch.of_dataset(tmp_path / "out").as_baseline().profile.pictures
     expected = json.loads((saved / "baseline.json").read_text())["pictures"]
     for name in ("brightness", "warmth", "sharpness"):
         assert found[name].quantiles == pytest.approx(expected[name]["quantiles"], abs=2)

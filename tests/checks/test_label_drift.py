@@ -82,9 +82,10 @@ def test_regression_targets_drift_between_the_baselines_deciles(tmp_path):
     for name, shift in (("before", 0), ("same", 0.5), ("after", 60)):
         labels = {f"{i}.jpg": i + shift for i in range(100)}
         imagerecords.convert(images, tmp_path / name, labels=labels, task="regression")
-    before = Batch.of_dataset(tmp_path / "before").profile()
+    before = Batch.of_dataset(tmp_path / "before").as_baseline().profile
     same, after = (
-        Batch.of_dataset(tmp_path / name).profile(before.target_edges) for name in ("same", "after")
+        Batch.of_dataset(tmp_path / name).as_baseline(before.target_edges).profile
+        for name in ("same", "after")
     )
     assert (failed(before, same), failed(before, after)) == ([], ["drift"])
 

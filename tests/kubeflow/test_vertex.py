@@ -109,7 +109,7 @@ def test_kubeflows_host_in_the_environment_is_not_taken_for_vertex(spec, server,
     from imagerecords.pipeline.kubeflow.vertex import VertexClient
 
     # Nothing is sent: the submission only names the host that it would go to.
-    def name_the_host(self, request):
+    def name_the_host(self):
         return runs.Submission(id=self._jobs.transport.host, name="photos", cron=None, url=None)
 
     monkeypatch.setattr(VertexClient, "submit", name_the_host)

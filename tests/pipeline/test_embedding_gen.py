@@ -107,6 +107,17 @@ def test_an_unlabelled_batch_passes_and_a_changed_one_leaves_a_report(first, tin
     assert report.with_name("review.csv").read_text().count(",unfamiliar,") == 50
 
 
+def test_a_limit_on_unfamiliar_images_holds_for_an_older_span_too(first, tiny_backbone, tmp_path):
+    hues = {1: ("green",) * 24, 2: HUES * 12}
+    files = {
+        f"{span}/{n}.jpg": jpeg(tinted(hue, 200 + n)) for span in hues for n, hue in enumerate(hues[span])
+    }
+    settings = {"input_pattern": "{SPAN}/*", "last_spans": 2, "task": "unlabelled", "embed": True}
+    settings |= {"check": "pictures=off,content=off", "fail_on": "unfamiliar=12", "backbone": tiny_backbone}
+    with pytest.raises(imagerecords.DataError, match="unfamiliar: 24 images, over 12"):
+        run_pipeline(lay(tmp_path / "in", files), first[0] / "baseline", **settings)
+
+
 def test_on_a_cluster_embedding_is_a_task_with_resources_of_its_own(tmp_path):
     pipeline = kubeflow.create_pipeline("s3://data/photos", embed=True, cache_dir="s3://data/cache")
     cluster = {"image": "a/plain:1", "gpu_image": "a/cuda:1", "resources": "EmbeddingGen.gpu=1"}

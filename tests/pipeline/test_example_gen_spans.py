@@ -20,7 +20,7 @@ from imagerecords.example_gen import ImageExampleGen
 from imagerecords.runners import opening
 from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
-from imagerecords.tfx.example_gen.spans import Pattern, choose_span
+from imagerecords.tfx.example_gen.spans import Pattern, SpanRange, Spans
 from sources.packing import pack_in_code_page
 
 pytestmark = pytest.mark.slow
@@ -107,7 +107,8 @@ def classes(artifact):
 def test_the_span_is_the_one_that_stock_tfx_chooses(tmp_path, pattern, folders, chosen):
     lay(tmp_path, {f"{folder}/a.jpg": b"" for folder in folders})
     _, *stock = calculate_splits_fingerprint_span_and_version(str(tmp_path), inputs(all=pattern).splits)
-    span, selection = choose_span(Location.of(tmp_path), {"all": Pattern(pattern)})
+    spans = Spans(Location.of(tmp_path), {"all": Pattern(pattern)})
+    selection = spans.selection(span := spans.newest(SpanRange()))
     assert list(span) == stock
     assert selection.root == Location.of(tmp_path / chosen)
 

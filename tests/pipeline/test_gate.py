@@ -7,7 +7,7 @@ import pytest
 
 import imagerecords
 from helpers import cli, lay, photo
-from imagerecords.tfx.example_gen import history
+from imagerecords.tfx.example_gen import driver
 from imagerecords.tfx.gate import ValidationGate
 from training_rig import command, run_pipeline
 
@@ -147,7 +147,7 @@ def test_last_spans_skips_a_span_that_failed_the_gate_of_any_release(saved, tmp_
         earlier.setattr(ValidationGate, "__module__", "imagerecords.pipeline.validation.gate")
         run_pipeline(images, saved, **settings)
     assert b"pipeline.validation.gate.ValidationGate" in (tmp_path / "root/metadata.sqlite").read_bytes()
-    assert ValidationGate.get_class_type() in history._GATES
+    assert ValidationGate.get_class_type() in driver._GATES
     span(images / "3")
     code = "def run_fn(fn_args):\n    from imagerecords.training import model\n"
     code += f"    open({str(tmp_path / 'files')!r}, 'w').write(' '.join(fn_args.train_files))\n"

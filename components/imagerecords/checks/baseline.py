@@ -97,7 +97,7 @@ def read(folder: Location) -> Baseline:
         profile = read_profile(folder)
         if not (profile.backbone or (folder / SAMPLE).exists()):
             return Baseline(profile)
-        content = _read(folder, SAMPLE)
+        content = find(folder, SAMPLE).read_bytes()
     try:
         sample = pq.read_table(pa.BufferReader(content))
         has_hash = profile.sample_sha256 or _SCHEMA_HASH in (sample.schema.metadata or {})
@@ -110,7 +110,7 @@ def read(folder: Location) -> Baseline:
 
 
 def read_profile(folder: Location) -> Profile:
-    content = _read(folder, PROFILE)
+    content = find(folder, PROFILE).read_bytes()
     try:
         # An editor may have added a byte order mark, which msgspec refuses.
         profile = msgspec.json.decode(content.decode(json.detect_encoding(content)), type=Profile)
@@ -131,56 +131,54 @@ def _check_counts(profile: Profile) -> None:
 
 
 def read_schema(folder: Location) -> bytes:
-    return _read(folder, SCHEMA)
+    return find(folder, SCHEMA).read_bytes()
 
 
 def digest(folder: Location) -> str:
     """Returns a hash of the baseline for TFX's cache key, which would otherwise cover only its path."""
-    sample = _read(folder, SAMPLE) if (folder / SAMPLE).exists() else b""
-    return _sha256(_read(folder, PROFILE) + _read(folder, SCHEMA) + sample)
+    sample = (folder / SAMPLE).read_bytes() if (folder / SAMPLE).exists() else b""
+    return _sha256(find(folder, PROFILE).read_bytes() + read_schema(folder) + sample)
 
 
 def declared_schema(dataset: DatasetInfo) -> bytes:
     """Returns the schema that a manifest implies, for a baseline that is saved without TFX."""
-    blocks = []
+    text = SCHEMA_PREFACE
     for feature in sorted(dataset.features.values(), key=lambda feature: feature.key):
-        lines = [
-            f"name: {json.dumps(feature.key, ensure_ascii=False)}",
-            f"type: {_SCHEMA_TYPES[feature.type]}",
-        ]
+        name = json.dumps(feature.key, ensure_ascii=False)
+        text += f"feature {{\n  name: {name}\n  type: {_SCHEMA_TYPES[feature.type]}\n"
         if feature.length is not None:
-            lines += [
-                "presence { min_fraction: 1 min_count: 1 }",
-                f"shape {{ dim {{ size: {feature.length} }} }}",
-            ]
-        blocks.append("feature {\n" + "".join(f"  {line}\n" for line in lines) + "}\n")
-    return (SCHEMA_PREFACE + "".join(blocks)).encode()
+            text += "  presence { min_fraction: 1 min_count: 1 }\n"
+            text += f"  shape {{ dim {{ size: {feature.length} }} }}\n"
+        text += "}\n"
+    return text.encode()
 
 
 def check_will_save(folder: str, options: Options) -> None:
     """Refuses before any work what `save` would refuse after it."""
     has_labels = not options.labels.is_unlabelled
-    _check_can_save(Location.of(folder), has_labels=has_labels, has_vectors=options.embedding.embed)
+    _profile_to_replace(Location.of(folder), has_labels=has_labels, has_vectors=options.embedding.embed)
 
 
-def _check_can_save(folder: Location, *, has_labels: bool, has_vectors: bool) -> None:
-    """Refuses a folder that holds other files, or a baseline that could check more than the new one."""
+def _profile_to_replace(folder: Location, *, has_labels: bool, has_vectors: bool) -> Profile | None:
+    """Returns the folder's profile. It refuses other files, and a baseline that checks more than the new."""
     if folder.exists() and not folder.is_folder():
         raise UsageError(f"{folder} is a file. Give --save-baseline a folder.")
     others = [child.name for child in folder.children() if not system_file(child.name)]
     if others and PROFILE not in others and not _schema_hash_in_sample(folder):
         raise UsageError(f"{folder} is no baseline, and holds {some(others)}. Give a new or empty folder.")
-    old = None
-    with suppress(DataError, UsageError):  # A missing or damaged one can check nothing.
+    try:
         old = read_profile(folder)
-    if old and old.has_labels and not has_labels:
+    except (DataError, UsageError):  # A missing or damaged one can check nothing.
+        return None
+    if old.has_labels and not has_labels:
         raise UsageError(
             f"The baseline in {folder} has labels, and this data none. Save it in another folder."
         )
-    if old and old.backbone and not has_vectors:
+    if old.backbone and not has_vectors:
         raise UsageError(
             f"The baseline in {folder} has vectors. Add --embed, or save this one in another folder."
         )
+    return old
 
 
 def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
@@ -188,8 +186,10 @@ def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
     has_labels = baseline.profile.has_labels
     folder.make_folder()
     with locked_folder(folder):
-        _check_can_save(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)
-        unedited = _unedited_schema_hashes(folder) or [_sha256(schema)]
+        old = _profile_to_replace(folder, has_labels=has_labels, has_vectors=baseline.vectors is not None)
+        # The schema was saved with these hashes, which differ only after a stopped saving.
+        saved_hashes = (_schema_hash_in_sample(folder), old.schema_sha256 if old else "")
+        unedited = list(filter(None, saved_hashes)) or [_sha256(schema)]
         old_schema = read_schema(folder) if (folder / SCHEMA).exists() else b""
         is_edited = bool(old_schema) and _sha256(old_schema) not in unedited
         schema_hash = unedited[0] if is_edited else _sha256(schema)
@@ -209,14 +209,6 @@ def save(folder: Location, baseline: Baseline, schema: bytes) -> bool:
     return is_edited
 
 
-def _unedited_schema_hashes(folder: Location) -> list[str]:
-    """Returns the hashes that the schema was saved with. The two differ only after a stopped saving."""
-    hashes = [_schema_hash_in_sample(folder)]
-    with suppress(DataError, UsageError):
-        hashes.append(read_profile(folder).schema_sha256)
-    return list(filter(None, hashes))
-
-
 def _schema_hash_in_sample(folder: Location) -> str:
     with suppress(pa.ArrowException, OSError, ValueError), (folder / SAMPLE).open_input() as file:
         return str((pq.read_schema(file).metadata or {}).get(_SCHEMA_HASH, b"").decode())
@@ -231,13 +223,14 @@ def _sample_table(baseline: Baseline) -> pa.Table:
     return pa.table({n: pa.concat_arrays([c, pa.nulls(rows - len(c), c.type)]) for n, c in columns.items()})
 
 
-def _read(folder: Location, name: str) -> bytes:
+def find(folder: Location, name: str) -> Location:
+    """Returns one of a baseline's files, and refuses a folder that lacks it."""
     if not (folder / name).exists():
         raise UsageError(
             f"There is no baseline in {folder}: it has no {name}. "
             "Save one with --save-baseline, on `imagerecords check` or `imagerecords run`."
         )
-    return (folder / name).read_bytes()
+    return folder / name
 
 
 def _sha256(data: bytes) -> str:

@@ -24,9 +24,10 @@ from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.declaration import build_part
 from imagerecords.options.image import ImageOptions
+from imagerecords.stages.plan import seeded_order
 from imagerecords.storage import Location, PathLike
 
-SHOWN = 16
+_THUMBNAILS = 16
 _THUMBNAIL_SIDE = 160
 _FILES_AT_ONCE = 256
 
@@ -48,12 +49,12 @@ class Batch:
         is_in = pc.equal(self.catalog["split"].take(self._rows), split).to_numpy()
         return shifts.measure(self.catalog, self._rows[is_in], self.images)
 
-    def profile(self, target_edges: list[float] | None = None) -> Profile:
+    def as_baseline(self, target_edges: list[float] | None = None) -> Baseline:
         """Describes the batch. Given a baseline's edges, it counts targets in the same ranges."""
         info, label_type, seen = self.info, LABEL_TYPES[self.info.task], self.embeddings
         labels = self.catalog.select([label_type.column]).take(self._rows)
         counts, edges = label_type.histogram(labels, len(info.class_names), target_edges or ())
-        return Profile(
+        profile = Profile(
             task=info.task,
             class_names=info.class_names,
             image=info.image,
@@ -64,11 +65,11 @@ class Batch:
             formats=catalog.tally(self._measures["source_format"]),
             backbone=BackboneInfo(_without_folders(seen.backbone), seen.digest) if seen else None,
         )
-
-    def as_baseline(self, target_edges: list[float] | None = None) -> Baseline:
-        seen = self.embeddings
-        vectors = seen.vectors[seen.places[self.embedded_sample]] if seen else None
-        return Baseline(self.profile(target_edges), self.thumbnails(self._rows[:SHOWN]), vectors)
+        shown = records_at(self.catalog, self._rows[:_THUMBNAILS])
+        thumbnails = list(filter(None, self.images.map_images(_as_jpeg, shown, _THUMBNAIL_SIDE)))
+        return Baseline(
+            profile, thumbnails, seen.vectors[seen.places[self.embedded_sample]] if seen else None
+        )
 
     @cached_property
     def embedded_sample(self) -> Rows:
@@ -97,14 +98,11 @@ class Batch:
                     )
                 yield bare_record(file, entry["height"], entry["width"]) if takes_values else file
 
-    def thumbnails(self, rows: Rows) -> list[bytes]:
-        made = self.images.map_images(_as_jpeg, records_at(self.catalog, rows), _THUMBNAIL_SIDE)
-        return list(filter(None, made))
-
     @cached_property
     def _rows(self) -> Rows:
-        seed = int(self.info.options.get("seed", 0))
-        return shifts.shuffled(self.catalog, catalog.live_rows(self.catalog), seed)
+        """The written rows in the order of their records, so that a sample lies at the shards' start."""
+        rows, seed = catalog.live_rows(self.catalog), int(self.info.options.get("seed", 0))
+        return rows[seeded_order(catalog.cells(self.catalog, "path", rows), seed)]
 
     @cached_property
     def _measures(self) -> pa.Table:

@@ -81,10 +81,8 @@ def named_alike(names: Sequence[str], sizes: Sequence[int]) -> list[list[int]]:
     shortened = defaultdict(set)
     for word in spellings:
         if _SHORTEST <= len(word) <= _LONGEST:
-            for key in (
-                word,
-                *(word[:at] + word[at + 1 :] for at, each in enumerate(word) if each.isalpha()),
-            ):
+            cuts = [word[:at] + word[at + 1 :] for at, each in enumerate(word) if each.isalpha()]
+            for key in (word, *cuts):
                 shortened[key].add(word)
     # Three or more are a series, such as type-a, type-b and type-c.
     pairs = sorted(
@@ -243,9 +241,8 @@ def find_annotation_flaws(table: pa.Table, info: DatasetInfo) -> Iterator[Datase
     flaws = table["flaws"].take(written).combine_chunks()
     owners, names = written[pc.list_parent_indices(flaws).to_numpy()], pc.list_flatten(flaws)
     for flaw, message in _MESSAGES.items():
-        rows, times = np.unique(
-            owners[catalog.where(pa.chunked_array([pc.equal(names, flaw.value)]))], return_counts=True
-        )
+        is_flaw = pc.equal(names, flaw.value).to_numpy(zero_copy_only=False)
+        rows, times = np.unique(owners[is_flaw], return_counts=True)
         if len(rows):
             worst = table["stray_pixels"].take(rows).to_numpy() if flaw is Flaw.STRAY_VALUES else times
             rows = rows[np.argsort(-worst, kind="stable")]

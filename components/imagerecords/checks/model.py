@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 class Kind:
     name: str
     title: str
-    counts: str
-    """What its count is of: image, file or class."""
     advice: str
+    counts: str = "image"
+    """What its count is of: image, file or class."""
     serious: bool = False
     """Whether it makes a model's scores, or what it learns, wrong."""
     contrast: str | None = None
@@ -44,7 +44,6 @@ KINDS = {
         Kind(
             "leaks",
             "Leaks between splits",
-            "image",
             "Scores on them measure memory. --drop leaks takes them out of train, and --resplit assigns "
             "splits that keep them together.",
             serious=True,
@@ -53,7 +52,6 @@ KINDS = {
         Kind(
             "conflicting_labels",
             "Copies with conflicting labels",
-            "image",
             "--corrections gives them the right label, or leaves the wrong copies out.",
             serious=True,
             contrast="label",
@@ -61,86 +59,82 @@ KINDS = {
         Kind(
             "missing_classes",
             "Classes missing from a split",
-            "class",
             "Add images, or assign the splits with --stratify.",
+            counts="class",
             serious=True,
         ),
         Kind(
             "wrong_labels",
             "Labels that may be wrong",
-            "image",
             "Some will be right, and only hard. --review lists them with the suggested labels, and "
             "--corrections applies what you decide.",
         ),
-        Kind("outliers", "Outliers", "image", _REVIEW),
+        Kind("outliers", "Outliers", _REVIEW),
         Kind(
             "unfamiliar",
             "Unfamiliar images",
-            "image",
             "Label these next, since the baseline has few like them. --review lists them all.",
         ),
-        Kind("similar_names", "Classes named alike", "class", "If they are one class, give them one name."),
-        Kind("imbalance", "Rare classes", "class", "Add images, or train with info(...).class_weights()."),
-        Kind("rejected", "Rejected files", "file", "Mend them, or their rows in the table."),
-        Kind("exact_duplicates", "Exact duplicates", "image", "--dedupe exact keeps one of each."),
-        Kind("near_duplicates", "Near duplicates", "image", "--dedupe near keeps one of each."),
-        Kind("blank", "Blank images", "image", _REVIEW),
-        Kind("dark", "Dark images", "image", _REVIEW),
-        Kind("washed_out", "Washed-out images", "image", _REVIEW),
-        Kind("blurry", "Blurry images", "image", _REVIEW),
-        Kind("tiny", "Tiny images", "image", "They may be thumbnails or icons. Look for the originals."),
-        Kind("odd_shape", "Oddly shaped images", "image", "--resize pad keeps their proportions."),
         Kind(
-            "clipped_boxes", "Boxes over the edge", "image", "If many are, the boxes may be for another size."
+            "similar_names",
+            "Classes named alike",
+            "If they are one class, give them one name.",
+            counts="class",
         ),
         Kind(
-            "empty_boxes",
-            "Empty boxes",
-            "image",
-            "They may be slips of the mouse. Delete them, or draw them again.",
+            "imbalance",
+            "Rare classes",
+            "Add images, or train with info(...).class_weights().",
+            counts="class",
+        ),
+        Kind("rejected", "Rejected files", "Mend them, or their rows in the table.", counts="file"),
+        Kind("exact_duplicates", "Exact duplicates", "--dedupe exact keeps one of each."),
+        Kind("near_duplicates", "Near duplicates", "--dedupe near keeps one of each."),
+        Kind("blank", "Blank images", _REVIEW),
+        Kind("dark", "Dark images", _REVIEW),
+        Kind("washed_out", "Washed-out images", _REVIEW),
+        Kind("blurry", "Blurry images", _REVIEW),
+        Kind("tiny", "Tiny images", "They may be thumbnails or icons. Look for the originals."),
+        Kind("odd_shape", "Oddly shaped images", "--resize pad keeps their proportions."),
+        Kind("clipped_boxes", "Boxes over the edge", "If many are, the boxes may be for another size."),
+        Kind(
+            "empty_boxes", "Empty boxes", "They may be slips of the mouse. Delete them, or draw them again."
         ),
         Kind(
             "repeated_boxes",
             "Repeated boxes",
-            "image",
             "Both were kept. Delete one, or a detector learns to find two.",
         ),
         Kind(
             "twin_boxes",
             "Twin boxes",
-            "image",
             "One object may have been drawn twice. --review lists both, and --corrections drops the one that "
             "you pick.",
         ),
         Kind(
             "odd_boxes",
             "Odd boxes",
-            "image",
             "They may be slips of the mouse, or of another class. --review lists them, and --corrections "
             "drops or relabels those that you pick.",
         ),
         Kind(
             "small_boxes",
             "Small boxes",
-            "image",
             "Few detectors find them. Give a larger --size, or cut the images into tiles.",
         ),
         Kind(
             "wrong_sizes",
             "Annotations of another size",
-            "image",
             "See that they lie on their objects. If not, the image was changed after it was annotated.",
         ),
         Kind(
             "unannotated",
             "Images without annotations",
-            "image",
             "If they show objects, annotate them, or leave them out with --exclude.",
         ),
         Kind(
             "stray_mask_values",
             "Stray mask values",
-            "image",
             "If such a value is a class, give it a name with --mask-values.",
         ),
     )

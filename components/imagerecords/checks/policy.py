@@ -3,7 +3,7 @@
 This module is light, so that `--help` is quick.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -161,42 +161,28 @@ class Policy(FindingOptions, ValidationOptions):
 
         `anomalies` are its breaches of the baseline's schema, or None where there is no TFX to find them.
         """
-        baseline = self._sort_differences(comparison, anomalies) if comparison else None
-        failures, limits = {}, []
-        for figure, limit in self._count_findings(dataset, comparison):
-            limits.append(figure)
-            if figure.is_over:
-                over = f", over {limit}" if limit.amount else ""
-                failures[figure.check] = (
-                    f"{figure.check}: {KINDS[figure.check].amount(int(figure.value))}{over}"
-                )
-        return PolicyResult(failures, baseline, limits)
-
-    def _count_findings(
-        self, dataset: "DatasetInfo", comparison: Comparison | None
-    ) -> Iterator[tuple[Figure, Allowance]]:
-        """Yields each finding that has a limit. A finding's own limit wins over that of a set."""
         self.refuse_unmeasured(dataset.options)
         given = self.fail_on or {}
+        # A finding's own limit wins over that of a set.
         limits = {name: given[each] for each in _SETS if each in given for name in _SETS[each]} | dict(given)
         summary, found = dataset.summary, dict(dataset.summary.findings)
         if "unfamiliar" in limits:
-            if not comparison or comparison.unfamiliar is None:
-                reasons = (
-                    [each for each in comparison.unchecked if each.check == "content"] if comparison else []
-                )
-                why = reasons[0].message if reasons else "Give a --baseline that was saved with --embed."
-                raise UsageError(f"--fail-on unfamiliar cannot be checked. {why}")
-            found["unfamiliar"] = len(comparison.unfamiliar)
+            found["unfamiliar"] = _count_unfamiliar(comparison)
         totals = {
             "image": summary.written,
             "file": summary.written + sum(summary.rejected.values()),
             "class": len(dataset.class_names),
         }
+        failures, figures = {}, []
         for name, kind in KINDS.items():
             is_sought = name in found or not kind.has_neighbours or dataset.options.get("embed")
             if is_sought and (limit := limits.get(name)):
-                yield Figure.count(name, found.get(name, 0), int(limit.of(totals[kind.counts]))), limit
+                figures.append(Figure.count(name, found.get(name, 0), int(limit.of(totals[kind.counts]))))
+                if figures[-1].is_over:
+                    over = f", over {limit}" if limit.amount else ""
+                    failures[name] = f"{name}: {kind.amount(found[name])}{over}"
+        baseline = self._sort_differences(comparison, anomalies) if comparison else None
+        return PolicyResult(failures, baseline, figures)
 
     def _level(self, check: str) -> str:
         return (self.check or {}).get(check, FAIL)
@@ -220,6 +206,14 @@ class Policy(FindingOptions, ValidationOptions):
             unchecked=[each for each in unchecked if self._level(each.check) != OFF],
             figures=[each for each in figures if self._level(each.check) != OFF],
         )
+
+
+def _count_unfamiliar(comparison: Comparison | None) -> int:
+    if comparison and comparison.unfamiliar is not None:
+        return len(comparison.unfamiliar)
+    reasons = {each.check: each.message for each in comparison.unchecked} if comparison else {}
+    why = reasons.get("content", "Give a --baseline that was saved with --embed.")
+    raise UsageError(f"--fail-on unfamiliar cannot be checked. {why}")
 
 
 def describe_unchecked(unchecked: Sequence[Finding]) -> list[str]:

@@ -18,7 +18,6 @@ from PIL import Image
 from imagerecords.checks.model import Figure
 from imagerecords.dataset import catalog
 from imagerecords.dataset.stored_images import StoredImages, records_at
-from imagerecords.stages.plan import seeded_order
 
 # Two samples of this size show a shift of a seventh of the images.
 _DECODED = 500
@@ -30,11 +29,6 @@ _SAMPLED = (
     *("sharpness", "colourfulness", "warmth", "tint"),
     *(f"{channel}_{figure}" for figure in ("mean", "std") for channel in _CHANNELS),
 )
-
-
-def shuffled(table: pa.Table, rows: catalog.Rows, seed: int) -> catalog.Rows:
-    """Returns rows in the order of their records, so that a sample lies at the start of its shards."""
-    return rows[seeded_order(catalog.cells(table, "path", rows), seed)]
 
 
 def measure(table: pa.Table, rows: catalog.Rows, images: StoredImages) -> pa.Table:

@@ -1,7 +1,6 @@
 """`imagerecords check`."""
 
-import json
-from dataclasses import asdict
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,17 +8,10 @@ import click
 from imagerecords.checks.model import KINDS
 from imagerecords.checks.policy import FindingOptions, ValidationOptions
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
-from imagerecords.cli.summary import (
-    aligned,
-    figure_lines,
-    left_out,
-    print_differences,
-    print_warnings,
-    verdict_lines,
-)
+from imagerecords.cli.summary import aligned, echo, echo_json, figure_lines, left_out, verdict_lines, warn
 from imagerecords.options import Options
 from imagerecords.runners.progress import TerminalProgress
-from imagerecords.wording import count, printable, some
+from imagerecords.wording import count, some
 
 if TYPE_CHECKING:
     from imagerecords.api.check import Checked
@@ -55,41 +47,17 @@ def check(
     from imagerecords.api.check import run
 
     checked = run(images, settings, report, review, TerminalProgress())
-    print_warnings(checked.dataset)
-    print_differences(checked.baseline.warnings if checked.baseline else ())
+    warn(checked.dataset.summary.warnings, checked.baseline.warnings if checked.baseline else ())
     if as_json:
-        click.echo(json.dumps(asdict(checked), indent=2, ensure_ascii=False))
+        echo_json(checked)
     else:
-        click.echo(printable(findings_table(checked)))
-        if report:
-            click.echo(printable(f"\nThe report is in {report}."))
-        elif checked.findings:
-            click.echo("--report FILE.html shows them with their images.")
-        if review and not any(split.labelled for split in checked.dataset.splits.values()):
-            advice = (
-                f"Fill in new_label in {review}. To convert the images that you label, give it as --labels, "
-                "with --label-column new_label --max-bad 100%."
-            )
-            click.echo(printable(advice))
-        elif review:
-            click.echo(printable(f"Fill in new_label or drop in {review}, and give it as --corrections."))
-        verdict = checked.baseline
-        lines = figure_lines(checked.limits + (verdict.figures if verdict else []))
-        if verdict:
-            outcome = "differs from the baseline" if verdict.failures else "matches the baseline"
-            if not verdict.failures and any(
-                each.check in ("pictures", "content") for each in verdict.unchecked
-            ):
-                outcome = "passes the checks that could be made"
-            lines += ["", *verdict_lines(outcome, verdict.warnings, verdict.unchecked)]
-        for line in lines:
-            click.echo(printable(line))
+        echo(*_findings_table(checked), *_advice(checked, report, review), *_verdict(checked))
     checked.raise_if_failed()
     if folder := settings.get("save_baseline"):
-        click.echo(printable(f"Saved the baseline in {folder}."), err=True)
+        echo(f"Saved the baseline in {folder}.", err=True)
 
 
-def findings_table(checked: "Checked") -> str:
+def _findings_table(checked: "Checked") -> list[str]:
     from imagerecords.checks.audit import shows_splits  # Arrow would slow `--help`.
 
     info = checked.dataset
@@ -102,15 +70,39 @@ def findings_table(checked: "Checked") -> str:
         for name, found in checked.findings.items():
             title = KINDS[name].title + (" (serious)" if found.serious else "")
             rows.append((title, KINDS[name].amount(found.count), _example(found.cases)))
-        first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
-        lines += [f"{name:<{first}}  {amount:<{second}}  {example}" for name, amount, example in rows]
-        lines += ["", f"To stop on these, give --fail-on {','.join(checked.findings)}."]
+        lines += [aligned(rows), "", f"To stop on these, give --fail-on {','.join(checked.findings)}."]
     else:
         lines.append("Nothing was found within these images." if checked.baseline else "Nothing was found.")
     if info.options.get("inspect") == "header":
         lines.append("With --inspect header, near duplicates, exposure and blur are not looked for.")
-    return "\n".join(lines)
+    return lines
 
 
 def _example(cases: list[list[str]]) -> str:
     return some(cases[0] if len(cases[0]) > 1 else [case[0] for case in cases[:_NAMED]], _NAMED)
+
+
+def _advice(checked: "Checked", report: str | None, review: str | None) -> Iterator[str]:
+    if report:
+        yield f"\nThe report is in {report}."
+    elif checked.findings:
+        yield "--report FILE.html shows them with their images."
+    if review and any(split.labelled for split in checked.dataset.splits.values()):
+        yield f"Fill in new_label or drop in {review}, and give it as --corrections."
+    elif review:
+        yield (
+            f"Fill in new_label in {review}. To convert the images that you label, give it as --labels, "
+            "with --label-column new_label --max-bad 100%."
+        )
+
+
+def _verdict(checked: "Checked") -> list[str]:
+    if not (result := checked.baseline):
+        return figure_lines(checked.limits)
+    outcome = "matches the baseline"
+    if result.failures:
+        outcome = "differs from the baseline"
+    elif any(each.check in ("pictures", "content") for each in result.unchecked):
+        outcome = "passes the checks that could be made"
+    figures = figure_lines(checked.limits + result.figures)
+    return [*figures, "", *verdict_lines(outcome, result.warnings, result.unchecked)]

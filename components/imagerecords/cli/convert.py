@@ -5,11 +5,10 @@ from typing import Any
 import click
 
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
-from imagerecords.cli.summary import describe, print_warnings
+from imagerecords.cli.summary import describe, echo, warn
 from imagerecords.dataset import names
 from imagerecords.options import Options
 from imagerecords.runners.progress import TerminalProgress
-from imagerecords.wording import printable
 
 
 @click.command(cls=SectionedCommand, short_help="Turns a folder of labelled images into TFRecords.")
@@ -38,10 +37,9 @@ def convert(images: tuple[str, ...], out: str, settings: dict[str, Any], as_json
     from imagerecords.api import conversion
 
     dataset = conversion.run(images[0], out, options, progress=TerminalProgress())
-    print_warnings(dataset)
+    warn(dataset.summary.warnings)
     if as_json:
         click.echo(dataset.to_json(), nl=False)
     else:
-        click.echo(describe(dataset))
         files = f"Its {names.REPORT} shows it, and its {names.CATALOG} accounts for every file."
-        click.echo(printable(f"\nThe dataset is in {out}. {files}"))
+        echo(describe(dataset), "", f"The dataset is in {out}. {files}")

@@ -3,7 +3,7 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import click
@@ -103,10 +103,10 @@ class SectionedCommand(click.Command):
                 formatter.write_dl(sections[heading])
 
 
-def option_flags(*groups: type) -> Callable[[Callback], Callback]:
+def option_flags(*groups: type, without: Collection[str] = ()) -> Callable[[Callback], Callback]:
     """Adds `--config` and a flag per option. The callback gets `settings`: the file, then the flags."""
     groups = tuple(each for group in groups for each in (OPTION_GROUPS if group is Options else [group]))
-    names = [name for group in groups for name in declared(group)]
+    names = [name for group in groups for name in declared(group) if name not in without]
 
     def decorate(callback: Callback) -> Callback:
         @functools.wraps(callback)
@@ -114,25 +114,22 @@ def option_flags(*groups: type) -> Callable[[Callback], Callback]:
             source = click.get_current_context().get_parameter_source
             flags = {name: arguments.pop(name) for name in names}
             given = {n: v for n, v in flags.items() if source(n) is click.core.ParameterSource.COMMANDLINE}
-            return callback(*args, settings=_read(config) | given, **arguments)
+            if config is not None:
+                from imagerecords.options.config import read_config  # YAML would slow `--help`.
+
+                given = read_config(config) | given
+            return callback(*args, settings=given, **arguments)
 
         help = "Takes options from a YAML file; flags win."
         command: Callback = click.option("--config", metavar="FILE.yaml", help=help)(with_settings)
         for group in reversed(groups):
             heading = (group.__doc__ or "").splitlines()[0].rstrip(".")
             for name, declaration in reversed(declared(group).items()):
-                command = _flag(name, declaration, heading)(command)
+                if name in names:
+                    command = _flag(name, declaration, heading)(command)
         return command
 
     return decorate
-
-
-def _read(config: str | None) -> dict[str, Any]:
-    if config is None:
-        return {}
-    from imagerecords.options.config import read_config  # YAML would slow `--help`.
-
-    return read_config(config)
 
 
 def _flag(name: str, declaration: Declaration, heading: str) -> Callable[[Callback], Callback]:

@@ -15,19 +15,15 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.version import __version__
 from imagerecords.wording import printable
 
-_SUBCOMMANDS = (
-    "check",
-    "compile",
-    "convert",
-    "diff",
-    "evaluate",
-    "export",
-    "predict",
-    "run",
-    "show",
-    "submit",
-    "verify",
-)
+_SUBCOMMANDS_BY_MODULE = {
+    "convert": ("convert",),
+    "check": ("check",),
+    "run": ("run",),
+    "datasets": ("show", "verify", "diff", "export"),
+    "models": ("evaluate", "predict"),
+    "cluster": ("compile", "submit"),
+}
+_MODULES = {name: module for module, names in _SUBCOMMANDS_BY_MODULE.items() for name in names}
 _WITHOUT_PANDAS = ("check", "convert", "diff", "export", "show", "verify")
 _FILE = re.compile(r"FILE(\.\w+)?")
 _LITERAL = re.compile("[a-z0-9][a-z0-9-]*")
@@ -58,19 +54,17 @@ class _Subcommands(Mapping[str, click.Command]):
     """Imports each subcommand when it is asked for, so that none slows another's start."""
 
     def __getitem__(self, name: str) -> click.Command:
-        if name not in _SUBCOMMANDS:
-            raise KeyError(name)
-        command: click.Command = getattr(import_module(f"{__package__}.{name}"), name)
+        command: click.Command = getattr(import_module(f"{__package__}.{_MODULES[name]}"), name)
         for parameter in command.params:
             if parameter.type is click.STRING:
                 parameter.type = _Text()
         return command
 
     def __iter__(self) -> Iterator[str]:
-        return iter(_SUBCOMMANDS)
+        return iter(sorted(_MODULES))
 
     def __len__(self) -> int:
-        return len(_SUBCOMMANDS)
+        return len(_MODULES)
 
 
 class _Commands(click.Group):

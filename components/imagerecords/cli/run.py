@@ -1,20 +1,21 @@
 """`imagerecords run`."""
 
 import contextlib
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
 import click
 
 from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
-from imagerecords.cli.summary import describe, figure_lines, print_differences, print_warnings, verdict_lines
+from imagerecords.cli.summary import aligned, describe, echo, echo_json, figure_lines, verdict_lines, warn
 from imagerecords.options import Options
 from imagerecords.options.embedding import DEFAULT_BACKBONE
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress, reporting_to
 from imagerecords.streams import diverted_output
 from imagerecords.training.settings import TrainOptions, backbone_for, check_trainable
-from imagerecords.wording import count, printable
+from imagerecords.wording import count
 
 if TYPE_CHECKING:
     from imagerecords.pipeline.local import Outcome, Step
@@ -43,16 +44,9 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
     parsed, options = parse_settings(settings)
     training = parsed.training
     extras.require("tfx")
-    from imagerecords.checks.baseline import check_will_save
     from imagerecords.pipeline.workspace import prepare_workspace
-    from imagerecords.stages.output import refuse_within_dataset
-    from imagerecords.storage import Location
 
-    if parsed.validation.save_baseline:
-        inputs = map(Location.of, filter(None, (parsed.images, *options.inputs.add_images)))
-        refuse_within_dataset(Location.of(parsed.validation.save_baseline), "--save-baseline", inputs)
-        check_will_save(parsed.validation.save_baseline, options)
-    workspace = prepare_workspace(parsed, options)
+    placed = prepare_workspace(parsed, options)
     if options.embedding.embed or training.uses_backbone:
         extras.require("pretrained")
         from imagerecords.embedding.weights import Weights
@@ -61,18 +55,20 @@ def run(images: str | None, settings: dict[str, Any], as_json: bool, verbose: bo
         if options.embedding.embed or training.backbone != DEFAULT_BACKBONE:
             Weights.of((training if training.uses_backbone else options.embedding).backbone)
     source = "the sample digits in " if parsed.images is None else ""
-    click.echo(printable(f"Starting TFX on {source}{workspace.images}"), err=True)
-    with diverted_output(None if verbose else workspace.log) as terminal:
+    echo(f"Starting TFX on {source}{placed.images}", err=True)
+    with diverted_output(None if verbose else Path(placed.root, "run.log")) as terminal:
         # This command does both itself, after the summary.
         own = {"save_baseline": None, "require_blessing": None}
         outcome = _run_pipeline(settings | own, training, terminal)
 
-    print_warnings(outcome.dataset)
-    print_differences(outcome.gate_warnings or ())
-    click.echo(outcome.to_json() if as_json else printable(_closing_summary(outcome, parsed)))
-    if folder := parsed.validation.save_baseline:
+    warn(outcome.dataset.summary.warnings, outcome.gate_warnings or ())
+    if as_json:
+        echo_json(outcome)
+    else:
+        echo(*_closing_summary(outcome, parsed))
+    if folder := parsed.policy.save_baseline:
         kept = ", and kept your edited schema" if outcome.save_baseline(folder) else ""
-        click.echo(printable(f"Saved the baseline in {folder}{kept}."), err=True)
+        echo(f"Saved the baseline in {folder}{kept}.", err=True)
     if training.require_blessing and outcome.training:
         outcome.training.require_pushed()
 
@@ -87,7 +83,8 @@ def _run_pipeline(settings: dict[str, Any], training: TrainOptions, terminal: Te
     from imagerecords.pipeline.local import Outcome, run_steps
 
     def on_step(step: "Step") -> None:
-        _print_step(terminal, step)
+        result = "cached" if step.cached else f"done in {step.seconds:.1f} s"
+        click.echo(f"{step.name:<18}  {result}", file=terminal)
         if examples := step.artifacts.get("examples"):  # The task is known only once the labels are read.
             check_trainable(training, task := info(examples).task)
             if training.uses_backbone:
@@ -95,8 +92,7 @@ def _run_pipeline(settings: dict[str, Any], training: TrainOptions, terminal: Te
 
     logging.set_verbosity(logging.INFO)
     with reporting_to(_ProgressOn(terminal)):
-        pipeline = create_pipeline(**settings)
-        return Outcome.of(run_steps(pipeline, on_step))
+        return Outcome.of(run_steps(create_pipeline(**settings), on_step))
 
 
 class _ProgressOn(TerminalProgress):
@@ -110,26 +106,17 @@ class _ProgressOn(TerminalProgress):
         with contextlib.redirect_stderr(self._terminal):
             super().start(activity, total, unit)
 
-    def advance(self, files: int) -> None:
-        with contextlib.redirect_stderr(self._terminal):
-            super().advance(files)
-
     def say(self, line: str) -> None:
         with contextlib.redirect_stderr(self._terminal):
             super().say(line)
 
 
-def _print_step(terminal: TextIO, step: "Step") -> None:
-    result = "cached" if step.cached else f"done in {step.seconds:.1f} s"
-    click.echo(f"{step.name:<18}  {result}", file=terminal)
-
-
-def _closing_summary(outcome: "Outcome", settings: Settings) -> str:
+def _closing_summary(outcome: "Outcome", settings: Settings) -> list[str]:
     anomalies, training = outcome.anomalies, settings.training
     lines = ["", describe(outcome.dataset), ""]
     if anomalies:
         lines += [f"{count(len(anomalies), 'anomaly', 'anomalies')}:", *(f"  {each}" for each in anomalies)]
-    elif settings.validation.baseline:
+    elif settings.policy.baseline:
         lines.append("No anomalies against the baseline's schema.")
     else:
         lines.append("The schema was inferred from this same data. To find anomalies, give a --baseline.")
@@ -142,14 +129,11 @@ def _closing_summary(outcome: "Outcome", settings: Settings) -> str:
         spans = f"{'spans' if len(skipped) > 1 else 'span'} {', '.join(map(str, skipped))}"
         lines.append(f"Did not train on {spans}, which failed the gate.")
     if outcome.training:
-        lines.append("")
-        lines.append(outcome.training.describe())
+        lines += ["", outcome.training.describe()]
         if not (training.uses_backbone or training.run_fn):
             lines.append("This is the small built-in model. On photos, --pretrained does far better.")
-    lines.append("")
-    folders = {
-        key.replace("_", " ").capitalize(): folder
+    folders = [
+        (key.replace("picture_", "image ").replace("_", " ").capitalize(), folder)
         for key, folder in (outcome.artifacts | outcome.pages).items()
-    }
-    lines += [f"{name:<{max(map(len, folders))}}  {folder}" for name, folder in folders.items()]
-    return "\n".join(lines)
+    ]
+    return [*lines, "", aligned(folders)]

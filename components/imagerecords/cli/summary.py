@@ -1,7 +1,9 @@
-"""The closing summary of a conversion, and the lines that `check` and `run` share with it."""
+"""What the commands print: lines, JSON, warnings, and the summaries that several of them share."""
 
+import json
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -14,6 +16,22 @@ if TYPE_CHECKING:
     from imagerecords.dataset.manifest import DatasetInfo, SplitInfo, Summary
 
 Rows = list[tuple[str, str]]
+
+
+def echo(*lines: str, err: bool = False) -> None:
+    """Prints lines that may hold a file's name, which must not steer the terminal."""
+    click.echo(printable("\n".join(lines)), err=err)
+
+
+def echo_json(result: Any) -> None:
+    """Prints a dataclass for `--json`."""
+    click.echo(json.dumps(asdict(result), indent=2, ensure_ascii=False))
+
+
+def warn(warnings: Sequence[str], differences: Sequence[Finding] = ()) -> None:
+    """Prints warnings, and then any differences from the baseline that were let pass."""
+    for warning in (*warnings, *(f"{each.check}: {each.message}" for each in differences)):
+        echo(f"Warning: {warning}", err=True)
 
 
 def describe(dataset: "DatasetInfo") -> str:
@@ -31,12 +49,8 @@ def describe(dataset: "DatasetInfo") -> str:
     rows += _under("Grouped", summary.grouped)
     if image.bands:
         black, white = image.value_range or (0, 0)
-        rows.append(
-            (
-                "Values",
-                f"{image.dtype}, with black at {black:g} and white at {white:g}, in {some(image.bands, 6)}",
-            )
-        )
+        scale = f"with black at {black:g} and white at {white:g}"
+        rows.append(("Values", f"{image.dtype}, {scale}, in {some(image.bands, 6)}"))
     notes = [
         f"{_in_a_sentence(meaning_of(note))} ({count(n, 'image')})" for note, n in _by_count(summary.notes)
     ]
@@ -51,30 +65,16 @@ def describe(dataset: "DatasetInfo") -> str:
 def left_out(summary: "Summary") -> Rows:
     """Returns a row for each reason for which files are not among the images."""
     ignored, annotations = annotations_apart(summary.ignored)
-    return [
-        row
-        for heading, reasons in (
-            ("Besides", annotations),
-            ("Rejected", summary.rejected),
-            ("Ignored", ignored),
-        )
-        for row in _under(heading, [counted(*each) for each in _by_count(reasons)])
-    ]
+    rows = []
+    for heading, reasons in (("Besides", annotations), ("Rejected", summary.rejected), ("Ignored", ignored)):
+        rows += _under(heading, [counted(*each) for each in _by_count(reasons)])
+    return rows
 
 
-def aligned(rows: Rows) -> str:
-    width = max(len(heading) for heading, _ in rows)
-    return printable("\n".join(f"{heading:<{width}}  {text}" for heading, text in rows))
-
-
-def print_warnings(dataset: "DatasetInfo") -> None:
-    for warning in dataset.summary.warnings:
-        click.echo(f"Warning: {printable(warning)}", err=True)
-
-
-def print_differences(warnings: Sequence[Finding]) -> None:
-    for each in warnings:
-        click.echo(printable(f"Warning: {each.check}: {each.message}"), err=True)
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """Lays out a table, whose last column may be of any width."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return printable("\n".join("  ".join(map(str.ljust, row, [*widths[:-1], 0])) for row in rows))
 
 
 def verdict_lines(outcome: str, warnings: Sequence[Finding], unchecked: Sequence[Finding]) -> list[str]:

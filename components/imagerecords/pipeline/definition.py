@@ -1,9 +1,8 @@
 """The ready-made pipeline: Examples, statistics and validation, then if asked a gate and training."""
 
+import json
 import os
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from tfx.components import ExampleValidator
@@ -15,9 +14,11 @@ from tfx.proto import example_gen_pb2, range_config_pb2
 
 from imagerecords.errors import UsageError
 from imagerecords.options import Options
+from imagerecords.options.declaration import to_mapping
 from imagerecords.options.embedding import EmbeddingOptions
-from imagerecords.pipeline.settings import Settings, SpanOptions, gather_settings, parse_settings
+from imagerecords.pipeline.settings import Settings, gather_settings, parse_settings
 from imagerecords.pipeline.workspace import prepare_workspace
+from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
 from imagerecords.tfx.base import step_flags
 from imagerecords.tfx.baseline_comparison import BaselineComparison
@@ -50,86 +51,73 @@ def create_pipeline(
         UsageError: An argument is unknown, has a bad value, or names a path that cannot be used.
     """
     settings, options = parse_settings(gather_settings(config, {"images": images, **keywords}))
-    if settings.validation.save_baseline:
+    if settings.policy.save_baseline:
         raise UsageError("Only `imagerecords run` saves a baseline. Leave save_baseline out here.")
-    workspace = prepare_workspace(settings, options)
-    settings = replace(settings, training=replace(settings.training, push_to=workspace.serving))
+    settings = prepare_workspace(settings, options)
+    configs = {"input_config": input_config, "output_config": output_config, "range_config": range_config}
+    metadata = os.path.join(settings.root, "metadata.sqlite")
     return Pipeline(
         pipeline_name=settings.pipeline_name,
-        pipeline_root=str(workspace.root),
-        components=pipeline_steps(
-            workspace.images,
-            settings,
-            options,
-            is_local=True,
-            beam_args=step_flags(options.run.beam_arg),
-            input_config=input_config,
-            output_config=output_config,
-            range_config=range_config,
-        ),
+        pipeline_root=settings.root,
+        components=pipeline_steps(settings.images, settings, options, is_local=True, **configs),
         enable_cache=settings.cache,
-        metadata_connection_config=sqlite_metadata_connection_config(str(workspace.metadata)),
+        metadata_connection_config=sqlite_metadata_connection_config(metadata),
     )
 
 
 def pipeline_steps(
-    images: str | Path | RuntimeParameter,
-    settings: Settings,
-    options: Options,
-    *,
-    is_local: bool,
-    beam_args: Sequence[str] = (),
-    input_config: example_gen_pb2.Input | None = None,
-    output_config: example_gen_pb2.Output | None = None,
-    range_config: range_config_pb2.RangeConfig | None = None,
+    images: str | RuntimeParameter, settings: Settings, options: Options, *, is_local: bool, **configs: Any
 ) -> list[BaseNode]:
-    """Returns the steps that every runner runs. `beam_args` are for those after ImageExampleGen.
+    """Returns the steps that every runner runs. `configs` are stock ExampleGen's three protos.
 
     For a cluster, no data is read, and equal arguments give equal steps.
     """
-    baseline = Location.of(settings.validation.baseline) if settings.validation.baseline else None
+    if settings.input_pattern:
+        if configs.get("input_config"):
+            raise UsageError("input_pattern is short for input_config. Give one of them.")
+        split = {"name": "single_split", "pattern": settings.input_pattern}
+        configs["input_config"] = example_gen_pb2.Input(splits=[split])
+    baseline = Location.of(settings.policy.baseline).uri if settings.policy.baseline else None
     # Embedding has a step of its own. The conversion does it too only where its findings shape the dataset.
     converting = options if options.splits.acts_on_vectors else replace(options, embedding=EmbeddingOptions())
     example_gen = ImageExampleGen(
         images,
-        ready_file=settings.spans.ready_file,
-        baseline=baseline.uri if baseline else None,
-        input_config=_input_config(settings.spans, input_config),
-        output_config=output_config,
-        range_config=range_config,
-        span=settings.spans.span,
-        last_spans=settings.spans.last_spans if settings.spans.last_spans > 1 else None,
+        ready_file=settings.ready_file,
+        baseline=baseline,
+        span=settings.span,
+        last_spans=settings.last_spans if settings.last_spans > 1 else None,
+        **configs,
         # `to_mapping` leaves out "none", which is not the component's default.
         **converting.to_mapping() | {"compression": options.records.compression},
     )
-    examples = example_gen.outputs["examples"]
+    examples, run = example_gen.outputs["examples"], options.run
+    # The later steps open their artifacts with TensorFlow, so a cluster's remote workers need them on gs://.
+    can_follow = is_local or Flags(run.beam_arg).is_local or settings.root.startswith("gs://")
+    beam_args = step_flags(run.beam_arg if can_follow else ())
     statistics_gen = StatisticsGen(examples).with_beam_pipeline_args(list(beam_args))
     statistics = statistics_gen.outputs["statistics"]
-    digest = baseline_digest(baseline) if baseline and is_local else None
-    schema_gen = BaselineSchema(examples, baseline, digest) if baseline else SchemaGen(statistics=statistics)
+    digest = baseline_digest(Location.of(baseline)) if baseline and is_local else None
+    if baseline:
+        schema_gen = BaselineSchema(examples=examples, folder=baseline, digest=digest)
+    else:
+        schema_gen = SchemaGen(statistics=statistics)
     schema = schema_gen.outputs["schema"]
-    validator = ExampleValidator(statistics=statistics, schema=schema)
+    last_check = validator = ExampleValidator(statistics=statistics, schema=schema)
     steps = [example_gen, statistics_gen, schema_gen, validator]
-    last_check, embeddings, comparison = validator, None, None
+    # Each of the next steps takes the outputs of those before it.
+    policy = json.dumps(to_mapping(replace(settings.policy, baseline=baseline)), sort_keys=True)
+    inputs = {"examples": examples, "settings": policy, "digest": digest}
     if options.embedding.embed:
-        backbone, run = options.embedding.backbone, options.run
+        backbone = options.embedding.backbone
         steps.append(
             EmbeddingGen(examples, backbone=backbone, cache_dir=run.cache_dir, beam_arg=run.beam_arg)
         )
-        embeddings = steps[-1].outputs["embeddings"]
+        inputs |= steps[-1].outputs
     if baseline:
-        steps.append(BaselineComparison(examples, embeddings, settings.validation, digest))
-        comparison = steps[-1].outputs["comparison"]
-    if baseline or settings.findings.fail_on:
-        last_check = ValidationGate(
-            examples=examples,
-            anomalies=validator.outputs["anomalies"],
-            embeddings=embeddings,
-            comparison=comparison,
-            validation=settings.validation,
-            findings=settings.findings,
-            digest=digest,
-        )
+        steps.append(BaselineComparison(**inputs))
+        inputs |= steps[-1].outputs
+    if baseline or settings.policy.fail_on:
+        last_check = ValidationGate(**inputs, anomalies=validator.outputs["anomalies"])
         steps.append(last_check)
     if not settings.training.train:
         return steps
@@ -145,11 +133,3 @@ def pipeline_steps(
     )
     trainer.add_upstream_node(last_check)
     return [*steps, trainer, *rest]
-
-
-def _input_config(spans: SpanOptions, given: example_gen_pb2.Input | None) -> example_gen_pb2.Input | None:
-    if not spans.input_pattern:
-        return given
-    if given:
-        raise UsageError("input_pattern is short for input_config. Give one of them.")
-    return example_gen_pb2.Input(splits=[{"name": "single_split", "pattern": spans.input_pattern}])

@@ -1,12 +1,13 @@
 """Runs a pipeline on LocalDagRunner, and tells what each step did and what the run produced."""
 
+import copy
 import datetime
-import json
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 
-from ml_metadata.proto import metadata_store_pb2
+from ml_metadata import MetadataStore
+from ml_metadata.proto.metadata_store_pb2 import Event, Execution
 from tfx.dsl.compiler.constants import PIPELINE_RUN_CONTEXT_TYPE_NAME, PIPELINE_RUN_ID_PARAMETER_NAME
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.metadata import Metadata
@@ -22,7 +23,7 @@ from imagerecords.report.statistics import PAGE_FILE
 from imagerecords.storage import Location
 from imagerecords.tfx.baseline_schema import editable_schema
 from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch, read_summary
-from imagerecords.tfx.example_gen.history import SpanRecord
+from imagerecords.tfx.example_gen.arguments import SpanRecord
 from imagerecords.tfx.gate import Anomaly, read_anomalies, read_verdict
 from imagerecords.training.outcome import REPORT_FILE, TrainingOutcome
 
@@ -51,58 +52,48 @@ class Step:
 
 def run_steps(pipeline: Pipeline, on_step: Callable[[Step], None]) -> list[Step]:
     """Runs `pipeline` as one TFX run, and calls `on_step` as each component finishes."""
-    runner = _StepRunner(pipeline.metadata_connection_config, on_step)
-    runner.run(pipeline)
-    return runner.steps
+    run_id, steps = datetime.datetime.now().isoformat(), []
+
+    class StepRunner(LocalDagRunner):  # type: ignore[misc]
+        """Runs one node at a time under one run id, because LocalDagRunner has no callbacks."""
+
+        def run_with_ir(self, compiled: pipeline_pb2.Pipeline, run_options: None = None) -> None:
+            substitute_runtime_parameter(compiled, {PIPELINE_RUN_ID_PARAMETER_NAME: run_id})
+            for node in compiled.nodes:
+                alone = copy.deepcopy(compiled)
+                del alone.nodes[:]
+                alone.nodes.append(node)
+                started = time.monotonic()
+                super().run_with_ir(alone)
+                name, seconds = node.pipeline_node.node_info.id, time.monotonic() - started
+                with Metadata(pipeline.metadata_connection_config) as metadata:
+                    steps.append(_latest_step(metadata.store, run_id, name, seconds))
+                on_step(steps[-1])
+
+    StepRunner().run(pipeline)
+    return steps
 
 
-class _StepRunner(LocalDagRunner):  # type: ignore[misc]
-    """Runs one node at a time under one run id, because LocalDagRunner has no callbacks."""
-
-    def __init__(
-        self, connection: metadata_store_pb2.ConnectionConfig, on_step: Callable[[Step], None]
-    ) -> None:
-        super().__init__()
-        self._connection = connection
-        self._on_step = on_step
-        self._run_id = datetime.datetime.now().isoformat()
-        self.steps: list[Step] = []
-
-    def run_with_ir(
-        self, pipeline: pipeline_pb2.Pipeline, run_options: pipeline_pb2.RunOptions | None = None
-    ) -> None:
-        substitute_runtime_parameter(pipeline, {PIPELINE_RUN_ID_PARAMETER_NAME: self._run_id})
-        for node in pipeline.nodes:
-            alone = pipeline_pb2.Pipeline()
-            alone.CopyFrom(pipeline)
-            del alone.nodes[:]
-            alone.nodes.append(node)
-            started = time.monotonic()
-            super().run_with_ir(alone, run_options)
-            step = self._latest_step(node.pipeline_node.node_info.id, time.monotonic() - started)
-            self.steps.append(step)
-            self._on_step(step)
-
-    def _latest_step(self, name: str, seconds: float) -> Step:
-        with Metadata(self._connection) as metadata:
-            store = metadata.store
-            run = store.get_context_by_type_and_name(PIPELINE_RUN_CONTEXT_TYPE_NAME, self._run_id)
-            execution = max(store.get_executions_by_context(run.id), key=lambda each: each.id)
-            outputs = {
-                event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
-                for event in store.get_events_by_execution_ids([execution.id])
-                if event.type == metadata_store_pb2.Event.OUTPUT
-            }
-        cached = execution.last_known_state == metadata_store_pb2.Execution.CACHED
-        pushed = outputs.get("pushed_model")
-        destination = pushed.custom_properties["pushed_destination"].string_value if pushed else None
-        skipped = SpanRecord.of(outputs["examples"]).skipped if "examples" in outputs else ()
-        folders = {key: each.uri for key, each in outputs.items()}
-        return Step(name, cached, seconds, folders, destination or None, skipped)
+def _latest_step(store: MetadataStore, run_id: str, name: str, seconds: float) -> Step:
+    run = store.get_context_by_type_and_name(PIPELINE_RUN_CONTEXT_TYPE_NAME, run_id)
+    execution = max(store.get_executions_by_context(run.id), key=lambda each: each.id)
+    outputs = {
+        event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
+        for event in store.get_events_by_execution_ids([execution.id])
+        if event.type == Event.OUTPUT
+    }
+    pushed = outputs.get("pushed_model")
+    destination = pushed.custom_properties["pushed_destination"].string_value if pushed else None
+    skipped = SpanRecord.of(outputs["examples"]).skipped if "examples" in outputs else ()
+    folders = {key: each.uri for key, each in outputs.items()}
+    is_cached = execution.last_known_state == Execution.CACHED
+    return Step(name, is_cached, seconds, folders, destination or None, skipped)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What a run produced. `run --json` prints it, and its `dataset` is the same as dataset.json."""
+
     steps: list[Step]
     artifacts: dict[str, str]
     pages: dict[str, str]
@@ -122,16 +113,15 @@ class Outcome:
     @classmethod
     def of(cls, steps: list[Step]) -> "Outcome":
         artifacts = {key: folder for step in steps for key, folder in step.artifacts.items()}
-        folder = {key: Location.of(uri) for key, uri in artifacts.items()}
-        dataset = read_summary(folder["examples"], folder.get("embeddings"))
-        files = {name: folder[key] / file for name, key, file in _PAGES if key in folder}
-        verdict = read_verdict(folder["verdict"]) if "verdict" in folder else None
+        dataset = read_summary(artifacts["examples"], artifacts.get("embeddings"))
+        files = {name: Location.of(artifacts[key]) / file for name, key, file in _PAGES if key in artifacts}
+        verdict = read_verdict(Location.of(artifacts["verdict"])) if "verdict" in artifacts else None
         return cls(
             steps,
             artifacts,
             {name: str(file) for name, file in files.items() if file.exists()},
             dataset,
-            read_anomalies(folder["anomalies"], dataset),
+            read_anomalies(artifacts["anomalies"], dataset),
             verdict.warnings if verdict else None,
             verdict.unchecked if verdict else [],
             TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
@@ -141,11 +131,6 @@ class Outcome:
 
     def save_baseline(self, folder: str) -> bool:
         """Saves the run as a baseline, and returns whether the folder had an edited schema, which is kept."""
-        artifacts = {key: Location.of(uri) for key, uri in self.artifacts.items()}
-        schema = editable_schema(artifacts["schema"], self.dataset)
-        batch = read_batch(artifacts["examples"], artifacts.get("embeddings"))
+        schema = editable_schema(Location.of(self.artifacts["schema"]), self.dataset)
+        batch = read_batch(self.artifacts["examples"], self.artifacts.get("embeddings"))
         return baseline.save(Location.of(folder), batch.as_baseline(), schema)
-
-    def to_json(self) -> str:
-        """Returns what `run --json` prints. Its `dataset` is the same as dataset.json."""
-        return json.dumps(asdict(self), indent=2, ensure_ascii=False)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from imagerecords.checks.policy import FindingOptions, ValidationOptions
+from imagerecords.checks.policy import FindingOptions, Policy, ValidationOptions
 from imagerecords.errors import UsageError
 from imagerecords.options import OPTION_NAMES, Options, values
 from imagerecords.options.declaration import build, build_part, declared, option, refuse_unknown
@@ -61,24 +61,16 @@ class SpanOptions:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings(PipelineOptions):
+class Settings(PipelineOptions, SpanOptions):
     """All of a pipeline's settings: its own, the command's argument, and the other groups."""
 
     images: str | None = option(None, parse=values.path, metavar="IMAGES", help="The folder of images.")
-    spans: SpanOptions = SpanOptions()
-    validation: ValidationOptions = ValidationOptions()
-    findings: FindingOptions = FindingOptions()
+    policy: Policy = Policy()
     training: TrainOptions = TrainOptions()
 
 
-_GROUPS: dict[str, type] = {
-    "spans": SpanOptions,
-    "validation": ValidationOptions,
-    "findings": FindingOptions,
-    "training": TrainOptions,
-}
-SETTING_GROUPS = (PipelineOptions, *_GROUPS.values())
-SETTING_NAMES = tuple(name for group in (Settings, *_GROUPS.values()) for name in declared(group))
+SETTING_GROUPS = (PipelineOptions, SpanOptions, ValidationOptions, FindingOptions, TrainOptions)
+SETTING_NAMES = (*declared(Settings), *declared(Policy), *declared(TrainOptions))
 
 
 def gather_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str, Any]) -> dict[str, Any]:
@@ -92,26 +84,24 @@ def gather_settings(config: str | os.PathLike[str] | None, keywords: Mapping[str
 def parse_settings(given: Mapping[str, Any]) -> tuple[Settings, Options]:
     """Divides a flat mapping into the pipeline's settings and the conversion's options, both checked."""
     refuse_unknown(given, [*SETTING_NAMES, *OPTION_NAMES])
-    groups: dict[str, Any] = {name: build_part(group, given) for name, group in _GROUPS.items()}
-    settings = replace(build_part(Settings, given), **groups)
+    policy, training = build_part(Policy, given), build_part(TrainOptions, given)
     own = {key: value for key, value in given.items() if key not in SETTING_NAMES}
-    if settings.training.uses_backbone:
-        backbone = build_part(EmbeddingOptions, own | {"embed": True}).backbone
-        settings = replace(settings, training=replace(settings.training, backbone=backbone))
+    if training.uses_backbone:
+        training = replace(training, backbone=build_part(EmbeddingOptions, own | {"embed": True}).backbone)
         own |= {} if build(EmbeddingOptions, {"embed": own.get("embed")}).embed else {"backbone": None}
     options = component_options(own)
     # The Evaluator finds the columns to slice by in the records.
-    kept = tuple(dict.fromkeys(options.labels.keep_column + settings.training.slice_by))
+    kept = tuple(dict.fromkeys(options.labels.keep_column + training.slice_by))
     options = replace(options, labels=replace(options.labels, keep_column=kept))
-    settings.findings.refuse_unmeasured(options.to_mapping())
-    check_training(settings.training, options)
-    return settings, options
+    policy.refuse_unmeasured(options.to_mapping())
+    check_training(training, options)
+    return replace(build_part(Settings, given), policy=policy, training=training), options
 
 
 def check_outputs_apart(settings: Settings, options: Options) -> None:
     """Refuses a root or a folder for models that lies among the images. It opens nothing."""
     # A pattern that starts with a name or a number reads only such folders.
-    reads_all = (settings.spans.input_pattern or "*").startswith(("*", "?", "["))
+    reads_all = (settings.input_pattern or "*").startswith(("*", "?", "["))
     for name, output in (("--root", settings.root), ("--push-to", settings.training.push_to)):
         for images in filter(None, (settings.images, *options.inputs.add_images) if output else ()):
             inner, outer = _resolved(str(output)), _resolved(images)

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +13,7 @@ from imagerecords.errors import UsageError
 from imagerecords.options import Options
 from imagerecords.pipeline.settings import Settings, check_outputs_apart
 from imagerecords.serving import SAVED_MODEL
+from imagerecords.stages.output import refuse_within_dataset
 from imagerecords.storage import Location, permissions
 
 # TFX globs the paths of artifacts without escaping them.
@@ -21,76 +22,55 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://")
 _DARKEST_INK = 16
 
 
-@dataclass(frozen=True)
-class Workspace:
-    images: str
-    """A path or a URI."""
-    root: Path
-    serving: str | None
-    """The folder that models are pushed to, if any is trained."""
+def prepare_workspace(settings: Settings, options: Options) -> Settings:
+    """Checks the paths, makes the root, and writes the sample digits there if no images are named.
 
-    @property
-    def metadata(self) -> Path:
-        return self.root / "metadata.sqlite"
-
-    @property
-    def log(self) -> Path:
-        return self.root / "run.log"
-
-
-def prepare_workspace(settings: Settings, options: Options) -> Workspace:
-    """Checks the paths, makes the root, and writes the sample digits there if no images are named."""
+    Returns the settings with the full paths of the images, the root and the folder for models.
+    """
+    policy, training = settings.policy, settings.training
+    if policy.save_baseline:
+        inputs = map(Location.of, filter(None, (settings.images, *options.inputs.add_images)))
+        refuse_within_dataset(Location.of(policy.save_baseline), "--save-baseline", inputs)
+        baseline.check_will_save(policy.save_baseline, options)
     root = _local_root(settings.root)
-    if character := _PATTERN_CHARACTER.search(str(root)):
-        raise UsageError(f"TFX would read the '{character[0]}' in {root} as a pattern. Give another --root.")
-    digits = root / "sample-digits"
-    images = str(digits) if settings.images is None else _images_uri(settings.images)
+    images = Location.of(settings.images or root / "sample-digits")
+    if settings.images and not images.exists():
+        raise UsageError(f"There is no folder {images}. Give the folder or archive that holds the images.")
     check_outputs_apart(settings, options)
-    serving = _serving_uri(settings, root) if settings.training.train else None
-    if settings.validation.baseline:
-        baseline.read_profile(Location.of(settings.validation.baseline))
+    # A model of the sample digits must never take the place of the user's own.
+    serving = Location.of(training.push_to or root / ("serving" if settings.images else "sample-serving"))
+    if training.train and (serving / SAVED_MODEL).exists():
+        raise UsageError(f"{serving} is itself a model. Give --push-to the folder of the numbered versions.")
+    if policy.baseline:
+        baseline.read_profile(Location.of(policy.baseline))
     try:
         root.mkdir(parents=True, exist_ok=True)
     except OSError as problem:
         raise UsageError(f"Cannot make the folder {root}: {problem.strerror}. Give another --root.") from None
     permissions.probe(Location.of(root), "--root")
-    if serving:
-        permissions.probe(Location.of(serving), "--push-to", deletes=False)
-    if settings.images is None:
-        write_digits(digits)
-    return Workspace(images, root, serving)
+    if training.train:
+        permissions.probe(serving, "--push-to", deletes=False)
+        training = replace(training, push_to=serving.uri)
+    if not settings.images:
+        write_digits(Path(images.path))
+    return replace(settings, images=images.uri, root=str(root), training=training)
 
 
 def _local_root(given: str) -> Path:
     scheme = _SCHEME.match(given)
     if scheme and scheme[1] != "file":
-        why = (
-            "its metadata is an SQLite file below the root"
-            if scheme[1] == "gs"
-            else f"TFX cannot reach {scheme[0]}"
-        )
+        why = f"TFX cannot reach {scheme[0]}"
+        if scheme[1] == "gs":
+            why = "its metadata is an SQLite file below the root"
         raise UsageError(
             f"The root of a local pipeline cannot be {given}: {why}. Give --root a local or mounted folder; "
             "IMAGES, label files and baselines may stay in a store. To write a dataset to a store, use "
             "`imagerecords convert`, and for a whole pipeline there, `imagerecords compile`."
         )
-    return Path(Location.of(given).path)
-
-
-def _images_uri(given: str) -> str:
-    images = Location.of(given)
-    if not images.exists():
-        raise UsageError(f"There is no folder {images}. Give the folder or archive that holds the images.")
-    return images.uri
-
-
-def _serving_uri(settings: Settings, root: Path) -> str:
-    # A model of the sample digits must never take the place of the user's own.
-    default = root / ("sample-serving" if settings.images is None else "serving")
-    folder = Location.of(settings.training.push_to or default)
-    if (folder / SAVED_MODEL).exists():
-        raise UsageError(f"{folder} is itself a model. Give --push-to the folder of the numbered versions.")
-    return folder.uri
+    root = Path(Location.of(given).path)
+    if character := _PATTERN_CHARACTER.search(str(root)):
+        raise UsageError(f"TFX would read the '{character[0]}' in {root} as a pattern. Give another --root.")
+    return root
 
 
 def write_digits(folder: Path) -> None:

@@ -3,13 +3,16 @@
 import copy
 import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
-from tfx.types import Artifact, Channel, artifact_utils
+from tfx.types import Artifact, Channel
+from tfx.types.artifact_utils import get_single_uri
 from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
 
+from imagerecords.options import Options
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.beam.shipping import build_wheel
 from imagerecords.storage import Location
@@ -39,11 +42,14 @@ def channels(*, optional: bool = False, **types: type[Artifact]) -> dict[str, Ch
 
 def folders(input_dict: Artifacts, output_dict: Artifacts) -> dict[str, Location]:
     """Returns the folder of each artifact by its key, and makes those of the outputs."""
-    given = {key: artifacts for key, artifacts in (input_dict | output_dict).items() if artifacts}
-    found = {key: Location.of(artifact_utils.get_single_uri(artifacts)) for key, artifacts in given.items()}
-    for key in output_dict:
-        found[key].make_folder()
-    return found
+    inputs = {key: Location.of(get_single_uri(given)) for key, given in input_dict.items() if given}
+    return inputs | {key: output_folder(artifact) for key, (artifact,) in output_dict.items()}
+
+
+def output_folder(artifact: Artifact) -> Location:
+    folder = Location.of(artifact.uri)
+    folder.make_folder()
+    return folder
 
 
 def source_name(input_dict: Artifacts) -> str:
@@ -72,3 +78,18 @@ class ShippingExecutor(BaseBeamExecutor):  # type: ignore[misc]
             wheel = build_wheel(Path(self._wheel_folder.name), also_needs=["tfx"])
             context.beam_pipeline_args = [*given, f"--extra_package={wheel}"]
         super().__init__(context)
+
+
+class OwnWorkersExecutor(BaseBeamExecutor):  # type: ignore[misc]
+    """Hands the pipeline's Beam flags to our own driver, and keeps them from TFX."""
+
+    def __init__(self, context: Any = None) -> None:
+        # Given these flags, TFX would package itself for the workers, which need none of it.
+        self._beam_flags = tuple(getattr(context, "beam_pipeline_args", None) or ())
+        if self._beam_flags:
+            context = copy.copy(context)
+            context.beam_pipeline_args = []
+        super().__init__(context)
+
+    def with_beam_flags(self, options: Options) -> Options:
+        return replace(options, run=replace(options.run, beam_arg=self._beam_flags + options.run.beam_arg))

@@ -1,13 +1,9 @@
 """The baseline's schema: how it is made from an inferred one, and the step that brings it into a run."""
 
-from typing import Any
-
 from google.protobuf import text_format
 from tensorflow_metadata.proto.v0 import schema_pb2
-from tfx.dsl.components.base.base_component import BaseComponent
-from tfx.dsl.components.base.base_executor import BaseExecutor
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import Channel
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.standard_artifacts import Examples, Schema
 
 from imagerecords import text
@@ -15,7 +11,33 @@ from imagerecords.checks import baseline
 from imagerecords.dataset.manifest import DatasetInfo, info
 from imagerecords.errors import DataError
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
+from imagerecords.tfx.base import output_folder
+
+
+@component  # type: ignore[untyped-decorator]
+def BaselineSchema(
+    examples: InputArtifact[Examples],
+    schema: OutputArtifact[Schema],
+    folder: Parameter[str],
+    digest: Parameter[str] = None,
+) -> None:
+    """Imports a baseline's schema. TFX's ImportSchemaGen would miss an edit, and cannot read from S3.
+
+    Args:
+        examples: The output of an ImageExampleGen, which gives a one-hot label its length.
+        schema: Gets the schema of the baseline in `folder`.
+        digest: The baseline's, for the cache key. Without it, the step must not be cached.
+    """
+    content, parsed = _read_schema(Location.of(folder))
+    dataset = info(examples.uri)
+    if dataset.label_encoding == "one-hot":  # The gate's own checks judge a change of the classes.
+        label = dataset.features["label"]
+        for feature in parsed.feature:
+            is_one_hot = feature.name == label.key and feature.type == schema_pb2.FLOAT
+            if is_one_hot and len(feature.shape.dim) == 1 and feature.shape.dim[0].size != label.length:
+                feature.shape.dim[0].size = label.length
+                content = _as_text(parsed)
+    (output_folder(schema) / baseline.SCHEMA).write_bytes(content.encode())
 
 
 def editable_schema(artifact: Location, dataset: DatasetInfo) -> bytes:
@@ -32,31 +54,7 @@ def editable_schema(artifact: Location, dataset: DatasetInfo) -> bytes:
         feature.ClearField("domain_info")
         if feature.name in varying:
             feature.ClearField("shape_type")
-    return (baseline.SCHEMA_PREFACE + str(text_format.MessageToString(schema, as_utf8=True))).encode()
-
-
-def _read_schema(folder: Location) -> str:
-    try:
-        content = text.decode(baseline.read_schema(folder)).text
-        text_format.Parse(content, schema_pb2.Schema())
-    except (text_format.ParseError, UnicodeError) as problem:
-        raise DataError(
-            f"{folder / baseline.SCHEMA} is not a valid schema, at {problem} Mend that line."
-        ) from None
-    return content if content.startswith("#") else "#\n" + content
-
-
-def _resize_one_hot_label(content: str, dataset: DatasetInfo) -> str:
-    """Gives a one-hot label the length that it now has. The gate's own checks judge the classes."""
-    if dataset.label_encoding != "one-hot":
-        return content
-    label, schema = dataset.features["label"], text_format.Parse(content, schema_pb2.Schema())
-    for feature in schema.feature:
-        is_one_hot = feature.name == label.key and feature.type == schema_pb2.FLOAT
-        if is_one_hot and len(feature.shape.dim) == 1 and feature.shape.dim[0].size != label.length:
-            feature.shape.dim[0].size = label.length
-            return baseline.SCHEMA_PREFACE + str(text_format.MessageToString(schema, as_utf8=True))
-    return content
+    return _as_text(schema).encode()
 
 
 def baseline_digest(folder: Location) -> str:
@@ -65,35 +63,17 @@ def baseline_digest(folder: Location) -> str:
     return baseline.digest(folder)
 
 
-class BaselineSchemaSpec(Spec):
-    PARAMETERS = strings("baseline") | strings("digest", optional=True)
-    INPUTS = channels(examples=Examples)
-    OUTPUTS = channels(schema=Schema)
+def _read_schema(folder: Location) -> tuple[str, schema_pb2.Schema]:
+    """Returns the text of a baseline's schema, which starts with a comment, and what it says."""
+    try:
+        content = text.decode(baseline.read_schema(folder)).text
+        schema = text_format.Parse(content, schema_pb2.Schema())
+    except (text_format.ParseError, UnicodeError) as problem:
+        raise DataError(
+            f"{folder / baseline.SCHEMA} is not a valid schema, at {problem} Mend that line."
+        ) from None
+    return content if content.startswith("#") else "#\n" + content, schema
 
 
-class BaselineSchemaExecutor(BaseExecutor):  # type: ignore[misc]
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        folder = folders(input_dict, output_dict)
-        content = _resize_one_hot_label(
-            _read_schema(Location.of(exec_properties["baseline"])), info(folder["examples"])
-        )
-        (folder["schema"] / baseline.SCHEMA).write_bytes(content.encode())
-
-
-class BaselineSchema(BaseComponent):  # type: ignore[misc]
-    """Imports a baseline's schema. TFX's ImportSchemaGen would miss an edit, and cannot read from S3.
-
-    Without the baseline's `digest`, it must not be cached.
-
-    Inputs:
-        examples: The output of an ImageExampleGen, which gives a one-hot label its length.
-
-    Outputs:
-        schema: The baseline's schema.
-    """
-
-    SPEC_CLASS = BaselineSchemaSpec
-    EXECUTOR_SPEC = ExecutorClassSpec(BaselineSchemaExecutor)
-
-    def __init__(self, examples: Channel, folder: Location, digest: str | None) -> None:
-        super().__init__(BaselineSchemaSpec(examples=examples, baseline=folder.uri, digest=digest))
+def _as_text(schema: schema_pb2.Schema) -> str:
+    return baseline.SCHEMA_PREFACE + str(text_format.MessageToString(schema, as_utf8=True))

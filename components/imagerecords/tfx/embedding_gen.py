@@ -26,10 +26,8 @@ from imagerecords.report.page import render
 from imagerecords.report.review import review_table
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name, strings
-from imagerecords.tfx.example_gen.executor import OwnWorkersExecutor
+from imagerecords.tfx.base import Artifacts, OwnWorkersExecutor, Spec, channels, folders, source_name, strings
 from imagerecords.tfx.example_gen.options import decode_options, encode_options
-from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
 
 REVIEW_FILE = "review.csv"
 _VECTORS_FILE, _SUMMARY_FILE = "vectors.parquet", "summary.json"
@@ -38,7 +36,7 @@ _ROWS_AT_ONCE = 65_536
 
 
 class EmbeddingGenSpec(Spec):
-    PARAMETERS = strings(OPTIONS_KEY) | strings("digest", optional=True)
+    PARAMETERS = strings("options") | strings("digest", optional=True)
     INPUTS = channels(examples=Examples)
     OUTPUTS = channels(embeddings=File)
 
@@ -47,12 +45,9 @@ class EmbeddingGenExecutor(OwnWorkersExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         artifacts = folders(input_dict, output_dict)
         folder = artifacts["embeddings"]
-        options = self.with_beam_flags(decode_options(exec_properties[OPTIONS_KEY]))
-        batch = Batch.of_dataset(artifacts["examples"])
-        # A pod's log gets a line now and then, with the time that is left.
-        batch = embed_dataset(
-            batch, options, folder / "_scratch", current_progress.get() or TerminalProgress()
-        )
+        options = self.with_beam_flags(decode_options(exec_properties["options"]))
+        progress = current_progress.get() or TerminalProgress()  # A pod's log gets a line now and then.
+        batch = embed_dataset(Batch.of_dataset(artifacts["examples"]), options, folder / "_scratch", progress)
         audit = audit_batch(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)
@@ -93,26 +88,26 @@ class EmbeddingGen(BaseBeamComponent):  # type: ignore[misc]
         super().__init__(EmbeddingGenSpec(examples=examples, options=encode_options(options), digest=digest))
 
 
-def read_summary(examples: Location, artifact: Location | None) -> DatasetInfo:
+def read_summary(examples: str, artifact: str | None) -> DatasetInfo:
     """Returns the Examples' manifest, with the findings and warnings that EmbeddingGen added, if it ran."""
     if artifact is None:
         return manifest.info(examples)
-    file = artifact / _SUMMARY_FILE
+    file = Location.of(artifact) / _SUMMARY_FILE
     return manifest.parse(file.read_bytes(), file)
 
 
-def read_batch(examples: Location, artifact: Location | None) -> Batch:
+def read_batch(examples: str, artifact: str | None) -> Batch:
     """Returns the Examples, with the vectors and findings of EmbeddingGen, if it ran."""
     batch = Batch.of_dataset(examples)
     if artifact is None:
         return batch
-    with (artifact / _VECTORS_FILE).open_input() as file:
+    with (Location.of(artifact) / _VECTORS_FILE).open_input() as file:
         stored = pq.read_table(file, columns=["row", "vector"])
     places = np.full(len(batch.catalog), -1)
     places[stored["row"].to_numpy()] = np.arange(len(stored))
     backbone = json.loads(stored.schema.metadata[_BACKBONE_KEY])
     embeddings = Embeddings(**backbone, vectors=as_vectors(stored["vector"]), places=places)
-    table = catalog.read_catalog(artifact)
+    table = catalog.read_catalog(Location.of(artifact))
     return replace(batch, info=read_summary(examples, artifact), catalog=table, embeddings=embeddings)
 
 

@@ -2,103 +2,76 @@
 
 import json
 from dataclasses import dataclass, replace
-from typing import Any
 
 import msgspec
 from tensorflow_metadata.proto.v0 import anomalies_pb2
 from tfx.components.example_validator.executor import DEFAULT_FILE_NAME
-from tfx.dsl.components.base.base_component import BaseComponent
-from tfx.dsl.components.base.base_executor import BaseExecutor
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import Channel
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import ExampleAnomalies, Examples
 
-from imagerecords.checks.policy import BaselineResult, FindingOptions, Policy, PolicyResult, ValidationOptions
+from imagerecords.checks.policy import BaselineResult, Policy
 from imagerecords.dataset import names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.options.declaration import build_part, to_mapping
+from imagerecords.options.declaration import build
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, strings
-from imagerecords.tfx.baseline_comparison import read_comparison, step_settings
+from imagerecords.tfx.base import output_folder
+from imagerecords.tfx.baseline_comparison import read_comparison
 from imagerecords.tfx.embedding_gen import read_summary
 
 _VERDICT_FILE = "verdict.json"
 
 
-class ValidationGateSpec(Spec):
-    PARAMETERS = strings("settings") | strings("digest", optional=True)
-    INPUTS = channels(examples=Examples, anomalies=ExampleAnomalies)
-    INPUTS |= channels(embeddings=File, comparison=File, optional=True)
-    OUTPUTS = channels(verdict=File)  # TFX cannot compile an ExternalArtifact for Kubeflow.
-
-
-class ValidationGateExecutor(BaseExecutor):  # type: ignore[misc]
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        policy = build_part(Policy, json.loads(exec_properties["settings"]))
-        folder = folders(input_dict, output_dict)
-        examples, embeddings = folder["examples"], folder.get("embeddings")
-        dataset = read_summary(examples, embeddings)
-        comparison = read_comparison(folder["comparison"]) if policy.baseline else None
-        result = policy.apply(dataset, comparison, read_anomalies(folder["anomalies"], dataset))
-        problems = _describe_failures(result, folder.get("comparison") or embeddings or examples)
-        verdict = result.baseline or BaselineResult(failures=[], warnings=[], unchecked=[])
-        if verdict.failures:
-            problems += [
-                f"The data differs from the baseline in {policy.baseline}, so nothing was trained.",
-                verdict.explain(),
-                f"{folder['comparison'] / names.REPORT} shows images from both sides.",
-            ]
-        if problems:
-            raise DataError("\n".join(problems))
-        verdict = replace(verdict, figures=result.limits + verdict.figures)
-        (folder["verdict"] / _VERDICT_FILE).write_bytes(msgspec.json.encode(verdict))
-
-
-class ValidationGate(BaseComponent):  # type: ignore[misc]
+@component  # type: ignore[untyped-decorator]
+def ValidationGate(
+    examples: InputArtifact[Examples],
+    anomalies: InputArtifact[ExampleAnomalies],
+    verdict: OutputArtifact[File],  # TFX cannot compile an ExternalArtifact for Kubeflow.
+    settings: Parameter[str],
+    embeddings: InputArtifact[File] = None,
+    comparison: InputArtifact[File] = None,
+    digest: Parameter[str] = None,
+) -> None:
     """Fails on bad data. Steps that must not run on such data take it as an upstream node.
 
-    With a baseline but without its `digest`, it must not be cached.
+    Its inputs are from ImageExampleGen, ExampleValidator, and any EmbeddingGen and BaselineComparison.
 
-    Inputs:
-        examples: The output of an ImageExampleGen.
-        anomalies: The output of an ExampleValidator.
-        embeddings: The output of an EmbeddingGen, if there is one.
-        comparison: The output of a BaselineComparison, if there is a baseline.
-
-    Outputs:
-        verdict: A folder with verdict.json, which lists the figures, warnings and skipped checks.
+    Args:
+        verdict: Gets verdict.json, which lists the figures, warnings and skipped checks.
+        settings: A `Policy` in JSON.
+        digest: The baseline's, for the cache key. With a baseline but no digest, the step must not be cached.
     """
-
-    SPEC_CLASS = ValidationGateSpec
-    EXECUTOR_SPEC = ExecutorClassSpec(ValidationGateExecutor)
-
-    def __init__(
-        self,
-        validation: ValidationOptions,
-        findings: FindingOptions,
-        digest: str | None,
-        **inputs: Channel | None,
-    ) -> None:
-        settings = json.dumps(step_settings(validation) | to_mapping(findings), sort_keys=True)
-        super().__init__(ValidationGateSpec(settings=settings, digest=digest, **inputs))
+    policy = build(Policy, json.loads(settings))
+    dataset = read_summary(examples.uri, embeddings and embeddings.uri)
+    compared = read_comparison(comparison.uri) if policy.baseline else None
+    result = policy.apply(dataset, compared, read_anomalies(anomalies.uri, dataset))
+    judged = result.baseline or BaselineResult(failures=[], warnings=[], unchecked=[])
+    report = Location.of((comparison or embeddings or examples).uri) / names.REPORT
+    problems = []
+    if result.failures:
+        first = next(each for each in result.limits if each.is_over)
+        problems += [
+            f"--fail-on found {'; '.join(result.failures.values())}, so nothing was trained.",
+            f"{report} shows them. Mend the data, or allow that many, as with "
+            f"--fail-on {first.check}={first.value:.0f}.",
+        ]
+    if judged.failures:
+        problems += [
+            f"The data differs from the baseline in {policy.baseline}, so nothing was trained.",
+            judged.explain(),
+            f"{report} shows images from both sides.",
+        ]
+    if problems:
+        raise DataError("\n".join(problems))
+    judged = replace(judged, figures=result.limits + judged.figures)
+    (output_folder(verdict) / _VERDICT_FILE).write_bytes(msgspec.json.encode(judged))
 
 
 def read_verdict(artifact: Location) -> BaselineResult:
     return msgspec.json.decode((artifact / _VERDICT_FILE).read_bytes(), type=BaselineResult)
-
-
-def _describe_failures(result: PolicyResult, with_report: Location) -> list[str]:
-    if not result.failures:
-        return []
-    first = next(each for each in result.limits if each.is_over)
-    return [
-        f"--fail-on found {'; '.join(result.failures.values())}, so nothing was trained.",
-        f"{with_report / names.REPORT} shows them. Mend the data, or allow that many, as with "
-        f"--fail-on {first.check}={first.value:.0f}.",
-    ]
 
 
 @dataclass(frozen=True)
@@ -113,13 +86,13 @@ class Anomaly:
         return f"In {self.split}, {self.feature or 'all features'}: {self.description.strip()}"
 
 
-def read_anomalies(artifact: Location, dataset: DatasetInfo) -> list[Anomaly]:
+def read_anomalies(artifact: str, dataset: DatasetInfo) -> list[Anomaly]:
     """Returns the anomalies in an ExampleAnomalies artifact, by split and feature."""
     label_roles = LABEL_TYPES[dataset.task].features(0, one_hot=False)
     others = {feature.key for role, feature in dataset.features.items() if role not in label_roles}
     found = []
     for name, split in dataset.splits.items():
-        file = artifact / names.split_folder(name) / DEFAULT_FILE_NAME
+        file = Location.of(artifact) / names.split_folder(name) / DEFAULT_FILE_NAME
         anomalies = anomalies_pb2.Anomalies.FromString(file.read_bytes())
         if anomalies.HasField("dataset_anomaly_info"):
             found.append(Anomaly(name, None, anomalies.dataset_anomaly_info.description))

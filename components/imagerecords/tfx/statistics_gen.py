@@ -49,10 +49,15 @@ class StatisticsGenExecutor(ShippingExecutor):
                     | f"Measure[{name}]" >> tfdv.GenerateStatistics(_stats_options(dataset.info))
                     | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(targets[name])
                 )
-        by_split = {name: tfdv.load_stats_binary(file) for name, file in targets.items()}
         (of_images,) = output_dict["picture_statistics"]
         of_images.split_names, of_images.span = statistics.split_names, statistics.span
-        for name, measured in _write_image_statistics(dataset.root, Location.of(of_images.uri)):
+        batch, by_split = Batch.of_dataset(dataset.root), {}
+        for name in splits:
+            measured = _image_statistics(batch.measured(name))
+            folder = Location.of(of_images.uri) / names.split_folder(name)
+            folder.make_folder()
+            (folder / DEFAULT_FILE_NAME).write_bytes(measured.SerializeToString())
+            by_split[name] = tfdv.load_stats_binary(targets[name])
             by_split[name].datasets.extend(measured.datasets)
         page = render(by_split, source=source_name(input_dict))
         (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
@@ -82,17 +87,9 @@ class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
         BaseBeamComponent.__init__(self, ImageStatisticsGenSpec(examples=examples, exclude_splits="[]"))
 
 
-def _write_image_statistics(examples: Location, artifact: Location) -> Iterator[tuple[str, Any]]:
-    """Writes and yields the statistics of each split's images."""
-    batch = Batch.of_dataset(examples)
-    for split in batch.info.splits:
-        measured = batch.measured(split)
-        frame = measured.rename_columns([f"picture/{name}" for name in measured.column_names]).to_pandas()
-        statistics = tfdv.generate_statistics_from_dataframe(frame.dropna(axis=1, how="all"))
-        folder = artifact / names.split_folder(split)
-        folder.make_folder()
-        (folder / DEFAULT_FILE_NAME).write_bytes(statistics.SerializeToString())
-        yield split, statistics
+def _image_statistics(measured: pa.Table) -> Any:
+    frame = measured.to_pandas().add_prefix("picture/")
+    return tfdv.generate_statistics_from_dataframe(frame.dropna(axis=1, how="all"))
 
 
 def _record_batches(shard: ShardInfo, dataset: Dataset) -> Iterator[pa.RecordBatch]:

@@ -8,7 +8,6 @@ import os
 import ssl
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,39 +17,34 @@ from google.protobuf import json_format
 from kfp_server_api import ApiException  # type: ignore[import-untyped, unused-ignore]
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.pipeline.kubeflow.runs import Request, RunStatus, Submission
-from imagerecords.pipeline.kubeflow.spec_file import SpecFile
+from imagerecords.pipeline.kubeflow.runs import Client, Request, RunStatus, Submission
 
 _SIGNING_IN = "Give --token or --cookie, and on a cluster with several users, your --namespace."
 # A question is asked again if it gets no answer. A run is sent only once, so it gets longer.
 _GET_SECONDS, _POST_SECONDS = 20, 120
 
 
-@dataclass(frozen=True, kw_only=True)
-class KubeflowClient:
-    spec: SpecFile
-    experiment: str
-    host: str | None
-    """The API's URL. With None, kfp takes the cluster that this runs in, or that of the kube config."""
-    namespace: str | None
-    token: str | None
-    cookie: str | None
+class KubeflowClient(Client):
+    """Without a host, kfp takes the cluster that this runs in, or that of the kube config."""
 
-    def submit(self, request: Request) -> Submission:
+    def submit(self) -> Submission:
         """Starts a run, or schedules runs, in the experiment, which is made if it is new."""
+        request, spec = self.request, self.request.spec
         cron = None if request.cron is None else _with_seconds(request.cron)
-        with self._client() as client:
-            experiment = client.create_experiment(self.experiment, namespace=self.namespace)
+        with self._connect() as client:
+            experiment = client.create_experiment(
+                request.experiment or spec.name, namespace=request.namespace
+            )
             if not experiment.experiment_id:
-                raise _not_the_api(self.host)
+                raise _not_the_api(request.host)
             # `enable_caching` is left out: any value of it would overrule each task's own.
             run = {
                 "experiment_id": experiment.experiment_id,
                 "job_name": request.name,
-                "pipeline_package_path": self.spec.path,
+                "pipeline_package_path": spec.path,
                 "params": dict(request.arguments),
                 # Kubeflow's driver looks for the root in the run, and not in the spec.
-                "pipeline_root": self.spec.root,
+                "pipeline_root": spec.root,
                 "service_account": request.service_account,
             }
             if cron is None:
@@ -59,32 +53,24 @@ class KubeflowClient:
                 # Runs that were missed would all convert the same, newest data.
                 created = client.create_recurring_run(**run, cron_expression=cron, no_catchup=True)
                 page, id = "recurringrun", created.recurring_run_id
-        url = self.host and f"{self.host.rstrip('/')}/#/{page}/details/{id}"
+        url = request.host and f"{request.host.rstrip('/')}/#/{page}/details/{id}"
         return Submission(id=id, name=request.name, cron=cron, url=url)
 
     def status(self, id: str) -> RunStatus:
-        with self._client() as client:
+        with self._connect() as client:
             run = client.get_run(id)
         if not run.run_id:
-            raise _not_the_api(self.host)
+            raise _not_the_api(self.request.host)
         details = (run.run_details and run.run_details.task_details) or ()
         tasks = {each.display_name or "": _state_name(each.state) for each in details}
         error = (run.error and run.error.message) or ""
-        return RunStatus(state=_state_name(run.state), tasks=self.spec.own_tasks(tasks), error=error)
+        return RunStatus(state=_state_name(run.state), tasks=self.request.spec.own_tasks(tasks), error=error)
 
     @contextlib.contextmanager
-    def _client(self) -> Iterator["_Client"]:
+    def _connect(self) -> Iterator["_TimedClient"]:
         """Connects anew each time, since the credentials that kfp finds may end before a long run does."""
-        with _silence_kfp(), _plain_errors(self.spec, self.host):
-            yield _Client(
-                host=self.host, existing_token=self.token, cookies=self.cookie, ssl_ca_cert=_authorities()
-            )
-
-
-def _authorities() -> str | None:
-    """Returns the file of the certificate authorities to trust. kfp alone would know only the public ones."""
-    named = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE")
-    return named or ssl.get_default_verify_paths().cafile
+        with _silence_kfp(), _plain_errors(self.request):
+            yield _TimedClient(self.request)
 
 
 def _not_the_api(host: str | None) -> UsageError:
@@ -106,17 +92,22 @@ def _with_seconds(cron: str) -> str:
     return " ".join(["0", *fields] if len(fields) == 5 else fields)
 
 
-class _Client(kfp.Client):  # type: ignore[misc]
+class _TimedClient(kfp.Client):  # type: ignore[misc]
     """kfp's client, with a time limit on each request."""
 
-    def __init__(self, **keywords: Any) -> None:
-        super().__init__(**keywords)
+    def __init__(self, given: Request) -> None:
+        # kfp alone would trust only the public certificate authorities.
+        named = os.environ.get("SSL_CERT_FILE") or os.environ.get("REQUESTS_CA_BUNDLE")
+        trusted = named or ssl.get_default_verify_paths().cafile
+        super().__init__(
+            host=given.host, existing_token=given.token, cookies=given.cookie, ssl_ca_cert=trusted
+        )
         api = self._run_api.api_client  # All of the services share it.
         send = api.request
 
-        def request(method: str, url: str, **given: Any) -> Any:
+        def request(method: str, url: str, **keywords: Any) -> Any:
             seconds = _GET_SECONDS if method == "GET" else _POST_SECONDS
-            return send(method, url, **given | {"_request_timeout": (seconds, seconds)})
+            return send(method, url, **keywords | {"_request_timeout": (seconds, seconds)})
 
         api.request = request
 
@@ -141,8 +132,8 @@ def _silence_kfp() -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _plain_errors(spec: SpecFile, host: str | None) -> Iterator[None]:
-    where = host or "the cluster of your kube config"
+def _plain_errors(request: Request) -> Iterator[None]:
+    where = request.host or "the cluster of your kube config"
     try:
         yield
     except ApiException as problem:
@@ -164,7 +155,7 @@ def _plain_errors(spec: SpecFile, host: str | None) -> Iterator[None]:
             advice += " If its certificate is from a private authority, set SSL_CERT_FILE to that one's file."
         raise UsageError(f"Cannot reach {where}: {cause.__context__ or cause}. {advice}") from None
     except json_format.ParseError as problem:
-        raise UsageError(f"kfp cannot read {spec.path}: {problem} Compile it again here.") from None
+        raise UsageError(f"kfp cannot read {request.spec.path}: {problem} Compile it again here.") from None
 
 
 def _message(problem: ApiException) -> str:

@@ -26,11 +26,10 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.proto.pusher_pb2 import PushDestination
 
 from imagerecords.errors import UsageError
-from imagerecords.options import Options
 from imagerecords.options.declaration import declared, refuse_unknown
 from imagerecords.pipeline.definition import pipeline_steps
 from imagerecords.pipeline.kubeflow import entry, importer, parameters, views
-from imagerecords.pipeline.kubeflow.resources import check_tasks, resource_spec, retry_policy
+from imagerecords.pipeline.kubeflow.resources import resource_spec, retry_policy
 from imagerecords.pipeline.kubeflow.settings import (
     KubeflowOptions,
     check_name_and_root,
@@ -40,7 +39,7 @@ from imagerecords.pipeline.kubeflow.settings import (
 )
 from imagerecords.pipeline.kubeflow.spec_file import DESCRIPTIONS, check_output
 from imagerecords.pipeline.kubeflow.views import Json
-from imagerecords.pipeline.settings import Settings, gather_settings
+from imagerecords.pipeline.settings import gather_settings
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.storage import Location
 from imagerecords.tfx.base import step_flags
@@ -50,7 +49,6 @@ from imagerecords.tfx.embedding_gen import EmbeddingGen
 from imagerecords.tfx.example_gen.arguments import check_ids_pinned
 from imagerecords.tfx.example_gen.component import ImageExampleGen
 from imagerecords.tfx.example_gen.options import decode_options
-from imagerecords.tfx.example_gen.spec import OPTIONS_KEY
 from imagerecords.tfx.gate import ValidationGate
 
 _SECRETS_FOLDER = "/var/secrets"
@@ -90,7 +88,12 @@ def compile_pipeline(
     nodes = {node.id: node for node in pipeline.components}
     for node in nodes.values():
         _check_node(node, where, cluster)
-    check_tasks(cluster.resources or {}, cluster.retries or {}, nodes)
+    limited = [key.rpartition(".")[0] for key in cluster.resources or ()]
+    for flag, names in (("--resources", limited), ("--retries", cluster.retries or ())):
+        if unknown := [name for name in names if name and name not in nodes]:
+            raise UsageError(
+                f"{flag} names the task {unknown[0]!r}, and the pipeline has only {', '.join(sorted(nodes))}."
+            )
     if cluster.warning:
         warnings.warn(cluster.warning, stacklevel=2)
 
@@ -102,33 +105,39 @@ def compile_pipeline(
     _describe_parameters(spec, nodes.values())
     containers = []
     for name, task in spec["root"]["dag"]["tasks"].items():
-        label = spec["components"][task["componentRef"]["name"]]["executorLabel"]
-        executor = spec["deploymentSpec"]["executors"][label]
-        if _is_copying_importer(nodes.get(name), cluster):
+        node, component = nodes.get(name), spec["components"][task["componentRef"]["name"]]
+        executor = spec["deploymentSpec"]["executors"][component["executorLabel"]]
+        is_copying = isinstance(node, Importer) and not cluster.is_vertex and _can_copy(node)
+        if is_copying:
             executor["container"] = importer.copying_container(executor.pop("importer"), image)
-            task["cachingOptions"] = {"enableCache": False}
         if container := executor.get("container"):
-            _fit_container(container, nodes[name], where, cluster)
+            _fit_container(container, component, nodes[name], where, cluster)
             if policy := retry_policy(cluster.retries or {}, name):
                 task["retryPolicy"] = policy
-            _add_views(spec["components"][task["componentRef"]["name"]], container)
-            containers.append(label)
+            containers.append(component["executorLabel"])
         # Vertex caches a task that says nothing.
-        if isinstance(nodes.get(name), _NEVER_CACHED) or not pipeline.enable_cache:
+        if is_copying or isinstance(node, _NEVER_CACHED) or not pipeline.enable_cache:
             task["cachingOptions"] = {"enableCache": False}
+    documents = [spec]  # Vertex reads files of one document only.
     if not cluster.is_vertex:
         _rename_tasks_for_argo(spec["root"]["dag"])
-    documents = [spec, platform] if (platform := _platform_spec(containers, cluster)) else [spec]
+        if cluster.secret or cluster.secret_file or cluster.volume:
+            configs = {label: _executor_config(cluster) for label in containers}
+            documents.append({"platforms": {"kubernetes": {"deploymentSpec": {"executors": configs}}}})
     Location.of(output).parent.make_folder()
     Location.of(output).write_bytes(yaml.safe_dump_all(documents, sort_keys=True).encode())
     if file_for_tfx:
         Location.of(file_for_tfx).write_bytes(json.dumps(spec, sort_keys=True).encode())
 
 
-def _is_copying_importer(node: BaseNode | None, cluster: KubeflowOptions) -> bool:
-    if cluster.is_vertex or not isinstance(node, Importer):
-        return False
-    return importer.is_copied(node.exec_properties[SOURCE_URI_KEY])
+def _can_copy(node: Importer) -> bool:
+    """Tells whether a task can open an importer's source. None can open minio://."""
+    return str(_compiled_properties(node)[SOURCE_URI_KEY]).startswith(("s3://", "gs://"))
+
+
+def _compiled_properties(node: BaseNode) -> dict[str, Any]:
+    """Returns a node's properties, with the default of each run parameter."""
+    return {key: getattr(value, "default", value) for key, value in node.exec_properties.items()}
 
 
 def _check_node(node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
@@ -152,8 +161,8 @@ def _check_node(node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
 
 
 def _path_for_tensorflow(node: BaseNode) -> str:
-    """Returns the path outside its artifacts that a stock component opens. A parameter's is its default."""
-    given = {key: getattr(value, "default", value) for key, value in node.exec_properties.items()}
+    """Returns the path outside its artifacts that a stock component opens."""
+    given = _compiled_properties(node)
     if getattr(getattr(node, "executor_spec", None), "executor_class", None) is StockPusherExecutor:
         destination = json_format.Parse(given.get("push_destination") or "{}", PushDestination())
         return str(destination.filesystem.base_directory)
@@ -185,38 +194,29 @@ def _describe_parameters(spec: Json, nodes: Iterable[BaseNode]) -> None:
                 defined[value.name]["description"] = value.description
 
 
-def _fit_container(container: Json, node: BaseNode, root: str, cluster: KubeflowOptions) -> None:
+def _fit_container(
+    container: Json, component: Json, node: BaseNode, root: str, cluster: KubeflowOptions
+) -> None:
     if isinstance(node, ImageExampleGen):
         # On Vertex this hook would run TFX's stock driver, which cannot read our arguments.
         container.pop("lifecycle", None)
-    if container.get("command") == _COMMAND:
-        container["args"] += _placement_arguments(node, root, cluster.is_vertex)
     # TFX drops the platform_config of an ExampleGen.
     config = getattr(node, "platform_config", None)
     own = json_format.MessageToDict(config) if config else {}
     container.pop("resources", None)
     if resources := resource_spec(cluster.resources or {}, node.id, own, cluster.is_vertex):
         container["resources"] = resources
-    if cluster.gpu_image and "accelerator" in resources and container.get("command") == _COMMAND:
-        container["image"] = cluster.gpu_image
-    if variables := _variables(cluster):
-        container["env"] = variables
-
-
-def _variables(cluster: KubeflowOptions) -> list[dict[str, str]]:
     files = {} if cluster.is_vertex else cluster.secret_file or {}
-    paths = {variable: f"{_SECRETS_FOLDER}/{source}" for variable, source in files.items()}
-    return [
-        {"name": name, "value": value} for name, value in sorted({**(cluster.env or {}), **paths}.items())
-    ]
-
-
-def _platform_spec(executors: Iterable[str], cluster: KubeflowOptions) -> Json | None:
-    """Returns the spec file's second document, if it needs one. Vertex reads files of one document only."""
-    if cluster.is_vertex or not (cluster.secret or cluster.secret_file or cluster.volume):
-        return None
-    configs = {label: _executor_config(cluster) for label in executors}
-    return {"platforms": {"kubernetes": {"deploymentSpec": {"executors": configs}}}}
+    variables = {**(cluster.env or {}), **{name: f"{_SECRETS_FOLDER}/{file}" for name, file in files.items()}}
+    if variables:
+        container["env"] = [{"name": name, "value": value} for name, value in sorted(variables.items())]
+    if container.get("command") == _COMMAND:
+        arguments = container["args"]
+        arguments += _placement_arguments(node, root, cluster.is_vertex)
+        if added := views.definitions(arguments[arguments.index("--executor_class_path") + 1]):
+            component["outputDefinitions"]["artifacts"] |= added
+        if cluster.gpu_image and "accelerator" in resources:
+            container["image"] = cluster.gpu_image
 
 
 def _executor_config(cluster: KubeflowOptions) -> Json:
@@ -241,7 +241,7 @@ def _placement_arguments(node: BaseNode, root: str, vertex: bool) -> list[str]:
     """Returns the task's further arguments, which say whether it works on local copies or in the bucket."""
     is_ours = isinstance(node, ImageExampleGen | EmbeddingGen)
     given = tuple(map(str, getattr(node.executor_spec, "beam_pipeline_args", ())))
-    flags = Flags(given + (decode_options(node.exec_properties[OPTIONS_KEY]).run.beam_arg if is_ours else ()))
+    flags = Flags(given + (decode_options(node.exec_properties["options"]).run.beam_arg if is_ours else ()))
     reachable = ("s3://", "gs://") if is_ours else ("gs://",)
     if not flags.is_local and not root.startswith(reachable):
         raise UsageError(
@@ -257,13 +257,6 @@ def _placement_arguments(node: BaseNode, root: str, vertex: bool) -> list[str]:
     elif not flags.is_local:
         added += [entry.IN_PLACE_FLAG, entry.STAGED_FLAG]
     return added
-
-
-def _add_views(component: Json, container: Json) -> None:
-    if container.get("command") == _COMMAND:
-        executor = container["args"][container["args"].index("--executor_class_path") + 1]
-        if added := views.definitions(executor):
-            component["outputDefinitions"]["artifacts"] |= added
 
 
 def _rename_tasks_for_argo(dag: Json) -> None:
@@ -309,7 +302,7 @@ def create_pipeline(
     for name, default in parameters.defaults(compiled).items():
         kind = parameters.PARAMETERS[name]
         of_run[name] = RuntimeParameter(name, type(kind.unset), default, kind.description)
-    steps = cluster_steps(of_run[parameters.IMAGES], settings, options)
+    steps = pipeline_steps(of_run[parameters.IMAGES], settings, options, is_local=False)
     check_ids_pinned(steps[0].exec_properties)
     for step in steps:
         step.exec_properties.update(
@@ -322,11 +315,3 @@ def create_pipeline(
         components=steps,
         enable_cache=settings.cache,
     )
-
-
-def cluster_steps(images: str | RuntimeParameter, settings: Settings, options: Options) -> list[BaseNode]:
-    """Returns the ready-made steps, each with the Beam flags that it can use on a cluster."""
-    # The later steps open their artifacts with TensorFlow, so remote workers can reach them on gs:// alone.
-    can_follow = Flags(options.run.beam_arg).is_local or settings.root.startswith("gs://")
-    beam_args = step_flags(options.run.beam_arg if can_follow else ())
-    return pipeline_steps(images, settings, options, is_local=False, beam_args=beam_args)

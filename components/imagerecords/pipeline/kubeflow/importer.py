@@ -7,19 +7,12 @@ in it, and Arrow, TensorFlow and the clouds' consoles all leave those.
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 from imagerecords.errors import UsageError
-from imagerecords.pipeline.kubeflow.entry import exit_status
-from imagerecords.pipeline.kubeflow.placement import LocalCopies
+from imagerecords.pipeline.kubeflow.entry import exit_status, local_copy
 from imagerecords.pipeline.kubeflow.views import Json
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, file_pairs
-
-
-def is_copied(source: Any) -> bool:
-    """Tells whether a task can open this URI, or this run parameter's default. None can open minio://."""
-    return str(getattr(source, "default", source)).startswith(("s3://", "gs://"))
 
 
 def copying_container(importer: Json, image: str) -> Json:
@@ -32,7 +25,7 @@ def _run(invocation: Json, metadata: Json) -> None:
     given, outputs = invocation["inputs"]["parameterValues"], invocation["outputs"]
     source, key = Location.of(given["artifact_uri"]), given["output_key"]
     uri = outputs["artifacts"][key]["artifacts"][0]["uri"]
-    if not (pairs := file_pairs(source, Location.of(LocalCopies([uri]).paths[uri]))):
+    if not (pairs := file_pairs(source, Location.of(local_copy(uri)))):
         raise UsageError(f"There is nothing to import in {source}. Check the Importer's source_uri.")
     for file, copy in pairs:
         copy_file(file, copy)

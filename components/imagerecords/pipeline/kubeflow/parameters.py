@@ -41,7 +41,7 @@ PARAMETERS = {
 def compiled_settings(settings: Settings, options: Options, cluster: KubeflowOptions) -> dict[str, Any]:
     """Returns plain values from which `create_pipeline` builds the same steps."""
     given = options.to_mapping() | {"compression": options.records.compression}
-    for group in (settings, settings.spans, settings.validation, settings.findings, settings.training):
+    for group in (settings, settings.policy, settings.training):
         given |= to_mapping(group)
     if settings.training.uses_backbone:
         given["backbone"] = settings.training.backbone
@@ -50,12 +50,10 @@ def compiled_settings(settings: Settings, options: Options, cluster: KubeflowOpt
 
 def defaults(compiled: Mapping[str, Any]) -> dict[str, Any]:
     """Returns the default of each run parameter that a pipeline has. Only `images` may have None."""
-    found = {
-        name: compiled.get(name, each.unset)
-        for name, each in PARAMETERS.items()
-        if compiled.get(str(each.needs))
+    used = [name for name, each in PARAMETERS.items() if each.needs and compiled.get(each.needs)]
+    return {IMAGES: compiled.get(IMAGES)} | {
+        name: compiled.get(name, PARAMETERS[name].unset) for name in used
     }
-    return {IMAGES: compiled.get(IMAGES)} | found
 
 
 def settings_of_run(compiled: Mapping[str, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -89,8 +87,8 @@ def apply_to_task(inputs: dict[str, Any]) -> Settings | None:
 
 
 def _step_inputs(given: Mapping[str, Any], step: str) -> dict[str, Any]:
-    from imagerecords.pipeline.kubeflow.compiler import cluster_steps  # `submit` needs no TFX.
+    from imagerecords.pipeline.definition import pipeline_steps  # `submit` needs no TFX.
 
     settings, options, _ = parse_cluster_settings(given)
-    (node,) = (each for each in cluster_steps("/", settings, options) if each.id == step)
+    (node,) = (each for each in pipeline_steps("/", settings, options, is_local=False) if each.id == step)
     return {key: value for key, value in node.exec_properties.items() if value is not None}

@@ -1,7 +1,7 @@
 """A task's resources and retries: `cpu=2` for every task, or `Trainer.cpu=8` for one."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from imagerecords.errors import UsageError
@@ -66,38 +66,21 @@ def retry_policy(retries: Mapping[str, int], task: str) -> dict[str, Any] | None
     }
 
 
-def check_tasks(resources: Resources, retries: Mapping[str, int], tasks: Collection[str]) -> None:
-    named = {"--resources": [key.rpartition(".")[0] for key in resources], "--retries": list(retries)}
-    for flag, names in named.items():
-        if unknown := [name for name in names if name and name not in tasks]:
-            raise UsageError(
-                f"{flag} names the task {unknown[0]!r}, and the pipeline has only {', '.join(sorted(tasks))}."
-            )
-
-
 def resource_spec(resources: Resources, task: str, own: Mapping[str, Any], vertex: bool) -> dict[str, Any]:
     """Returns a task's limits. `own` is what its component asks for, which wins over what all tasks get."""
     shared = {key: item for key, item in resources.items() if key in _KINDS}
     named = {kind: resources[f"{task}.{kind}"] for kind in _KINDS if f"{task}.{kind}" in resources}
     wanted = shared | named
-    # Only limits are set, which Kubernetes then also takes as the requests.
-    fields: dict[str, tuple[str, Any]] = {
-        "cpu": ("cpuLimit", wanted.get("cpu")),
-        "memory": ("memoryLimit", wanted.get("memory")),
-        "gpu": ("accelerator", _accelerator(wanted, vertex)),
-    }
+    accelerator = None
+    if wanted.get("gpu"):
+        if vertex and "gpu_type" not in wanted:
+            raise UsageError(
+                "Vertex needs the kind of GPU. Add it to --resources, as in gpu_type=NVIDIA_TESLA_T4."
+            )
+        accelerator = {"type": wanted.get("gpu_type", "nvidia.com/gpu"), "count": str(wanted["gpu"])}
     spec = dict(own)
-    for kind, (field, amount) in fields.items():
+    # Only limits are set, which Kubernetes then also takes as the requests.
+    for kind, field in {"cpu": "cpuLimit", "memory": "memoryLimit", "gpu": "accelerator"}.items():
         if kind in named or field not in own:
-            spec[field] = amount
+            spec[field] = accelerator if kind == "gpu" else wanted.get(kind)
     return {field: amount for field, amount in spec.items() if amount}
-
-
-def _accelerator(wanted: Resources, vertex: bool) -> dict[str, str] | None:
-    if not wanted.get("gpu"):
-        return None
-    if vertex and "gpu_type" not in wanted:
-        raise UsageError(
-            "Vertex needs the kind of GPU. Add it to --resources, as in gpu_type=NVIDIA_TESLA_T4."
-        )
-    return {"type": str(wanted.get("gpu_type", "nvidia.com/gpu")), "count": str(wanted["gpu"])}

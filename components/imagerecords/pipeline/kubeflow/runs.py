@@ -1,11 +1,13 @@
 """A run that was sent to Kubeflow or Vertex, and how it is followed to its end."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 from imagerecords.errors import DataError, ImageRecordsError
+from imagerecords.pipeline.kubeflow.spec_file import SpecFile
 
 POLL_SECONDS = 10.0
 # In this time, a port-forward or an API server can be started again.
@@ -14,10 +16,20 @@ _MAX_SILENT_SECONDS = 300
 
 @dataclass(frozen=True, kw_only=True)
 class Request:
+    """What `imagerecords submit` asks for. Its flags describe the fields."""
+
+    spec: SpecFile
     arguments: Mapping[str, Any]
     name: str
     cron: str | None
     service_account: str | None
+    host: str | None
+    token: str | None
+    experiment: str | None
+    namespace: str | None
+    cookie: str | None
+    project: str | None
+    region: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,36 +60,36 @@ class RunStatus:
         return f"{self.state} ({', '.join(tasks)})" if is_telling else self.state
 
 
-class Platform(Protocol):
-    def submit(self, request: Request) -> Submission: ...
+class Client(ABC):
+    """Sends one request to a platform, and follows its run."""
 
+    def __init__(self, request: Request) -> None:
+        self.request = request
+
+    @abstractmethod
+    def submit(self) -> Submission:
+        """Starts a run, or schedules runs."""
+
+    @abstractmethod
     def status(self, id: str) -> RunStatus: ...
 
-
-def follow(platform: Platform, run: Submission, on_change: Callable[[RunStatus], None]) -> RunStatus:
-    """Returns the run's last status. Until then, it calls `on_change` with each new one."""
-    told = None
-    for status in _statuses(platform, run):
-        if status.has_ended:
-            break
-        if status.describe() != told:
-            told = status.describe()
-            on_change(status)
-    return status
-
-
-def _statuses(platform: Platform, run: Submission) -> Iterator[RunStatus]:
-    answered = time.monotonic()
-    while True:
-        try:
-            status = platform.status(run.id)
-        except ImageRecordsError as problem:
-            if time.monotonic() - answered > _MAX_SILENT_SECONDS:
-                raise DataError(
-                    f"Lost sight of the run, which may still be going: see {run.url or run.id} before you "
-                    f"submit it again. {problem}"
-                ) from None
-        else:
-            answered = time.monotonic()
-            yield status
-        time.sleep(POLL_SECONDS)
+    def follow(self, run: Submission) -> Iterator[RunStatus]:
+        """Yields the run's status each time that it changes, until the run has ended."""
+        told, answered = None, time.monotonic()
+        while True:
+            try:
+                status = self.status(run.id)
+            except ImageRecordsError as problem:
+                if time.monotonic() - answered > _MAX_SILENT_SECONDS:
+                    raise DataError(
+                        f"Lost sight of the run, which may still be going: see {run.url or run.id} before "
+                        f"you submit it again. {problem}"
+                    ) from None
+            else:
+                answered = time.monotonic()
+                if status.describe() != told:
+                    told = status.describe()
+                    yield status
+                if status.has_ended:
+                    return
+            time.sleep(POLL_SECONDS)

@@ -173,12 +173,11 @@ def parse_cluster_settings(given: Mapping[str, Any]) -> tuple[Settings, Options,
             f"The cluster cannot see {run_fn}. Install it, here and in the image, and give --run-fn a name "
             "such as my_package.model.run_fn."
         )
-    root = own.pop("root", None)
-    settings, options = parse_settings(own | {"root": root} if root else own)
-    if not root:
+    settings, options = parse_settings(own | {"root": own.get("root") or None})
+    if not own.get("root"):
         # Kubeflow takes the namespace's own root, often the only one it may write, when a run names none.
         settings = replace(settings, root="")
-    if settings.validation.save_baseline:
+    if settings.policy.save_baseline:
         raise UsageError(
             "Only `imagerecords run` and `check` save a baseline. Save it there, and give --baseline here."
         )
@@ -186,7 +185,7 @@ def parse_cluster_settings(given: Mapping[str, Any]) -> tuple[Settings, Options,
     backbone = (settings.training if settings.training.uses_backbone else options.embedding).backbone
     paths = {
         "IMAGES": settings.images,
-        "--baseline": settings.validation.baseline,
+        "--baseline": settings.policy.baseline,
         "--push-to": settings.training.push_to,
         "--backbone": backbone if backbone.startswith((".", "~")) else None,
     }
@@ -207,11 +206,9 @@ def check_name_and_root(name: str, root: object, cluster: KubeflowOptions) -> No
         raise UsageError(
             f"Vertex refuses the pipeline's name, {name!r}. Give a --pipeline-name that starts with a letter."
         )
+    if cluster.is_vertex and not root:
+        raise UsageError("Vertex has no root of its own for the artifacts. Give --root gs://BUCKET/FOLDER.")
     if not root:
-        if cluster.is_vertex:
-            raise UsageError(
-                "Vertex has no root of its own for the artifacts. Give --root gs://BUCKET/FOLDER."
-            )
         return
     schemes = ("gs",) if cluster.is_vertex else ("minio", "s3", "gs")
     if not isinstance(root, str) or not re.match(rf"({'|'.join(schemes)})://[^/?]", root):

@@ -13,8 +13,7 @@ from typing import Any
 from google.protobuf import json_format
 
 from imagerecords.errors import DataError, UsageError
-from imagerecords.pipeline.kubeflow.runs import Request, RunStatus, Submission
-from imagerecords.pipeline.kubeflow.spec_file import SpecFile
+from imagerecords.pipeline.kubeflow.runs import Client, Request, RunStatus, Submission
 
 with warnings.catch_warnings():
     # Google's packages warn of the versions of Python and of each other that TFX has chosen.
@@ -35,10 +34,10 @@ _ADVICE = {
 }
 
 
-class VertexClient:
-    def __init__(
-        self, spec: SpecFile, *, project: str | None, region: str | None, host: str | None, token: str | None
-    ) -> None:
+class VertexClient(Client):
+    def __init__(self, request: Request) -> None:
+        super().__init__(request)
+        spec, region = request.spec, request.region
         if len(spec.documents) > 1 or not (spec.root or "").startswith("gs://"):
             raise UsageError(
                 f"Vertex cannot run {spec.path}. Compile it with --platform vertex --root gs://BUCKET/FOLDER."
@@ -46,11 +45,10 @@ class VertexClient:
         # The region becomes a part of the name of the host that gets the credentials.
         if not re.fullmatch(r"[a-z]+-[a-z]+\d+", region or ""):
             raise UsageError("Vertex needs a region, and not a zone. Give one, as in --region europe-west4.")
-        self._spec, self._region = spec, region
-        self._host = (host or f"https://{region}-aiplatform.googleapis.com").rstrip("/")
+        self._host = (request.host or f"https://{region}-aiplatform.googleapis.com").rstrip("/")
         with self._plain_errors():
-            credentials, own_project = _credentials(token)
-        self._project = project or own_project
+            credentials, own_project = _credentials(request.token)
+        self._project = request.project or own_project
         if not self._project:
             raise UsageError("The credentials name no Google Cloud project. Give --project.")
         self._connection: dict[str, Any] = {
@@ -60,13 +58,13 @@ class VertexClient:
         }
         self._jobs = aiplatform_v1.PipelineServiceClient(**self._connection)
 
-    def submit(self, request: Request) -> Submission:
-        """Starts a run, or schedules runs."""
-        parent = f"projects/{self._project}/locations/{self._region}"
+    def submit(self) -> Submission:
+        request = self.request
+        parent = f"projects/{self._project}/locations/{request.region}"
         job = aiplatform_v1.PipelineJob(display_name=request.name, service_account=request.service_account)
         raw = aiplatform_v1.PipelineJob.pb(job)
-        raw.pipeline_spec.update(self._spec.documents[0])
-        raw.runtime_config.gcs_output_directory = self._spec.root
+        raw.pipeline_spec.update(request.spec.documents[0])
+        raw.runtime_config.gcs_output_directory = request.spec.root
         for name, value in request.arguments.items():
             json_format.ParseDict(value, raw.runtime_config.parameter_values[name])
         creation = aiplatform_v1.CreatePipelineJobRequest(parent=parent, pipeline_job=job)
@@ -74,11 +72,11 @@ class VertexClient:
             if request.cron is None:
                 page, id = "runs", self._jobs.create_pipeline_job(creation, timeout=_TIMEOUT_SECONDS).name
             else:
-                page, id = "schedules", self._schedule(creation, request.name, request.cron)
+                page, id = "schedules", self._schedule(creation, request.cron)
         if not id:
             raise UsageError(f"{self._host} did not answer as Vertex does. Check --host.")
         url = (
-            f"https://console.cloud.google.com/vertex-ai/locations/{self._region}/pipelines/{page}/"
+            f"https://console.cloud.google.com/vertex-ai/locations/{request.region}/pipelines/{page}/"
             f"{id.rpartition('/')[2]}?project={self._project}"
         )
         return Submission(id=id, name=request.name, cron=request.cron, url=url)
@@ -88,16 +86,16 @@ class VertexClient:
             job = self._jobs.get_pipeline_job(name=id, timeout=_TIMEOUT_SECONDS)
         tasks = {each.task_name: _state_name(each.state) for each in job.job_detail.task_details}
         return RunStatus(
-            state=_state_name(job.state), tasks=self._spec.own_tasks(tasks), error=job.error.message
+            state=_state_name(job.state), tasks=self.request.spec.own_tasks(tasks), error=job.error.message
         )
 
-    def _schedule(self, creation: aiplatform_v1.CreatePipelineJobRequest, name: str, cron: str) -> str:
+    def _schedule(self, creation: aiplatform_v1.CreatePipelineJobRequest, cron: str) -> str:
         if len(re.sub(r"^(CRON_)?TZ=\S+", "", cron).split()) != 5:
             raise UsageError(
                 f"--cron cannot be {cron!r} on Vertex: give five fields, as in '0 3 * * *' for 03:00 daily."
             )
         schedule = aiplatform_v1.Schedule(
-            display_name=name,
+            display_name=self.request.name,
             cron=cron,
             create_pipeline_job_request=creation,
             max_concurrent_run_count=1,  # This limits only the requests that start runs.

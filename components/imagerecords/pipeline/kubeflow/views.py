@@ -20,11 +20,24 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class _View:
+class View:
     source: str
     """The output of the same task from which this one is made."""
     page: str | None = None
     metrics: Callable[[str], Mapping[str, float]] | None = None
+
+    def make(self, artifact: Json, outputs: Json, path_of: Callable[[str], str]) -> Json:
+        """Writes any page, and returns the artifact to report. `path_of` says where the task has a URI."""
+        source = path_of(outputs[self.source]["artifacts"][0]["uri"])
+        if self.page:
+            file = Location.of(source) / self.page
+            page = file.read_bytes() if file.exists() else b"There is no report for this task."
+            # In Kubeflow's frame, a link within the page would load Kubeflow in the page's place.
+            Location.of(path_of(artifact["uri"])).write_bytes(re.sub(rb'<a href="#[^"]*"', b"<a", page))
+        metadata = dict(self.metrics(source)) if self.metrics else {}
+        return {
+            "artifacts": [{"name": artifact.get("name", ""), "uri": artifact["uri"], "metadata": metadata}]
+        }
 
 
 def _counts(folder: str) -> dict[str, float]:
@@ -47,19 +60,19 @@ def _scores(folder: str) -> dict[str, float]:
 # The launcher downloads by prefix, so no name here may start with that of its task's other outputs.
 _VIEWS = {
     "imagerecords.tfx.example_gen.executor.ExampleGenExecutor": {
-        "report": _View("examples", page=names.REPORT),
-        "counts": _View("examples", metrics=_counts),
+        "report": View("examples", page=names.REPORT),
+        "counts": View("examples", metrics=_counts),
     },
-    "imagerecords.tfx.embedding_gen.EmbeddingGenExecutor": {"report": _View("embeddings", page=names.REPORT)},
-    "imagerecords.tfx.baseline_comparison.BaselineComparisonExecutor": {
-        "report": _View("comparison", page=names.REPORT)
+    "imagerecords.tfx.embedding_gen.EmbeddingGenExecutor": {"report": View("embeddings", page=names.REPORT)},
+    "imagerecords.tfx.baseline_comparison.BaselineComparison_Executor": {
+        "report": View("comparison", page=names.REPORT)
     },
-    "imagerecords.tfx.statistics_gen.StatisticsGenExecutor": {"charts": _View("statistics", page=PAGE_FILE)},
+    "imagerecords.tfx.statistics_gen.StatisticsGenExecutor": {"charts": View("statistics", page=PAGE_FILE)},
     "imagerecords.tfx.evaluator.EvaluatorExecutor": {
-        "scores": _View("evaluation", metrics=_scores),
-        "report": _View("evaluation", page=REPORT_FILE),
+        "scores": View("evaluation", metrics=_scores),
+        "report": View("evaluation", page=REPORT_FILE),
     },
-    "imagerecords.tfx.pusher.PusherExecutor": {"report": _View("decision", page=REPORT_FILE)},
+    "imagerecords.tfx.pusher.PusherExecutor": {"report": View("decision", page=REPORT_FILE)},
 }
 
 
@@ -72,35 +85,7 @@ def definitions(executor: str) -> Json:
     }
 
 
-class Views:
-    """Takes a task's views out of its invocation, since TFX has no class for them, and later makes them."""
-
-    def __init__(self, executor: str, invocation: Json) -> None:
-        outputs = invocation["outputs"].get("artifacts", {})
-        self._views = {key: view for key, view in _VIEWS.get(executor, {}).items() if key in outputs}
-        self._artifacts = {key: outputs.pop(key)["artifacts"][0] for key in self._views}
-        self._sources = {
-            key: outputs[view.source]["artifacts"][0]["uri"] for key, view in self._views.items()
-        }
-
-    def __bool__(self) -> bool:
-        return bool(self._views)
-
-    def make(self, path_of: Callable[[str], str]) -> Json:
-        """Writes the pages, and returns the artifacts to report. `path_of` says where the task has a URI."""
-        made = {}
-        for key, view in self._views.items():
-            artifact = {field: self._artifacts[key].get(field, "") for field in ("name", "uri")}
-            source = path_of(self._sources[key])
-            if view.page:
-                file = Location.of(source) / view.page
-                page = file.read_bytes() if file.exists() else b"There is no report for this task."
-                Location.of(path_of(artifact["uri"])).write_bytes(_without_links(page))
-            metadata = dict(view.metrics(source)) if view.metrics else {}
-            made[key] = {"artifacts": [artifact | {"metadata": metadata}]}
-        return made
-
-
-def _without_links(page: bytes) -> bytes:
-    """Drops the links within a page. In Kubeflow's frame, each would load Kubeflow in the page's place."""
-    return re.sub(rb'<a href="#[^"]*"', b"<a", page)
+def take_views(executor: str, outputs: Json) -> dict[str, tuple[View, Json]]:
+    """Takes a task's views out of its outputs, since TFX has no class for them, each with its artifact."""
+    own = _VIEWS.get(executor, {})
+    return {key: (view, outputs.pop(key)["artifacts"][0]) for key, view in own.items() if key in outputs}

@@ -1,1 +1,1 @@
-"""`ImageExampleGen`: its component, spec, driver and executor."""
+"""`ImageExampleGen`: its component, driver and executor."""

@@ -1,4 +1,4 @@
-"""Reads the component's arguments, stock ExampleGen's protos among them, from TFX's execution properties."""
+"""Reads the component's arguments, stock ExampleGen's protos among them, and finds what a run converts."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -6,15 +6,11 @@ from typing import Any
 
 import msgspec
 from google.protobuf import json_format
-from tfx.components.example_gen.utils import SPAN_PROPERTY_NAME, VERSION_PROPERTY_NAME
+from ml_metadata.proto.metadata_store_pb2 import Artifact
 from tfx.proto import example_gen_pb2, range_config_pb2
-from tfx.types.standard_component_specs import (
-    INPUT_BASE_KEY,
-    INPUT_CONFIG_KEY,
-    OUTPUT_CONFIG_KEY,
-    RANGE_CONFIG_KEY,
-)
+from tfx.types.standard_artifacts import Examples
 
+from imagerecords.checks import baseline
 from imagerecords.embedding.weights import local_digest
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES, SingleClass
@@ -23,86 +19,54 @@ from imagerecords.options.records import META_KEY_PREFIX
 from imagerecords.sources.opening import Selection
 from imagerecords.stages.fingerprint import fingerprint
 from imagerecords.storage import Location
-from imagerecords.tfx.example_gen.history import History, SpanRecord
 from imagerecords.tfx.example_gen.options import decode_options
-from imagerecords.tfx.example_gen.spans import Pattern, SpanId, SpanRange, choose_earlier_spans, choose_span
-from imagerecords.tfx.example_gen.spec import (
-    ASKED_SPAN_KEY,
-    BASELINE_KEY,
-    EARLIER_CLASSES_KEY,
-    HISTORY_KEY,
-    LAST_SPANS_KEY,
-    OPTIONS_KEY,
-    READY_FILE_KEY,
-)
-
-_BASELINE_FILE = "baseline.json"
+from imagerecords.tfx.example_gen.spans import Pattern, SpanId, SpanRange, Spans
 
 
-@dataclass(frozen=True, kw_only=True)
 class Arguments:
-    patterns: dict[str, Pattern]
-    """The pattern of each split. There is none without `input_config`."""
-    spans: SpanRange | None
-    """The spans that are asked for, if any are."""
-    ready_file: str | None
-    options: Options
-    """The options, with what `output_config` adds to them."""
+    """The arguments in TFX's execution properties, parsed and checked. It opens nothing.
 
-    @property
-    def has_spans(self) -> bool:
-        return any(pattern.placeholders for pattern in self.patterns.values())
+    Attributes:
+        options: The options, with what `output_config` adds to them.
+        patterns: The pattern of each split. There is none without `input_config`.
+        asked: The spans that are asked for, if any are.
+    """
 
+    def __init__(self, properties: Mapping[str, Any]) -> None:
+        self.options = decode_options(properties["options"])
+        self.patterns = _patterns(_proto(properties, "input_config", example_gen_pb2.Input))
+        self.has_spans = any(pattern.placeholders for pattern in self.patterns.values())
+        if len(self.patterns) > 1 and self.options.labels.layout == "classes":
+            raise UsageError(
+                "layout='classes' would make classes of the input splits. Give classes= instead."
+            )
+        if (output := _proto(properties, "output_config", example_gen_pb2.Output)) is not None:
+            self.options = _with_output(self.options, output.split_config, list(self.patterns))
+        self.asked = _span_range(properties)
 
-def check_arguments(properties: Mapping[str, Any]) -> None:
-    """Refuses what is wrong already, leaving out the runtime parameters and what depends on them."""
-    known = {key: value for key, value in properties.items() if isinstance(value, str | None)}
-    arguments = _read_arguments(known)
-    if INPUT_CONFIG_KEY in known and arguments.spans:
-        _require_spans(arguments)
+    def check_range(self) -> None:
+        if self.asked and not self.has_spans:
+            raise UsageError(
+                "--span, --last-spans and range_config pick spans, so --input-pattern or input_config needs "
+                "a pattern with {SPAN} or a date."
+            )
 
 
 def check_ids_pinned(properties: Mapping[str, Any]) -> None:
     """Refuses spans that would each number their own classes, as they do where no driver runs."""
     # A runtime parameter is judged by its default.
-    config = getattr(properties.get(INPUT_CONFIG_KEY), "default", properties.get(INPUT_CONFIG_KEY))
-    arguments = _read_arguments({OPTIONS_KEY: properties[OPTIONS_KEY], INPUT_CONFIG_KEY: config})
+    config = getattr(properties.get("input_config"), "default", properties.get("input_config"))
+    arguments = Arguments({"options": properties["options"], "input_config": config})
     labels = arguments.options.labels
     roles = LABEL_TYPES.get(labels.asked_task or "", SingleClass()).features(0, one_hot=False)
-    is_pinned = labels.classes or labels.mask_values or properties.get(BASELINE_KEY)
-    if (
-        (arguments.has_spans or properties.get(RANGE_CONFIG_KEY))
-        and roles.keys() & {"label", "mask"}
-        and not is_pinned
-    ):
+    has_spans = arguments.has_spans or properties.get("range_config")
+    is_pinned = labels.classes or labels.mask_values or properties.get("baseline")
+    if has_spans and roles.keys() & {"label", "mask"} and not is_pinned:
         raise UsageError(
             "On a cluster, a span does not inherit the class ids of the one before it, so a new or missing "
             "class would shift the others. Pin them with --classes or --baseline, which in Python are "
             "classes= and baseline=. If the labels are not classes, give --task."
         )
-
-
-def _require_spans(arguments: Arguments) -> None:
-    if not arguments.has_spans:
-        raise UsageError(
-            "--span, --last-spans and range_config pick spans, so --input-pattern or input_config needs a "
-            "pattern with {SPAN} or a date."
-        )
-
-
-def _read_arguments(properties: Mapping[str, Any]) -> Arguments:
-    options = decode_options(properties[OPTIONS_KEY])
-    patterns = _patterns(_proto(properties, INPUT_CONFIG_KEY, example_gen_pb2.Input))
-    if len(patterns) > 1 and options.labels.layout == "classes":
-        raise UsageError("layout='classes' would make classes of the input splits. Give classes= instead.")
-    if (output := _proto(properties, OUTPUT_CONFIG_KEY, example_gen_pb2.Output)) is not None:
-        options = _with_output(options, output.split_config, list(patterns))
-    return Arguments(
-        patterns=patterns,
-        spans=_span_range(properties),
-        ready_file=properties.get(READY_FILE_KEY) or None,
-        options=options,
-    )
 
 
 def _proto(properties: Mapping[str, Any], key: str, kind: Any) -> Any:
@@ -135,17 +99,18 @@ def _patterns(config: example_gen_pb2.Input | None) -> dict[str, Pattern]:
 
 
 def _span_range(properties: Mapping[str, Any]) -> SpanRange | None:
-    span = _whole_number("span", properties.get(ASKED_SPAN_KEY), least=0)
-    count = _whole_number("last_spans", properties.get(LAST_SPANS_KEY), least=1)
-    config = _proto(properties, RANGE_CONFIG_KEY, range_config_pb2.RangeConfig)
+    span = _whole_number("span", properties.get("asked_span"), least=0)
+    count = _whole_number("last_spans", properties.get("last_spans"), least=1)
+    config = _proto(properties, "range_config", range_config_pb2.RangeConfig)
     if config is None:
-        return None if span is None and count is None else SpanRange(last=span, count=count or 1)
+        is_asked = span is not None or count is not None
+        return SpanRange(last=span, count=count or 1, needs_last=True) if is_asked else None
     if span is not None:
         raise UsageError("span is short for range_config. Give one of them.")
     first, last = config.static_range.start_span_number, config.static_range.end_span_number
     rolling = config.rolling_range
     if config.HasField("static_range") and 0 <= first == last:
-        return SpanRange(last=last, count=count or 1)
+        return SpanRange(last=last, count=count or 1, needs_last=True)
     if config.HasField("static_range") and 0 <= first < last:
         return SpanRange(first=first, last=last, count=count)
     if rolling.num_spans < 1:
@@ -191,7 +156,40 @@ def _with_output(options: Options, config: example_gen_pb2.SplitConfig, inputs: 
         raise UsageError(f"output_config cannot be used: {problem}") from None
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
+class History:
+    """What the gate made of the spans of earlier runs. Where no driver runs, none is known."""
+
+    passed: tuple[int, ...] = ()
+    failed: tuple[int, ...] = ()
+
+
+@dataclass(frozen=True)
+class SpanRecord:
+    """The custom property `spans` of the Examples."""
+
+    held: tuple[int, ...]
+    """Oldest first."""
+    unchecked: tuple[str, ...] = ()
+    """The folders of those that the gate must compare with the baseline, if each lies in a folder."""
+    skipped: tuple[int, ...] = ()
+    """Those that were passed over, since they had failed the gate."""
+
+    @classmethod
+    def of(cls, examples: Artifact) -> "SpanRecord":
+        if "spans" not in examples.custom_properties:
+            return cls((span_of(examples),))
+        # On a cluster, TFX wraps each custom property in JSON, and its own class unwraps it.
+        wrapper = Examples()
+        wrapper.set_mlmd_artifact(examples)
+        return msgspec.json.decode(wrapper.get_string_custom_property("spans"), type=cls)
+
+
+def span_of(examples: Artifact) -> int:
+    return int(examples.custom_properties["span"].int_value) if "span" in examples.custom_properties else 0
+
+
+@dataclass(frozen=True)
 class ResolvedArguments:
     """What one run converts. The driver and the executor work it out in the same way."""
 
@@ -206,12 +204,6 @@ class ResolvedArguments:
         """Whether several spans were asked for, though there may be only one yet."""
         return isinstance(self.images, Selection) and self.images.earlier is not None
 
-    @property
-    def split_folders(self) -> list[str]:
-        """The folders in which the input splits appear, if `input_config` gives several."""
-        parts = self.images.parts if isinstance(self.images, Selection) else ()
-        return [part.prefix for part in parts if part.prefix]
-
     def fingerprint(self) -> str:
         inputs, embedding = fingerprint(self.images, self.options), self.options.embedding
         weights = local_digest(embedding.backbone) if embedding.embed else None
@@ -219,60 +211,36 @@ class ResolvedArguments:
 
 
 def resolve_arguments(properties: Mapping[str, Any]) -> ResolvedArguments:
-    """Finds the images and classes of a run. It keeps to a driver's span, even if a newer has arrived."""
-    arguments = _read_arguments(properties)
-    span, images = _span_and_images(properties, arguments)
-    baseline = properties.get(BASELINE_KEY)
-    earlier = _baseline_file(baseline) if baseline else properties.get(EARLIER_CLASSES_KEY)
-    options = arguments.options.starting_from(earlier) if earlier else arguments.options
-    record = SpanRecord((span.span,))
-    if arguments.has_spans and isinstance(images, Selection):
-        images, record = _add_earlier_spans(images, span.span, properties, arguments)
-    return ResolvedArguments(images=images, span=span, record=record, options=options)
+    """Finds the images and classes of a run.
 
-
-def _add_earlier_spans(
-    newest: Selection, span: int, properties: Mapping[str, Any], arguments: Arguments
-) -> tuple[Selection, SpanRecord]:
-    if not arguments.spans or arguments.spans.count == 1:
-        return newest, SpanRecord((span,))
-    base = Location.of(properties[INPUT_BASE_KEY])
-    history = msgspec.json.decode(properties.get(HISTORY_KEY) or "{}", type=History)
-    earlier, skipped = choose_earlier_spans(
-        base, arguments.patterns, arguments.ready_file, arguments.spans, span, history.failed
-    )
+    A driver adds the properties `span` and `version`, which are kept to even if a newer span has arrived.
+    Ours also adds `history`, and `earlier_classes`, the dataset.json whose class ids this span keeps.
+    """
+    arguments = Arguments(properties)
+    options, asked = arguments.options, arguments.asked or SpanRange()
+    if folder := properties.get("baseline"):
+        options = options.starting_from(baseline.find(Location.of(folder), baseline.PROFILE).uri)
+    elif earlier_classes := properties.get("earlier_classes"):
+        options = options.starting_from(earlier_classes)
+    base, ready_file = Location.of(properties["input_base"]), properties.get("ready_file")
+    number, version = (_whole_number(key, properties.get(key), least=0) for key in ("span", "version"))
+    if number is None:
+        arguments.check_range()
+    if not arguments.has_spans:
+        # TFX's own driver, where it runs, fills in the placeholders and names the span apart.
+        span = SpanId(number or 0, version)
+        if not arguments.patterns and not ready_file:
+            return ResolvedArguments(base.uri, span, SpanRecord((span.span,)), options)
+        whole = Spans(base, arguments.patterns or {"": Pattern("*")}, ready_file)
+        images = whole.selection(whole.newest(SpanRange()))
+        return ResolvedArguments(images, span, SpanRecord((span.span,)), options)
+    spans = Spans(base, arguments.patterns, ready_file)
+    span = spans.newest(asked if number is None else SpanRange(last=number, needs_last=True), version)
+    newest = spans.selection(span)
+    if asked.count == 1:
+        return ResolvedArguments(newest, span, SpanRecord((span.span,)), options)
+    history = msgspec.json.decode(properties.get("history") or "{}", type=History)
+    earlier, skipped = spans.before(span.span, asked, history.failed)
     unchecked = [each.span for number, each in earlier.items() if number not in history.passed]
-    record = SpanRecord((*earlier, span), (*unchecked, newest.span), tuple(skipped))
-    return replace(newest, earlier=tuple(earlier.values())), record
-
-
-def _span_and_images(properties: Mapping[str, Any], arguments: Arguments) -> tuple[SpanId, str | Selection]:
-    base = Location.of(properties[INPUT_BASE_KEY])
-    # Kubeflow hands every number over as a float.
-    span, version = (
-        None if properties.get(key) is None else int(properties[key])
-        for key in (SPAN_PROPERTY_NAME, VERSION_PROPERTY_NAME)
-    )
-    if arguments.has_spans:
-        asked = arguments.spans or SpanRange()
-        # A range may end in a gap, but a span that is named must be there.
-        is_open = span is None and (asked.first or asked.last is None or asked.count is None)
-        last, first = asked.last if span is None else span, asked.first if is_open else None
-        return choose_span(base, arguments.patterns, arguments.ready_file, last, version, first)
-    if span is None and arguments.spans:
-        _require_spans(arguments)
-    # TFX's own driver, where it runs, fills in the placeholders and names the span apart.
-    named = SpanId(span or 0, version)
-    if not arguments.patterns and not arguments.ready_file:
-        return named, base.uri
-    return named, choose_span(base, arguments.patterns or {"": Pattern("*")}, arguments.ready_file)[1]
-
-
-def _baseline_file(folder: str) -> str:
-    file = Location.of(folder) / _BASELINE_FILE
-    if not file.exists():
-        raise UsageError(
-            f"There is no baseline in {folder}: it has no {_BASELINE_FILE}. Save one with "
-            "`imagerecords run --save-baseline DIR`."
-        )
-    return file.uri
+    record = SpanRecord((*earlier, span.span), (*unchecked, newest.span), tuple(skipped))
+    return ResolvedArguments(replace(newest, earlier=tuple(earlier.values())), span, record, options)

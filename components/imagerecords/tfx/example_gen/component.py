@@ -2,19 +2,35 @@
 
 import os
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 from tfx.components.example_gen.component import FileBasedExampleGen
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.proto import example_gen_pb2, range_config_pb2
+from tfx.types.component_spec import ExecutionParameter
+from tfx.types.standard_artifacts import Examples
 
-from imagerecords.tfx.example_gen.arguments import check_arguments
+from imagerecords.tfx.base import Spec, channels, strings
+from imagerecords.tfx.example_gen.arguments import Arguments
 from imagerecords.tfx.example_gen.driver import ExampleGenDriver
 from imagerecords.tfx.example_gen.executor import ExampleGenExecutor
 from imagerecords.tfx.example_gen.options import component_options, encode_options
-from imagerecords.tfx.example_gen.spec import ImageExampleGenSpec
+
+
+class ImageExampleGenSpec(Spec):
+    PARAMETERS: ClassVar[dict[str, Any]] = {
+        **strings("input_base", "options"),
+        # TFX's drivers set "span" itself.
+        **strings("ready_file", "baseline", "asked_span", "last_spans", optional=True),
+        "input_config": ExecutionParameter(type=example_gen_pb2.Input, optional=True),
+        "output_config": ExecutionParameter(type=example_gen_pb2.Output, optional=True),
+        "range_config": ExecutionParameter(type=range_config_pb2.RangeConfig, optional=True),
+        "workers": ExecutionParameter(type=int, optional=True),
+    }
+    INPUTS = channels()
+    OUTPUTS = channels(examples=Examples)
 
 
 class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
@@ -74,7 +90,11 @@ class ImageExampleGen(FileBasedExampleGen):  # type: ignore[misc]
             options=encode_options(replace(parsed, run=replace(parsed.run, workers=None))),
             workers=parsed.run.workers,
         )
-        check_arguments(spec.exec_properties)
+        # Whatever is wrong already is refused now, without the runtime parameters and what depends on them.
+        known = {key: value for key, value in spec.exec_properties.items() if isinstance(value, str | None)}
+        arguments = Arguments(known)
+        if "input_config" in known:
+            arguments.check_range()
         # FileBasedExampleGen's own constructor would build the stock spec.
         BaseBeamComponent.__init__(self, spec=spec)
 

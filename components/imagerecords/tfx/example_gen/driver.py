@@ -1,60 +1,30 @@
 """Decides before each run, from ML Metadata, which spans to convert and whether TFX's cache has it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 from absl import logging
 from ml_metadata import MetadataStore
-from ml_metadata.proto.metadata_store_pb2 import Artifact, Event
-from tfx.components.example_gen import utils
+from ml_metadata.proto.metadata_store_pb2 import Artifact, Event, Execution
 from tfx.components.example_gen.driver import FileBasedDriver, update_output_artifact
+from tfx.components.example_gen.utils import FINGERPRINT_PROPERTY_NAME
 from tfx.dsl.compiler.constants import NODE_CONTEXT_TYPE_NAME
 from tfx.orchestration.data_types import ComponentInfo, PipelineInfo
 from tfx.orchestration.data_types_utils import set_metadata_value
 from tfx.orchestration.portable.data_types import ExecutionInfo
 from tfx.proto.orchestration.driver_output_pb2 import DriverOutput
-from tfx.types.standard_component_specs import EXAMPLES_KEY
 
 from imagerecords.dataset import manifest, names
-from imagerecords.options import Options
 from imagerecords.storage import Location
-from imagerecords.tfx.example_gen.arguments import resolve_arguments
-from imagerecords.tfx.example_gen.history import History, span_of
-from imagerecords.tfx.example_gen.spec import EARLIER_CLASSES_KEY, HISTORY_KEY, WORKERS_KEY
+from imagerecords.tfx.example_gen.arguments import History, SpanRecord, resolve_arguments, span_of
 
+# ML Metadata knows a step by its class, which an earlier release had in another module.
+_GATES = ("imagerecords.tfx.gate.ValidationGate", "imagerecords.pipeline.validation.gate.ValidationGate")
 
-def latest_of_each_span(mlmd: MetadataStore, artifacts: Sequence[Artifact]) -> list[Artifact]:
-    """Returns each span's latest artifact, newest span first. A cached run makes its artifact the latest."""
-    if not artifacts:
-        return []
-    last_run: dict[int, int] = {}
-    for event in mlmd.get_events_by_artifact_ids([each.id for each in artifacts]):
-        if event.type == Event.OUTPUT:
-            last_run[event.artifact_id] = max(event.execution_id, last_run.get(event.artifact_id, 0))
-    in_order = sorted(artifacts, key=lambda each: (last_run.get(each.id, 0), each.id))
-    by_span = {span_of(each): each for each in in_order}
-    return [by_span[span] for span in sorted(by_span, reverse=True)]
-
-
-def outputs_of(mlmd: MetadataStore, execution_ids: Iterable[int]) -> list[Artifact]:
-    ids = list(execution_ids)
-    events = mlmd.get_events_by_execution_ids(ids) if ids else ()
-    outputs = sorted({event.artifact_id for event in events if event.type == Event.OUTPUT})
-    artifacts = mlmd.get_artifacts_by_id(outputs) if outputs else ()
-    return [each for each in artifacts if each.state in (Artifact.LIVE, Artifact.UNKNOWN)]
-
-
-def earlier_classes(spans: Iterable[Artifact], options: Options) -> str | None:
-    """Returns the dataset.json of the first of `spans`, unless another task is asked for."""
-    asked = options.labels.asked_task
-    for artifact in spans:
-        file = Location.of(artifact.uri) / names.MANIFEST
-        if file.exists():
-            return file.uri if asked in (None, manifest.info(artifact.uri).task) else None
-        logging.warning("%s is gone, so the class ids of span %d are not kept.", file, span_of(artifact))
-    return None
+Outputs = list[tuple[Artifact, int]]
+"""The Examples of spans, oldest first, each with the id of the last execution that gave it."""
 
 
 class ExampleGenDriver(FileBasedDriver):  # type: ignore[misc]
@@ -76,11 +46,11 @@ class ExampleGenDriver(FileBasedDriver):  # type: ignore[misc]
             decided = _resolve_properties(execution_info.exec_properties, metadata.store, runs)
         output = DriverOutput()
         # The cache key is made of what the driver leaves, and the workers change no byte.
-        for key, value in (decided | {WORKERS_KEY: 0}).items():
+        for key, value in (decided | {"workers": 0}).items():
             if value is not None:
                 set_metadata_value(output.exec_properties[key], value)
-        examples = output.output_artifacts[EXAMPLES_KEY].artifacts.add()
-        examples.CopyFrom(execution_info.output_dict[EXAMPLES_KEY][0].mlmd_artifact)
+        examples = output.output_artifacts["examples"].artifacts.add()
+        examples.CopyFrom(execution_info.output_dict["examples"][0].mlmd_artifact)
         update_output_artifact(decided, examples)
         return output
 
@@ -107,21 +77,54 @@ def _resolve_properties(
 ) -> dict[str, Any]:
     """Returns the properties that the driver sets. `runs` are the ids of this node's executions."""
     resolved = resolve_arguments(properties)
-    span, earlier, history = resolved.span.span, None, History()
-    spans = [each for each in latest_of_each_span(mlmd, outputs_of(mlmd, runs)) if span_of(each) < span]
+    earlier = _earlier_spans(mlmd, runs, resolved.span.span)
+    history = _read_history(mlmd, earlier) if resolved.is_range else History()
+    decided = {**resolved.span._asdict(), "history": msgspec.json.encode(history).decode()}
     if resolved.is_range:
-        history = History.of(mlmd, spans)
-        resolved = resolve_arguments({**properties, **_encode(history), utils.SPAN_PROPERTY_NAME: span})
-    if resolved.options.labels.classes is None and (earlier := earlier_classes(spans, resolved.options)):
-        resolved = replace(resolved, options=resolved.options.starting_from(earlier))
-    return {
-        **_encode(history),
-        EARLIER_CLASSES_KEY: earlier or "",
-        utils.FINGERPRINT_PROPERTY_NAME: resolved.fingerprint(),
-        utils.SPAN_PROPERTY_NAME: resolved.span.span,
-        utils.VERSION_PROPERTY_NAME: resolved.span.version,
-    }
+        resolved = resolve_arguments({**properties, **decided})
+    labels = resolved.options.labels
+    classes = _earlier_classes(earlier, labels.asked_task) if labels.classes is None else ""
+    if classes:
+        resolved = replace(resolved, options=resolved.options.starting_from(classes))
+    return decided | {"earlier_classes": classes, FINGERPRINT_PROPERTY_NAME: resolved.fingerprint()}
 
 
-def _encode(history: History) -> dict[str, str]:
-    return {HISTORY_KEY: msgspec.json.encode(history).decode()}
+def _earlier_spans(mlmd: MetadataStore, runs: list[int], span: int) -> Outputs:
+    """Returns the latest output of each span before this one. A cached run makes its output the latest."""
+    events = mlmd.get_events_by_execution_ids(runs) if runs else ()
+    outputs = sorted((each.execution_id, each.artifact_id) for each in events if each.type == Event.OUTPUT)
+    stored = mlmd.get_artifacts_by_id(sorted({id for _, id in outputs})) if outputs else ()
+    live = {each.id: each for each in stored if each.state in (Artifact.LIVE, Artifact.UNKNOWN)}
+    latest = {span_of(live[id]): (live[id], run) for run, id in outputs if id in live}
+    return [latest[number] for number in sorted(latest) if number < span]
+
+
+def _earlier_classes(earlier: Outputs, task: str | None) -> str:
+    """Returns the nearest span's dataset.json, whose class ids are kept, unless another task is asked for."""
+    for examples, _ in reversed(earlier):
+        file = Location.of(examples.uri) / names.MANIFEST
+        if file.exists():
+            return file.uri if task in (None, manifest.info(examples.uri).task) else ""
+        logging.warning("%s is gone, so the class ids of span %d are not kept.", file, span_of(examples))
+    return ""
+
+
+def _read_history(mlmd: MetadataStore, earlier: Outputs) -> History:
+    """Returns what the gate made of the spans. A failure costs only those that were new in that run."""
+    passed: set[int] = set()
+    failed: set[int] = set()
+    for examples, run in earlier:
+        held = set(SpanRecord.of(examples).held)
+        if _failed_the_gate(mlmd, examples, run):
+            failed |= held - passed
+        else:
+            passed, failed = passed | held, failed - held
+    return History(tuple(sorted(passed)), tuple(sorted(failed)))
+
+
+def _failed_the_gate(mlmd: MetadataStore, examples: Artifact, run: int) -> bool:
+    """Tells whether a gate failed on these Examples after that execution. An earlier failure says nothing."""
+    events = mlmd.get_events_by_artifact_ids([examples.id])
+    users = mlmd.get_executions_by_id(sorted({e.execution_id for e in events if e.execution_id > run}))
+    failed = sorted({each.type_id for each in users if each.last_known_state == Execution.FAILED})
+    return bool(failed) and any(kind.name in _GATES for kind in mlmd.get_execution_types_by_id(failed))

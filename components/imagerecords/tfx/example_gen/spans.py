@@ -8,6 +8,7 @@ import datetime
 import functools
 import math
 import re
+from collections import ChainMap
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -41,6 +42,8 @@ class SpanRange:
     first: int = 0
     last: int | None = None
     count: int | None = 1
+    needs_last: bool = False
+    """A range may end in a gap, but a span that is named must be there."""
 
 
 @dataclass(frozen=True)
@@ -163,99 +166,93 @@ def _span_id(digits: dict[str, str], root: Location) -> SpanId:
     return SpanId(numbers.get("SPAN", 0), numbers.get("VERSION"))
 
 
-def choose_span(
-    base: Location,
-    patterns: Mapping[str, Pattern],
-    ready_file: str | None = None,
-    span: int | None = None,
-    version: int | None = None,
-    first: int | None = None,
-) -> tuple[SpanId, Selection]:
-    """Returns the newest span and version that fit those given, and their files. `patterns` is by split.
+class Spans:
+    """The spans below a folder. `patterns` has the pattern of each split."""
 
-    With `first`, any span from that one up to `span` fits.
-    """
-    found: dict[str, dict[SpanId, Candidate]] = {}
-    least, most = (span or 0) if first is None else first, math.inf if span is None else span
-    for split, pattern in patterns.items():
-        found[split] = {
-            each: candidate
-            for each, candidate in pattern.candidates(base).items()
-            if least <= each.span <= most and version in (None, each.version) and candidate.has_files()
-        }
-        if not found[split]:
-            wanted = "" if span is None else f" for {SpanId(span, version)}"
-            if first not in (None, span) and (first or wanted):
-                wanted = f" from span {first}" + ("" if span is None else f" to {span}")
+    def __init__(
+        self, base: Location, patterns: Mapping[str, Pattern], ready_file: str | None = None
+    ) -> None:
+        self._base, self._patterns, self._ready_file = base, patterns, ready_file
+        self._found = {split: pattern.candidates(base) for split, pattern in patterns.items()}
+
+    def newest(self, asked: SpanRange, version: int | None = None) -> SpanId:
+        """Returns the newest span and version that fit those given, and are ready."""
+        fitting = {split: self._fitting(split, asked, version) for split in self._found}
+        if self._ready_file:
+            every = ChainMap(*fitting.values())
+            if ready := next(filter(self._is_whole, sorted(every, reverse=True)), None):
+                return ready
+            root = every[max(every)].roots[0]
+            marker = root / self._ready_file if root.is_folder() else f"{root}.{self._ready_file}"
+            raise DataError(f"No span is ready. Once every split of the newest is uploaded, create {marker}.")
+        newest = {split: max(spans) for split, spans in fitting.items()}
+        if len(set(newest.values())) > 1:
+            ends = "; ".join(f"{split} has {span}" for split, span in newest.items())
             raise DataError(
-                f"There are no images in {base} that match {pattern.text!r}{wanted}. "
-                "Check input_base and the pattern of input_config."
+                f"The splits' newest spans differ: {ends}. Finish the upload, or give ready_file= so that "
+                "an unfinished span is passed over."
             )
-    chosen = _newest(found) if ready_file is None else _newest_ready(found, ready_file)
-    return chosen, _selection(base, {split: spans[chosen] for split, spans in found.items()})
+        return max(newest.values())
 
+    def before(
+        self, newest: int, asked: SpanRange, failed: Collection[int]
+    ) -> tuple[dict[int, Selection], list[int]]:
+        """Returns the whole spans that join `newest`, and those of `failed` that would, oldest first."""
+        in_all = set.intersection(*map(set, self._found.values()))
+        taken: dict[int, Selection] = {}
+        skipped = set()
+        for each in sorted((each for each in in_all if asked.first <= each.span < newest), reverse=True):
+            if len(taken) + 1 == asked.count:
+                break
+            if each.span in failed:
+                skipped.add(each.span)
+            elif self._is_whole(each):
+                taken.setdefault(each.span, self.selection(each))
+        return dict(reversed(taken.items())), sorted(skipped)
 
-def choose_earlier_spans(
-    base: Location,
-    patterns: Mapping[str, Pattern],
-    ready_file: str | None,
-    wanted: SpanRange,
-    newest: int,
-    failed: Collection[int],
-) -> tuple[dict[int, Selection], list[int]]:
-    """Returns the whole spans that join `newest`, and those of `failed` that would. The oldest is first."""
-    found = {split: pattern.candidates(base) for split, pattern in patterns.items()}
-    in_all = set.intersection(*map(set, found.values()))
-    taken: dict[int, Selection] = {}
-    skipped = set()
-    for each in sorted((each for each in in_all if wanted.first <= each.span < newest), reverse=True):
-        if len(taken) + 1 == wanted.count:
-            break
-        own = {split: spans[each] for split, spans in found.items()}
-        if each.span in failed:
-            skipped.add(each.span)
-        elif all(one.has_files() and (not ready_file or one.is_ready(ready_file)) for one in own.values()):
-            taken.setdefault(each.span, _selection(base, own))
-    return dict(reversed(taken.items())), sorted(skipped)
+    def selection(self, span: SpanId) -> Selection:
+        """Joins a span's splits into split folders, beside the tables of the folder that holds them all."""
+        parts = {split: spans[span].part for split, spans in self._found.items()}
+        first = next(iter(self._found.values()))[span]
+        if len(parts) == 1:
+            return Selection(first.part.location, (first.part,), first.name)
+        root, uris = first.part.location.parent, [each.location.uri for each in parts.values()]
+        while root != root.parent and not all(uri.startswith(f"{root}/") for uri in uris):
+            root = root.parent
+        if not f"{root}/".startswith(f"{self._base}/"):
+            root = self._base
+        folders = [replace(part, prefix=f"{_folder_name(split, part)}/") for split, part in parts.items()]
+        return Selection(root, (*folders, Part(root, _ONLY_TABLES)), first.name)
 
-
-def _newest(found: Mapping[str, Mapping[SpanId, Candidate]]) -> SpanId:
-    newest = {split: max(spans) for split, spans in found.items()}
-    if len(set(newest.values())) > 1:
-        ends = "; ".join(f"{split} has {span}" for split, span in newest.items())
+    def _fitting(self, split: str, asked: SpanRange, version: int | None) -> dict[SpanId, Candidate]:
+        """Returns the spans of one split that could be the newest, and refuses if there are none."""
+        first = (asked.last or 0) if asked.needs_last else asked.first
+        last = math.inf if asked.last is None else asked.last
+        if fitting := {
+            each: candidate
+            for each, candidate in self._found[split].items()
+            if first <= each.span <= last and version in (None, each.version) and candidate.has_files()
+        }:
+            return fitting
+        if first == last:
+            wanted = f" for {SpanId(first, version)}"
+        elif asked.last is None:
+            wanted = f" from span {first}" if first else ""
+        else:
+            wanted = f" from span {first} to {last}"
         raise DataError(
-            f"The splits' newest spans differ: {ends}. Finish the upload, or give ready_file= so that "
-            "an unfinished span is passed over."
+            f"There are no images in {self._base} that match {self._patterns[split].text!r}{wanted}. "
+            "Check input_base and the pattern of input_config."
         )
-    return max(newest.values())
 
-
-def _newest_ready(found: Mapping[str, Mapping[SpanId, Candidate]], ready_file: str) -> SpanId:
-    every = sorted({span for spans in found.values() for span in spans}, reverse=True)
-    for span in every:
-        if all(span in spans and spans[span].is_ready(ready_file) for spans in found.values()):
-            return span
-    root = next(spans[every[0]].roots[0] for spans in found.values() if every[0] in spans)
-    marker = root / ready_file if root.is_folder() else f"{root}.{ready_file}"
-    raise DataError(f"No span is ready. Once every split of the newest is uploaded, create {marker}.")
-
-
-def _selection(base: Location, candidates: Mapping[str, Candidate]) -> Selection:
-    """Joins the splits' parts into split folders, beside the tables of the folder that holds them all."""
-    parts = {split: each.part for split, each in candidates.items()}
-    name = next(iter(candidates.values())).name
-    if len(parts) == 1:
-        (part,) = parts.values()
-        return Selection(part.location, (part,), name)
-    root = next(iter(parts.values())).location.parent
-    while root != root.parent and not all(
-        each.location.uri.startswith(f"{root}/") for each in parts.values()
-    ):
-        root = root.parent
-    if not f"{root}/".startswith(f"{base}/"):
-        root = base
-    folders = [replace(part, prefix=f"{_folder_name(split, part)}/") for split, part in parts.items()]
-    return Selection(root, (*folders, Part(root, _ONLY_TABLES)), name)
+    def _is_whole(self, span: SpanId) -> bool:
+        """Tells whether every split has files in this span, and any ready file."""
+        return all(
+            span in spans
+            and spans[span].has_files()
+            and (not self._ready_file or spans[span].is_ready(self._ready_file))
+            for spans in self._found.values()
+        )
 
 
 def _folder_name(split: str, part: Part) -> str:
