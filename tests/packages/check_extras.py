@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -55,6 +56,15 @@ def test_beam(built, venv):
     run(*with_pip(venv, TENSORFLOW_PYTHONS[-1]), built.clone)
     once_installed(venv / "bin/imagerecords", "convert", "photos", "out", "--beam-arg=--runner=DirectRunner")
     run(venv / "bin/imagerecords", "verify", "out")
+
+
+def test_onnx(built, venv, tmp_path):
+    """The model is trained where TFX is, and exported where it is not."""
+    run(sys.executable, "-m", "imagerecords", "run", "--train", "--root", "root", "--push-to", "models")
+    run(*with_pip(venv, TENSORFLOW_PYTHONS[-1]), built.wheel)
+    once_installed(venv / "bin/imagerecords", "export", "models", "--to", "onnx", "--into", "portable")
+    assert (tmp_path / "portable/model.onnx").exists()
+    assert (tmp_path / "portable/classes.txt").read_text().split() == list("0123456789")
 
 
 def test_tfx_and_then_kubeflow(built, venv, tmp_path):
