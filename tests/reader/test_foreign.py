@@ -198,8 +198,8 @@ def test_examples_parse_as_protobuf_wrote_them():
 def test_the_layout_is_worked_out_without_tensorflow(tmp_path):
     code = """if True:
         import sys
-        from imagerecords.dataset.foreign import files, hints, layout, sample
-        found = layout.infer_layout(sample.Sample.of(files.find(sys.argv[1])), hints.Hints()).layout
+        from imagerecords.dataset.foreign import files, hints, inference, sample
+        found = inference.infer_layout(sample.Sample.of(files.find(sys.argv[1])), hints.Hints()).layout
         assert found.task == "classification" and "tensorflow" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code, write(tmp_path / "a", photos([1]), "GZIP")], check=True)
@@ -301,4 +301,11 @@ def test_a_shape_feature_is_heeded(tmp_path, shape, axes, given):
 def test_a_shape_whose_order_is_in_doubt_is_asked_about(tmp_path):
     path = write(tmp_path / "a", [{"shape": [13, 6, 8], "data": bytes(13 * 6 * 8)}])
     with pytest.raises(UsageError, match=r"Give shape=\(None, None, 13\) if they come first"):
+        imagerecords.load(path, dtype="uint8")
+
+
+def test_negative_sides_that_fit_the_length_are_named_beyond_the_sample(tmp_path):
+    row = {"pixels": b"\xff" * 4, "height": 2, "width": 2, "depth": 1}
+    path = write(tmp_path / "a", [row] * 90 + [row | {"height": -2, "width": -2}])
+    with pytest.raises(DataError, match=f"Record 91 of {path} .*a size of -2×-2×1"):
         imagerecords.load(path, dtype="uint8")

@@ -7,7 +7,7 @@ import pytest
 
 import imagerecords
 from helpers import lay, photo
-from imagerecords.show import inputs
+from imagerecords.show import overview
 from showing import serialize, show, shown, write
 
 RECORDS = [serialize({"image": photo(0), "label": 1})] * 100
@@ -66,7 +66,7 @@ def test_files_without_records():
 
 @pytest.mark.parametrize("large", [False, True])
 def test_our_shards_are_held_to_the_manifest(monkeypatch, large):
-    monkeypatch.setattr(inputs, "DISK_BYTES", 0 if large else inputs.DISK_BYTES)
+    monkeypatch.setattr(overview, "DISK_BYTES", 0 if large else overview.DISK_BYTES)
     names = [f"train/{name}/{n}.jpg" for name in "ab" for n in range(2)]
     imagerecords.convert(lay("in", names), "out", shard_size="1KiB", workers=1)
     gone, emptied, *_ = sorted(Path("out/Split-train").iterdir())
@@ -77,7 +77,7 @@ def test_our_shards_are_held_to_the_manifest(monkeypatch, large):
 
 
 def test_large_files_are_read_in_full_only_when_asked(monkeypatch):
-    monkeypatch.setattr(inputs, "DISK_BYTES", 0)
+    monkeypatch.setattr(overview, "DISK_BYTES", 0)
     flip(write("set/train.tfrecord", RECORDS), -100)
     write("set/test.tfrecord", RECORDS, "GZIP")
     found = shown("set")

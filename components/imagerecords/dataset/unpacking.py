@@ -3,7 +3,6 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -14,12 +13,12 @@ from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
 from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag, hints_from_options
-from imagerecords.dataset.foreign.layout import Layout, box_fault, infer_layout, is_text, values_at
-from imagerecords.dataset.foreign.record_file import Damage, RecordFile
-from imagerecords.dataset.foreign.sample import Sample, examples_in, first_of
+from imagerecords.dataset.foreign.inference import infer_layout, is_text
+from imagerecords.dataset.foreign.sample import Sample, first_records
+from imagerecords.dataset.layout import Layout, box_fault, values_at
 from imagerecords.dataset.objects import Objects
 from imagerecords.dataset.opening import Dataset, not_intact
-from imagerecords.dataset.verify import check_listed
+from imagerecords.dataset.tfrecord import Damage, RecordFile
 from imagerecords.errors import UsageError
 from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.thumbnails import raw_values
@@ -74,7 +73,9 @@ class DatasetPack(Pack):
                 )
 
     def check_complete(self, root: Location, *, is_lone_file: bool) -> None:
-        check_listed(self._dataset)
+        dataset = self._dataset
+        if problems := dataset.shard_problems(dataset.shards(), sizes_only=True) | dataset.catalog_problems():
+            raise not_intact(dataset.root, problems)
 
     def rows(self) -> Iterator[_Unpacked]:
         info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}
@@ -87,13 +88,16 @@ class DatasetPack(Pack):
                 for record in self._dataset.records(shard):
                     example = parse_example(record)
                     if (at := places.get(name := layout.values(example, "filename")[0].decode())) is None:
-                        raise not_intact(
-                            self._dataset.root, {shard.path: "it holds images that the catalog lacks"}
-                        )
+                        problems = {shard.path: "it holds images that the catalog lacks"}
+                        raise not_intact(self._dataset.root, problems)
                     cells = {column: cells[at] for column, cells in kept.items()}
-                    row = Row(name, name, split, self._label(example, layout), groups[at], cells)
-                    row = row._replace(object_names=object_names.get(at, ()))
+                    row = Row(
+                        name, name, split, None, groups[at], cells, object_names=object_names.get(at, ())
+                    )
                     ids = layout.values(example, "label") if layout.annotation_roles else []
+                    if layout.labelled and not layout.annotation_roles:
+                        label = layout.values(example, "text") or layout.values(example, "target")
+                        row = row._replace(label=tuple(map(_as_text, label)))
                     yield _unpack(example, layout, row, [info.class_names[each - 1] for each in ids])
 
     def _object_names(self) -> dict[int, list[str]]:
@@ -103,11 +107,6 @@ class DatasetPack(Pack):
         for row, name in zip(objects.rows.tolist(), objects.names(table), strict=True):
             names[row].append(name)
         return names
-
-    def _label(self, example: Example, layout: Layout) -> tuple[str, ...] | None:
-        if not layout.labelled or layout.annotation_roles:
-            return None
-        return tuple(map(_as_text, layout.values(example, "text") or layout.values(example, "target")))
 
 
 class RecordsPack(Pack):
@@ -121,13 +120,14 @@ class RecordsPack(Pack):
         self._by_split: dict[str | None, dict[str, RecordFile]] = defaultdict(dict)
         for path, file in files.items():
             self._by_split[splits[path] if splits else record_files.split_of(file.location)][path] = file
-        self.check_splits({path: split for split, own in self._by_split.items() for path in own})
+        self.check_splits({path: split for split, paths in self._by_split.items() for path in paths})
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
         hints = hints_from_options(options)
         self._classes: dict[tuple[str | None, int, str], list[str]] = {}
         for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
-            if sample := _sample_of(list(self._by_split[split].values())):
-                self._layouts[split] = self._layout(sample, hints, options)
+            own = list(self._by_split[split].values())
+            if records := first_records(own, lambda _: None):  # A file that is cut short may be rescued.
+                self._layouts[split] = self._layout(Sample.of(own, records), hints)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
         self.task = next((each.task for each in labelled if each.annotation_roles), None)
         self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
@@ -139,13 +139,13 @@ class RecordsPack(Pack):
         source = f", with labels from {labelled[0].label.key!r}" if labelled and labelled[0].label else ""
         self.description = f"{count(len(files), 'TFRecord file')}{source}"
 
-    def _layout(self, sample: Sample, hints: Hints, options: Options) -> tuple[Layout, str | None]:
+    def _layout(self, sample: Sample, hints: Hints) -> tuple[Layout, str | None]:
         """Returns a split's layout, and the key of its names. A later split may lack the label."""
         if self._layouts:
             label = next(iter(self._layouts.values()))[0].label
             if not label or label.key not in sample.features:
                 hints = hints.with_key("label", None)
-        path_column = None if options.labels.labels else options.labels.path_column
+        path_column = None if self._options.labels.labels else self._options.labels.path_column
         self._people += [key for key in sample.features if is_patient_column(key) and key not in self._people]
         try:
             for key in filter(None, (*self._cells, path_column)):
@@ -163,9 +163,8 @@ class RecordsPack(Pack):
                     for number, record in enumerate(file.records(), 1):
                         yield self._row(record, Row(f"{plain_path(path)}#{number}", None, split), ids)
                 except Damage as damage:
-                    self.damaged[path] = Verdict(
-                        Reason.DAMAGED, f"only its first {count(number, 'record')} can be read"
-                    )
+                    detail = f"only its first {count(number, 'record')} can be read"
+                    self.damaged[path] = Verdict(Reason.DAMAGED, detail)
                     self.report_loss(str(damage).rpartition(" Restore")[0])
             if split and split not in self._layouts and not self.damaged.keys() & files:
                 self.report_loss(f"The split {split!r} has no records in {some(files, 3)}.")
@@ -199,28 +198,19 @@ class RecordsPack(Pack):
                 texts = texts if len(texts) == len(labels) else list(map(str, labels))
                 ids |= zip(texts, labels, strict=True)
                 return _unpack(example, layout, row, texts)
+            label: Any = None
             if self.has_names and layout.labelled:
                 labels = np.flatnonzero(labels).tolist() if layout.label_encoding == "one-hot" else labels
                 ids |= zip(texts, labels, strict=False)
-                row = row._replace(label=tuple(texts) if texts or not labels else None)
+                label = tuple(texts) if texts or not labels else None
                 if len(texts) == len(labels) == 1:
-                    row = row._replace(
-                        label=self._classes.setdefault((row.split, labels[0], texts[0]), texts)
-                    )
+                    label = self._classes.setdefault((row.split, labels[0], texts[0]), texts)
             elif layout.label and layout.label.key in example:
-                label = _cell(labels)
-                row = row._replace(
-                    label=[label] if layout.label.length != 1 and not isinstance(label, list) else label
-                )
-            return _unpack(example, layout, row, [])
+                label = _cell(labels) if layout.label.length == 1 else list(map(_plain, labels))
+            return _unpack(example, layout, row._replace(label=label), [])
         except (ValueError, IndexError, TypeError) as problem:
-            return (
-                row._replace(
-                    verdict=Verdict(Reason.DAMAGED, f"its record is unlike the first ones: {problem}")
-                ),
-                b"",
-                (),
-            )
+            verdict = Verdict(Reason.DAMAGED, f"its record is unlike the first ones: {problem}")
+            return row._replace(verdict=verdict), b"", ()
 
 
 def _unpack(example: Example, layout: Layout, row: Row, names: Sequence[str]) -> _Unpacked:
@@ -235,13 +225,10 @@ def _unpack(example: Example, layout: Layout, row: Row, names: Sequence[str]) ->
 
 
 def _object(values: Callable[[str], list[Any]], at: int, name: str) -> PackedObject:
-    left, top, right, bottom = (values(edge)[at] for edge in EDGES)
-    area, is_crowd, difficult = (
-        values(role)[at : at + 1] or [0] for role in ("area", "is_crowd", "difficult")
-    )
-    return PackedObject(
-        name, (left, top, right, bottom), area[0] or None, bool(is_crowd[0]), bool(difficult[0])
-    )
+    box = tuple(values(edge)[at] for edge in EDGES)
+    [area] = values("area")[at : at + 1] or [None]
+    is_crowd, difficult = (any(values(role)[at : at + 1]) for role in ("is_crowd", "difficult"))
+    return PackedObject(name, box, area or None, is_crowd, difficult)
 
 
 def _image_file(example: Example, layout: Layout) -> bytes:
@@ -254,49 +241,27 @@ def _image_file(example: Example, layout: Layout) -> bytes:
     return with_named_bands(raw_values(data, layout.raw(example)), names)
 
 
-def _sample_of(files: Sequence[RecordFile]) -> Sample | None:
-    """Returns the first records that can be read, since a file that is cut short may still be rescued."""
-
-    def readable(file: RecordFile) -> Iterator[Example]:
-        with suppress(Damage):
-            yield from examples_in(file)
-
-    examples = first_of(files, readable)
-    origin = some([str(file.location) for file in files], 1)
-    return Sample(origin, examples, files[0].location.parent) if examples else None
-
-
 def _name_key(sample: Sample) -> str | None:
     """Returns the key of the images' names: text that differs from record to record, and is no label."""
     for key in (*sample.named(("filename", "path")), *sample.named(("name", "id"))):
-        texts = [
-            row[0]
-            for row in sample.rows(key)
-            if len(row) == 1 and isinstance(row[0], bytes) and is_text(row[0])
-        ]
-        if len(texts) == len(sample.examples) < 2 * len(set(texts)) and not re.search(
-            "(?i)class|label|object", key
-        ):
-            return key
+        if sample.is_single(key, "bytes") and not re.search("(?i)class|label|object", key):
+            names = [name for [name] in sample.rows(key)]
+            if all(map(is_text, names)) and len(names) < 2 * len(set(names)):
+                return key
     return None
 
 
-def _as_text(value: Any) -> str:
-    return (
-        value.decode("utf-8", "backslashreplace")
-        if isinstance(value, bytes)
-        else str(np.float32(value) if isinstance(value, float) else value)
-    )
+def _plain(value: bytes | float) -> str | float:
+    """Returns bytes as text, and a float without the digits that its 32 bits never held."""
+    if isinstance(value, bytes):
+        return value.decode("utf-8", "backslashreplace")
+    return float(str(np.float32(value))) if isinstance(value, float) else value
+
+
+def _as_text(value: bytes | float) -> str:
+    return str(_plain(value))
 
 
 def _cell(values: list[Any]) -> Any:
-    """Returns a feature as one value or a list. A float loses the digits that its 32 bits never held."""
-    plain = [
-        each
-        if isinstance(each, int)
-        else float(_as_text(each))
-        if isinstance(each, float)
-        else _as_text(each)
-        for each in values
-    ]
-    return plain[0] if len(plain) == 1 else plain
+    """Returns a feature as one value or a list."""
+    return _plain(values[0]) if len(values) == 1 else list(map(_plain, values))

@@ -14,13 +14,13 @@ import xxhash
 from imagerecords.dataset.example import Example
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.dataset.opening import Dataset
-from imagerecords.dataset.record_index import RecordReader
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images import colour, depth, resizing
 from imagerecords.images.geometry import Geometry
 from imagerecords.images.prepare import decoder
 from imagerecords.images.thumbnails import Raw, raw_values
 from imagerecords.images.types import DecodedImage, Pixels
+from imagerecords.interop.record_index import RecordReader
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options import values
 from imagerecords.options.declaration import build, option
@@ -75,7 +75,7 @@ def records(
             "Give resize='crop', or give write_arrays a value_range=."
         )
     numbers = range(info.splits[name].num_examples)
-    return Records(info, name, dataset.reader(name), numbers, options, transform)
+    return Records(info, name, RecordReader(dataset, name), numbers, options, transform)
 
 
 def _function(value: Any) -> Any:
@@ -111,9 +111,8 @@ class Records(Sequence[Any]):
         except IndexError:
             raise IndexError(f"There is no record {index} among {len(self):,}.") from None
         except TypeError:
-            raise TypeError(
-                f"Records are picked by a whole number or a slice, not by {index!r:.100}."
-            ) from None
+            message = f"Records are picked by a whole number or a slice, not by {index!r:.100}."
+            raise TypeError(message) from None
         example = self._reader.read(number)
         image = self._image(example)
         image = image if self._transform is None else self._transform(image)

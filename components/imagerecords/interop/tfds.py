@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,34 +10,21 @@ import numpy as np
 from imagerecords.dataset import example, names
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
-from imagerecords.dataset.record_index import ShardIndex
 from imagerecords.images import masks
-from imagerecords.interop.side_files import ExportPlan, ShardCopy, plain_copy_note
-from imagerecords.labels.types import (
-    LABEL_TYPES,
-    Boxes,
-    Instances,
-    LabelType,
-    MultiLabel,
-    NoLabel,
-    Segmentation,
-    SingleClass,
-    Target,
-)
+from imagerecords.interop.record_index import ShardIndex
+from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.show.code import literal
 from imagerecords.wording import some
 
 Json = dict[str, Any]
 
 # TFDS has one set of features for all splits, and its own test sets have -1 for a label.
-DEFAULT_LABELS: dict[type[LabelType], dict[str, Any]] = {
-    SingleClass: {"label": -1, "text": ""},
-    MultiLabel: {"label": -1, "text": ""},
-    Target: {"target": math.nan},
-    NoLabel: {},
-    Boxes: {},
-    Instances: {},
-    Segmentation: {"mask": masks.encode(np.full((1, 1), masks.IGNORE, np.uint8)), "mask_format": "png"},
+_DEFAULTS_BY_ROLE = {
+    "label": -1,
+    "text": "",
+    "target": math.nan,
+    "mask": masks.encode(np.full((1, 1), masks.IGNORE, np.uint8)),
+    "mask_format": "png",
 }
 _EVERY_SPLIT = "all"
 _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
@@ -45,56 +32,40 @@ _DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 _SAME_BITS = {"uint32": "int32"}
 
 
-def plan(dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], out: str) -> ExportPlan:
-    defaults = _default_labels(dataset)
-    folders = {split: _copy_folder(dataset, split, bool(defaults)) for split in splits}
+def side_files(
+    dataset: DatasetInfo, splits: Mapping[str, list[ShardIndex]], folders: Mapping[str, str], out: str
+) -> tuple[dict[str, bytes], list[str], str]:
+    """Returns the files by path, notes, and the code that reads them. `folders` hold copies of splits."""
+    features = {each.key: _feature(role, each, dataset) for role, each in dataset.features.items()}
     info: Json = {
         "name": "imagerecords",
         "version": "1.0.0",
         "fileFormat": "tfrecord",
-        "features": describe(dataset),
-        "splits": [_split(split, splits[split], folder) for split, folder in folders.items()],
+        "features": _connector("features_dict.FeaturesDict", featuresDict={"features": features}),
+        "splits": [_split(name, shards, folders.get(name)) for name, shards in splits.items()],
     }
     roles = () if "xmin" in dataset.features else ("label", "target", "mask")
     if label := next(filter(None, map(dataset.features.get, roles)), None):
         items = [{"featureKey": feature.key} for feature in (dataset.features["image"], label)]
         info["supervisedKeys"] = {"tuple": {"items": items}}
-    first = next(iter(splits))
-    return ExportPlan(
-        copies=[
-            ShardCopy(index, folder, defaults if folder == names.TFDS_COPIES else b"")
-            for split, folder in folders.items()
-            if folder
-            for index in splits[split]
-        ],
-        texts={
-            names.TFDS_METADATA: _json({"class_names": dataset.class_names}),
-            names.TFDS_INFO: _json(info),
-        },
-        notes=_notes(dataset, folders, out) + _image_notes(dataset.image),
-        code=(
-            "import tensorflow_datasets as tfds\n\n"
-            f"builder = tfds.builder_from_directory({literal(out)})\n"
-            f"dataset = builder.as_dataset(split={literal(first)}{', as_supervised=True' if label else ''})"
-        ),
+    first = literal(next(iter(splits)))
+    code = (
+        "import tensorflow_datasets as tfds\n\n"
+        f"builder = tfds.builder_from_directory({literal(out)})\n"
+        f"dataset = builder.as_dataset(split={first}{', as_supervised=True' if label else ''})"
     )
+    texts = {names.TFDS_METADATA: _json({"class_names": dataset.class_names}), names.TFDS_INFO: _json(info)}
+    return texts, list(_notes(dataset, splits, folders, out)), code
 
 
-def _default_labels(dataset: DatasetInfo) -> bytes:
+def default_labels(dataset: DatasetInfo) -> bytes:
     """Returns an Example of the default labels that TFDS needs in an unlabelled record. Lists need none."""
     entries = []
-    for role, value in DEFAULT_LABELS[type(LABEL_TYPES[dataset.task])].items():
+    for role, value in _DEFAULTS_BY_ROLE.items():
         if (feature := dataset.features.get(role)) and feature.length:
             is_one_hot = role == "label" and dataset.label_encoding == "one-hot"
             entries.append(example.encode_feature(feature, [0 if is_one_hot else value] * feature.length))
     return example.encode_example(entries) if entries else b""
-
-
-def _copy_folder(dataset: DatasetInfo, split: str, needs_labels: bool) -> str | None:
-    """Returns the folder of the split's copies, or None if TFDS can read its own shards."""
-    if needs_labels and not dataset.splits[split].labelled:
-        return names.TFDS_COPIES
-    return None if dataset.compression == "none" else names.PLAIN_COPIES
 
 
 def _split(name: str, shards: list[ShardIndex], copy_folder: str | None) -> Json:
@@ -107,48 +78,30 @@ def _split(name: str, shards: list[ShardIndex], copy_folder: str | None) -> Json
     }
 
 
-def _notes(dataset: DatasetInfo, folders: Mapping[str, str | None], out: str) -> list[str]:
-    notes = []
-    if names.PLAIN_COPIES in folders.values():
-        notes.append(plain_copy_note("TFDS", dataset.compression, out))
+def _notes(
+    dataset: DatasetInfo, splits: Collection[str], folders: Mapping[str, str], out: str
+) -> Iterator[str]:
     if unlabelled := [split for split, folder in folders.items() if folder == names.TFDS_COPIES]:
         value = "NaN" if "target" in dataset.features else "-1"
         value = "a single pixel of 255" if "mask" in dataset.features else value
         value = "zeros" if dataset.label_encoding == "one-hot" else value
-        notes.append(
+        yield (
             f"TFDS needs a label in every record, so {out}/{names.TFDS_COPIES} has a copy of "
             f"{some(unlabelled)} whose labels are {value}."
         )
-    if _EVERY_SPLIT in folders and len(folders) > 1:
-        notes.append(
-            f"To TFDS, {_EVERY_SPLIT!r} means every split. To read that one alone, give it another name."
+    if _EVERY_SPLIT in splits and len(splits) > 1:
+        yield f"To TFDS, {_EVERY_SPLIT!r} means every split. To read that one alone, give it another name."
+    if _is_flat(dataset.image):
+        yield (
+            "TFDS gives raw images of mixed sizes as flat vectors. Reshape each to its record's height, "
+            "width and channels, or convert with --size."
         )
-    return notes
+    if (dtype := dataset.image.dtype) in _SAME_BITS:
+        yield f"TFDS gives {dtype} pixels as {_SAME_BITS[dtype]}. tf.bitcast turns them back."
 
 
 def _json(content: Json) -> bytes:
     return json.dumps(content, indent=2, sort_keys=True).encode() + b"\n"
-
-
-def describe(dataset: DatasetInfo) -> Json:
-    """Returns our features in the JSON form of TFDS's `Feature` message."""
-    features = {each.key: _feature(role, each, dataset) for role, each in dataset.features.items()}
-    return _connector("features_dict.FeaturesDict", featuresDict={"features": features})
-
-
-def _image_notes(image: ImageInfo) -> list[str]:
-    """Returns notes on what is left for the user's own `map` to do."""
-    notes = []
-    if _is_flat(image):
-        notes.append(
-            "TFDS gives raw images of mixed sizes as flat vectors. Reshape each to its record's height, "
-            "width and channels, or convert with --size."
-        )
-    if image.dtype in _SAME_BITS:
-        notes.append(
-            f"TFDS gives {image.dtype} pixels as {_SAME_BITS[image.dtype]}. tf.bitcast turns them back."
-        )
-    return notes
 
 
 def _feature(role: str, feature: Feature, dataset: DatasetInfo) -> Json:
@@ -158,12 +111,9 @@ def _feature(role: str, feature: Feature, dataset: DatasetInfo) -> Json:
         return _tensor([feature.length], "float32")
     if role == "label":
         # TFDS's usual file of names would lose a line break in one, and the spaces around it.
-        names = {
-            "json": json.dumps(
-                {"names": ["__background__"] * LABEL_TYPES[dataset.task].first_id + dataset.class_names}
-            )
-        }
-        one = _connector("class_label_feature.ClassLabel", jsonFeature=names)
+        classes = ["__background__"] * LABEL_TYPES[dataset.task].first_id + dataset.class_names
+        listed = {"json": json.dumps({"names": classes})}
+        one = _connector("class_label_feature.ClassLabel", jsonFeature=listed)
     elif role == "mask":
         one = _connector("image_feature.Image", image={"shape": _shape([None, None, 1]), "dtype": "uint8"})
     else:

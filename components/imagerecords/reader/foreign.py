@@ -8,7 +8,8 @@ from array import array
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,19 +20,17 @@ from google.protobuf.message import DecodeError
 
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS
+from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS, STANDARD
 from imagerecords.dataset.foreign.hints import Hints, as_keyword
-from imagerecords.dataset.foreign.layout import (
-    SIDES,
-    Layout,
-    box_fault,
+from imagerecords.dataset.foreign.inference import (
     infer_layout,
     is_encoded,
     is_grey_png,
     why_only_convert_reads,
 )
-from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.foreign.sample import Sample
+from imagerecords.dataset.layout import SIDES, Layout, box_fault
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.reader import shard_cache
 from imagerecords.reader.guards import fingerprints
@@ -43,7 +42,6 @@ from imagerecords.wording import byte_size
 
 _CHUNK_BYTES = 4 << 20
 _UNDECODABLE = "holds an image that is damaged, or that TensorFlow cannot decode"
-_CLASS_NAME = "image/class/text"
 # A whole JPEG, PNG or GIF has its end mark within this much of its last byte.
 _TAIL_BYTES = 1024
 _END_MARKS = {b"\xff\xd8": b"\xff\xd9", b"\x89P": b"IEND", b"GI": b"\0;"}
@@ -51,51 +49,47 @@ _END_MARKS = {b"\xff\xd8": b"\xff\xd9", b"\x89P": b"IEND", b"GI": b"\0;"}
 # Python does most of a census, so more threads would only hold more memory.
 _FILES_AT_ONCE = 4
 _MOST_CLASSES = 100_000
-_FRAME_BYTES = tfrecord.HEADER_BYTES + tfrecord.FOOTER_BYTES
 
 
-def _numbers() -> "array[int]":
-    return array("q")
-
-
-@dataclass
-class Census:
+class _Census:
     """What one file holds. The arrays have a number for each record."""
 
-    lengths: "array[int]" = field(default_factory=_numbers)
-    fingerprints: "array[int]" = field(default_factory=_numbers)
-    labels: "array[int]" = field(default_factory=_numbers)
-    """Equal for records with the same label."""
-    class_names: dict[int, set[bytes]] = field(default_factory=dict)
-    """The names that are stored with each class id."""
-    traits: dict[Hashable, int] = field(default_factory=dict)
-    """Each way in which records here meet or miss the layout, with the number of the first that does."""
-    only_names: set[bytes] = field(default_factory=set)
-    """The names of boxes that have no ids."""
-    has_seams: bool = False
-    """Whether the file is several compressed streams, end to end."""
+    def __init__(self, file: RecordFile, copy: Location, layout: Layout, extras: Collection[str]) -> None:
+        """Reads the file at `copy`, which is where the local folder has it, or else its own place."""
+        self.location, self.copy = file.location, replace(file, location=copy)
+        self.lengths, self.fingerprints = array("q"), array("q")
+        self.labels = array("q")
+        """Equal for records with the same label."""
+        self.class_names: dict[int, set[bytes]] = {}
+        """The names that are stored with each class id."""
+        self.only_names: set[bytes] = set()
+        """The names of boxes that have no ids."""
+        self.traits: dict[Hashable, int] = {}
+        """Each way in which records here meet or miss the layout, with the number of the first that does."""
+        self.has_seams = False
+        """Whether the file is several compressed streams, end to end."""
+        try:
+            self._read(layout, extras)
+        except DataError as problem:  # It must name the user's file, and not its local copy.
+            raise type(problem)(str(problem).replace(str(copy), str(self.location))) from None
 
-    @classmethod
-    def of(cls, file: RecordFile, layout: Layout, extras: Collection[str]) -> "Census":
-        census = cls()
+    def _read(self, layout: Layout, extras: Collection[str]) -> None:
         chunk: list[bytes] = []
         chunk_bytes = 0
-        for number, record in enumerate(file.records(lambda: setattr(census, "has_seams", True)), 1):
+        for number, record in enumerate(self.copy.records(lambda: setattr(self, "has_seams", True)), 1):
             try:
-                census._add(number, _Features(record), layout, extras)
+                self._add(number, _Features(record), layout, extras)
             except (DecodeError, tf.errors.InvalidArgumentError) as problem:
                 what = "is no tf.train.Example" if isinstance(problem, DecodeError) else _UNDECODABLE
-                raise DataError(
-                    f"Record {number:,} of {file.location} {what}. Write the file again, or leave it out."
-                ) from None
-            census.lengths.append(len(record))
+                place = f"Record {number:,} of {self.copy.location}"
+                raise DataError(f"{place} {what}. Write the file again, or leave it out.") from None
+            self.lengths.append(len(record))
             chunk.append(record)
             chunk_bytes += len(record)
             if chunk_bytes >= _CHUNK_BYTES:
-                census.fingerprints.extend(fingerprints(chunk).numpy())
+                self.fingerprints.extend(fingerprints(chunk).numpy())
                 chunk, chunk_bytes = [], 0
-        census.fingerprints.extend(fingerprints(chunk).numpy() if chunk else ())
-        return census
+        self.fingerprints.extend(fingerprints(chunk).numpy() if chunk else ())
 
     def _add(self, number: int, features: "_Features", layout: Layout, extras: Collection[str]) -> None:
         for trait in _traits(features, layout, extras):
@@ -104,12 +98,19 @@ class Census:
             label = features.values(layout.label.key)
             self.labels.append(hash(tuple(label)))
             of_objects = "xmin" in layout.features
-            names = features.values(OF_OBJECTS["text"].key if of_objects else _CLASS_NAME)
+            names = features.values((OF_OBJECTS if of_objects else STANDARD)["text"].key)
             if layout.has_only_names:
                 self.only_names.update(names)
             if layout.label.type == "int64" and len(label) == len(names) and (of_objects or len(label) == 1):
                 for class_id, name in zip(label, names, strict=True):
                     self.class_names.setdefault(class_id, set()).add(name)
+
+    def shard(self) -> Shard:
+        framed = np.array(self.lengths, np.int64) + tfrecord.FRAME_BYTES
+        offsets = np.cumsum(framed) - framed
+        return Shard(
+            **vars(self.copy), num_examples=len(framed), plain_bytes=int(framed.sum()), offsets=offsets
+        )
 
 
 class _Features:
@@ -136,11 +137,8 @@ def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Ite
         roles = {role: layout.features[role] for role in (*EDGES, "label", "mask") if role in layout.features}
         are_typed = all(features.kind(each.key) in (None, f"{each.type}_list") for each in roles.values())
         objects = {role: layout.pick(role, features.values(each.key)) for role, each in roles.items()}
-        yield (
-            "boxes",
-            are_typed
-            and (box_fault(objects), 0 in objects["label"], bool(features.values(OBJECT_MASKS.key))),
-        )
+        has_masks = bool(features.values(OBJECT_MASKS.key))
+        yield "boxes", are_typed and (box_fault(objects), 0 in objects["label"], has_masks)
     elif label := layout.label:
         values = features.values(label.key)
         flags = (set(values) <= {0, 1}, values.count(1) == 1) if len(values) > 1 else None
@@ -174,7 +172,7 @@ def _fits(length: int, features: _Features, layout: Layout) -> bool:
         return False
     sides = [row[0] for row in rows]
     agree = all(wanted in (None, side) for wanted, side in zip(given, sides, strict=True))
-    return agree and length == math.prod(sides) * np.dtype(image.dtype).itemsize
+    return agree and min(sides) > 0 and length == math.prod(sides) * np.dtype(image.dtype).itemsize
 
 
 def _is_doubtful(data: bytes) -> bool:
@@ -196,18 +194,10 @@ def select_foreign(
 ) -> SelectedShards:
     """Selects the files. `other_splits` are read too, so that all number the classes of boxes alike."""
     places = fetch_copies([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
-    local = [replace(file, location=place) for file, place in zip(found, places, strict=True)]
-
-    def census_of(file: RecordFile, copy: RecordFile) -> Census:
-        try:
-            return Census.of(copy, layout, options.features)
-        except DataError as problem:  # It must name the user's file, and not its local copy.
-            raise type(problem)(str(problem).replace(str(copy.location), str(file.location))) from None
-
     with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
-        censuses = list(threads.map(census_of, found, local))
-    _refuse_mixed_ids(found, censuses)
-    layout = _refine_layout(layout, sample, hints, list(zip(found, local, censuses, strict=True)))
+        censuses = list(threads.map(partial(_Census, layout=layout, extras=options.features), found, places))
+    _refuse_mixed_ids(censuses)
+    layout = _refine_layout(layout, sample, hints, censuses)
     class_names = list(layout.listed_names)
     if layout.has_only_names:
         names = set(_labels_in(other_splits, layout)).union(*(census.only_names for census in censuses))
@@ -216,7 +206,7 @@ def select_foreign(
         layout = replace(layout, first_object_id=0)
     selection = SelectedShards(
         folders=tuple(file.location for file in found),
-        shards=tuple(map(_shard, local, censuses)),
+        shards=tuple(census.shard() for census in censuses),
         class_names=class_names or _names_of_objects(layout, censuses),
         by_name=layout.has_only_names,
         shuffle_by_default=shuffle_by_default,
@@ -226,12 +216,10 @@ def select_foreign(
     check(selection, options)  # No copy is made for a call that is refused.
     scatter = selection.shuffles(options.shuffle) and _is_poorly_mixed(selection, censuses, options)
     # TensorFlow may stop where one compressed stream follows another, and cannot start in the middle of any.
-    inflate = {
-        number
-        for number, (file, census) in enumerate(zip(local, censuses, strict=True))
-        if (scatter and file.compression != "none") or census.has_seams
-    }
-    return replace(selection, shards=_with_plain_copies(selection, censuses, inflate), scatter=scatter)
+    unfit = [each for each in censuses if each.has_seams or (scatter and each.copy.compression != "none")]
+    if unfit:
+        _decompress(unfit, selection)
+    return replace(selection, shards=tuple(census.shard() for census in censuses), scatter=scatter)
 
 
 def _labels_in(files: Sequence[RecordFile], layout: Layout) -> Iterator[Any]:
@@ -242,21 +230,7 @@ def _labels_in(files: Sequence[RecordFile], layout: Layout) -> Iterator[Any]:
                 yield from _Features(record).values(layout.features["label"].key)
 
 
-def _shard(file: RecordFile, census: Census) -> Shard:
-    framed = np.array(census.lengths, np.int64) + _FRAME_BYTES
-    return Shard(
-        location=file.location,
-        num_bytes=file.num_bytes,
-        compression=file.compression,
-        num_examples=len(framed),
-        plain_bytes=int(framed.sum()),
-        offsets=np.cumsum(framed) - framed,
-    )
-
-
-def _refine_layout(
-    layout: Layout, sample: Sample, hints: Hints, files: Sequence[tuple[RecordFile, RecordFile, Census]]
-) -> Layout:
+def _refine_layout(layout: Layout, sample: Sample, hints: Hints, censuses: Sequence[_Census]) -> Layout:
     """Returns the layout of the sample together with one record of every trait in the files."""
     keys = {"image": layout.features["image"].key, "label": layout.label.key if layout.label else None}
     if layout.annotation_roles:  # Naming the key of their classes or masks would make that a plain label.
@@ -264,13 +238,13 @@ def _refine_layout(
     hints = replace(hints, key={**hints.key, **keys})
     seen: set[Hashable] = set()
     unlabelled = None
-    for file, copy, census in files:
+    for census in censuses:
         numbers = {number for trait, number in census.traits.items() if trait not in seen}
         seen.update(census.traits)
-        for number, record in enumerate(islice(copy.records(), max(numbers, default=0)), 1):
+        for number, record in enumerate(islice(census.copy.records(), max(numbers, default=0)), 1):
             if number not in numbers:
                 continue
-            place = f"Record {number:,} of {file.location}"
+            place = f"Record {number:,} of {census.location}"
             try:
                 sample = replace(sample, examples=[*sample.examples, parse_example(record)])
                 layout = infer_layout(sample, hints).require(as_keyword)
@@ -289,7 +263,7 @@ def _refine_layout(
     return layout
 
 
-def _names_of_objects(layout: Layout, censuses: Sequence[Census]) -> list[str]:
+def _names_of_objects(layout: Layout, censuses: Sequence[_Census]) -> list[str]:
     """Returns the class names stored with the ids of boxes. An id that no box has is its own name."""
     pairs = {(at, name) for census in censuses for at, names in census.class_names.items() for name in names}
     names = {class_id: name.decode(errors="replace") for class_id, name in pairs}
@@ -298,23 +272,23 @@ def _names_of_objects(layout: Layout, censuses: Sequence[Census]) -> list[str]:
     return [names.get(at, str(at)) for at in range(layout.first_object_id, max(names) + 1)]
 
 
-def _refuse_mixed_ids(found: Sequence[RecordFile], censuses: Sequence[Census]) -> None:
+def _refuse_mixed_ids(censuses: Sequence[_Census]) -> None:
     """Refuses files that each give an id one class name, but not the same."""
-    first: dict[int, tuple[RecordFile, bytes]] = {}
+    first: dict[int, tuple[Location, bytes]] = {}
     if any(len(names) > 1 for census in censuses for names in census.class_names.values()):
         return  # The names are finer than the classes.
-    for file, census in zip(found, censuses, strict=True):
+    for census in censuses:
         for class_id, [name] in census.class_names.items():
-            other, known = first.setdefault(class_id, (file, name))
+            other, known = first.setdefault(class_id, (census.location, name))
             if name != known:
                 raise DataError(
-                    f"{other.location} and {file.location} have different classes: id {class_id} is "
+                    f"{other} and {census.location} have different classes: id {class_id} is "
                     f"{known.decode(errors='replace')!r} in one and {name.decode(errors='replace')!r} in the "
                     "other. Read them apart, or give key={'label': None} and features=['image/class/text']."
                 )
 
 
-def _is_poorly_mixed(selection: SelectedShards, censuses: Sequence[Census], options: ReadOptions) -> bool:
+def _is_poorly_mixed(selection: SelectedShards, censuses: Sequence[_Census], options: ReadOptions) -> bool:
     """Says whether the labels come in runs, which the shuffle buffer or a worker's share would keep."""
     if selection.num_examples <= selection.buffer_length and not options.input_context:
         return False
@@ -326,27 +300,21 @@ def _is_poorly_mixed(selection: SelectedShards, censuses: Sequence[Census], opti
     return bool(np.count_nonzero(labels[1:] != labels[:-1]) < changes_by_chance / 2)
 
 
-def _with_plain_copies(
-    selection: SelectedShards, censuses: Sequence[Census], numbers: Collection[int]
-) -> tuple[Shard, ...]:
-    """Returns the shards, with those of these numbers decompressed into the local folder."""
-    shards = list(selection.shards)
-    if not numbers:
-        return selection.shards
+def _decompress(censuses: Sequence[_Census], selection: SelectedShards) -> None:
+    """Gives each file a plain copy in the local folder."""
     folder = shard_cache.folder()
-    paths = {n: folder / xxhash.xxh3_128_hexdigest(censuses[n].fingerprints.tobytes()) for n in numbers}
-    sizes = {path.name: shards[number].plain_bytes for number, path in paths.items()}
+    paths = [folder / xxhash.xxh3_128_hexdigest(census.fingerprints.tobytes()) for census in censuses]
+    sizes = {path.name: census.shard().plain_bytes for path, census in zip(paths, censuses, strict=True)}
     if not shard_cache.reserve(sizes, past_the_limit=True):  # There is no other way to read them.
         raise DataError(
             f"{selection} must be decompressed into {folder}, to be shuffled well or because of joined "
             f"streams. That needs {byte_size(sum(sizes.values()))}, and the disk has no room for it. Free "
             f"some space, or set {local_cache.VARIABLE} to a larger disk."
         )
-    for number, path in paths.items():
-        shard, copy = shards[number], Location.of(path)
-        if copy.stat().size != shard.plain_bytes:
+    for path, census in zip(paths, censuses, strict=True):
+        plain = RecordFile(Location.of(path), "none", sizes[path.name])
+        if plain.location.stat().size != plain.num_bytes:
             with shard_cache.writing(path) as target:
-                for record in RecordFile(shard.location, shard.compression, shard.num_bytes).records():
+                for record in census.copy.records():
                     target.writelines(tfrecord.framed(record))
-        shards[number] = replace(shard, location=copy, compression="none", num_bytes=shard.plain_bytes)
-    return tuple(shards)
+        census.copy = plain

@@ -4,30 +4,27 @@ import fnmatch
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from imagerecords.dataset.features import EDGES, Feature
-from imagerecords.dataset.foreign.layout import TFDS_BOXES, TFDS_EDGES, Layout
-from imagerecords.dataset.foreign.record_file import RecordFile
-from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES
+from imagerecords.dataset.foreign.sample import Record, keys_of
+from imagerecords.dataset.layout import TFDS_BOXES, TFDS_EDGES, Layout
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.images.formats import sniff
-from imagerecords.labels.types import (
-    LABEL_TYPES,
-    Boxes,
-    Instances,
-    LabelType,
-    MultiLabel,
-    NoLabel,
-    Segmentation,
-    SingleClass,
-    Target,
-)
-from imagerecords.show.inputs import Inputs
-from imagerecords.show.records import Interpretation, Record, keys_of
+from imagerecords.show.foreign import Interpretation
+from imagerecords.show.overview import Overview
 from imagerecords.storage import Location
 
 _MOST_LISTED = 3
 # Every kind of glob takes these for themselves.
 _PLAIN = re.compile(r"[\w/:. @+=,-]*")
+_DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
+_COMPRESSIONS = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
+# decode_raw lacks the wide unsigned types.
+_SIGNED = {"uint32": "int32", "uint64": "int64"}
+
+_Value = Callable[[Feature], str]
+"""Returns the expression for a feature, and notes that it is used."""
 
 
 def literal(value: object) -> str:
@@ -39,7 +36,7 @@ def literal(value: object) -> str:
     return f'"{repr(value)[1:-1]}"' if isinstance(value, str) and '"' not in value else repr(value)
 
 
-def bracketed(start: str, items: Sequence[str], end: str, indent: str = "") -> str:
+def _bracketed(start: str, items: Sequence[str], end: str, indent: str = "") -> str:
     """Joins the items on one line if that is short, and else puts each on its own."""
     line = f"{indent}{start}{', '.join(items)}{end}"
     if len(line) <= 100 and "\n" not in line:
@@ -56,7 +53,7 @@ def path_of(location: Location, given: Sequence[str]) -> str:
     return location.uri if relative.startswith(("..", "~")) or ":" in relative else relative
 
 
-def glob_for(files: Sequence[Location], given: Sequence[str]) -> str | None:
+def _glob_for(files: Sequence[Location], given: Sequence[str]) -> str | None:
     """Returns a pattern that matches a long list and nothing else, in its order, if there is one."""
     folder, names = files[0].parent, [file.name for file in files]
     if len(files) <= _MOST_LISTED or any(file.parent != folder for file in files):
@@ -69,42 +66,40 @@ def glob_for(files: Sequence[Location], given: Sequence[str]) -> str | None:
     return path_of(folder / pattern, given) if is_plain and matched == names else None
 
 
-_DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
-_COMPRESSIONS = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
-# decode_raw lacks the wide unsigned types.
-_SIGNED = {"uint32": "int32", "uint64": "int64"}
-
-
-def load_call(inputs: Inputs, split: str | None, meaning: Interpretation) -> str | None:
-    if meaning.layout is None:
+def load_call(overview: Overview) -> str | None:
+    """Returns the code that reads the records with `load`, if that can."""
+    if (meaning := overview.meaning).layout is None:
         return None
-    arguments = _place(inputs, split)
+    arguments = _place(overview)
     arguments += [f"{name}={literal(value)}" for name, value in vars(meaning.hints).items() if value]
     if meaning.extras:
-        arguments.append(bracketed("features=[", [literal(each.key) for each in meaning.extras], "]"))
-    return "import imagerecords\n\n" + bracketed("dataset = imagerecords.load(", arguments, ")")
+        arguments.append(_bracketed("features=[", [literal(each.key) for each in meaning.extras], "]"))
+    return "import imagerecords\n\n" + _bracketed("dataset = imagerecords.load(", arguments, ")")
 
 
-def _place(inputs: Inputs, split: str | None) -> list[str]:
+def _place(overview: Overview) -> list[str]:
+    inputs, split = overview.inputs, overview.split
     if inputs.dataset:
         return [literal(path_of(inputs.dataset.root, inputs.paths)), literal(split)]
-    files = [file.location for file in inputs.files_of(split)]
+    files = [file.location for file in overview.files]
     if len(inputs.paths) == 1:
         needs_split = split is not None and [file.name for file in files] != [inputs.paths[0].split("/")[-1]]
         return [literal(inputs.paths[0]), *([literal(split)] if needs_split else [])]
-    if pattern := glob_for(files, inputs.paths):
+    if pattern := _glob_for(files, inputs.paths):
         return [literal(pattern)]
     paths = [literal(path_of(file, inputs.paths)) for file in files]
-    return paths if len(paths) == 1 else [bracketed("[", paths, "]")]
+    return paths if len(paths) == 1 else [_bracketed("[", paths, "]")]
 
 
-def parser(
-    files: Sequence[RecordFile], given: Sequence[str], records: Sequence[Record], meaning: Interpretation
-) -> str:
+def parser(overview: Overview) -> str | None:
+    """Returns the code that reads the records in plain TensorFlow, if there are any."""
+    files, records, meaning = overview.files, overview.records, overview.meaning
+    if not records:
+        return None
     blocks = ["import tensorflow as tf"]
     if any(file.location.scheme in ("s3", "hdfs") for file in files):
         blocks[0] += "\nimport tensorflow_io  # TensorFlow needs it for s3:// and hdfs://."
-    listing, opening = _opening([file for file in files if file.num_bytes] or files, given)
+    listing, opening = _opening([file for file in files if file.num_bytes] or files, overview.inputs.paths)
     if any(record.data is not None for record in records):
         return "\n\n".join([*blocks, f"{listing}\ndataset = {opening}"])
     if meaning.layout:
@@ -121,27 +116,22 @@ def parser(
 def _opening(files: Sequence[RecordFile], given: Sequence[str]) -> tuple[str, str]:
     """Returns the lines that list the files, and the expression that gives their records."""
     locations = [file.location for file in files]
-    if pattern := glob_for(locations, given):
+    if pattern := _glob_for(locations, given):
         listing = f"files = sorted(tf.io.gfile.glob({literal(pattern)}))"
     else:
-        listing = bracketed("files = [", [literal(path_of(each, given)) for each in locations], "]")
+        listing = _bracketed("files = [", [literal(path_of(each, given)) for each in locations], "]")
     kinds = [_COMPRESSIONS[file.compression] for file in files]
     if len(set(kinds)) == 1:
         return listing, f"tf.data.TFRecordDataset(files{f', {literal(kinds[0])}' if kinds[0] else ''})"
-    listing += "\n" + bracketed("compressions = [", [literal(kind) for kind in kinds], "]")
-    return (
-        listing,
-        "tf.data.Dataset.from_tensor_slices((files, compressions)).flat_map(tf.data.TFRecordDataset)",
-    )
+    listing += "\n" + _bracketed("compressions = [", [literal(kind) for kind in kinds], "]")
+    pairs = "tf.data.Dataset.from_tensor_slices((files, compressions))"
+    return listing, f"{pairs}.flat_map(tf.data.TFRecordDataset)"
 
 
 def _all_features(records: Sequence[Record]) -> list[Feature]:
-    features = []
-    for key in keys_of(records):
-        is_fixed = key.records == len(records) and key.min_length == key.max_length > 0
-        length = key.max_length if is_fixed and not key.name.startswith(DETECTION_PREFIXES) else None
-        features += [Feature(key.name, key.types[0], length)] if len(key.types) == 1 else []
-    return features
+    """Returns the features of one type. One that some records lack must be parsed as a list."""
+    keys = [key for key in keys_of([record.example for record in records]) if len(key.types) == 1]
+    return [key.feature if key.records == len(records) else replace(key.feature, length=None) for key in keys]
 
 
 def _spec(feature: Feature, meaning: Interpretation) -> str:
@@ -168,19 +158,16 @@ def _image_parser(
         values = f"tf.bitcast({values}, tf.{image.dtype})" if image.dtype in _SIGNED else values
         body = [f"pixels = {values}", *_reshaping(layout, value)]
     else:
-        body = _decoding(
-            data, layout, [data for each in records for data in layout.values(each.example, "image")]
-        )
-    if label := meaning.label:
-        return used, [*body, *LABEL_CODE[type(LABEL_TYPES[layout.task])](value, label, layout)]
+        files = [file for record in records for file in layout.values(record.example, "image")]
+        body = _decoding(data, layout, files)
+    if label := layout.label:
+        return used, [*body, *_with_label(value, label, layout)]
     if meaning.extras:
-        for feature in meaning.extras:
-            value(feature)
-        return used, [*body, f"del {data}", 'return {"image": image, **example}']
+        return [*used, *meaning.extras], [*body, f"del {data}", 'return {"image": image, **example}']
     return used, [*body, "return image"]
 
 
-def _reshaping(layout: Layout, value: Callable[[Feature], str]) -> list[str]:
+def _reshaping(layout: Layout, value: _Value) -> list[str]:
     image, shape = layout.image, layout.shape
     sides: Sequence[object] = (image.height, image.width)
     if not all(sides) and shape:
@@ -219,21 +206,18 @@ def _decoding(data: str, layout: Layout, images: Sequence[bytes]) -> list[str]:
     return lines
 
 
-_Value = Callable[[Feature], str]
-"""Returns the expression for a feature, and notes that it is used."""
-
-
-def _as_stored(value: _Value, label: Feature, layout: Layout) -> list[str]:
+def _with_label(value: _Value, label: Feature, layout: Layout) -> list[str]:
+    """Returns the last lines of `parse`, which give the label as `load` does."""
+    if "xmin" in layout.annotation_roles:
+        return _objects(value, label, layout)
+    if layout.annotation_roles:
+        return [f"return image, tf.io.decode_png({value(label)}, channels=1)"]
+    if label.length is None:
+        rows = f"rows = tf.one_hot({value(label)}, {layout.num_classes})"
+        return [rows, "return image, tf.minimum(tf.reduce_sum(rows, axis=0), 1)"]
     if layout.label_encoding == "one-hot" and label.type != "float":
         return [f"return image, tf.cast({value(label)}, tf.float32)"]
     return [f"return image, {value(label)}"]
-
-
-def _multi_hot(value: _Value, label: Feature, layout: Layout) -> list[str]:
-    if layout.label_encoding == "one-hot":
-        return _as_stored(value, label, layout)
-    rows = f"rows = tf.one_hot({value(label)}, {layout.num_classes})"
-    return [rows, "return image, tf.minimum(tf.reduce_sum(rows, axis=0), 1)"]
 
 
 def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
@@ -241,7 +225,7 @@ def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
     if layout.features["xmin"] == TFDS_BOXES:
         edges = [f"{value(TFDS_BOXES)}[{TFDS_EDGES.index(edge)}::4]" for edge in EDGES]
     lines = [
-        bracketed("edges = [", edges, "]"),
+        _bracketed("edges = [", edges, "]"),
         "size = tf.shape(image)[:2]",
         "boxes = tf.stack(edges, axis=1) * tf.cast(tf.tile(size[::-1], [2]), tf.float32)",
         f'found = {{"boxes": boxes, "labels": {value(label)}{" - 1" if layout.first_object_id else ""}}}',
@@ -256,16 +240,3 @@ def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
             'found["masks"] = tf.minimum(tf.reshape(masks.values, [-1, size[0], size[1]]), 1)',
         ]
     return [*lines, "return image, found"]
-
-
-LABEL_CODE: dict[type[LabelType], Callable[[_Value, Feature, Layout], list[str]]] = {
-    SingleClass: _as_stored,
-    MultiLabel: _multi_hot,
-    Target: _as_stored,
-    NoLabel: lambda value, label, layout: ["return image"],
-    Boxes: _objects,
-    Instances: _objects,
-    Segmentation: lambda value, label, layout: [
-        f"return image, tf.io.decode_png({value(label)}, channels=1)"
-    ],
-}

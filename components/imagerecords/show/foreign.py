@@ -2,27 +2,22 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from imagerecords import wording
+from imagerecords.dataset.example import Example
+from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign.hints import Hints, Question, as_show_flag
-from imagerecords.dataset.foreign.layout import (
-    SIDES,
-    Inference,
-    Layout,
-    infer_layout,
-    other_keys,
-    stated_dtype,
-    stated_sides,
-    why_only_convert_reads,
-)
-from imagerecords.dataset.foreign.sample import Sample
+from imagerecords.dataset.foreign.inference import Inference, infer_layout, other_keys, why_only_convert_reads
+from imagerecords.dataset.foreign.sample import Record, Sample
+from imagerecords.dataset.layout import SIDES, Layout
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.thumbnails import Raw
 from imagerecords.images.types import Pixels
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.show.records import Interpretation, Record
 
 _DTYPES = ("uint8", "float32", "float64", "uint16", "int32", "int64")
 _MOST = 3
@@ -32,6 +27,31 @@ _MOST_BYTES = 64 << 20
 # For each way in which a guess is unusual, its image must be this much smoother.
 _PENALTY = 1.3
 _CLEARLY_ROUGHER = 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interpretation:
+    """The records' layout, and what `load` must be told to arrive at it."""
+
+    layout: Layout | None = None
+    """None if the records make no images, or do not say how."""
+    hints: Hints = field(default_factory=Hints)
+    extras: Sequence[Feature] = ()
+    """What to read in place of a label."""
+    notes: Sequence[str] = ()
+    guesses: Sequence[Raw] = ()
+
+    @property
+    def label(self) -> Feature | None:
+        return self.layout.label if self.layout else None
+
+    def raw(self, example: Example, key: str) -> Raw | None:
+        """Returns how to read the feature, if it is the record's bare pixels."""
+        layout = self.layout
+        if layout and layout.image.holds_values and key == layout.features["image"].key:
+            with suppress(ValueError):
+                return layout.raw(example)
+        return None
 
 
 def read_foreign(records: Sequence[Record], hints: Hints) -> Interpretation:
@@ -61,7 +81,7 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
         if not question.topic and question.kind is UsageError and hints != Hints():
             raise question.error(as_show_flag)
         if question.topic == "pixels":
-            lines, fitting = _offer_guesses(sample, found, hints, question)
+            lines, fitting = _offer_guesses(found, question)
             notes += lines
         else:
             is_open = f"The {question.topic} is left open. " if question.topic else ""
@@ -74,14 +94,10 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
         layout = infer_layout(sample, hints).require(as_show_flag)
     if layout.has_only_names:
         notes.append("The boxes have names and no ids. load sorts and numbers the names of all splits.")
-    lacks_label = hints.key.get("label", "") is None
-    extras = [
-        sample.features[key] for key in other_keys(sample, found.keys) if lacks_label and key != "image"
-    ]
+    keys = other_keys(sample, found.keys) if hints.key.get("label", "") is None else []
+    others = [sample.features[key] for key in keys if key != "image"]
     # A list may be absent, but a record that lacks a feature of fixed length could not be parsed.
-    extras = [
-        each for each in extras if not each.length or len(sample.rows(each.key)) == len(sample.examples)
-    ]
+    extras = [each for each in others if not each.length or sample.is_complete(each.key)]
     return Interpretation(layout=layout, hints=hints, extras=extras, notes=notes)
 
 
@@ -90,27 +106,22 @@ def _why_load_refuses_labels(layout: Layout, sample: Sample) -> str | None:
         return None
     if layout.num_classes is None and LABEL_TYPES[layout.task].why_num_classes_is_needed(None):
         return f"{label.key!r} is a list of ids. --num-classes makes it multi-hot."
-    if label.length and len(sample.rows(label.key)) < len(sample.examples):
+    if label.length and not sample.is_complete(label.key):
         return f"Some records lack the label {label.key!r}. --key label=KEY names another."
     return why_only_convert_reads(layout, sample)
 
 
-def _offer_guesses(
-    sample: Sample, found: Inference, hints: Hints, question: Question
-) -> tuple[list[str], list[Raw]]:
+def _offer_guesses(found: Inference, question: Question) -> tuple[list[str], list[Raw]]:
     """Returns the notes on raw pixels whose shape or type is open, and the guesses that those list."""
-    images = [data for [data] in sample.rows(found.keys["image"])]
-    stated = stated_sides(sample, found, hints)
-    given = zip(SIDES, hints.shape or [None] * 3, strict=True)
+    images, stated = found.images, found.stated_sides()
+    given = zip(SIDES, found.hints.shape or [None] * 3, strict=True)
     known = [side or stated.get(name, [None])[0] for name, side in given]
     if len({len(data) for data in images}) > 1 and not (known[0] and known[1]):
         return [f"{question.problem} Their lengths differ: --key height=KEY,width=KEY names the sizes."], []
-    fitting = guesses(images[0], known, hints.dtype or stated_dtype(sample))
+    fitting = _guesses(images[0], known, found.dtype)
     vary = any(len(set(stated.get(side, ()))) > 1 for side in SIDES[:2])
-    lines = [
-        question.problem,
-        f"{question.advice(as_show_flag)} Until then there are no images or load call.",
-    ]
+    advice = question.advice(as_show_flag)
+    lines = [question.problem, f"{advice} Until then there are no images or load call."]
     lines += [f"Guesses that fit {len(images[0]):,} bytes, the likeliest first:"] if fitting else []
     for raw in fitting:
         sides = ("_", "_", raw.shape[2]) if vary else raw.shape
@@ -119,7 +130,7 @@ def _offer_guesses(
     return lines, fitting
 
 
-def guesses(data: bytes, known: Sequence[int | None], dtype: str | None) -> list[Raw]:
+def _guesses(data: bytes, known: Sequence[int | None], dtype: str | None) -> list[Raw]:
     """Returns the shapes and types that fit raw bytes, smoothest first. They are offered, and never used.
 
     `known` is the height, width and channels.

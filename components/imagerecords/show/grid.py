@@ -3,21 +3,24 @@
 import io
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from PIL import Image, ImageDraw, ImageFont
 
 from imagerecords.dataset.example import Example
-from imagerecords.dataset.foreign.layout import is_text
+from imagerecords.dataset.foreign.inference import is_text
+from imagerecords.dataset.foreign.sample import Record
+from imagerecords.dataset.layout import Layout
 from imagerecords.errors import UsageError
 from imagerecords.images.thumbnails import enlarge, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import Overlay
 from imagerecords.report import overlays
-from imagerecords.show.descriptions import describe, one_line
+from imagerecords.show.foreign import Interpretation
 from imagerecords.show.overview import Overview
-from imagerecords.show.records import Interpretation, Record, spread
+from imagerecords.show.printing import describe, one_line
 from imagerecords.wording import count
 
 # Keys that hold names end in these, the best first.
@@ -32,42 +35,35 @@ class Captioned(NamedTuple):
     origin: str
 
 
-def captioned(record: Record, meaning: Interpretation, side: int) -> Captioned:
+def captioned(record: Record, layout: Layout, side: int) -> Captioned:
     """Returns a record's thumbnail and captions. Small images grow unsmoothed, so that their pixels show."""
-    example, layout = record.example, meaning.layout
-    image, overlay = None, _overlay(example, meaning)
-    if layout and isinstance(data := next(iter(layout.values(example, "image")), None), bytes):
-        # A JPEG's thumbnail may come at half the size that was asked for.
-        image = thumbnail(data, 2 * side, meaning.raw(example, layout.features["image"].key))
+    example, values = record.example, partial(layout.values, record.example)
+    overlay = LABEL_TYPES[layout.task].overlay(values, layout.first_object_id) if layout.labelled else None
+    image, raw = None, Interpretation(layout=layout).raw(example, layout.features["image"].key)
+    if isinstance(data := next(iter(values("image")), None), bytes):
+        image = thumbnail(data, 2 * side, raw)  # That of a JPEG may come at half the size that was asked for.
     if image:
         image.thumbnail((side, side))
         image = overlays.drawn(image, overlay, side) if overlay else enlarge(image, side)
-    origin = _names(example, meaning, "filename", _FILE_NAMES) or f"record {record.number:,}"
-    return Captioned(image, _label(example, meaning, overlay), origin)
+    origin = _names(example, layout, "filename", _FILE_NAMES) or f"record {record.number:,}"
+    return Captioned(image, _label(example, layout, overlay), origin)
 
 
-def _overlay(example: Example, meaning: Interpretation) -> Overlay | None:
-    layout = meaning.layout
-    if not (layout and layout.labelled):
-        return None
-    return LABEL_TYPES[layout.task].overlay(partial(layout.values, example), layout.first_object_id)
-
-
-def _label(example: Example, meaning: Interpretation, overlay: Overlay | None) -> str:
-    names, label = _names(example, meaning, "text", _CLASS_NAMES), meaning.label
+def _label(example: Example, layout: Layout, overlay: Overlay | None) -> str:
+    names, label = _names(example, layout, "text", _CLASS_NAMES), layout.label
     if overlay:
         return "" if overlay.class_mask else f"{count(len(overlay.boxes), 'object')}: {names}".rstrip(": ")
-    if not meaning.layout or not label or label.key not in example:
+    if not label or label.key not in example:
         return names
     values = example[label.key].values
-    if meaning.layout.label_encoding == "one-hot":
+    if layout.label_encoding == "one-hot":
         values = [place for place, value in enumerate(values) if value]
     ids = ", ".join(describe([value]) for value in values[:8]) or "no label"
     return f"{ids}: {names}" if names and len(values) == 1 else names or ids
 
 
-def _names(example: Example, meaning: Interpretation, role: str, endings: Sequence[str]) -> str:
-    feature = meaning.layout.features.get(role) if meaning.layout else None
+def _names(example: Example, layout: Layout, role: str, endings: Sequence[str]) -> str:
+    feature = layout.features.get(role)
     keys = [feature.key] if feature else [key for end in endings for key in example if key.endswith(end)]
     for key in keys:
         if key in example and example[key].type == "bytes":
@@ -86,17 +82,17 @@ _FONTS = ("DejaVuSans.ttf", "Arial Unicode.ttf", "arial.ttf")
 
 
 def grid_png(overview: Overview) -> bytes:
-    if overview.meaning.layout is None:
+    if (layout := overview.meaning.layout) is None:
         why = " ".join(one_line(note.strip()) for note in overview.meaning.notes) or "There are no records."
         raise UsageError(f"--grid has no images to draw. {why}")
-    records = spread(overview.records, _IMAGES)
+    records = overview.spread(_IMAGES)
     columns, rows = min(_COLUMNS, len(records)), math.ceil(len(records) / _COLUMNS)
     across, down = _SIDE + _GAP, _SIDE + _CAPTION + _GAP
     sheet = Image.new("RGB", (_GAP + columns * across, _GAP + rows * down), _PAPER)
     pen, large, small = ImageDraw.Draw(sheet), _font(14), _font(11)
     for place, record in enumerate(records):
         left, top = _GAP + place % columns * across, _GAP + place // columns * down
-        image, label, origin = captioned(record, overview.meaning, _SIDE)
+        image, label, origin = captioned(record, layout, _SIDE)
         pen.rectangle((left, top, left + _SIDE - 1, top + _SIDE - 1), _MOUNT)
         if image:
             sheet.paste(image, (left + (_SIDE - image.width) // 2, top + (_SIDE - image.height) // 2))
@@ -112,10 +108,8 @@ def grid_png(overview: Overview) -> bytes:
 
 def _font(size: int) -> Font:
     for name in _FONTS:
-        try:
+        with suppress(OSError):
             return ImageFont.truetype(name, size)
-        except OSError:
-            continue
     return ImageFont.load_default(size)
 
 

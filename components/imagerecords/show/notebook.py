@@ -3,13 +3,14 @@
 from contextlib import suppress
 from itertools import islice
 
-from imagerecords.dataset.foreign.layout import Layout
+from imagerecords.dataset.foreign.sample import records_in
+from imagerecords.dataset.layout import Layout
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import ImageRecordsError
 from imagerecords.report.rendering import encode, render_template
-from imagerecords.show.descriptions import findings, one_line, summary_rows
 from imagerecords.show.grid import Captioned, captioned
-from imagerecords.show.records import Interpretation, records_in, shard_files
+from imagerecords.show.printing import findings, one_line, summary_rows
 from imagerecords.storage import Location
 from imagerecords.wording import byte_size, count
 
@@ -42,10 +43,10 @@ def _first_images(dataset: DatasetInfo, root: Location) -> list[Captioned]:
     """Returns the first records' thumbnails. They are typical, since records are stored in a mixed order."""
     found: list[Captioned] = []
     with suppress(ImageRecordsError, OSError):
-        for name in dataset.splits:
-            meaning = Interpretation(layout=Layout.of_split(dataset, name))
-            for file in shard_files(root, dataset, name)[:_IMAGES]:
+        for name, split in dataset.splits.items():
+            for shard in split.shards[:_IMAGES]:
+                file = RecordFile(root / shard.path, dataset.compression, shard.num_bytes)
                 if len(found) < _IMAGES and file.location.stat().size == file.num_bytes:
                     for record in islice(records_in(file), _IMAGES - len(found)):
-                        found.append(captioned(record, meaning, _SIDE))
+                        found.append(captioned(record, Layout.of_split(dataset, name), _SIDE))
     return found

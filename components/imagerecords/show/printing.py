@@ -1,17 +1,32 @@
-"""Prints an overview as text for a terminal, or as JSON."""
+"""Puts records and datasets into words: an overview as text for a terminal, or as JSON."""
 
+import io
 import json
+import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
-from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.show.descriptions import describe, for_json, one_line, summary_rows
-from imagerecords.show.overview import Overview, SplitCount
-from imagerecords.show.records import Interpretation, Key, Record, keys_of
-from imagerecords.wording import byte_size, count, some
+from PIL import Image
 
+from imagerecords.checks.model import KINDS
+from imagerecords.dataset.foreign.inference import is_text
+from imagerecords.dataset.foreign.sample import Key, Record, keys_of
+from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.images.formats import sniff
+from imagerecords.images.thumbnails import Raw
+from imagerecords.show.code import load_call, parser
+from imagerecords.show.foreign import Interpretation
+from imagerecords.show.overview import Overview, SplitCount
+from imagerecords.wording import byte_size, count, printable, some
+
+_SAMPLES = 3
 _MOST_KEYS = 100
+_MOST_VALUES = 6
+_MOST_CHARACTERS = 70
+_ENCODINGS = {"original": "JPEG or PNG", "jpeg": "JPEG", "png": "PNG"}
+_COLOURS = {1: "grey", 3: "RGB", 4: "RGBA"}
 
 
 def as_text(overview: Overview) -> str:
@@ -20,13 +35,13 @@ def as_text(overview: Overview) -> str:
     if overview.splits:
         sections.append(_counts(overview.splits))
     of_split = f" of {one_line(overview.split)}" if overview.split and len(overview.splits) > 1 else ""
-    if keys := keys_of(records):
+    if keys := keys_of([record.example for record in records]):
         heading = f"Keys, in {count(len(records), 'record')}{of_split}"
         sections.append([heading, *_table([_key(key, overview) for key in keys[:_MOST_KEYS]], "  ")])
         if more := keys[_MOST_KEYS:]:
             sections[-1].append(f"  and {len(more):,} more, which --json lists")
-    sections += [_record(record, overview) for record in overview.samples]
-    for how, code in (("imagerecords", overview.load), ("plain TensorFlow", overview.tensorflow)):
+    sections += [_record(record, overview) for record in overview.spread(_SAMPLES)]
+    for how, code in (("imagerecords", load_call(overview)), ("plain TensorFlow", parser(overview))):
         if code:
             sections.append([f"# Reading with {how}", code])
     # The notes come last, since the end of the output is what stays in view.
@@ -39,6 +54,32 @@ def _about(dataset: DatasetInfo) -> list[str]:
     if dataset.class_names:
         rows.insert(1, ("Classes", f"{len(dataset.class_names):,}: {some(dataset.class_names, 8)}"))
     return _table(rows)
+
+
+def summary_rows(dataset: DatasetInfo) -> dict[str, str]:
+    """Returns the dataset's task, images and findings, by heading."""
+    image = dataset.image
+    size = f"{image.height} high and {image.width} wide" if image.height and image.width else "mixed sizes"
+    is_bands = image.channels in (2, 4) and not image.alpha
+    colours = (None if is_bands else _COLOURS.get(image.channels)) or f"{image.channels} channels"
+    colours = f"the bands {some(image.bands, 6)}" if image.bands else colours
+    found = {
+        "Task": dataset.task + (", one-hot" if dataset.label_encoding == "one-hot" else ""),
+        "Images": f"{_ENCODINGS.get(image.encoding, image.encoding)}, {size}, {colours}, {image.dtype}",
+    }
+    listed = ", ".join(f"{title.lower()} ({amount})" for title, amount, _ in findings(dataset))
+    return found | ({"Findings": listed} if listed else {})
+
+
+def findings(dataset: DatasetInfo) -> list[tuple[str, str, bool]]:
+    """Returns each finding's title and amount, and whether it is serious. Later releases may know more."""
+    counts = {name: number for name, number in dataset.summary.findings.items() if number}
+    known = [
+        (kind.title, kind.amount(counts[name]), kind.serious)
+        for name, kind in KINDS.items()
+        if name in counts
+    ]
+    return known + [(name, f"{number:,}", False) for name, number in counts.items() if name not in KINDS]
 
 
 def _counts(splits: Sequence[SplitCount]) -> list[str]:
@@ -102,13 +143,13 @@ def as_json(overview: Overview) -> str:
         "findings": dataset.info.summary.findings if dataset else None,
         "split": overview.split,
         "sampled": len(overview.records),
-        "keys": [asdict(key) for key in keys_of(overview.records)],
-        "samples": [_record_json(record, meaning) for record in overview.samples],
+        "keys": [asdict(key) for key in keys_of([record.example for record in overview.records])],
+        "samples": [_record_json(record, meaning) for record in overview.spread(_SAMPLES)],
         "image": asdict(meaning.layout.image) if meaning.layout else None,
         "guesses": [{"shape": raw.shape, "dtype": raw.dtype} for raw in meaning.guesses],
         "notes": overview.notes,
-        "load": overview.load,
-        "tensorflow": overview.tensorflow,
+        "load": load_call(overview),
+        "tensorflow": parser(overview),
     }
     # It is ASCII, so that no character of a key can steer a terminal.
     return json.dumps(document, indent=2)
@@ -117,9 +158,65 @@ def as_json(overview: Overview) -> str:
 def _record_json(record: Record, meaning: Interpretation) -> dict[str, Any]:
     place = {"file": str(record.file), "record": record.number}
     if record.data is not None:
-        return place | {"data": for_json(record.data)}
+        return place | {"data": _for_json(record.data)}
     features = {
-        key: [for_json(value, meaning.raw(record.example, key)) for value in feature.values]
+        key: [_for_json(value, meaning.raw(record.example, key)) for value in feature.values]
         for key, feature in sorted(record.example.items())
     }
     return place | {"features": features}
+
+
+def one_line(text: str) -> str:
+    """Returns text that can neither steer a terminal nor pass for another line."""
+    return printable(text).replace("\n", "\\n")
+
+
+def describe(values: Sequence[Any], raw: Raw | None = None) -> str:
+    if len(values) == 1:
+        return _describe_one(values[0], raw)
+    if len(values) > _MOST_VALUES and set(values) == {0, 1}:
+        ones = [place for place, value in enumerate(values) if value]
+        if len(ones) <= _MOST_VALUES:
+            return f"{len(values):,} values: 1 at {', '.join(map(str, ones))}, else 0"
+    shown = [_describe_one(value, None) for value in values[:_MOST_VALUES]]
+    while len(shown) > 1 and len(", ".join(shown)) > _MOST_CHARACTERS:
+        shown.pop()
+    more = f", and {len(values) - len(shown):,} more" if len(shown) < len(values) else ""
+    return f"[{', '.join(shown)}{more}]"
+
+
+def _for_json(value: Any, raw: Raw | None = None) -> Any:
+    """Returns the value in a form that JSON holds, which has neither bytes nor NaN."""
+    if isinstance(value, bytes):
+        return value.decode() if raw is None and is_text(value) else _describe_one(value, raw)
+    return value if math.isfinite(value) else str(value)
+
+
+def _describe_one(value: Any, raw: Raw | None) -> str:
+    if not isinstance(value, bytes):
+        return f"{value:g}" if isinstance(value, float) else str(value)
+    if raw:
+        kind = "PNG" if raw.is_png else "raw"
+        return f"{kind} {'×'.join(map(str, raw.shape))} {raw.dtype}, {byte_size(len(value))}"
+    if is_text(value):
+        text = value.decode()
+        more = f"... ({len(text):,} characters)" if len(text) > _MOST_CHARACTERS else ""
+        return repr(text[:_MOST_CHARACTERS]) + more
+    if format := sniff(value):
+        return f"{format.upper()}{_size(value, format)}, {byte_size(len(value))}"
+    return f"{count(len(value), 'byte')}: {value[:8].hex(' ')}{' ...' if len(value) > 8 else ''}"
+
+
+def _size(data: bytes, format: str) -> str:
+    """Returns the width and height that the header states."""
+    if format in ("heic", "npy", "dicom"):
+        return ""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            width, height = Image.open(io.BytesIO(data), formats=[format.upper()]).size
+    except Image.DecompressionBombError:
+        return " of very many pixels"
+    except (OSError, ValueError, SyntaxError, RuntimeError):
+        return " with a broken header"
+    return f" {width}×{height}"

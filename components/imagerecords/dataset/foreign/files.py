@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from imagerecords import wording
 from imagerecords.dataset import manifest, names
-from imagerecords.dataset.foreign.record_file import Damage, RecordFile
+from imagerecords.dataset.tfrecord import Damage, RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.sources.exclusion import system_file
@@ -120,18 +120,20 @@ def _record_files(locations: Iterable[Location], origin: Location, on_damage: On
         or series_of(location) in numbered
         or (file and file.num_bytes)
     ]
-    unnameable = {location for location, _ in meant if re.search("[\ud800-\udfff]", location.uri)}
-    for location, file in meant:
-        if location in unnameable:  # TensorFlow takes no such path.
-            on_damage(Damage(f"The path {location.uri!r} is not valid UTF-8. Rename it.", location))
-        elif not file:
-            on_damage(bad_start(location))
     if not meant:
         raise DataError(
             f"{origin} has no {names.MANIFEST} and no TFRecord files, so it is no dataset. "
             "`imagerecords convert` makes one."
         )
-    return [file for location, file in meant if file and location not in unnameable]
+    sound = []
+    for location, file in meant:
+        if re.search("[\ud800-\udfff]", location.uri):  # TensorFlow takes no such path.
+            on_damage(Damage(f"The path {location.uri!r} is not valid UTF-8. Rename it.", location))
+        elif file:
+            sound.append(file)
+        else:
+            on_damage(bad_start(location))
+    return sound
 
 
 def _split_folder(location: Location) -> str | None:

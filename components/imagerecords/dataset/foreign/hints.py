@@ -27,14 +27,22 @@ def dtype_name(value: Any) -> str:
 
 
 def _key(value: Any) -> dict[str, str | None]:
+    """Parses a mapping, or the tuple of texts that the repeatable `--key` gives."""
+    example = "{'image': 'img_raw'}"
+    if isinstance(value, tuple):
+        pairs, example = values.pairs(value, "image=img_raw"), "image=img_raw"
+        value = {role: None if (role, key) == ("label", "none") else key for role, key in pairs.items()}
     if not isinstance(value, Mapping) or not set(value) <= set(ROLES):
-        raise ValueError(
-            f"give keys by role, such as {{'image': 'img_raw'}}; the roles are {', '.join(ROLES)}"
-        )
+        raise ValueError(f"give keys by role, such as {example}; the roles are {', '.join(ROLES)}")
     return {role: None if (role, key) == ("label", None) else values.text(key) for role, key in value.items()}
 
 
 def _shape(value: Any) -> tuple[int | None, ...]:
+    if isinstance(value, str):
+        sides = [side.strip() for side in re.split("[xX×,]", value.strip("()[]"))]
+        if not re.fullmatch(r"([1-9]\d* [1-9]\d*|_ _) [1-9]\d*", " ".join(sides)):
+            raise ValueError("give height, width and channels, such as 64x64x3 or 28x28x1")
+        return tuple(None if side == "_" else int(side) for side in sides)
     if not isinstance(value, list | tuple) or len(value) != 3 or value[2] is None:
         raise ValueError("give (height, width, channels), such as (64, 64, 3), or (None, None, 3)")
     return tuple(None if side is None else values.integer(1)(side) for side in value)
@@ -42,7 +50,7 @@ def _shape(value: Any) -> tuple[int | None, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What the records themselves leave open. These are the keywords of `load`."""
+    """What the records themselves leave open. These are keywords of `load`, and flags of `show`."""
 
     key: Mapping[str, str | None] = field(default_factory=dict, metadata=option(None, parse=_key).metadata)
     """The keys by role. A label of None reads no labels."""
@@ -54,31 +62,9 @@ class Hints:
         return replace(self, key={**self.key, role: key})
 
 
-def _key_flag(given: tuple[str, ...]) -> dict[str, str | None]:
-    pairs = values.pairs(given, "image=img_raw")
-    if not set(pairs) <= set(ROLES):
-        raise ValueError(f"the roles are {', '.join(ROLES)}")
-    return _key({role: None if (role, key) == ("label", "none") else key for role, key in pairs.items()})
-
-
-def _shape_flag(text: str) -> tuple[int | None, ...]:
-    sides = [side.strip() for side in re.split("[xX×,]", text.strip("()[]"))]
-    if not re.fullmatch(r"([1-9]\d* [1-9]\d*|_ _) [1-9]\d*", " ".join(sides)):
-        raise ValueError("give height, width and channels, such as 64x64x3 or 28x28x1")
-    return tuple(None if side == "_" else int(side) for side in sides)
-
-
-@dataclass(frozen=True, kw_only=True)
-class _HintFlags(Hints):
-    key: Mapping[str, str | None] = field(
-        default_factory=dict, metadata=option(None, parse=_key_flag).metadata
-    )
-    shape: tuple[int | None, int | None, int] | None = option(None, parse=_shape_flag)
-
-
 def hints_from_flags(given: Mapping[str, Any]) -> Hints:
     """Parses the flags of `show`."""
-    return Hints(**vars(build(_HintFlags, given)))
+    return build(Hints, given)
 
 
 def hints_from_options(options: Options) -> Hints:
@@ -87,7 +73,7 @@ def hints_from_options(options: Options) -> Hints:
     if labels.label_column[1:] and not labels.labels:
         raise UsageError("TFRecords take one --label-column. Carry others with --keep-column.")
     shape, _, dtype = (options.inputs.raw_pixels or "").rpartition(",")
-    hints = hints_from_flags({"shape": shape or None, "dtype": dtype or None})
+    hints = build(Hints, {"shape": shape or None, "dtype": dtype or None})
     if options.inputs.image_column:
         hints = hints.with_key("image", options.inputs.image_column)
     if not labels.wants_own_labels:

@@ -1,17 +1,19 @@
-"""The first few of some foreign records, from which their layout is inferred."""
+"""The first few of some records, from which their layout is inferred."""
 
 import re
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 from imagerecords import text, wording
-from imagerecords.dataset.example import Example, parse_example
+from imagerecords.dataset.example import Example, feature_lists, parse_example
 from imagerecords.dataset.features import Feature, FeatureType
+from imagerecords.dataset.foreign.files import OnDamage
 from imagerecords.dataset.foreign.hints import Answer, Question
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.tfrecord import Damage, RecordFile
 from imagerecords.errors import DataError
 from imagerecords.storage import Location
 
@@ -20,7 +22,55 @@ _RECORDS = 64
 # Such keys hold a value for each box within the image.
 DETECTION_PREFIXES = ("image/object/", "objects/")
 
-Item = TypeVar("Item")
+
+@dataclass(frozen=True)
+class Record:
+    file: Location
+    number: int
+    """It counts from 1, within the file."""
+    example: Example
+    data: bytes | None = None
+    """The bytes of a record that is no Example."""
+    lists: Sequence[str] = ()
+    """The keys of a SequenceExample's feature lists."""
+
+
+def first_records(files: Sequence[RecordFile], on_damage: OnDamage | None = None) -> list[Record]:
+    """Returns records from the start of several files, spread over the list. Damage is raised by default."""
+    spread = files[:: -(-len(files) // _FILES) or 1]
+    found = [each for file in spread for each in islice(records_in(file, on_damage), _RECORDS // len(spread))]
+    return found or [each for file in files for each in islice(records_in(file, on_damage), 1)]
+
+
+def records_in(file: RecordFile, on_damage: OnDamage | None = None) -> Iterator[Record]:
+    try:
+        for number, data in enumerate(file.records(), 1):
+            example: Example = {}
+            lists: list[str] = []
+            with suppress(ValueError):
+                example = parse_example(data)
+                lists = feature_lists(data)
+            yield Record(file.location, number, example, None if example else data, lists)
+    except Damage as damage:
+        if on_damage is None:
+            raise
+        on_damage(damage)
+
+
+@dataclass(frozen=True)
+class Key:
+    name: str
+    types: list[FeatureType]
+    min_length: int
+    max_length: int
+    records: int
+    """How many of the records have it."""
+
+    @property
+    def feature(self) -> Feature:
+        """How to parse it in the records that have it, if it has just one type."""
+        is_fixed = self.min_length == self.max_length > 0 and not self.name.startswith(DETECTION_PREFIXES)
+        return Feature(self.name, self.types[0], self.max_length if is_fixed else None)
 
 
 @dataclass(frozen=True)
@@ -32,26 +82,33 @@ class Sample:
     """Where the first file lies."""
 
     @classmethod
-    def of(cls, files: Sequence[RecordFile]) -> "Sample":
+    def of(cls, files: Sequence[RecordFile], records: Sequence[Record] = ()) -> "Sample":
+        """Reads the files' first records, unless those are given, and refuses any that is no Example."""
         origin = wording.some([str(file.location) for file in files], most=1)
-        examples = first_of(files, examples_in)
-        if not examples:
+        if not (records := records or first_records(files)):
             raise DataError(f"There are no records in {origin}. Its writer may not have been closed.")
-        return cls(origin, examples, files[0].location.parent)
+        if other := next((record for record in records if not record.example), None):
+            raise DataError(
+                f"The records in {other.file} are not tf.train.Examples with features. "
+                "Read them with tf.data.TFRecordDataset."
+            )
+        return cls(origin, [record.example for record in records], files[0].location.parent)
 
     @cached_property
     def features(self) -> dict[str, Feature]:
         """Returns the features by key, sorted."""
-        found = {}
-        for key in sorted({key for example in self.examples for key in example}):
-            present = [example[key] for example in self.examples if key in example]
-            types: set[FeatureType] = {each.type for each in present}
-            lengths = {len(each.values) for each in present}
-            if len(types) > 1:
-                raise DataError(f"{key!r} has several types in {self.origin}. Read the files apart.")
-            is_fixed = len(lengths) == 1 and not key.startswith(DETECTION_PREFIXES)
-            found[key] = Feature(key, types.pop(), (lengths.pop() or None) if is_fixed else None)
-        return found
+        keys = keys_of(self.examples)
+        if mixed := [key.name for key in keys if len(key.types) > 1]:
+            raise DataError(f"{mixed[0]!r} has several types in {self.origin}. Read the files apart.")
+        return {key.name: key.feature for key in keys}
+
+    def is_complete(self, key: str) -> bool:
+        """Tells whether every record has the key."""
+        return all(key in example for example in self.examples)
+
+    def is_single(self, key: str, kind: FeatureType) -> bool:
+        """Tells whether every record has one value of this type under the key."""
+        return self.features[key] == Feature(key, kind) and self.is_complete(key)
 
     def rows(self, key: str) -> list[list[Any]]:
         """Returns the feature's values in each record that has it."""
@@ -87,22 +144,10 @@ def _describe(feature: Feature) -> str:
     return feature.type + {1: "", None: " list"}.get(feature.length, f"[{feature.length}]")
 
 
-def first_of(files: Sequence[RecordFile], read: Callable[[RecordFile], Iterable[Item]]) -> list[Item]:
-    """Returns what `read` gives from the start of several files, spread over the list."""
-    spread = files[:: -(-len(files) // _FILES) or 1]
-    found = [item for file in spread for item in islice(read(file), _RECORDS // len(spread))]
-    return found or [item for file in files for item in islice(read(file), 1)]
-
-
-def examples_in(file: RecordFile) -> Iterable[Example]:
-    for record in file.records():
-        try:
-            example = parse_example(record)
-        except ValueError:
-            example = {}
-        if not example:
-            raise DataError(
-                f"The records in {file.location} are not tf.train.Examples with features. "
-                "Read them with tf.data.TFRecordDataset."
-            )
-        yield example
+def keys_of(examples: Sequence[Example]) -> list[Key]:
+    keys = []
+    for name in sorted({name for example in examples for name in example}):
+        present = [example[name] for example in examples if name in example]
+        types, lengths = sorted({each.type for each in present}), [len(each.values) for each in present]
+        keys.append(Key(name, types, min(lengths), max(lengths), len(present)))
+    return keys

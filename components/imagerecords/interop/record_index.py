@@ -21,7 +21,8 @@ from imagerecords.dataset import catalog, names, tfrecord
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.exports import Exports
 from imagerecords.dataset.features import EDGES, FIRST_OBJECT_ID
-from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
+from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import DataError, UsageError
 from imagerecords.storage import Location, prefetch
 
@@ -49,24 +50,26 @@ class ShardIndex:
         return int(self.bounds[-1])
 
 
-def read_indexes(
-    root: Location, shards: Sequence[ShardInfo], compression: str, label_column: str | None = None
-) -> list[ShardIndex]:
-    """Returns each shard's index, after checking that the manifest and the catalog agree."""
-    table = catalog.read_catalog(root, ["store", *_NUMBERS, *([label_column] if label_column else [])])
+def read_indexes(dataset: Dataset, shards: Sequence[ShardInfo], label: str | None = None) -> list[ShardIndex]:
+    """Returns each shard's index, after checking that files, manifest and catalog agree.
+
+    `label` is a column of the catalog, to mix into the checksums.
+    """
+    dataset.check_sizes(shards)
+    table = dataset.catalog(["store", *_NUMBERS, *([label] if label else [])])
     paths = [shard.path for shard in shards]
     table = table.filter(pc.is_in(table["store"], value_set=pa.array(paths, catalog.TEXT))).drop_null()
     offsets, lengths, checksums = (table[name].to_numpy() for name in _NUMBERS)
-    if label_column:
-        checksums = checksums ^ _label_checksums(table[label_column].combine_chunks())
+    if label:
+        checksums = checksums ^ _label_checksums(table[label].combine_chunks())
     found = []
     for shard, rows in zip(shards, catalog.rows_by_shard(table, paths), strict=True):
         index = ShardIndex(shard, np.concatenate([[0], np.cumsum(lengths[rows])]), checksums[rows])
-        fills_shard = compression != "none" or index.plain_bytes == shard.num_bytes
+        fills_shard = dataset.info.compression != "none" or index.plain_bytes == shard.num_bytes
         if not fills_shard or len(rows) != shard.num_examples or (index.bounds[:-1] != offsets[rows]).any():
             raise DataError(
-                f"{root / names.CATALOG} does not describe {shard.path}, so the two are from different "
-                "conversions. Restore the dataset, or convert the images again."
+                f"{dataset.root / names.CATALOG} does not describe {shard.path}, so the two are from "
+                "different conversions. Restore the dataset, or convert the images again."
             )
         found.append(index)
     return found
@@ -75,56 +78,53 @@ def read_indexes(
 class RecordReader:
     """Reads and checks any record of a split, in any thread or process. It holds 16 bytes a record."""
 
-    def __init__(self, root: Location, dataset: DatasetInfo, split: str) -> None:
-        shards = dataset.splits[split].shards
-        roles = dataset.features if dataset.splits[split].labelled else {}
+    def __init__(self, dataset: Dataset, split: str) -> None:
+        info, shards = dataset.info, dataset.shards(split)
+        roles = info.features if info.splits[split].labelled else {}
         self._label = roles.get("label") or roles.get("target")
         self._is_target, self._first_id = "target" in roles, FIRST_OBJECT_ID if EDGES[0] in roles else 0
         column = ("target" if self._is_target else "label_ids") if self._label else None
-        self._indexes = read_indexes(root, shards, dataset.compression, column)
+        self._indexes = read_indexes(dataset, shards, column)
         self._firsts = [0, *accumulate(shard.num_examples for shard in shards)]
-        self._image_key = dataset.features["image"].key
-        paths, self._compression = [shard.path for shard in shards], dataset.compression
-        self._way_out = "Restore it, or convert the images again."
-        if not dataset.has_random_access:
-            paths, self._compression = _plain_copies(root, paths), "none"
-            self._way_out = "Delete it, and export again."
-        self._files = [root / path for path in paths]
+        self._image_key = info.features["image"].key
+        paths, self._compression = [shard.path for shard in shards], info.compression
+        self._way_out = f"{_IF_REPLACED} Restore it, or convert the images again."
+        if not info.has_random_access:
+            paths, self._compression = _plain_copies(dataset.root, paths), "none"
+            self._way_out = f"{_IF_REPLACED} Delete it, and export again."
+        self._files = [dataset.root / path for path in paths]
 
     def read(self, number: int) -> Example:
         shard = bisect.bisect_right(self._firsts, number) - 1
         index, row, file = self._indexes[shard], number - self._firsts[shard], self._files[shard]
         start, end = index.bounds[row : row + 2].tolist()
         try:
-            framed = tfrecord.read_range(
-                self._open(file, os.getpid()).read_at, self._compression, start, end - start
-            )
+            opened = self._open(file, os.getpid())
+            framed = tfrecord.read_range(opened.read_at, self._compression, start, end - start)
         except OSError as problem:
-            raise DataError(f"Cannot read {file} ({problem}). {_IF_REPLACED} {self._way_out}") from None
+            raise DataError(f"Cannot read {file} ({problem}). {self._way_out}") from None
         record = framed[tfrecord.HEADER_BYTES : -tfrecord.FOOTER_BYTES]
         if tfrecord.is_footer(framed[-tfrecord.FOOTER_BYTES :], record):
             example = parse_example(record)
             # A sound record may still be another conversion's, even with the same image.
             if self._checksum(example) == int(index.checksums[row]):
                 return example
-        raise DataError(f"Record {row:,} of {file} fails its checksum. {_IF_REPLACED} {self._way_out}")
+        raise DataError(f"Record {row:,} of {file} fails its checksum. {self._way_out}")
 
     def _checksum(self, example: Example) -> int | None:
-        image = example.get(self._image_key)
-        label = self._label_checksum(example)
-        return xxhash.xxh3_64_intdigest(image.values[0]) ^ label if image and label is not None else None
-
-    def _label_checksum(self, example: Example) -> int | None:
-        """Returns what `_label_checksums` gives for the record's row, or None if its label is malformed."""
+        """Returns what the index has for the record's row, or None if the record is malformed."""
+        if not (image := example.get(self._image_key)):
+            return None
+        checksum = xxhash.xxh3_64_intdigest(image.values[0])
         if (label := self._label) is None:
-            return 0
+            return checksum
         stored = example.get(label.key)
         if stored is None or stored.type != label.type or label.length not in (None, len(stored.values)):
             return None
         if self._is_target:
-            return int.from_bytes(struct.pack("<f", stored.values[0]), "little")
+            return checksum ^ int.from_bytes(struct.pack("<f", stored.values[0]), "little")
         ids = np.flatnonzero(stored.values).tolist() if label.type == "float" else stored.values
-        return functools.reduce(operator.xor, (_scramble(each - self._first_id) for each in ids), 0)
+        return functools.reduce(operator.xor, (_scramble(each - self._first_id) for each in ids), checksum)
 
     @functools.cached_property
     def _open(self) -> Callable[[Location, int], pa.NativeFile]:
