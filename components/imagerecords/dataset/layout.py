@@ -23,7 +23,7 @@ class ShapeFeature:
 
     def sides(self, stated: Sequence[Any]) -> tuple[Any, Any, Any]:
         """Returns the height, width and channels, given the feature's values. Two values give no channels."""
-        first, second, third = (*stated, None)[:3]
+        first, second, third = (*stated, None, None, None)[:3]
         return (second, third, first) if self.channels_first else (first, second, third)
 
 
@@ -89,15 +89,15 @@ class Layout:
         """Whether boxes have names and no ids, as the Object Detection API's script for COCO writes them."""
         return self.label == OF_OBJECTS["text"] and "xmin" in self.annotation_roles
 
-    def raw(self, example: Example) -> Raw:
-        """Returns how to read a record's bare pixels. Raises a ValueError if it lacks their size."""
+    def raw(self, example: Example) -> Raw | None:
+        """Returns how to read a record's bare pixels, or None if it has a file or states no size."""
         image = self.image
         height, width = (next(iter(self.values(example, side)), None) for side in ("height", "width"))
         height, width = image.height or height, image.width or width
         if self.shape:
             height, width, _ = self.shape.sides(values_at(example, self.shape.feature.key))
-        if not isinstance(height, int) or not isinstance(width, int):
-            raise ValueError("it states no height and width")
+        if not (image.holds_values and isinstance(height, int) and isinstance(width, int)):
+            return None
         shape, is_png = (height, width, image.channels), image.encoding == "png"
         return Raw(shape, image.dtype, image.value_range, bool(image.alpha), self.channels_first, is_png)
 

@@ -89,16 +89,12 @@ class ImageInfo:
 
     def __post_init__(self) -> None:
         if self.alpha is None:
-            object.__setattr__(self, "alpha", _alpha_in_format_1(self))
+            object.__setattr__(self, "alpha", self.channels in (2, 4) and self.value_range is not None)
 
     @property
     def holds_values(self) -> bool:
         """Whether records hold just `channels` values of `dtype` for a pixel, and no image to expand."""
         return self.encoding == "raw" or self.bands is not None
-
-
-def _alpha_in_format_1(image: ImageInfo) -> bool:
-    return image.channels in (2, 4) and image.value_range is not None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,9 +144,8 @@ class DatasetInfo:
     @property
     def class_counts(self) -> list[int]:
         """Examples per class id, in all splits together."""
-        return [
-            sum(each) for each in zip(*(split.class_counts for split in self.splits.values()), strict=True)
-        ]
+        by_split = [split.class_counts for split in self.splits.values()]
+        return [sum(counts) for counts in zip(*by_split, strict=True)]
 
     def split_name(self, split: str | None) -> str:
         """Returns the dataset's own name for a split, such as "eval" for "val"."""

@@ -1,13 +1,17 @@
-"""Reads TFRecords as the input of a conversion: one of our datasets, or anyone's records."""
+"""Reads files that hold many images as the input of a conversion: datasets, anyone's records, or arrays."""
 
+import io
 import re
+import zipfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from imagerecords import limits
 from imagerecords.dataset import catalog
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
@@ -19,7 +23,8 @@ from imagerecords.dataset.layout import Layout, box_fault, values_at
 from imagerecords.dataset.objects import Objects
 from imagerecords.dataset.opening import Dataset, not_intact
 from imagerecords.dataset.tfrecord import Damage, RecordFile
-from imagerecords.errors import UsageError
+from imagerecords.errors import DataError, ImageRecordsError, UsageError
+from imagerecords.images import encoding
 from imagerecords.images.decoders.npy import with_named_bands
 from imagerecords.images.thumbnails import raw_values
 from imagerecords.images.types import COLOUR_BANDS, numbered_bands
@@ -32,6 +37,7 @@ from imagerecords.storage import Location
 from imagerecords.wording import count, some
 
 _Unpacked = tuple[Row, bytes, Sequence[bytes]]
+_ARRAY_ROLES = {"images": r"x|images?|imgs?|data|arr 0", "labels": r"y|labels?|targets?|arr 1"}
 
 
 class DatasetPack(Pack):
@@ -235,10 +241,12 @@ def _image_file(example: Example, layout: Layout) -> bytes:
     image, data = layout.image, bytes(layout.values(example, "image")[0])
     if not image.holds_values:
         return data
+    if not (raw := layout.raw(example)):
+        raise ValueError("it states no height and width")
     is_colour = image.value_range and (image.alpha or image.channels in (1, 3))
     names = image.bands or (COLOUR_BANDS[image.channels] if is_colour else ())
     names = tuple(names) if len(set(names)) == image.channels else numbered_bands(image.channels)
-    return with_named_bands(raw_values(data, layout.raw(example)), names)
+    return with_named_bands(raw_values(data, raw), names)
 
 
 def _name_key(sample: Sample) -> str | None:
@@ -265,3 +273,84 @@ def _as_text(value: bytes | float) -> str:
 def _cell(values: list[Any]) -> Any:
     """Returns a feature as one value or a list."""
     return _plain(values[0]) if len(values) == 1 else list(map(_plain, values))
+
+
+def role_of(name: str) -> tuple[str, str | None] | None:
+    """Returns what an array holds and its split, if it has a name such as x_train or val_labels."""
+    words = re.split(r"[-_ .]+", name.rpartition("/")[2].lower().removesuffix(".npy"))
+    split = next(filter(None, map(split_names.well_known, words)), None)
+    rest = " ".join(word for word in words if not split_names.well_known(word))
+    return next(((role, split) for role, names in _ARRAY_ROLES.items() if re.fullmatch(names, rest)), None)
+
+
+class ArraysPack(Pack):
+    """An .npz as Keras and MedMNIST save it, or X.npy beside y.npy."""
+
+    def __init__(self, root: Location, paths: Sequence[str], options: Options) -> None:
+        super().__init__(options)
+        self._root, self.files, self.description = root, paths, f"the arrays in {some(paths, 2)}"
+
+    def rows(self) -> Iterator[_Unpacked]:
+        arrays, names = {}, []
+        for name, array in self._arrays():
+            names.append(name)
+            if role := role_of(name):
+                if role in arrays:
+                    raise DataError(f"Several arrays in {self._root} hold what {name!r} does. Give one file.")
+                arrays[role] = array
+        if not (splits := [split for role, split in arrays if role == "images"]):
+            raise DataError(
+                f"None of the arrays {some(names)} is named as images are, such as x_train or images. Load "
+                "them in Python, and give them to imagerecords.write_arrays."
+            )
+        for split in splits:
+            images, labels = arrays["images", split], arrays.get(("labels", split))
+            labels_fit = labels is None or (labels.shape[:1] == images.shape[:1] and labels.ndim <= 2)
+            if images.ndim not in (3, 4) or not labels_fit:
+                shapes = f"{images.shape}{'' if labels is None else f', and their labels {labels.shape}'}"
+                raise DataError(
+                    f"The images in {some(self.files, 2)} have the shape {shapes}. Reshape them to (N, "
+                    "height, width) or (N, height, width, channels), with a label each. Save any masks as "
+                    "images."
+                )
+            labels = labels if self._options.labels.wants_own_labels else None
+            for number, pixels in enumerate(images):
+                label = None if labels is None else _array_label(labels[number])
+                place = f"{split}/{number:06}" if split else f"{number:06}"
+                yield Row(place, None, split, label), _as_file(pixels), ()
+
+    def _arrays(self) -> Iterator[tuple[str, NDArray[Any]]]:
+        """Nothing is ever unpickled, since that could run code."""
+        for path in self.files:
+            file = self._root / path
+            try:
+                with file.open_input() as opened:
+                    if path.lower().endswith(".npy"):
+                        yield path, np.load(opened, allow_pickle=False)
+                        continue
+                    with zipfile.ZipFile(opened) as archive:
+                        sizes = [each.file_size for each in archive.infolist()]
+                        limits.check_unpacked_size(sum(sizes), opened.size(), file)
+                        for name in archive.namelist():
+                            wanted = role_of(name) and np.load(archive.open(name), allow_pickle=False)
+                            yield name.removesuffix(".npy"), np.empty(0) if wanted is None else wanted
+            except ImageRecordsError:
+                raise
+            except Exception as problem:  # zipfile and NumPy's parser of headers raise all kinds.
+                raise DataError(
+                    f"{file} holds no plain arrays that can be read ({problem}). Save them again, as numbers "
+                    "or text."
+                ) from None
+
+
+def _array_label(label: Any) -> Any:
+    value = (label.astype(str) if label.dtype.kind == "S" else label).tolist()
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _as_file(pixels: NDArray[Any]) -> bytes:
+    pixels = pixels[..., None] if pixels.ndim == 2 else pixels
+    if pixels.dtype == np.uint8 and pixels.shape[2] in (1, 3) and pixels.size:
+        return encoding.png(np.ascontiguousarray(pixels))
+    np.save(file := io.BytesIO(), pixels)
+    return file.getvalue()

@@ -38,6 +38,5 @@ def as_column(vectors: Vectors) -> pa.Array:
 
 def as_vectors(column: pa.ChunkedArray) -> Vectors:
     flat, width = column.combine_chunks(), column.type.byte_width // 2
-    return np.frombuffer(flat.buffers()[1], "<f2", len(flat) * width, 2 * width * flat.offset).reshape(
-        -1, width
-    )
+    values = np.frombuffer(flat.buffers()[1], "<f2", len(flat) * width, 2 * width * flat.offset)
+    return values.reshape(-1, width)

@@ -68,10 +68,8 @@ class ImageFolders:
         self._put(path, data)
         if annotation and annotation.mask:
             stem = posixpath.splitext(posixpath.basename(path))[0]
-            self._put(
-                posixpath.join(folder, "masks", f"{stem}.png"),
-                annotation.mask.source.read(annotation.mask.entry),
-            )
+            mask = annotation.mask.source.read(annotation.mask.entry)
+            self._put(posixpath.join(folder, "masks", f"{stem}.png"), mask)
         elif self._labels.annotations:
             self._images.append(_upright(path, split, data, annotation))
         row: dict[str, Any] = {"file_name": path, **({"split": split} if split else {})}
@@ -90,10 +88,8 @@ class ImageFolders:
                 self._put(path, text.encode())
         if labels.annotations and labels.annotations.are_mask_files:
             pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
-            self._put(
-                "class_names.txt",
-                "".join(" ".join(pair.partition("=")[2].splitlines()) + "\n" for pair in pairs).encode(),
-            )
+            names = (" ".join(pair.partition("=")[2].splitlines()) for pair in pairs)
+            self._put("class_names.txt", "".join(f"{name}\n" for name in names).encode())
             layout = "images and masks"
         elif classes := self._kind.export_classes(labels.class_names):
             self._put(_CLASSES, json.dumps(classes, ensure_ascii=False, indent=2).encode())
@@ -107,10 +103,8 @@ class ImageFolders:
         if self._has_columns or not all(map(split_names.well_known, self._labels.given_splits)):
             return False
         if self._has_class_folders:
-            look_like_classes = not (
-                folder_names.resemblance(names) or any(map(folder_names.split_of, names))
-            )
-            return self._class_folders == names and look_like_classes
+            are_misread = folder_names.resemblance(names) or any(map(folder_names.split_of, names))
+            return self._class_folders == names and not are_misread
         return not any("label" in row for row in self._rows)
 
     def _put(self, path: str, data: bytes) -> None:
@@ -159,14 +153,11 @@ def _upright(path: str, split: str | None, data: bytes, annotation: Annotation |
     def moved(shape: Object) -> Object:
         pixels = np.multiply(shape.box, size[::-1] * 2 if annotation and annotation.in_fractions else 1)
         box = np.multiply(geometry.box(tuple(pixels.tolist())), geometry.canvas[::-1] * 2)
-        masks = (regions.bitmap(each, geometry, (1, 1)) for each in shape.regions)
-        return msgspec.structs.replace(
-            shape, box=tuple(box.tolist()), regions=[*map(regions.from_bitmap, masks)]
-        )
+        masks = [regions.from_bitmap(regions.bitmap(each, geometry, (1, 1))) for each in shape.regions]
+        return msgspec.structs.replace(shape, box=tuple(box.tolist()), regions=masks)
 
-    return ExportedImage(
-        path, split, geometry.canvas, [*map(moved, annotation.objects)] if annotation else None
-    )
+    objects = [moved(each) for each in annotation.objects] if annotation else None
+    return ExportedImage(path, split, geometry.canvas, objects)
 
 
 def _as_file(data: bytes) -> bytes:

@@ -7,11 +7,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from imagerecords.dataset.features import EDGES, Feature
-from imagerecords.dataset.foreign.sample import Record, keys_of
+from imagerecords.dataset.foreign.sample import Record
 from imagerecords.dataset.layout import TFDS_BOXES, TFDS_EDGES, Layout
 from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.images.formats import sniff
-from imagerecords.show.foreign import Interpretation
 from imagerecords.show.overview import Overview
 from imagerecords.storage import Location
 
@@ -93,7 +92,7 @@ def _place(overview: Overview) -> list[str]:
 
 def parser(overview: Overview) -> str | None:
     """Returns the code that reads the records in plain TensorFlow, if there are any."""
-    files, records, meaning = overview.files, overview.records, overview.meaning
+    files, records, layout = overview.files, overview.records, overview.meaning.layout
     if not records:
         return None
     blocks = ["import tensorflow as tf"]
@@ -102,12 +101,12 @@ def parser(overview: Overview) -> str | None:
     listing, opening = _opening([file for file in files if file.num_bytes] or files, overview.inputs.paths)
     if any(record.data is not None for record in records):
         return "\n\n".join([*blocks, f"{listing}\ndataset = {opening}"])
-    if meaning.layout:
-        features, body = _image_parser(meaning.layout, meaning, records)
+    if layout:
+        features, body = _image_parser(layout, overview.meaning.extras, records)
         body.insert(0, "example = tf.io.parse_single_example(record, FEATURES)")
     else:
-        features, body = _all_features(records), ["return tf.io.parse_single_example(record, FEATURES)"]
-    specs = "".join(f"    {literal(each.key)}: {_spec(each, meaning)},\n" for each in dict.fromkeys(features))
+        features, body = _all_features(overview), ["return tf.io.parse_single_example(record, FEATURES)"]
+    specs = "".join(f"    {literal(each.key)}: {_spec(each, layout)},\n" for each in dict.fromkeys(features))
     blocks.append(f"FEATURES = {{\n{specs}}}")
     blocks.append("def parse(record):\n    " + "\n".join(body).replace("\n", "\n    "))
     return "\n\n".join([*blocks, f"{listing}\ndataset = {opening}.map(parse)"])
@@ -128,22 +127,22 @@ def _opening(files: Sequence[RecordFile], given: Sequence[str]) -> tuple[str, st
     return listing, f"{pairs}.flat_map(tf.data.TFRecordDataset)"
 
 
-def _all_features(records: Sequence[Record]) -> list[Feature]:
+def _all_features(overview: Overview) -> list[Feature]:
     """Returns the features of one type. One that some records lack must be parsed as a list."""
-    keys = [key for key in keys_of([record.example for record in records]) if len(key.types) == 1]
-    return [key.feature if key.records == len(records) else replace(key.feature, length=None) for key in keys]
+    keys, records = [key for key in overview.keys if len(key.types) == 1], len(overview.records)
+    return [key.feature if key.records == records else replace(key.feature, length=None) for key in keys]
 
 
-def _spec(feature: Feature, meaning: Interpretation) -> str:
+def _spec(feature: Feature, layout: Layout | None) -> str:
     if feature.length is None:
         return f"tf.io.RaggedFeature({_DTYPES[feature.type]})"
-    is_row = meaning.layout and meaning.layout.label_encoding == "one-hot" and feature == meaning.label
+    is_row = layout and layout.label_encoding == "one-hot" and feature == layout.label
     shape = [feature.length] if feature.length > 1 or is_row else []
     return f"tf.io.FixedLenFeature({shape}, {_DTYPES[feature.type]})"
 
 
 def _image_parser(
-    layout: Layout, meaning: Interpretation, records: Sequence[Record]
+    layout: Layout, extras: Sequence[Feature], records: Sequence[Record]
 ) -> tuple[list[Feature], list[str]]:
     """Returns the features and lines of `parse`. It names only what it uses, so other keys may be absent."""
     used: list[Feature] = []
@@ -162,8 +161,8 @@ def _image_parser(
         body = _decoding(data, layout, files)
     if label := layout.label:
         return used, [*body, *_with_label(value, label, layout)]
-    if meaning.extras:
-        return [*used, *meaning.extras], [*body, f"del {data}", 'return {"image": image, **example}']
+    if extras:
+        return [*used, *extras], [*body, f"del {data}", 'return {"image": image, **example}']
     return used, [*body, "return image"]
 
 

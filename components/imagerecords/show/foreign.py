@@ -2,13 +2,11 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from imagerecords import wording
-from imagerecords.dataset.example import Example
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign.hints import Hints, Question, as_show_flag
 from imagerecords.dataset.foreign.inference import Inference, infer_layout, other_keys, why_only_convert_reads
@@ -38,20 +36,8 @@ class Interpretation:
     hints: Hints = field(default_factory=Hints)
     extras: Sequence[Feature] = ()
     """What to read in place of a label."""
-    notes: Sequence[str] = ()
+    notes: list[str] = field(default_factory=list)
     guesses: Sequence[Raw] = ()
-
-    @property
-    def label(self) -> Feature | None:
-        return self.layout.label if self.layout else None
-
-    def raw(self, example: Example, key: str) -> Raw | None:
-        """Returns how to read the feature, if it is the record's bare pixels."""
-        layout = self.layout
-        if layout and layout.image.holds_values and key == layout.features["image"].key:
-            with suppress(ValueError):
-                return layout.raw(example)
-        return None
 
 
 def read_foreign(records: Sequence[Record], hints: Hints) -> Interpretation:

@@ -18,7 +18,6 @@ from imagerecords.images.thumbnails import enlarge, thumbnail
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.labels.types.base import Overlay
 from imagerecords.report import overlays
-from imagerecords.show.foreign import Interpretation
 from imagerecords.show.overview import Overview
 from imagerecords.show.printing import describe, one_line
 from imagerecords.wording import count
@@ -39,9 +38,10 @@ def captioned(record: Record, layout: Layout, side: int) -> Captioned:
     """Returns a record's thumbnail and captions. Small images grow unsmoothed, so that their pixels show."""
     example, values = record.example, partial(layout.values, record.example)
     overlay = LABEL_TYPES[layout.task].overlay(values, layout.first_object_id) if layout.labelled else None
-    image, raw = None, Interpretation(layout=layout).raw(example, layout.features["image"].key)
+    image = None
     if isinstance(data := next(iter(values("image")), None), bytes):
-        image = thumbnail(data, 2 * side, raw)  # That of a JPEG may come at half the size that was asked for.
+        # A JPEG's thumbnail may come at half the size that was asked for.
+        image = thumbnail(data, 2 * side, layout.raw(example))
     if image:
         image.thumbnail((side, side))
         image = overlays.drawn(image, overlay, side) if overlay else enlarge(image, side)

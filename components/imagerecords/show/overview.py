@@ -9,7 +9,7 @@ from tqdm import tqdm
 from imagerecords.dataset import manifest, names, tfrecord
 from imagerecords.dataset.foreign import files
 from imagerecords.dataset.foreign.hints import Hints
-from imagerecords.dataset.foreign.sample import Record, first_records
+from imagerecords.dataset.foreign.sample import Key, Record, first_records, keys_of
 from imagerecords.dataset.layout import Layout
 from imagerecords.dataset.manifest import ShardInfo
 from imagerecords.dataset.opening import Dataset
@@ -22,6 +22,7 @@ from imagerecords.streams import is_watched
 # These take some seconds to read. An overview should not wait for all of ImageNet.
 DISK_BYTES = 1 << 30
 STORE_BYTES = 128 << 20
+_UNCHECKED = "The files are large, so not every record was read. --all counts and checks them all."
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,10 @@ class Overview:
     """Those that the printed code reads."""
     records: list[Record]
     meaning: Interpretation
-    notes: list[str]
+
+    @property
+    def keys(self) -> list[Key]:
+        return keys_of([record.example for record in self.records])
 
     def spread(self, most: int) -> list[Record]:
         """Picks the first record and others from all over, since files are often written class by class."""
@@ -83,19 +87,19 @@ def overview(paths: Sequence[str], split: str | None, hints: Hints, *, read_all:
     sampled = ((name, first_records(own, inputs.damage.append)) for name, own in inputs.splits.items())
     split, records = next((each for each in sampled if each[1]), (None, []))
     meaning = read_foreign(records, hints) if records and not dataset else Interpretation()
-    code_files, notes = inputs.splits.get(split, []), list(meaning.notes)
+    code_files = inputs.splits.get(split, [])
     if dataset and split:
         meaning = Interpretation(layout=Layout.of_split(dataset.info, split))
         code_files = [dataset.file(shard) for shard in dataset.shards(split)]
         if len(code_files) > len(inputs.splits[split]):
-            notes.append("The code reads the whole split.")
+            meaning.notes.append("The code reads the whole split.")
 
     size = sum(file.num_bytes for file in inputs.files)
     if not (checked := read_all or size <= (STORE_BYTES if inputs.is_remote else DISK_BYTES)):
-        notes.append("The files are large, so not every record was read. --all counts and checks them all.")
+        meaning.notes.append(_UNCHECKED)
     splits = list(_count_splits(inputs, in_full=checked))
     damage = list({each.file: each for each in inputs.damage}.values())
-    return Overview(inputs, splits, checked, damage, split, code_files, records, meaning, notes)
+    return Overview(inputs, splits, checked, damage, split, code_files, records, meaning)
 
 
 def _find_inputs(paths: Sequence[str], split: str | None) -> Inputs:

@@ -4,7 +4,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -12,12 +12,12 @@ from PIL import Image
 
 from imagerecords.checks.model import KINDS
 from imagerecords.dataset.foreign.inference import is_text
-from imagerecords.dataset.foreign.sample import Key, Record, keys_of
+from imagerecords.dataset.foreign.sample import Key, Record
+from imagerecords.dataset.layout import Layout
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.images.formats import sniff
 from imagerecords.images.thumbnails import Raw
 from imagerecords.show.code import load_call, parser
-from imagerecords.show.foreign import Interpretation
 from imagerecords.show.overview import Overview, SplitCount
 from imagerecords.wording import byte_size, count, printable, some
 
@@ -35,17 +35,17 @@ def as_text(overview: Overview) -> str:
     if overview.splits:
         sections.append(_counts(overview.splits))
     of_split = f" of {one_line(overview.split)}" if overview.split and len(overview.splits) > 1 else ""
-    if keys := keys_of([record.example for record in records]):
+    if keys := overview.keys:
         heading = f"Keys, in {count(len(records), 'record')}{of_split}"
         sections.append([heading, *_table([_key(key, overview) for key in keys[:_MOST_KEYS]], "  ")])
         if more := keys[_MOST_KEYS:]:
             sections[-1].append(f"  and {len(more):,} more, which --json lists")
-    sections += [_record(record, overview) for record in overview.spread(_SAMPLES)]
+    sections += [_record(record, overview.meaning.layout) for record in overview.spread(_SAMPLES)]
     for how, code in (("imagerecords", load_call(overview)), ("plain TensorFlow", parser(overview))):
         if code:
             sections.append([f"# Reading with {how}", code])
     # The notes come last, since the end of the output is what stays in view.
-    sections.append([one_line(note) for note in overview.notes])
+    sections.append([one_line(note) for note in overview.meaning.notes])
     return "\n\n".join("\n".join(lines) for lines in sections if lines)
 
 
@@ -74,11 +74,8 @@ def summary_rows(dataset: DatasetInfo) -> dict[str, str]:
 def findings(dataset: DatasetInfo) -> list[tuple[str, str, bool]]:
     """Returns each finding's title and amount, and whether it is serious. Later releases may know more."""
     counts = {name: number for name, number in dataset.summary.findings.items() if number}
-    known = [
-        (kind.title, kind.amount(counts[name]), kind.serious)
-        for name, kind in KINDS.items()
-        if name in counts
-    ]
+    kinds = [(kind, counts[name]) for name, kind in KINDS.items() if name in counts]
+    known = [(kind.title, kind.amount(number), kind.serious) for kind, number in kinds]
     return known + [(name, f"{number:,}", False) for name, number in counts.items() if name not in KINDS]
 
 
@@ -94,23 +91,30 @@ def _counts(splits: Sequence[SplitCount]) -> list[str]:
 
 def _key(key: Key, overview: Overview) -> tuple[str, ...]:
     lengths = f"{key.min_length:,}" + (f" to {key.max_length:,}" if key.max_length > key.min_length else "")
-    layout, label = overview.meaning.layout, overview.meaning.label
+    layout = overview.meaning.layout
     remarks = ["the image"] if layout and layout.features["image"].key == key.name else []
-    remarks += ["the label"] if label and label.key == key.name else []
+    remarks += ["the label"] if layout and layout.label and layout.label.key == key.name else []
     remarks += [f"in {key.records} of them"] if key.records < len(overview.records) else []
     noun = "value" if lengths == "1" else "values"
     return _name(key.name), " or ".join(key.types), f"{lengths} {noun}", ", ".join(remarks)
 
 
-def _record(record: Record, overview: Overview) -> list[str]:
+def _record(record: Record, layout: Layout | None) -> list[str]:
     heading = f"Record {record.number:,} of {one_line(record.file.name)}"
     if record.data is not None:
         return [heading, f"  {describe([record.data])}"]
-    rows = [
-        (_name(key), describe(record.example[key].values, overview.meaning.raw(record.example, key)))
-        for key in sorted(record.example)[:_MOST_KEYS]
-    ]
-    return [heading, *_table(rows, "  ")]
+    rows = [(_name(key), describe(values, raw)) for key, values, raw in _features(record, layout)]
+    return [heading, *_table(rows[:_MOST_KEYS], "  ")]
+
+
+def _features(record: Record, layout: Layout | None) -> Iterator[tuple[str, list[Any], Raw | None]]:
+    """Yields each key with its values, and with how to read those if they are bare pixels."""
+    for key, (_, values) in sorted(record.example.items()):
+        yield (
+            key,
+            values,
+            layout.raw(record.example) if layout and key == layout.features["image"].key else None,
+        )
 
 
 def _name(key: str) -> str:
@@ -143,11 +147,11 @@ def as_json(overview: Overview) -> str:
         "findings": dataset.info.summary.findings if dataset else None,
         "split": overview.split,
         "sampled": len(overview.records),
-        "keys": [asdict(key) for key in keys_of([record.example for record in overview.records])],
-        "samples": [_record_json(record, meaning) for record in overview.spread(_SAMPLES)],
+        "keys": [asdict(key) for key in overview.keys],
+        "samples": [_record_json(record, meaning.layout) for record in overview.spread(_SAMPLES)],
         "image": asdict(meaning.layout.image) if meaning.layout else None,
         "guesses": [{"shape": raw.shape, "dtype": raw.dtype} for raw in meaning.guesses],
-        "notes": overview.notes,
+        "notes": meaning.notes,
         "load": load_call(overview),
         "tensorflow": parser(overview),
     }
@@ -155,14 +159,12 @@ def as_json(overview: Overview) -> str:
     return json.dumps(document, indent=2)
 
 
-def _record_json(record: Record, meaning: Interpretation) -> dict[str, Any]:
+def _record_json(record: Record, layout: Layout | None) -> dict[str, Any]:
     place = {"file": str(record.file), "record": record.number}
     if record.data is not None:
         return place | {"data": _for_json(record.data)}
-    features = {
-        key: [_for_json(value, meaning.raw(record.example, key)) for value in feature.values]
-        for key, feature in sorted(record.example.items())
-    }
+    found = _features(record, layout)
+    features = {key: [_for_json(each, raw) for each in values] for key, values, raw in found}
     return place | {"features": features}
 
 

@@ -103,9 +103,8 @@ def _matches(pattern: Location) -> list[Location]:
         return []
     folders = [folder for folder in _matches(pattern.parent) if folder.is_folder()]
     children = (child for folder in folders for child in _children(folder))
-    return [
-        each for each in children if each.name == pattern.name or fnmatch.fnmatchcase(each.name, pattern.name)
-    ]
+    name = pattern.name
+    return [child for child in children if child.name == name or fnmatch.fnmatchcase(child.name, name)]
 
 
 def _record_files(locations: Iterable[Location], origin: Location, on_damage: OnDamage) -> list[RecordFile]:
@@ -113,20 +112,18 @@ def _record_files(locations: Iterable[Location], origin: Location, on_damage: On
     candidates = [location for location in locations if not location.is_folder()]
     opened = prefetch.each(RecordFile.at, candidates, remote=origin.is_remote)
     numbered = {series_of(file.location) for file in opened if file} - {None}
-    meant = [
-        (location, file)
-        for location, file in zip(candidates, opened, strict=True)
-        if _RECORD_SUFFIX.search(location.name)
-        or series_of(location) in numbered
-        or (file and file.num_bytes)
-    ]
+    meant = {
+        path: file
+        for path, file in zip(candidates, opened, strict=True)
+        if _RECORD_SUFFIX.search(path.name) or series_of(path) in numbered or (file and file.num_bytes)
+    }
     if not meant:
         raise DataError(
             f"{origin} has no {names.MANIFEST} and no TFRecord files, so it is no dataset. "
             "`imagerecords convert` makes one."
         )
     sound = []
-    for location, file in meant:
+    for location, file in meant.items():
         if re.search("[\ud800-\udfff]", location.uri):  # TensorFlow takes no such path.
             on_damage(Damage(f"The path {location.uri!r} is not valid UTF-8. Rename it.", location))
         elif file:

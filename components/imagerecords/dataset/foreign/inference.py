@@ -67,9 +67,10 @@ class Inference:
         sample = self.sample
         keys = [key for key in sample.named(["dtype"]) if sample.features[key].type == "bytes"]
         stated = {value for key in keys for row in sample.rows(key) for value in row}
-        with suppress(ValueError):
-            return self.hints.dtype or (dtype_name(stated.pop().decode()) if len(stated) == 1 else None)
-        return None
+        if not self.hints.dtype and len(stated) == 1:
+            with suppress(ValueError):
+                return dtype_name(stated.pop().decode())
+        return self.hints.dtype
 
     def stated_sides(self) -> dict[str, list[int]]:
         """Returns each record's height, width and channels, as far as raw records state them."""
@@ -100,10 +101,8 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
             found.shape = _shape_feature(sample, keys["image"], hints)
             image = _raw_image(found)
         features = features_by_role(sample, keys)
-        layout = Layout(
-            features=features, image=image, task=tasks.UNLABELLED, labelled=False, shape=found.shape
-        )
-        found.layout = layout
+        layout = Layout(features=features, image=image, task=tasks.UNLABELLED, labelled=False)
+        found.layout = layout = replace(layout, shape=found.shape)
         if spatial:
             found.layout = _with_annotations(layout, sample, spatial, hints)
         elif label:
