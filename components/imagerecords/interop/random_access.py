@@ -22,8 +22,7 @@ from imagerecords.images.thumbnails import Raw, raw_values
 from imagerecords.images.types import DecodedImage, Pixels
 from imagerecords.interop.record_index import RecordReader
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.options import values
-from imagerecords.options.declaration import build, option
+from imagerecords.options.declaration import build
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Rejection
 from imagerecords.storage import PathLike
@@ -58,37 +57,25 @@ def records(
         UsageError: An argument is wrong, or the shards are compressed raw ones without a plain copy.
         DataError: The dataset is unfinished or damaged. Reading a damaged record raises it too.
     """
-    given = build(_Arguments, {"resize": resize, "size": size, "transform": transform}, as_keywords=True)
-    size, resize = given.size, given.resize
-    if size is None and resize != "stretch":
+    if transform is not None and not callable(transform):
+        raise UsageError(f"transform={transform!r:.200} will not do: give a function that takes an image.")
+    if size is None and resize not in (None, "stretch"):
         raise UsageError(f"resize={resize!r} needs a size to resize to. Add one, such as size=(224, 224).")
+    options = build(ImageOptions, {"resize": resize, "size": size}, as_keywords=True)
     # With raw as their goal, the decoders never keep a file as it is.
-    options = ImageOptions(size=size, resize=resize, encoding="raw", channels=1, max_pixels=sys.maxsize)
+    options = replace(options, encoding="raw", channels=1, max_pixels=sys.maxsize)
     dataset = Dataset.open(path)
     root, info = dataset.root, dataset.info
     name, image = info.split_name(split), info.image
     if options.size and image.dtype.startswith("complex"):
         raise UsageError(f"size= cannot resize the {image.dtype} values in {root}. Leave it out.")
-    if resize == "pad" and image.value_range is None:
+    if options.resize == "pad" and image.value_range is None:
         raise UsageError(
             f"resize='pad' fills with white, and {root} does not say which {image.dtype} value that is. "
             "Give resize='crop', or give write_arrays a value_range=."
         )
     numbers = range(info.splits[name].num_examples)
     return Records(info, name, RecordReader(dataset, name), numbers, options, transform)
-
-
-def _function(value: Any) -> Any:
-    if not callable(value):
-        raise ValueError("give a function that takes an image")
-    return value
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Arguments:
-    size: tuple[int, int] | None = option(None, parse=values.size)
-    resize: str = option("stretch", parse=values.choice("stretch", "crop", "pad", "shorter"))
-    transform: Callable[[Any], Any] | None = option(None, parse=_function)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
