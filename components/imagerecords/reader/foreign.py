@@ -36,7 +36,7 @@ from imagerecords.reader import shard_cache
 from imagerecords.reader.guards import fingerprints
 from imagerecords.reader.options import ReadOptions, check
 from imagerecords.reader.selection import SelectedShards, Shard
-from imagerecords.reader.shard_cache import ShardFile, fetch_copies
+from imagerecords.reader.shard_cache import fetch_copies
 from imagerecords.storage import Location, local_cache
 from imagerecords.wording import byte_size
 
@@ -193,7 +193,7 @@ def select_foreign(
     other_splits: Sequence[RecordFile] = (),
 ) -> SelectedShards:
     """Selects the files. `other_splits` are read too, so that all number the classes of boxes alike."""
-    places = fetch_copies([ShardFile(location=file.location, num_bytes=file.num_bytes) for file in found])
+    places = fetch_copies(found)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
         censuses = list(threads.map(partial(_Census, layout=layout, extras=options.features), found, places))
     _refuse_mixed_ids(censuses)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,7 @@ def _shape(value: Any) -> tuple[int | None, ...]:
 class Hints:
     """What the records themselves leave open. These are keywords of `load`, and flags of `show`."""
 
-    key: Mapping[str, str | None] = field(default_factory=dict, metadata=option(None, parse=_key).metadata)
+    key: Mapping[str, str | None] = option({}, parse=_key)
     """The keys by role. A label of None reads no labels."""
     shape: tuple[int | None, int | None, int] | None = option(None, parse=_shape)
     dtype: str | None = option(None, parse=dtype_name)
