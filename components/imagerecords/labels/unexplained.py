@@ -8,8 +8,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import numbers
 from imagerecords.labels.class_choice import ClassChoice
@@ -19,7 +17,7 @@ from imagerecords.labels.folders import Implausible
 from imagerecords.labels.formats.base import Format
 from imagerecords.labels.index import folder_of
 from imagerecords.labels.items import ItemReader
-from imagerecords.labels.label_table import LabelTable, hashable, shared
+from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.matching import Matcher
 from imagerecords.labels.tables import values
@@ -57,7 +55,7 @@ class _Rival(NamedTuple):
         def key(name: str) -> object:
             return numbers.comparable(name.casefold().replace("_", " "))
 
-        labels = hashable(known.rows["labels"])
+        labels = known.labels
         rows = {image: (name, names) for image, name in self.labels.items() if (names := labels[image])}
         pairs = set(rows.values())
         its, given = {name for name, _ in pairs}, {names for _, names in pairs}
@@ -85,7 +83,7 @@ def refuse_unread_format(known: LabelTable, paths: Sequence[str], format: Format
     listing, found = format.listing, LabelTable.of(len(format.listing.paths))
     with suppress(*(() if listing.wants_shapes else (DataError,))):  # Its tool may have had another purpose.
         found = ItemReader(format, Matcher(listing, found)).read_within_splits(found)
-    own = dict(zip(listing.paths, hashable(found.rows["labels"]), strict=True))
+    own = dict(zip(listing.paths, found.labels, strict=True))
     labels = {image: " and ".join(sorted(own[path])) for image, path in enumerate(paths) if own.get(path)}
     task = "multilabel" if known.has_lists else "classification"
     way_out = (
@@ -118,7 +116,7 @@ def settle_unread_tables(listing: Listing, known: LabelTable, files: Sequence[Fi
     for column in (each for each in columns if not each.is_path):
         if (first := stacked.setdefault(heading_key(column.name), column)) is not column:
             first.parts += column.parts
-    return known.fill_from(values.find_groups(list(stacked.values()), known))
+    return values.find_groups(list(stacked.values()), known)
 
 
 def about_second_opinions(listing: Listing, known: LabelTable, tables: Tables) -> Iterator[str]:
@@ -150,10 +148,9 @@ def about_unread_splits(listing: Listing, files: Sequence[File]) -> Iterator[str
 
 def about_thinned_splits(known: LabelTable, paths: list[str]) -> Iterator[str]:
     """Yields a warning for each split that has lost most of its images, for want of a row or of a split."""
-    reasons, losses = shared(known.rows["reason"]), (Reason.NO_ROW.value, Reason.NO_SPLIT.value)
     lost: dict[str | None, list[int]] = {}
-    for image in np.flatnonzero(~known.is_live).tolist():
-        if reasons[image] in losses:
+    for image, verdict in enumerate(known.verdicts):
+        if verdict and verdict.reason in (Reason.NO_ROW, Reason.NO_SPLIT):
             lost.setdefault(known.splits[image], []).append(image)
     for split, images in lost.items():
         left = len(known.by_split.get(split, ())) if split else int(known.is_live.sum())
@@ -166,7 +163,7 @@ def about_thinned_splits(known: LabelTable, paths: list[str]) -> Iterator[str]:
 
 
 def refuse_a_class_per_image(known: LabelTable) -> None:
-    labelled, classes = int((known.label_counts[known.is_live] > 0).sum()), known.label_names()
+    labelled, classes = sum(bool(known.labels[i]) for i in known.live_images), known.label_names()
     fractions = sum(numbers.is_number(name) and float(name) % 1 != 0 for name in classes)
     are_measurements = 2 * fractions > max(labelled, _ENOUGH_FRACTIONS)
     if are_measurements or (labelled >= _ENOUGH_TO_JUDGE and len(classes) >= _CLASSES_PER_IMAGE * labelled):
