@@ -139,7 +139,7 @@ def test_workers_reach_the_pool_but_not_the_cache_key(bench, monkeypatch):
 
 def test_a_baseline_pins_the_ids_and_is_in_the_fingerprint(bench):
     bench.add("span-1")
-    with pytest.raises(UsageError, match="no baseline.json. Save one with --save-baseline"):
+    with pytest.raises(UsageError, match=r"no baseline\.json\. Save one with --save-baseline"):
         bench.convert(baseline=bench.home / "baseline")
     for names in (["cats", "dogs"], ["dogs", "cats"]):
         text = json.dumps({"task": "classification", "class_names": names})
