@@ -55,8 +55,7 @@ class _Rival(NamedTuple):
         def key(name: str) -> object:
             return numbers.comparable(name.casefold().replace("_", " "))
 
-        labels = known.labels
-        rows = {image: (name, names) for image, name in self.labels.items() if (names := labels[image])}
+        rows = {image: (name, names) for image, name in self.labels.items() if (names := known.labels[image])}
         pairs = set(rows.values())
         its, given = {name for name, _ in pairs}, {names for _, names in pairs}
         shares_a_name = not {key(name) for names in given for name in names}.isdisjoint(map(key, its))
@@ -68,7 +67,7 @@ class _Rival(NamedTuple):
             return None
         return (
             f"The input can be read in two ways, which disagree on {count(len(images), 'image')}. With "
-            f"{' and '.join(known.label_origins)}, {paths[images[0]]} is {some(labels[images[0]], 3):.80}; "
+            f"{' and '.join(known.label_origins)}, {paths[images[0]]} is {some(rows[images[0]][1], 3):.80}; "
             f"with {self.origin}, it is {self.labels[images[0]]!r:.80}. {self.way_out}"
         )
 
@@ -83,8 +82,8 @@ def refuse_unread_format(known: LabelTable, paths: Sequence[str], format: Format
     listing, found = format.listing, LabelTable.of(len(format.listing.paths))
     with suppress(*(() if listing.wants_shapes else (DataError,))):  # Its tool may have had another purpose.
         found = ItemReader(format, Matcher(listing, found)).read_within_splits(found)
-    own = dict(zip(listing.paths, found.labels, strict=True))
-    labels = {image: " and ".join(sorted(own[path])) for image, path in enumerate(paths) if own.get(path)}
+    own = {path: names for path, names in zip(listing.paths, found.labels, strict=True) if names}
+    labels = {image: " and ".join(sorted(own[path])) for image, path in enumerate(paths) if path in own}
     task = "multilabel" if known.has_lists else "classification"
     way_out = (
         f"Give --task {format.default_task()} for the objects, or --task {task} for the whole images."
