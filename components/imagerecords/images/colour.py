@@ -141,10 +141,9 @@ def profile_of(chromaticities: tuple[float, ...]) -> bytes | None:
     import imagecodecs
 
     white, *primaries = ((x, y, 1.0) for x, y in zip(chromaticities[::2], chromaticities[1::2], strict=True))
+    points = sum(primaries, ())
     try:
-        return bytes(
-            imagecodecs.cms_profile("rgb", whitepoint=white, primaries=sum(primaries, ()), gamma=2.2)
-        )
+        return bytes(imagecodecs.cms_profile("rgb", whitepoint=white, primaries=points, gamma=2.2))
     except imagecodecs.CmsError:
         return None
 

@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import cache, cached_property, partial
 from typing import IO, Any
 
@@ -84,8 +84,12 @@ class Bucket(Volume):
     def open_ranges(self, path: str) -> pa.NativeFile:
         return self.requests.send("read", path, lambda: Ranges(self, path))
 
-    def open_output(self, path: str) -> pa.NativeFile:
-        return Upload(lambda file: self._send("write", path, lambda store: _upload(store, file, path)))
+    @contextmanager
+    def open_output(self, path: str) -> Iterator[pa.NativeFile]:
+        """Gathers the bytes here, so that an upload can start again. A block that fails sends nothing."""
+        with _Gathered(_UPLOAD_MEMORY) as file:
+            yield file
+            self._send("write", path, lambda store: _upload(store, file, path))
 
     open_atomic = open_output
 
@@ -263,39 +267,7 @@ class Download(io.RawIOBase):
         return data
 
 
-class Upload:
-    """Gathers the bytes here and sends them on closing, so that a failed upload can start again.
-
-    A `with` block that fails sends nothing.
-    """
-
-    def __init__(self, send: Callable[[IO[bytes]], None]) -> None:
-        self._send = send
-        self._file = tempfile.SpooledTemporaryFile(_UPLOAD_MEMORY)  # noqa: SIM115  It lasts until `close`.
-
-    @property
-    def closed(self) -> bool:
-        return self._file.closed
-
+class _Gathered(tempfile.SpooledTemporaryFile[bytes]):
     def write(self, data: Any) -> int:
-        with naming(tempfile.gettempdir()):
-            return self._file.write(data)
-
-    def tell(self) -> int:
-        return self._file.tell()
-
-    def flush(self) -> None:
-        pass
-
-    def close(self) -> None:
-        if not self.closed:
-            with self._file:
-                self._send(self._file)
-
-    def __enter__(self) -> "Upload":
-        return self
-
-    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
-        if failure:
-            self._file.close()
-        self.close()
+        with naming(tempfile.gettempdir()):  # That is the disk which may fill up.
+            return super().write(data)

@@ -142,7 +142,7 @@ class Location:
         return self._volume.open_ranges(self.path)
 
     def open_output(self) -> pa.NativeFile:
-        """Writes in place, which suits scratch files. For any other, use `open_atomic`."""
+        """Writes in place, within a `with` block. That suits scratch files; others need `open_atomic`."""
         return self._volume.open_output(self.path)
 
     def open_atomic(self) -> AbstractContextManager[pa.NativeFile]:

@@ -3,6 +3,7 @@
 import struct
 import uuid
 from collections.abc import Iterable
+from contextlib import ExitStack
 
 import pyarrow as pa
 
@@ -23,12 +24,15 @@ class SpoolWriter:
         self.folder, self._name = folder, uuid.uuid4().hex
         self._number = self._size = 0
         self._file: pa.NativeFile | None = None
+        self._closing = ExitStack()
 
     def add(self, blocks: Iterable[bytes]) -> bytes:
         """Writes the blocks in one piece, and returns a short address for `locate`."""
         self.rotate_if_full()
         if self._file is None:
-            self._file = (self.folder / self._file_name(self._number)).open_output()
+            self._file = self._closing.enter_context(
+                (self.folder / self._file_name(self._number)).open_output()
+            )
         locator = _LOCATOR.pack(self._number, self._size)
         for block in blocks:
             self._file.write(block)
@@ -51,9 +55,9 @@ class SpoolWriter:
 
     def close(self) -> None:
         """Ends the present file. Any further bytes go to a new one."""
-        if (file := self._file) is not None:
+        if self._file is not None:
             self._file, self._number, self._size = None, self._number + 1, 0
-            file.close()
+            self._closing.close()
 
     def _file_name(self, number: int) -> str:
         return f"{self._name}-{number}.spool"
