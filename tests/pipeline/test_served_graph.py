@@ -17,7 +17,7 @@ from imagerecords.images.geometry import EXIF_MARK, exif_orientation
 from imagerecords.images.prepare import prepare
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader.options import ReadOptions
-from imagerecords.training import headers, preparation
+from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet
 from images.specimens import chunk, noise, png, save
 from images.test_prepare import ALPHA, DEEP, GOOD, GREY, JPEG, PROGRESSIVE, RGB
@@ -166,7 +166,7 @@ def test_an_animation_gives_its_still_image_unless_it_is_prepared(graph):
 
 @pytest.fixture(scope="module")
 def jpeg_orientation():
-    return tf.function(headers.jpeg_orientation, A_FILE, autograph=False)
+    return tf.function(preparation.jpeg_orientation, A_FILE, autograph=False)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None, database=None)

@@ -27,9 +27,10 @@ from imagerecords.tfx.evaluator import EvaluatorExecutor
 from imagerecords.tfx.pusher import compare_models
 from imagerecords.training import evaluation, prediction
 from imagerecords.training.export import export_model
-from imagerecords.training.outcome import Evaluation
+from imagerecords.training.model_report import Headline, render
+from imagerecords.training.outcome import Evaluation, ModelComparison
 from imagerecords.training.placement import mask_on_source
-from imagerecords.training.scored import records_of, scorer_for
+from imagerecords.training.scored import Scored, records_of, scorer_for
 
 pytestmark = pytest.mark.slow
 
@@ -281,3 +282,22 @@ def test_masks_are_read_from_shards_without_random_access(masks):
     )
     ours, theirs = ([record("mask") for record in records_of(each, rows)] for each in (streamed, batch))
     assert ours == theirs
+
+
+def test_the_worst_images_are_shown_from_shards_without_random_access(tmp_path):
+    labels = coco(range(4))
+    labels["annotations"] = labels["annotations"][2:]
+    for each in labels["annotations"]:
+        x, y, width, height = each["bbox"]
+        each["segmentation"] = [[x, y, x + width, y, x, y + height]]
+    imagerecords.convert(
+        box_folder(tmp_path / "in", labels), tmp_path / "out", task="instances", split="eval=1"
+    )
+    batch = Batch.of_dataset(tmp_path / "out")
+    rows, answer = catalog.live_rows(batch.catalog), np.float32([0, 0, 0.1, 0.1, 0, 0.9])
+    pages = []
+    for each in batch, replace(batch, images=replace(batch.images, is_deflated=True)):
+        scored = Scored.of(each, "eval", rows, [answer] * len(rows))
+        result = Evaluation(task="instances", metrics={"eval": scored.metrics}, objections=[])
+        pages.append(render(each, [scored], result, Headline.of_evaluation(result), ModelComparison()))
+    assert pages[0] == pages[1] and pages[0].count(b"<img") == 8

@@ -149,7 +149,7 @@ def _headline_figures(info: DatasetInfo) -> list[tuple[str, int | str]]:
     stored = sum(shard.num_bytes for split in info.splits.values() for shard in split.shards)
     figures: dict[str, int | str | None] = {
         "Images": info.summary.written,
-        "Task": title_of(info.task) if info.task != CLASSIFICATION else None,  # That goes without saying.
+        "Task": title_of(info.task) if info.task != CLASSIFICATION else None,  # The usual task is implied.
         "Classes": len(info.class_names) or None,
         "Splits": len(info.splits) if shows_splits(info) else None,
         "Rejected": sum(info.summary.rejected.values()),
@@ -182,7 +182,7 @@ class Gallery(NamedTuple):
 
 
 def _gallery(written: WrittenImages) -> Gallery:
-    """Returns a grid for each class, and one for each split that has no classes."""
+    """Returns a grid for each class of whole images, and one for each split that has no such classes."""
     info, (owners, ids) = written.info, written.items("label_ids")
     rows, classes = written.rows[owners], np.flatnonzero(written.class_counts.sum(axis=1))
     splits = [(place, name) for place, (name, split) in enumerate(info.splits.items()) if split.num_examples]
@@ -190,9 +190,8 @@ def _gallery(written: WrittenImages) -> Gallery:
     def one_of_each(wanted: Sequence[int]) -> list[int]:
         return list(dict.fromkeys(_spread(rows[ids == class_id], 1)[0] for class_id in wanted))
 
-    if LABEL_TYPES[
-        info.task
-    ].spatial_roles:  # Each split gets a grid, and one more has the classes they miss.
+    if LABEL_TYPES[info.task].spatial_roles:
+        # Each split gets a grid, and one more has the classes that those miss.
         grids = [_split_grid(written, *split, _PER_LINE) for split in splits[:_SPLIT_GRIDS]]
         shown = [row for grid in grids for row in grid.rows]
         if len(missed := np.setdiff1d(classes, ids[np.isin(rows, shown)])):
@@ -298,13 +297,12 @@ def _section(audit: Audit, finding: DatasetFinding, layout: str, images: int, na
         cases[place] = cases[place]._replace(suggested_label=label)
     spent = np.cumsum([len(case.members) for case in cases[most:]])
     cases = cases[: most + int(np.searchsorted(spent, images, side="right"))]
-    lengths = pc.list_value_length(finding.cases).to_numpy()
-    is_whole = np.arange(len(lengths)) < len(cases)
+    is_whole = np.zeros(len(finding.cases), bool)
     is_whole[: len(cases)] = [bool(finding.boxes) or not case.hidden for case in cases]
     rest = finding.cases.filter(pa.array(~is_whole))
     # The list of names may end within a case.
-    starts = lengths[~is_whole].cumsum() - lengths[~is_whole]
-    members = rest.flatten()
+    members, lengths = rest.flatten(), pc.list_value_length(rest).to_numpy()
+    starts = lengths.cumsum() - lengths
     offsets = np.append(starts[starts < names], min(names, len(members))).astype(np.int32)
     listed = audit.named_cases(replace(finding, cases=pa.ListArray.from_arrays(offsets, members[:names])))
     splits = list(islice(audit.info.splits, _SPLIT_COLUMNS))

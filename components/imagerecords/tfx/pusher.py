@@ -72,9 +72,8 @@ class PusherExecutor(executor.Executor):  # type: ignore[misc]
         comparison.write(artifacts["pushed_model"])  # This follows the copy, which replaces the folder.
         outcome = TrainingOutcome.of({key: each.uri for key, each in artifacts.items()}, destination)
         scored = [read_answers(artifacts["evaluation"], split, batch, model) for split in evaluation.metrics]
-        page = render(
-            batch, scored, evaluation, Headline.of_outcome(outcome), comparison, source_name(input_dict)
-        )
+        headline = Headline.of_outcome(outcome)
+        page = render(batch, scored, evaluation, headline, comparison, source_name(input_dict))
         (artifacts["decision"] / REPORT_FILE).write_bytes(page)
         print(outcome.describe())  # A cluster has only the task's log to tell it in.
         if config["require_blessing"]:

@@ -1,8 +1,9 @@
 """Scores a pushed model on any labelled input, and compares two. It needs TensorFlow, but not TFX."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,7 +75,9 @@ def evaluate(
     page = check.check_report_file(report, inputs) if report else None
     table = check.check_review_file(review, inputs) if review else None
     learnt = [entry for each in (version, other) if each for entry in ModelCard.read(each).datasets]
-    with _open_labelled(root, facts, settings, learnt, progress) as batch:
+    with ExitStack() as stack:
+        open_for = partial(_open_labelled, stack, root, settings, learnt, progress)
+        batch = open_for(facts)
         splits = _choose_splits(batch, split, learnt)
         rows, notes = _choose_rows(batch, splits)
         splits = [] if list(batch.info.splits) == [TRAIN] and not split else splits
@@ -87,11 +90,9 @@ def evaluate(
             notes.append(f"The model does not know {some(unknown)}, so those labels count as missed.")
         comparison = None
         if other and theirs:
-            with ExitStack() as stack:
-                own = batch
-                if (theirs.image, theirs.kind) != (facts.image, facts.kind):  # It takes another form.
-                    own = stack.enter_context(_open_labelled(root, theirs, settings, learnt, progress))
-                old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
+            takes_the_same = (theirs.image, theirs.kind) == (facts.image, facts.kind)
+            own = batch if takes_the_same else open_for(theirs)
+            old = _score(other, own, scored.split, _same_rows(batch, rows, own), progress)
             comparison = scored.compare(old, f"the other model, {other.name},")
         result = Evaluated(
             model=version.uri,
@@ -121,44 +122,43 @@ def _read_scorable(model: Location) -> ModelFacts:
     return read_facts(model)
 
 
-@contextmanager
 def _open_labelled(
+    stack: ExitStack,
     root: Location,
-    facts: ModelFacts,
     settings: Mapping[str, Any],
     learnt: list[DatasetEntry],
     progress: Progress,
-) -> Iterator[Batch]:
-    """Yields a dataset as it is stored, and any other input with its images prepared for the model."""
-    with ExitStack() as stack:
+    facts: ModelFacts,
+) -> Batch:
+    """Returns a dataset as it is stored, and any other input with its images prepared for the model."""
 
-        def read(splitting: Mapping[str, Any]) -> Batch:
-            options = Options.from_mapping({"task": facts.task, **settings, **splitting})
-            options = replace(options, image=facts.image)
-            return stack.enter_context(check.open_images(root.uri, options, progress, decodes_again=True))
+    def read(splitting: Mapping[str, Any]) -> Batch:
+        options = Options.from_mapping({"task": facts.task, **settings, **splitting})
+        options = replace(options, image=facts.image)
+        return stack.enter_context(check.open_images(root.uri, options, progress, decodes_again=True))
 
-        if manifest.is_dataset(root) and not Options.from_mapping(settings).shaping_the_data():
-            batch = open_dataset(root, facts)
-        else:
-            try:
-                batch = read({"split": f"{TRAIN}=1"})  # Images that come without splits stay together.
-            except UsageError:  # The scan found splits, but no train. Any other fault is raised again.
-                batch = read({})
-            if list(batch.info.splits) == [TRAIN] and (found := _find_sources(batch, learnt)):
-                sources, options = found
-                again = read({name: options[name] for name in _DRAW_THE_SPLITS if name in options})
-                batch = again if Sources.of(again) == sources else batch
-        if batch.info.task != facts.task:
-            raise UsageError(
-                f"The model is for {facts.task}, and the labels of {root} were read for {batch.info.task}. "
-                f"Give other images, or --task {facts.task}."
-            )
-        if facts.class_names and not set(facts.class_names) & set(batch.info.class_names):
-            raise DataError(
-                f"The model knows {some(facts.class_names)}, and the images are of "
-                f"{some(batch.info.class_names)}. Give --rename-classes OLD=NEW, if they mean the same."
-            )
-        yield batch
+    if manifest.is_dataset(root) and not Options.from_mapping(settings).shaping_the_data():
+        batch = open_dataset(root, facts)
+    else:
+        try:
+            batch = read({"split": f"{TRAIN}=1"})  # Images that come without splits stay together.
+        except UsageError:  # The scan found splits, but no train. Any other fault is raised again.
+            batch = read({})
+        if list(batch.info.splits) == [TRAIN] and (found := _find_sources(batch, learnt)):
+            sources, options = found
+            again = read({name: options[name] for name in _DRAW_THE_SPLITS if name in options})
+            batch = again if Sources.of(again) == sources else batch
+    if batch.info.task != facts.task:
+        raise UsageError(
+            f"The model is for {facts.task}, and the labels of {root} were read for {batch.info.task}. "
+            f"Give other images, or --task {facts.task}."
+        )
+    if facts.class_names and not set(facts.class_names) & set(batch.info.class_names):
+        raise DataError(
+            f"The model knows {some(facts.class_names)}, and the images are of "
+            f"{some(batch.info.class_names)}. Give --rename-classes OLD=NEW, if they mean the same."
+        )
+    return batch
 
 
 def _find_sources(batch: Batch, learnt: list[DatasetEntry]) -> tuple[Sources, dict[str, Any]] | None:
@@ -175,14 +175,14 @@ def _choose_splits(batch: Batch, split: str | None, learnt: list[DatasetEntry]) 
     if not chosen:
         what = f"The split {split!r}" if split else "The input"
         raise DataError(f"{what} has no labelled images to score.")
-    if split or chosen != [TRAIN]:
-        return chosen if split else [name for name in chosen if name != TRAIN]
-    if _find_sources(batch, learnt):
+    if split:
+        return chosen
+    if chosen == [TRAIN] and _find_sources(batch, learnt):
         raise DataError(
             "A model was trained on most of these images, so they would flatter it. Give other images, or "
             "the dataset that the pipeline made of them. --split train scores them all the same."
         )
-    return chosen
+    return [name for name in chosen if name != TRAIN] or chosen
 
 
 def _choose_rows(batch: Batch, splits: list[str]) -> tuple[Rows, list[str]]:
@@ -219,10 +219,8 @@ def _score(model: Location, batch: Batch, split: str, rows: Rows, progress: Prog
 
 
 def _render(scored: Scored, result: Evaluated, root: Location) -> bytes:
-    comparison, title = (
-        result.comparison or ModelComparison(),
-        f"Scored on {count(len(scored.rows), 'image')}",
-    )
+    comparison = result.comparison or ModelComparison()
+    title = f"Scored on {count(len(scored.rows), 'image')}"
     if result.comparison:
         title = f"{'Clearly' if comparison.doubts else 'Not clearly'} worse than the other model"
     headline = Headline(title, "serious" if comparison.doubts else "clear", [result.summary, *result.notes])
@@ -231,9 +229,8 @@ def _render(scored: Scored, result: Evaluated, root: Location) -> bytes:
 
 
 def _mistakes(scored: Scored) -> Iterator[Row]:
-    return (
-        {"path": scored.path(at), "finding": "mistake", "score": score} for at, score in scored.mistakes()
-    )
+    for at, badness in scored.mistakes():
+        yield {"path": scored.path(at), "finding": "mistake", "score": badness}
 
 
 def _wrong_labels(scored: Scored) -> Iterator[Row]:
@@ -250,9 +247,8 @@ def _missing_boxes(scored: Scored) -> Iterator[Row]:
     """Yields a row for each confident answer where nothing is labelled, the surest first."""
     found = sorted(BoxScorer().unlabelled(scored.labels, scored.scores), key=lambda each: -each[1][SCORE])
     rows, options = scored.rows[[at for at, _ in found]], image_options(scored.batch.info.options)
-    for (at, answer), step in zip(
-        found, placement.stored_by(scored.batch.catalog, rows, options), strict=True
-    ):
+    steps = placement.stored_by(scored.batch.catalog, rows, options)
+    for (at, answer), step in zip(found, steps, strict=True):
         box = placement.boxes_on_source(answer[:CLASS] * (step.canvas[::-1] * 2), step)
         row = {"path": scored.path(at), "finding": "missing_box", "score": answer[SCORE]}
         yield row | {"box": box_text(box.tolist()), "suggested_label": scored.class_names[int(answer[CLASS])]}

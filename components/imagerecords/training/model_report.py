@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,9 +74,8 @@ class Headline(NamedTuple):
     def of_evaluation(cls, evaluation: Evaluation) -> "Headline":
         """Says what the Evaluator can, which runs before the comparison."""
         if evaluation.objections or not evaluation.is_scored:
-            return cls(
-                "Not good enough to push", "serious", evaluation.objections or [evaluation.why_unscored]
-            )
+            reasons = evaluation.objections or [evaluation.why_unscored]
+            return cls("Not good enough to push", "serious", reasons)
         ahead = "The Pusher will push it unless it falls short of the newest pushed model."
         return cls("Good enough to push", "clear", [_MET_THE_LIMITS, ahead])
 
@@ -150,15 +150,13 @@ def render(
 
 
 def _previews_of(batch: Batch) -> Previews:
+    """Runs no checks, and reads even shards without random access."""
+
     def stored(rows: Sequence[int]) -> list[bytes | None]:
         return batch.images.stored(records_at(batch.catalog, np.array(rows)))
 
-    read_masks = partial(stored_masks, batch)
-    return Previews(
-        Audit(
-            info=batch.info, catalog=batch.catalog, findings=[], stored_bytes=stored, stored_masks=read_masks
-        )
-    )
+    audit = Audit(info=batch.info, catalog=batch.catalog, findings=[], stored_bytes=stored)
+    return Previews(replace(audit, stored_masks=partial(stored_masks, batch)))
 
 
 def _change_table(scored: Scored, comparison: ModelComparison) -> tuple[list[tuple[str, str]], MetricTable]:
@@ -274,9 +272,8 @@ def _box_view(scored: Scored) -> dict[str, Any]:
         row, answered = int(scored.rows[at]), tuple(answers[at][:, CLASS].astype(int).tolist())
         edges = tuple(map(tuple, answers[at][:, :CLASS].tolist()))
         overlay = Overlay(edges, answered, tuple(names[each] for each in answered))
-        mistakes.append(
-            ([row, AnswerView(row, overlay)], f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra")
-        )
+        caption = f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra"
+        mistakes.append(([row, AnswerView(row, overlay)], caption))
         shown.update(answered, truths[at][:, CLASS].astype(int).tolist())
     return {
         "tables": [MetricTable("Classes", note, ["Boxes", "AP50", "AP"], lines)],
@@ -289,7 +286,7 @@ def _mask_view(scored: Scored) -> dict[str, Any]:
     scorer, names, lines = MaskScorer(), scored.class_names, []
     right, *wholes = scorer.pixels(scored.scores)
     for at, iou in sorted(scorer.ious(scored.scores).items(), key=lambda each: each[1]):
-        images, _ = scored.by_class.get(at, (0, iou))
+        images = scored.by_class[at][0] if at in scored.by_class else 0
         shares = (f"{right[at] / whole[at]:.1%}" if whole[at] else "" for whole in wholes)
         lines.append((names[at], images, [f"{iou:.1%}", *shares]))
     note = (
@@ -309,10 +306,10 @@ def _mask_view(scored: Scored) -> dict[str, Any]:
 def _answered_masks(scored: Scored, rows: Rows) -> Iterator[AnswerView]:
     """Asks the model again, since no mask is kept while it is scored."""
     assert scored.model
-    facts, ids = read_facts(scored.model), np.full(masks.IGNORE + 1, masks.IGNORE, np.uint8)
-    ids[: len(facts.class_names)] = [
-        min(scored.class_names.index(each), masks.IGNORE) for each in facts.class_names
-    ]
+    facts = read_facts(scored.model)
+    own_ids = [scored.class_names.index(name) for name in facts.class_names]
+    ids = np.full(masks.IGNORE + 1, masks.IGNORE, np.uint8)
+    ids[: len(own_ids)] = np.minimum(own_ids, masks.IGNORE)
     answers = predict_files(scored.model, scored.batch.files(rows), len(rows), Progress())
     for row, record, answer in zip(rows.tolist(), records_of(scored.batch, rows), answers, strict=True):
         mask = placement.answered_mask(answer, (record("height")[0], record("width")[0]), facts)

@@ -21,7 +21,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from imagerecords import serving
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
@@ -30,16 +29,15 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images import masks
 from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.geometry import Geometry
-from imagerecords.labels import types
 from imagerecords.labels.arrays import ArrayLabels
-from imagerecords.labels.types import NoLabel
+from imagerecords.labels.types import LABEL_TYPES, NoLabel
 from imagerecords.options import Options
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason
 from imagerecords.report.review import as_text
 from imagerecords.runners.driver import in_batches
 from imagerecords.runners.progress import Progress
-from imagerecords.serving import ModelFacts
+from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import open_temporary_job
 from imagerecords.stages.output import refuse_within_dataset
 from imagerecords.stages.run import scan_and_inspect
@@ -75,8 +73,8 @@ def predict(
     model: str, images: str, split: str | None, output: str | None, progress: Progress, *, all_scores: bool
 ) -> Predicted:
     """Writes the answer about each image, in the order of their paths."""
-    version = serving.find_version(Location.of(model))
-    facts = serving.read_facts(version)
+    version = find_version(Location.of(model))
+    facts = read_facts(version)
     file = _answer_file(facts, Location.of(output) if output else None, all_scores=all_scores)
     file.check(Location.of(images))
     with _open_images(images, split, facts, progress) as found:
@@ -101,7 +99,7 @@ def find_dataset(images: str, split: str | None) -> tuple[Location, str | None]:
     return root, split
 
 
-def open_dataset(root: Location, facts: serving.ModelFacts) -> Batch:
+def open_dataset(root: Location, facts: ModelFacts) -> Batch:
     batch = Batch.of_dataset(root)
     if not facts.takes_records_of(batch.info):
         raise UsageError(f"{root} holds other values or bands than the model takes. Give its images instead.")
@@ -109,27 +107,27 @@ def open_dataset(root: Location, facts: serving.ModelFacts) -> Batch:
 
 
 @contextmanager
-def _open_images(
-    images: str, split: str | None, facts: serving.ModelFacts, progress: Progress
-) -> Iterator[_Images]:
+def _open_images(images: str, split: str | None, facts: ModelFacts, progress: Progress) -> Iterator[_Images]:
     root, split = find_dataset(images, split)
     if manifest.is_dataset(root):
         batch = open_dataset(root, facts)
         rows = catalog.live_rows(batch.catalog)
         if split:
             rows = rows[pc.equal(batch.catalog["split"].take(rows), batch.info.split_name(split)).to_numpy()]
-        yield _Images(batch.catalog, rows, batch.files, serving.image_options(batch.info.options))
+        yield _Images(batch.catalog, rows, batch.files, image_options(batch.info.options))
         return
     if split:
         raise UsageError(
             f"--split is for a converted dataset. For images, give the split's own folder in {root}."
         )
-    with _as_folder(root) as folder, _inspect_files(folder, facts, progress) as found:
-        yield found
+    with tempfile.TemporaryDirectory(prefix="imagerecords-") as folder:
+        if root.name.rpartition(".")[2].lower() in SUFFIXES and root.stat().is_file:
+            copy_file(root, Location.of(folder) / root.name)  # A single image is read as a folder of one.
+            root = Location.of(folder)
+        yield from _inspect_files(root.uri, facts, progress)
 
 
-@contextmanager
-def _inspect_files(images: str, facts: serving.ModelFacts, progress: Progress) -> Iterator[_Images]:
+def _inspect_files(images: str, facts: ModelFacts, progress: Progress) -> Iterator[_Images]:
     """Decodes each file by itself. The later stages judge a set as a whole, and would drop or refuse some."""
     options = replace(Options.from_mapping({"task": NoLabel.task, "max_bad": "100%"}), image=facts.image)
     with open_temporary_job(images, options, progress) as job:
@@ -148,17 +146,6 @@ def _inspect_files(images: str, facts: serving.ModelFacts, progress: Progress) -
             unread = catalog.where(pc.equal(table["reason"], Reason.UNSUPPORTED_FORMAT.value))
             rows = np.concatenate([catalog.live_rows(table), catalog.rejected_rows(table), unread])
             yield _Images(table, rows, files, facts.image)
-
-
-@contextmanager
-def _as_folder(images: Location) -> Iterator[str]:
-    """Yields a temporary folder with a copy of a single image, or any other path as it is."""
-    if images.name.rpartition(".")[2].lower() not in SUFFIXES or not images.stat().is_file:
-        yield images.uri
-        return
-    with tempfile.TemporaryDirectory(prefix="imagerecords-") as folder:
-        copy_file(images, Location.of(folder) / images.name)
-        yield folder
 
 
 def predict_files(
@@ -251,7 +238,7 @@ class Table(AnswerFile):
     def _cells(self, scores: NDArray[np.float32]) -> Sequence[str]:
         if not self.facts.class_names:
             return [f"{scores[0]:.7g}"]
-        chosen = types.LABEL_TYPES[self.facts.task].predicted_ids(scores)
+        chosen = LABEL_TYPES[self.facts.task].predicted_ids(scores)
         return [
             as_text("|".join(self.facts.class_names[each] for each in chosen)),
             "|".join(f"{scores[each]:.4f}" for each in chosen),
@@ -333,7 +320,7 @@ class MaskFiles(AnswerFile):
 
 
 def _answer_file(facts: ModelFacts, output: Location | None, *, all_scores: bool) -> AnswerFile:
-    roles = types.LABEL_TYPES[facts.task].spatial_roles
+    roles = LABEL_TYPES[facts.task].spatial_roles
     if roles and all_scores:
         raise UsageError(
             f"--all-scores is for classes of whole images, and the model is for {facts.task}. Leave it out."

@@ -19,23 +19,16 @@ from imagerecords.report.overlays import masks_in
 from imagerecords.runners.driver import in_batches
 from imagerecords.serving import OPTIONS_FILE, read_facts
 from imagerecords.storage import Location
+from imagerecords.training import scoring
 from imagerecords.training.outcome import ClassChange, ModelComparison
-from imagerecords.training.scoring import (
-    P_VALUE,
-    MultiLabelScorer,
-    Record,
-    RegressionScorer,
-    Scorer,
-    SingleLabelScorer,
-    Values,
-)
+from imagerecords.training.scoring import P_VALUE, Record, Scorer, Values
 from imagerecords.training.spatial_scoring import BoxScorer, MaskScorer
 
 _MASKS_AT_ONCE = 64
 _SCORERS: dict[type[types.LabelType], Scorer] = {
-    types.SingleClass: SingleLabelScorer(),
-    types.MultiLabel: MultiLabelScorer(),
-    types.Target: RegressionScorer(),
+    types.SingleClass: scoring.SingleLabelScorer(),
+    types.MultiLabel: scoring.MultiLabelScorer(),
+    types.Target: scoring.RegressionScorer(),
     types.Boxes: BoxScorer(),
     types.Instances: BoxScorer(),
     types.Segmentation: MaskScorer(),
@@ -157,7 +150,8 @@ def stored_masks(batch: Batch, rows: Sequence[int]) -> Sequence[bytes | None]:
         return list(batch.images.blobs.masks_of_catalog(batch.catalog)(rows))
     store, offset, length = (batch.catalog[name].take(rows) for name in ("store", "offset", "length"))
     places = {"store": store, "offset": pc.add(offset, length)}  # In a record, the masks follow the image.
-    return batch.images.stored(pa.table(places | {"length": batch.catalog["mask_length"].take(rows)}))
+    places["length"] = batch.catalog["mask_length"].take(rows).fill_null(0)
+    return batch.images.stored(pa.table(places))
 
 
 def copies_of_train(table: pa.Table, split: str) -> Rows:
