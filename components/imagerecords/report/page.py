@@ -18,7 +18,6 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.objects import has_boxes
 from imagerecords.images.types import Note
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.options.labels import CLASSIFICATION
 from imagerecords.reasons import annotations_apart, phrases
 from imagerecords.report import charts
 from imagerecords.report.charts import WrittenImages
@@ -149,7 +148,7 @@ def _headline_figures(info: DatasetInfo) -> list[tuple[str, int | str]]:
     stored = sum(shard.num_bytes for split in info.splits.values() for shard in split.shards)
     figures: dict[str, int | str | None] = {
         "Images": info.summary.written,
-        "Task": title_of(info.task) if info.task != CLASSIFICATION else None,  # The usual task is implied.
+        "Task": title_of(info.task),
         "Classes": len(info.class_names) or None,
         "Splits": len(info.splits) if shows_splits(info) else None,
         "Rejected": sum(info.summary.rejected.values()),

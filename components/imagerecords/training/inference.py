@@ -23,7 +23,6 @@ from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
-from imagerecords.embedding.store import VectorStore
 from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError
@@ -130,8 +129,8 @@ class KeptVectors:
 
 def embed_rows(batch: Batch, rows: Rows, weights: Weights, cache_dir: str | None) -> Vectors | None:
     """Returns the backbone's vector of each of these images, or None if any is damaged."""
-    store, progress = VectorStore.of(weights, cache_dir), current_progress.get() or TerminalProgress()
-    found = embed(batch.catalog, rows, batch.images, weights, store, Driver(), progress)
+    progress = current_progress.get() or TerminalProgress()
+    found = embed(batch.catalog, rows, batch.images, weights, cache_dir, Driver(), progress)
     progress.finish()
     return None if (found.places[rows] < 0).any() else found.vectors[found.places[rows]]
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import Options, values
-from imagerecords.options.declaration import declared, flag, option
+from imagerecords.options.declaration import declared, flag, option, repeated, switch
 from imagerecords.options.embedding import DEFAULT_BACKBONE
 from imagerecords.training.user_code import source_files
 
@@ -31,18 +31,12 @@ def _error(value: Any) -> float:
 class TrainOptions:
     """Training"""
 
-    train: bool = option(
-        False, parse=values.boolean, help="Trains a model, evaluates it, and pushes it if it is good."
+    train: bool = switch("Trains a model, evaluates it, and pushes it if it is good.")
+    pretrained: bool = switch(
+        "Trains a head on the frozen --backbone, in place of the small built-in model. For "
+        "photos it is far better, and boxes and masks need it."
     )
-    pretrained: bool = option(
-        False,
-        parse=values.boolean,
-        help="Trains a head on the frozen --backbone, in place of the small built-in model. For "
-        "photos it is far better, and boxes and masks need it.",
-    )
-    fine_tune: bool = option(
-        False, parse=values.boolean, help="Does what --pretrained does, and then trains the backbone too."
-    )
+    fine_tune: bool = switch("Does what --pretrained does, and then trains the backbone too.")
     run_fn: str | None = option(
         None,
         parse=values.path,
@@ -68,22 +62,16 @@ class TrainOptions:
         metavar="AMOUNT",
         help="For regression, the largest mean absolute error that is pushed.",
     )
-    slice_by: tuple[str, ...] = option(
-        (),
-        parse=values.several(values.text),
+    slice_by: tuple[str, ...] = repeated(
+        values.text,
         metavar="COLUMN",
-        repeatable=True,
         help="Also scores the model for each value of this column of the labels' table.",
     )
-    allow_worse: bool = option(
-        False,
-        parse=values.boolean,
-        help="Also pushes a model that was not scored, or that is clearly worse than the newest pushed one, "
-        "lacks one of its classes, is of another task, or cannot be compared with it.",
+    allow_worse: bool = switch(
+        "Also pushes a model that was not scored, or that is clearly worse than the newest pushed one, "
+        "lacks one of its classes, is of another task, or cannot be compared with it."
     )
-    require_blessing: bool = option(
-        False, parse=values.boolean, help="Fails the run if the model is not pushed."
-    )
+    require_blessing: bool = switch("Fails the run if the model is not pushed.")
     push_to: str | None = option(
         None,
         parse=values.path,
