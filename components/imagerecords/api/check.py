@@ -24,7 +24,7 @@ from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
 from imagerecords.runners.progress import Progress, bar_if_watched
 from imagerecords.stages.inputs import locations_of, open_temporary_job, scratch_folder
-from imagerecords.stages.output import check_csv_name, explain_full_disk, refuse_within_dataset
+from imagerecords.stages.output import check_file_name, explain_full_disk, refuse_within_dataset
 from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.wording import count, some
@@ -163,7 +163,7 @@ def check_report_file(path: PathLike, inputs: list[Location]) -> Location:
 
 def check_review_file(path: PathLike, inputs: list[Location]) -> Location:
     table = _output_file(path, "--review", "review.csv", inputs)
-    check_csv_name(table, "--review", inputs)
+    check_file_name(table, "--review", ".csv", inputs)
     refuse_filled_review(table)
     return table
 

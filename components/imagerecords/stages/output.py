@@ -231,10 +231,12 @@ def refuse_within_dataset(target: Location, flag: str, inputs: Iterable[Location
         raise UsageError(f"{root} is a dataset, which holds no other files. Give {flag} a place outside it.")
 
 
-def check_csv_name(file: Location, flag: str, inputs: Iterable[Location]) -> None:
-    """Refuses a name for a table that hides its format, or by which it would label the images."""
-    if not file.name.lower().endswith(".csv"):
-        raise UsageError(f"{flag} writes CSV. Give a name that ends in .csv, not {file}.")
+def check_file_name(file: Location, flag: str, suffix: str, inputs: Iterable[Location]) -> None:
+    """Refuses a name for an output that hides its format, or by which it would label the images."""
+    if not file.name.lower().endswith(suffix):
+        raise UsageError(
+            f"{flag} writes {suffix[1:].upper()}. Give a name that ends in {suffix}, not {file}."
+        )
     if file.name.lower() == "metadata.csv" and any(map(file.is_within, inputs)):
         raise UsageError(f"{file} would be taken for the images' labels. Give {flag} another name.")
 
