@@ -33,6 +33,8 @@ _YES = re.compile(
 )
 _NO = re.compile(r"(0|-1)(\.0*)?|f(alse)?|n(on?)?|nein|nee|falsch|faux|falso|onwaar", re.IGNORECASE)
 _NO_WORD = re.compile(r"true|false|[\[(].*[\])]|[\d\s,;|.+-]*\d\.?", re.IGNORECASE | re.DOTALL)
+# The surrogates that stand for no byte of a file's name.
+_NO_BYTE = re.compile("[\ud800-\udc7f\udd00-\udfff]")
 
 
 def clean(text: str) -> str:
@@ -40,12 +42,8 @@ def clean(text: str) -> str:
     if text.isascii():
         return text.strip()
     # Lone surrogates, which JSON and Python allow, are spelled as the paths in the catalog are.
-    encoded = text.encode("utf-8", "surrogateescape" if _is_escaped(text) else "backslashreplace")
+    encoded = text.encode("utf-8", "backslashreplace" if _NO_BYTE.search(text) else "surrogateescape")
     return unicodedata.normalize("NFC", encoded.decode("utf-8", "backslashreplace")).strip().strip("\ufeff")
-
-
-def _is_escaped(text: str) -> bool:
-    return not any("\ud800" <= c < "\udc80" or "\udcff" < c <= "\udfff" for c in text)
 
 
 def to_cell(value: Any) -> Cell:
@@ -88,7 +86,7 @@ def labels_by_cell(
         return names | plain | {cell: items for cell, items in written.items() if items is not None}, True
     if separator:
         return names | {cell: split_cell(cell, separator) for cell in texts}, True
-    if not whole and (found := apparent_list(dict.fromkeys(texts))):
+    if not whole and (found := _apparent_list(dict.fromkeys(texts))):
         raise DataError(
             f"The labels in {place} look like lists, such as {found[0]!r}. To part them, give "
             f"--label-separator {shlex.quote(found[1])}; to take each cell whole, --task classification."
@@ -114,16 +112,14 @@ def written_list(cell: str) -> Names | None:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Python's, about a backslash that escapes nothing.
             items = ast.literal_eval(cell)
-        if isinstance(items, list | tuple | set) and all(
-            isinstance(item, str | int | float) for item in items
-        ):
+        if isinstance(items, list | tuple | set) and all(isinstance(i, str | int | float) for i in items):
             return _once(to_cell(items))
     except (ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError):
         pass
     return None
 
 
-def apparent_list(cells: Collection[str]) -> tuple[str, str] | None:
+def _apparent_list(cells: Collection[str]) -> tuple[str, str] | None:
     """Returns one of a column's distinct cells that looks like a list of labels, and its separator."""
     for separator in "|;, ":
         parts = {cell: split_cell(cell, separator) for cell in cells}

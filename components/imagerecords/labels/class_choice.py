@@ -36,16 +36,15 @@ class ClassChoice:
     @classmethod
     def of(cls, options: InputOptions, files: Files) -> "ClassChoice":
         given, kept = options.rename_classes or {}, options.keep_classes
-        renames = (
-            _table(given, files)
-            if isinstance(given, str)
-            else {clean(old): clean(new) for old, new in given.items()}
-        )
+        if isinstance(given, str):
+            renames = _read_renames(files.read(given, "--rename-classes"))
+        else:
+            renames = {clean(old): clean(new) for old, new in given.items()}
         if isinstance(kept, str):
-            return cls(options, renames, frozenset(read_pinned(kept, files, "--keep-classes").names))
-        return cls(
-            options, renames, frozenset(clean(each) for text in kept for each in (text, *text.split(",")))
-        )
+            names = read_pinned(kept, files, "--keep-classes").names
+        else:
+            names = [clean(each) for text in kept for each in (text, *text.split(","))]
+        return cls(options, renames, frozenset(names))
 
     @property
     def is_asked(self) -> bool:
@@ -84,19 +83,15 @@ class ClassChoice:
         old = {*seen, *map(_plain, seen)}
         new = {spelling for name in map(self.renamed, seen) for spelling in (name, _plain(name))}
         kept = self.options.keep_classes
-        texts = (
-            self.kept
-            if isinstance(kept, str)
-            else [part for text in kept for part in ([text] if clean(text) in new else text.split(","))]
-        )
+        parts = (part for text in kept for part in ([text] if clean(text) in new else text.split(",")))
+        texts = self.kept if isinstance(kept, str) else parts
         asked = (
             ("--rename-classes", self.options.rename_classes, list(self.renames), old),
             ("--keep-classes", kept, sorted(filter(None, map(clean, texts))), new),
         )
         warnings = []
         for flag, given, named, there in asked:
-            unknown = [name for name in named if name not in there]
-            if unknown:
+            if unknown := [name for name in named if name not in there]:
                 said = (
                     f"{flag} names {count(len(unknown), 'class', 'classes')} that the images lack: "
                     f"{some(unknown)}.{suggestion(unknown[0], there)}"
@@ -133,8 +128,7 @@ def _plain(name: str) -> str:
     return numbers.tidy(name) if "." in name and numbers.is_number(name) else name
 
 
-def _table(name: str, files: Files) -> dict[str, str]:
-    file = files.read(name, "--rename-classes")
+def _read_renames(file: Content) -> dict[str, str]:
     renames: dict[str, str] = {}
     for old, new in _pairs(file):
         if old and renames.setdefault(old, new or old) != (new or old):
@@ -146,7 +140,16 @@ def _table(name: str, files: Files) -> dict[str, str]:
 
 def _pairs(file: Content) -> list[Sequence[str]]:
     """Returns each old name and its new one, from the columns so headed, or else from the only two."""
-    rows = _rows(file)
+    if file.is_binary:
+        raise DataError(f"{file.name} is no text. Save it as CSV. {_SHAPE}")
+    given: Sequence[Sequence[object]]
+    if parsing.is_json(file):
+        table = parsing.read_json(file, lambda _: False)
+        header = [table.header] if table.header and table.path_column is None else []
+        given = [*header, *zip(*table.columns, strict=True)]
+    else:
+        given = delimited.read_rows(file.name, _REMARKS.sub("", file.text))
+    rows = [[str(cell or "") for cell in row] for row in zip(*zip_longest(*given), strict=True)]
     for place, row in enumerate(rows):
         old, new = ([at for at, cell in enumerate(row) if word.fullmatch(cell)] for word in (_OLD, _NEW))
         if len(old) == len(new) == 1:
@@ -154,16 +157,3 @@ def _pairs(file: Content) -> list[Sequence[str]]:
     if rows and len(rows[0]) != 2:
         raise DataError(f"{file.name} has {count(len(rows[0]), 'column')}. {_SHAPE}")
     return list(rows)
-
-
-def _rows(file: Content) -> list[list[str]]:
-    if file.is_binary:
-        raise DataError(f"{file.name} is no text. Save it as CSV. {_SHAPE}")
-    rows: Iterable[Iterable[object]]
-    if parsing.is_json(file):
-        table = parsing.read_json(file, lambda _: False)
-        header = table.header if table.path_column is None else None
-        rows = [*([header] if header else []), *zip(*table.columns, strict=True)]
-    else:
-        rows = delimited.read_rows(file.name, _REMARKS.sub("", file.text))
-    return [[str(cell or "") for cell in row] for row in zip(*zip_longest(*rows), strict=True)]

@@ -10,8 +10,7 @@ from imagerecords.labels import folder_names
 from imagerecords.labels.cells import Names, split_cell
 from imagerecords.labels.index import folder_of
 from imagerecords.labels.label_table import Grouping, LabelTable
-from imagerecords.labels.layout import Folder, FolderLayout
-from imagerecords.labels.listing import Listing
+from imagerecords.labels.listing import Folder, FolderLayout, Listing
 from imagerecords.options import split_names
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some

@@ -72,9 +72,8 @@ class ItemReader:
             self._format.check_conflict(first, item)
         elif item.classes is not None and set(self._names(item) or ()) != set(self._names(first) or ()):
             given = [" and ".join(self._names(each) or ()) or "no label" for each in (first, item)]
-            self._verdicts[image] = Verdict(
-                Reason.CONFLICTING_ROWS, f"its annotations disagree: {some(given)}"
-            )
+            detail = f"its annotations disagree: {some(given)}"
+            self._verdicts[image] = Verdict(Reason.CONFLICTING_ROWS, detail)
 
     def _names(self, item: Item) -> Names | None:
         separator = self._listing.options.labels.label_separator

@@ -50,13 +50,10 @@ class Matcher:
             if duplicate not in self.listed and not known.splits[duplicate]
         }
 
-    def is_left_out(self, name: str) -> bool:
+    def _reject_missing(self, name: str, place: str) -> None:
         stem = without_suffix(name.replace("\\", "/").rpartition("/")[2])
         tried = (name, stem) if self.listing.wants_shapes else (name,)
-        return any(self.listing.left_out.find(each, None) for each in tried)
-
-    def _reject_missing(self, name: str, place: str) -> None:
-        if self.is_left_out(name):
+        if any(self.listing.left_out.find(each, None) for each in tried):
             return
         if self.listing.wants_shapes:
             self.strays[place] = Verdict(Reason.NO_IMAGE, f"its image {name!r} is not there")

@@ -97,7 +97,8 @@ def label_images(listing: Listing, given: ArrayLabels | None, choice: ClassChoic
         raise
     if rival and (not unexplained.has_chosen_labels(listing) or rival.is_given):
         unexplained.refuse_unread_format(found.table, listing.paths, rival)
-    return replace(found, summary=replace(found.summary, warnings=found.summary.warnings + remarks))
+    found.summary.warnings.extend(remarks)
+    return found
 
 
 def _with_task(listing: Listing) -> Listing:
@@ -123,9 +124,8 @@ def _label(
     known = folders.read_pattern(listing)
     matcher = Matcher(listing, known)
     items = ItemReader(format, matcher) if format else None
-    tables = Tables(
-        known, matcher, [] if given else _tables(listing, format), items.columns if items else None
-    )
+    of_tool = items.columns if items else None
+    tables = Tables(known, matcher, [] if given else _tables(listing, format), of_tool)
     packed = PackedLabels(listing, listing.unpacked) if listing.unpacked and not given else None
     known = tables.read_splits(known)
     has_splits = any(known.splits)
@@ -139,9 +139,7 @@ def _label(
     read = tables.files + ([listing.pinned.file] if listing.pinned and listing.pinned.file else [])
     used = {*(each.name for each in read), *(format.used if format else ())}
     unread = list(discovery.unread_tables(listing, used))
-    unused = (
-        [] if listing.wants_shapes else sorted(f.path for f in unread if discovery.names_images(f, listing))
-    )
+    unused = sorted(f.path for f in unread if not listing.wants_shapes and discovery.names_images(f, listing))
     try:
         known = tables.read_within_splits(items.read_within_splits(known) if items else known)
         if packed:
@@ -198,9 +196,9 @@ def _label(
     )
     inventory, strays, columns = listing.inventory, dict(matcher.strays), {}
     if annotations:  # A file that is rejected as a whole needs no row beside its own.
-        verdicts = (strays.pop(e.path, _USED if e.path in used else e.verdict) for e in inventory.others)
         others = [
-            each._replace(verdict=verdict) for each, verdict in zip(inventory.others, verdicts, strict=True)
+            each._replace(verdict=strays.pop(each.path, _USED if each.path in used else each.verdict))
+            for each in inventory.others
         ]
         inventory = replace(inventory, others=others)
     else:
@@ -212,18 +210,16 @@ def _label(
 def _tables(listing: Listing, format: Format | None) -> list[Content | InMemory]:
     """Returns the tables of `--labels` that no format has read, or else those with a conventional name."""
     options, files = listing.options.labels, listing.files
+    if not (options.labels or options.layout == "classes" or listing.unpacked):
+        found = discovery.conventional_tables(listing)
+        return [files.content(each) for each in found if not format or discovery.is_of_export(each, listing)]
 
     def is_table(own: list[File]) -> bool:
         is_unread = not format or (len(own) == 1 and own[0].name not in format.used)
         return is_unread and (not listing.wants_shapes or own[0].suffix in _TABLE_SUFFIXES)
 
-    if options.labels or options.layout == "classes" or listing.unpacked:
-        named = (
-            each for each in options.labels if not isinstance(each, str) or is_table(files.by_option[each])
-        )
-        return [files.read(each, "--labels") if isinstance(each, str) else each for each in named]
-    found = discovery.conventional_tables(listing)
-    return [files.content(each) for each in found if not format or discovery.is_of_export(each, listing)]
+    named = (each for each in options.labels if not isinstance(each, str) or is_table(files.by_option[each]))
+    return [files.read(each, "--labels") if isinstance(each, str) else each for each in named]
 
 
 def _without_the_splitless(known: LabelTable, listing: Listing, matcher: Matcher) -> LabelTable:
@@ -262,9 +258,8 @@ def _with_labels_required(
         if (names := labels[image]) is None:
             verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
         elif len(names) != 1 and not isinstance(kind, MultiLabel):
-            verdicts[image] = Verdict(
-                Reason.BAD_LABEL, f"it has {len(names)} labels, and {kind.task} takes one"
-            )
+            detail = f"it has {len(names)} labels, and {kind.task} takes one"
+            verdicts[image] = Verdict(Reason.BAD_LABEL, detail)
     known, is_told = known.without(verdicts), listing.pinned or listing.options.labels.layout == "classes"
     if not (is_told or listing.asked or known.ordered_classes):
         unexplained.refuse_a_class_per_image(known)

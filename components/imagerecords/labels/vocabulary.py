@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
@@ -32,22 +32,23 @@ class Pinned:
 
 def read_pinned(classes: str | tuple[str, ...], files: Files, flag: str = "--classes") -> Pinned:
     file = files.read(classes, flag) if isinstance(classes, str) else None
-    given = _parse(file) if file else Pinned("--classes", [*classes])
-    names = [unicodedata.normalize("NFC", name) for name in given.names]
+    origin, (given, task) = (file.name, _parse(file)) if file else ("--classes", (classes, None))
+    names = [unicodedata.normalize("NFC", name) for name in given]
     if repeated := [name for name, times in Counter(names).items() if times > 1]:
-        raise DataError(f"{given.origin} lists {some(repeated)} more than once. Give each class once.")
-    if not names and not given.task:
-        raise DataError(f"{given.origin} lists no classes. Give a name per line.")
-    return Pinned(given.origin, names, given.task, file, is_open=isinstance(classes, EarlierClasses))
+        raise DataError(f"{origin} lists {some(repeated)} more than once. Give each class once.")
+    if not names and not task:
+        raise DataError(f"{origin} lists no classes. Give a name per line.")
+    return Pinned(origin, names, task, file, is_open=isinstance(classes, EarlierClasses))
 
 
-def _parse(file: Content) -> Pinned:
+def _parse(file: Content) -> tuple[list[str], str | None]:
+    """Returns the names in a file of classes, and the task if it is a dataset.json."""
     text = file.text.strip()
     parsed: Any = None
     with suppress(ValueError, RecursionError):
         parsed = json.loads(text, parse_int=str, parse_float=str)
     if not isinstance(parsed, list | dict) and not file.name.lower().endswith(".json"):
-        return Pinned(file.name, [line.strip() for line in text.splitlines() if line.strip()])
+        return [line.strip() for line in text.splitlines() if line.strip()], None
     task = None
     if isinstance(parsed, dict) and parsed.get("task") in TASKS:
         parsed, task = parsed.get("class_names"), parsed["task"]
@@ -57,7 +58,7 @@ def _parse(file: Content) -> Pinned:
         )
     if halved := [name for name in parsed if re.search("[\ud800-\udfff]", name)]:
         raise DataError(f"{file.name} has half of a character in {some(halved)}. Correct its \\u escape.")
-    return Pinned(file.name, parsed, task)
+    return parsed, task
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,13 @@ def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
     is_closed = pinned is not None and not pinned.is_open
     found = used if is_closed else used | known.folder_classes | set(known.ordered_classes)
     listed = pinned.names if pinned else []
-    key = _comparison(found | set(listed), distinct=[listed, known.folder_classes, known.ordered_classes])
-    if numbers.are_codes(found):
-        key = str
+    # Numbers are compared as numbers, unless that would merge two classes that are known to be distinct.
+    are_numbers = all(map(numbers.is_number, found.union(listed))) and not numbers.are_codes(found)
+    distinct = (listed, known.folder_classes, known.ordered_classes)
+    key = Decimal if are_numbers and all(len(set(map(Decimal, e))) == len(e) for e in distinct) else str
     taken = set(map(key, listed))
-    names = listed + (
-        [] if is_closed else [n for n in _found_names(found, known, key) if key(n) not in taken]
-    )
+    added = [] if is_closed else _in_order(found, known, key)
+    names = listed + [name for name in added if key(name) not in taken]
     ids = {key(name): class_id for class_id, name in enumerate(names)}
     if pinned and (unknown := sorted(name for name in found if key(name) not in ids)):
         raise DataError(
@@ -87,9 +88,8 @@ def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
             f"{some(unknown)}.{suggestion(unknown[0], names)} Add to the end of the list, or leave the "
             "images out with --exclude."
         )
-    return Vocabulary(
-        names, {name: ids[key(name)] for name in found}, [] if is_closed else _warnings(names, known)
-    )
+    warnings = [] if is_closed else [*_warnings(names, known), *about_alike_names(names)]
+    return Vocabulary(names, {name: ids[key(name)] for name in found}, warnings)
 
 
 def distinct_names(by_id: Mapping[Id, str]) -> dict[Id, str]:
@@ -98,14 +98,8 @@ def distinct_names(by_id: Mapping[Id, str]) -> dict[Id, str]:
     return {key: name if uses[name] == 1 else f"{name} ({key})" for key, name in by_id.items()}
 
 
-def _comparison(names: Collection[str], distinct: Iterable[Collection[str]]) -> Callable[[str], Hashable]:
-    """Returns the key that compares numbers as numbers, unless that would merge two distinct classes."""
-    if all(map(numbers.is_number, names)) and all(len(set(map(Decimal, e))) == len(e) for e in distinct):
-        return Decimal
-    return str
-
-
-def _found_names(found: set[str], known: LabelTable, key: Callable[[str], Hashable]) -> list[str]:
+def _in_order(found: set[str], known: LabelTable, key: Callable[[str], Hashable]) -> list[str]:
+    """Returns one spelling of each class, in the order of the ids."""
     given = {key(name): name for name in (*known.folder_classes, *known.ordered_classes)}
     tidied = set(map(numbers.tidy, found)) if key is Decimal else found
     # The shortest spelling comes last, and so stays.
@@ -116,25 +110,22 @@ def _found_names(found: set[str], known: LabelTable, key: Callable[[str], Hashab
     return [*known.ordered_classes, *rest]
 
 
-def _warnings(names: list[str], known: LabelTable) -> list[str]:
-    warnings = []
+def _warnings(names: list[str], known: LabelTable) -> Iterator[str]:
     if known.empty_classes:
-        warnings.append(f"Empty class folders keep their ids: {some(known.empty_classes)}.")
+        yield f"Empty class folders keep their ids: {some(known.empty_classes)}."
     if codes := numbers.codes_alike(names):
-        warnings.append(
+        yield (
             f"Some classes are equal as numbers, such as {some(codes)}. They stay apart; to merge them, "
             "spell them alike."
         )
-    return warnings + about_alike_names(names)
 
 
-def about_alike_names(names: Iterable[str]) -> list[str]:
-    alike, warnings = defaultdict(list), []
+def about_alike_names(names: Iterable[str]) -> Iterator[str]:
+    alike = defaultdict(list)
     for name in names:
         alike[re.sub(r"\s+", " ", unicodedata.normalize("NFKC", name).casefold()).strip(" .")].append(name)
     if pairs := [each for each in alike.values() if len(each) > 1]:
-        warnings.append(
+        yield (
             f"Some classes differ only in case, spacing or a full stop, such as {some(pairs[0])}. "
             "They stay apart; to merge them, spell them alike, or give --rename-classes."
         )
-    return warnings

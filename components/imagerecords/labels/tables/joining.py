@@ -19,7 +19,7 @@ from imagerecords.labels.index import Images, Match, folder_of, without_suffix
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables.columns import Column, heading_key
-from imagerecords.labels.tables.dialects import has_image_suffix
+from imagerecords.labels.tables.delimited import has_image_suffix
 from imagerecords.labels.tables.table import COUNTER_HEADING, FILE_HEADING, ID_HEADING, LABEL_HEADING, Table
 from imagerecords.options import split_names
 from imagerecords.wording import count, some

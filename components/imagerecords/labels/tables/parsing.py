@@ -16,8 +16,7 @@ from imagerecords.labels import numbers
 from imagerecords.labels.cells import clean, to_cell
 from imagerecords.labels.files import Content
 from imagerecords.labels.index import ImageIndex
-from imagerecords.labels.tables.delimited import read_delimited
-from imagerecords.labels.tables.dialects import SAMPLE_ROWS, NamesImage, has_image_suffix
+from imagerecords.labels.tables.delimited import SAMPLE_ROWS, NamesImage, has_image_suffix, read_delimited
 from imagerecords.labels.tables.table import Table, refuse_too_many_cells
 from imagerecords.labels.tables.workbook import read_workbook
 from imagerecords.options.labels import InMemory

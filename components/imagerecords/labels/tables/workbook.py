@@ -13,8 +13,7 @@ from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import clean
 from imagerecords.labels.files import Content
-from imagerecords.labels.tables.delimited import from_rows, trim
-from imagerecords.labels.tables.dialects import NamesImage, NumberedRow, has_image_suffix
+from imagerecords.labels.tables.delimited import NamesImage, NumberedRow, from_rows, has_image_suffix, trim
 from imagerecords.labels.tables.table import Table, refuse_too_many_cells
 from imagerecords.wording import some
 
