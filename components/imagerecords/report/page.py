@@ -146,9 +146,11 @@ def meaning_of(note: str) -> str:
 
 def _headline_figures(info: DatasetInfo) -> list[tuple[str, int | str]]:
     stored = sum(shard.num_bytes for split in info.splits.values() for shard in split.shards)
+    # As in a conversion's summary, the usual task goes without saying.
+    names_task = not info.class_names or "Task" in dict(LABEL_TYPES[info.task].summary_rows(info))
     figures: dict[str, int | str | None] = {
         "Images": info.summary.written,
-        "Task": title_of(info.task),
+        "Task": title_of(info.task) if names_task else None,
         "Classes": len(info.class_names) or None,
         "Splits": len(info.splits) if shows_splits(info) else None,
         "Rejected": sum(info.summary.rejected.values()),

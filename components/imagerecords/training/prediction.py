@@ -39,7 +39,7 @@ from imagerecords.runners.driver import in_batches
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import open_temporary_job
-from imagerecords.stages.output import refuse_within_dataset
+from imagerecords.stages.output import check_file_name, refuse_within_dataset
 from imagerecords.stages.run import scan_and_inspect
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
@@ -185,7 +185,6 @@ class AnswerFile(ABC):
     what: ClassVar[str]
     """The start of the sentence that says where the answers are."""
     suffix: ClassVar[str] = ".csv"
-    form: ClassVar[str] = "The table is CSV"
     start: ClassVar[re.Pattern[bytes]]
     """What tells a file that `predict` wrote."""
 
@@ -210,10 +209,7 @@ class AnswerFile(ABC):
         """Refuses an output of the wrong kind, or one that would replace anything but earlier answers."""
         if (file := self.file) is None:
             return
-        if not file.name.lower().endswith(self.suffix):
-            raise UsageError(f"{self.form}. Give --output a name that ends in {self.suffix}, not {file}.")
-        if file.name.lower() == "metadata.csv" and file.is_within(images):
-            raise UsageError(f"{file} would be taken for the images' labels. Give --output another name.")
+        check_file_name(file, "--output", self.suffix, [images])
         refuse_within_dataset(file, "--output", [file.parent, images])
         start = next(file.blocks(), b"") if file.stat().is_file else b""
         if file.is_folder() or (start and not self.start.match(start)):
@@ -247,7 +243,7 @@ class Table(AnswerFile):
 
 
 class CocoResults(AnswerFile):
-    what, suffix, form = "The results are", ".json", "A detector's results are JSON"
+    what, suffix = "The results are", ".json"
     start = re.compile(rb'\[\n(\]|\{"image_id": .*, "file_name": .*, "category_name": )')
 
     def lines(self, paths: Sequence[str], answers: Iterable[Answer]) -> Iterator[str]:
