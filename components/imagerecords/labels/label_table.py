@@ -145,15 +145,7 @@ class LabelTable:
         reasons = [verdict and verdict.reason.value for verdict in self.verdicts]
         details = [verdict and verdict.detail for verdict in self.verdicts]
         columns = {"reason": reasons, "detail": details, "split": self.splits, "group": self.groups}
-        table = pa.table({name: pa.array(cells, TEXT) for name, cells in columns.items()})
-        return table.append_column("labels", pa.array(self.labels, pa.list_(TEXT)))  # Until its callers go.
-
-    @property
-    def label_counts(self) -> NDArray[np.int32]:  # Until its callers go.
-        return np.array([-1 if names is None else len(names) for names in self.labels], np.int32)
-
-    def fill_from(self, filled: "LabelTable") -> "LabelTable":  # Until its callers go.
-        return filled
+        return pa.table({name: pa.array(cells, TEXT) for name, cells in columns.items()})
 
 
 def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
@@ -165,6 +157,3 @@ def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
     items = iter(flat.flatten().to_numpy(zero_copy_only=False).tolist())
     lengths = flat.value_lengths().fill_null(-1).to_numpy().tolist()
     return [None if length < 0 else tuple(islice(items, length)) for length in lengths]
-
-
-shared = hashable  # Until its callers go.
