@@ -13,7 +13,7 @@ import pyarrow as pa
 import imagerecords
 from benchmarks import tables
 from benchmarks.bench import Bench
-from imagerecords.api.analysis import embed_dataset
+from imagerecords.api.run import embed_dataset
 from imagerecords.checks import boxes, findings
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.model import DatasetFinding

@@ -17,11 +17,11 @@ import imagerecords
 from benchmarks import tables
 from benchmarks.bench import Bench, program
 from benchmarks.measure import measure
-from imagerecords.api.analysis import embed_dataset
+from imagerecords.api.run import embed_dataset
 from imagerecords.checks import content
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.policy import ValidationOptions
+from imagerecords.checks.policy import Policy
 from imagerecords.dataset import catalog
 from imagerecords.dataset.vectors import Vectors
 from imagerecords.options import Options
@@ -151,7 +151,7 @@ def _crowd_errors(bench: Bench, images: Path, truth: dict[str, str]) -> None:
 
 def drift(bench: Bench) -> None:
     """Compares one half of the photos with the other, changed in several ways, and then random halves."""
-    photos, max_drift = _by_class(bench), ValidationOptions().max_drift
+    photos, max_drift = _by_class(bench), Policy().max_drift
     names = list(np.random.default_rng(0).permutation(list(photos)))
     saved = _embedded(bench, _laid(bench, {name: photos[name] for name in names[::2]})).as_baseline()
     batches: dict[str, dict[str, Any]] = {

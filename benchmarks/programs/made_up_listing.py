@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
-from imagerecords.api import analysis, conversion
+from imagerecords.api import conversion, run
 from imagerecords.checks.audit import Audit
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import ShardInfo
@@ -25,7 +25,6 @@ from imagerecords.options import Options
 from imagerecords.runners import opening
 from imagerecords.runners.driver import Driver
 from imagerecords.sources.base import Entry, Source
-from imagerecords.stages import run
 from imagerecords.stages.cache import Cache
 from imagerecords.stages.inputs import output_at
 from imagerecords.stages.inspect import Inspected, InspectTask
@@ -42,7 +41,7 @@ _STEPS = {
     "Tasks and results": [(run, "inspect"), (run, "write")],
     "Duplicates": [(run, "find_copy_sets")],
     "Plan": [(run, "plan")],
-    "Findings and report": [(Audit, "of"), (run, "reusable_report"), (analysis, "render")],
+    "Findings and report": [(Audit, "of"), (run, "reusable_report"), (run, "render")],
     "Manifest and catalog": [(run, "describe"), (run, "commit")],
 }
 

@@ -33,10 +33,10 @@ class Aligner(Driver):
 
     def map(self, work: Callable[[Any], Any], tasks: Iterable[Any], at_once: int | None = None) -> Any:
         for task in tasks:
-            pairs = task.rows[task.pairs[:, :2]]
+            pairs = task.catalog_rows[task.pairs[:, :2]]
             one, other = self.vectors[pairs.T].astype(np.float32)
             self.pairs += len(pairs)
-            yield Compared(len(pairs), pairs[(one * other).sum(axis=1) > 0.9])
+            yield Compared(task.rows, pairs[(one * other).sum(axis=1) > 0.9])
 
 
 @dataclass

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from imagerecords.api.conversion import convert
     from imagerecords.api.difference import diff
     from imagerecords.dataset.manifest import DatasetInfo
-    from imagerecords.dataset.verify import verify
+    from imagerecords.dataset.opening import verify
     from imagerecords.interop.random_access import records
     from imagerecords.reader import input_fn, load
     from imagerecords.show.info import info
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "DatasetInfo": "imagerecords.dataset.manifest",
     "check": "imagerecords.api.check",
-    "verify": "imagerecords.dataset.verify",
+    "verify": "imagerecords.dataset.opening",
     "convert": "imagerecords.api.conversion",
     "diff": "imagerecords.api.difference",
     "info": "imagerecords.show.info",

@@ -13,11 +13,11 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
 from imagerecords.labels.shapes import mask_values, placing
-from imagerecords.labels.shapes.drawing import Drawing
 from imagerecords.options import Options
 from imagerecords.reasons import Rejection
 from imagerecords.sources.base import Entry, Source
 from imagerecords.stages.job import Job
+from imagerecords.stages.masks import Drawing
 from imagerecords.stages.output import Output
 from imagerecords.stages.scan import scan
 from imagerecords.storage import Location

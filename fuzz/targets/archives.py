@@ -11,7 +11,7 @@ from fuzz.seeds import archive_files
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.inventory import take_inventory
 from imagerecords.reasons import Rejection
-from imagerecords.sources.archives import open_archive
+from imagerecords.sources.archives.source import ArchiveSource
 from imagerecords.storage import Location
 
 TOKENS = [
@@ -37,7 +37,7 @@ def run(data: bytes) -> bool:
         folder = Location.of(name)
         (folder / "archive").write_bytes(gzip.compress(file, 1) if choice & _GZIP else file)
         try:
-            source = open_archive(folder / "archive", folder)
+            source = ArchiveSource(folder / "archive", folder)
             inventory = take_inventory(source)
         except (DataError, UsageError):
             return False

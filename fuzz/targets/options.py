@@ -12,7 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from imagerecords.checks.policy import FindingOptions, ValidationOptions
+from imagerecords.checks.policy import Policy
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import OPTION_GROUPS
 from imagerecords.options.config import read_config
@@ -24,8 +24,8 @@ from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.spans import Pattern
 from imagerecords.training.settings import TrainOptions
 
-_OF_PIPELINES = (PipelineOptions, SpanOptions, ValidationOptions, TrainOptions, KubeflowOptions)
-_GROUPS = (*OPTION_GROUPS, FindingOptions, *_OF_PIPELINES)
+_OF_PIPELINES = (PipelineOptions, SpanOptions, Policy, TrainOptions, KubeflowOptions)
+_GROUPS = (*OPTION_GROUPS, *_OF_PIPELINES)
 _OPTIONS = [(group, name) for group in _GROUPS for name in declared(group)]
 _NEEDS: dict[str, dict[str, Any]] = {"check": {"baseline": "baseline"}, "backbone": {"embed": True}}
 _FILES = (

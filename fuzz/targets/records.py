@@ -16,9 +16,9 @@ from fuzz.reference_example import serialized
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
 from imagerecords.dataset.foreign.hints import Hints, as_keyword
-from imagerecords.dataset.foreign.layout import infer_layout
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.foreign.inference import infer_layout
 from imagerecords.dataset.foreign.sample import Sample
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.storage import Location
 

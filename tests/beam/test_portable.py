@@ -91,7 +91,7 @@ def test_ctrl_c_cancels_the_job_ends_the_server_and_the_run_resumes(images, loca
 
 @pytest.fixture
 def no_listing(monkeypatch):
-    monkeypatch.setattr("imagerecords.stages.run.scan", lambda _: pytest.fail("The files were listed."))
+    monkeypatch.setattr("imagerecords.api.run.scan", lambda _: pytest.fail("The files were listed."))
 
 
 @pytest.mark.usefixtures("no_listing")

@@ -10,7 +10,7 @@ import pytest
 import imagerecords
 from benchmarks.programs.made_up_listing import Listing, answer
 from helpers import lay, shard_bytes
-from imagerecords.api import analysis, conversion
+from imagerecords.api import conversion, run
 from imagerecords.dataset import catalog
 from imagerecords.options import Options
 from imagerecords.runners import opening
@@ -97,7 +97,7 @@ def test_a_catalog_in_many_row_groups_serves_a_rerun(convert, tmp_path, monkeypa
     assert pq.read_table(parted / "catalog.parquet").equals(pq.read_table(whole / "catalog.parquet"))
 
     monkeypatch.setattr(opening, "LocalPool", lambda _: NoWorkers())
-    monkeypatch.setattr(analysis, "render", None)  # The report stands too.
+    monkeypatch.setattr(run, "render", None)  # The report stands too.
     convert(parted)
     assert len(shard_bytes(parted)) > 3
     assert shard_bytes(parted) == shard_bytes(whole)

@@ -14,7 +14,7 @@ import pytest
 
 import imagerecords
 from helpers import lay, photo, shard_bytes
-from imagerecords.dataset.verify import verify_dataset
+from imagerecords.dataset.opening import verify_dataset
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="finds workers in /proc")]
 

@@ -12,13 +12,13 @@ from PIL import Image
 import imagerecords
 from helpers import catalog, lay, photo
 from imagerecords import DataError
+from imagerecords.api.run import scan_and_inspect
 from imagerecords.images.prepare import prepare
 from imagerecords.options import Options
 from imagerecords.options.image import ImageOptions
 from imagerecords.runners.progress import Progress
 from imagerecords.serving import image_options
 from imagerecords.stages.inputs import open_temporary_job
-from imagerecords.stages.run import scan_and_inspect
 from images.specimens import noise, save, scene
 from scans import dicom
 

@@ -15,7 +15,7 @@ import imagerecords
 from helpers import card, cli, difference, encode, lay, photo
 from imagerecords.dataset import manifest
 from imagerecords.dataset.manifest import ImageInfo
-from imagerecords.embedding.onnx_graphs import open_session
+from imagerecords.embedding.runtime import open_session
 from imagerecords.images.prepare import prepare
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader.options import ReadOptions

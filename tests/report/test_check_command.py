@@ -7,10 +7,10 @@ import pytest
 
 import imagerecords
 from helpers import cli, lay, photo
+from imagerecords.api.run import scan_and_inspect
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.inputs import open_temporary_job
-from imagerecords.stages.run import scan_and_inspect
 from planting import FAULTS, jpeg, scene
 
 pytestmark = pytest.mark.slow

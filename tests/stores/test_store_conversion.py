@@ -13,7 +13,7 @@ import imagerecords
 from annotated import SETS
 from helpers import catalog, cli, lay, photo, shard_bytes, written
 from imagerecords.api import conversion
-from imagerecords.dataset.verify import verify_dataset
+from imagerecords.dataset.opening import verify_dataset
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.storage import Location, spool

@@ -8,7 +8,7 @@ import pytest
 
 import imagerecords
 from helpers import lay, photo, shard_bytes
-from imagerecords.dataset.verify import verify_dataset
+from imagerecords.dataset.opening import verify_dataset
 from imagerecords.stages.output import Output
 from imagerecords.storage import Location
 

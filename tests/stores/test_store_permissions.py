@@ -9,7 +9,7 @@ import pytest
 
 import imagerecords
 from helpers import cli, lay, photo
-from imagerecords.dataset.verify import verify_dataset
+from imagerecords.dataset.opening import verify_dataset
 from imagerecords.storage import Location, permissions
 
 pytestmark = pytest.mark.slow

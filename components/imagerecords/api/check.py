@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
-from imagerecords.api import analysis, conversion
+from imagerecords.api import conversion
+from imagerecords.api.run import check_ready, embed_dataset, run_stages
 from imagerecords.checks import baseline
 from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
@@ -16,16 +17,14 @@ from imagerecords.checks.policy import BaselineResult, Comparison, Policy
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
-from imagerecords.options import OPTION_NAMES, Options
+from imagerecords.options import OPTION_NAMES, EmbeddingOptions, Options
 from imagerecords.options.declaration import build_part, declared, refuse_unknown
-from imagerecords.options.embedding import EmbeddingOptions
 from imagerecords.options.values import Allowance
 from imagerecords.report.page import render
 from imagerecords.report.review import is_untouched, overtyped_paths, review_table
 from imagerecords.runners.progress import Progress, bar_if_watched
 from imagerecords.stages.inputs import locations_of, open_temporary_job, scratch_folder
 from imagerecords.stages.output import check_file_name, explain_full_disk, refuse_within_dataset
-from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike, permissions
 from imagerecords.wording import count, some
 
@@ -138,20 +137,20 @@ def audit_batch(batch: Batch, comparison: Comparison | None = None) -> Audit:
 def open_images(
     images: PathLike, options: Options, progress: Progress, *, decodes_again: bool
 ) -> Iterator[Batch]:
-    analysis.check_ready(options)
+    check_ready(options)
     with open_temporary_job(images, options, progress) as job:
         # The inputs are open by now, so only a --max-bad of the user's own excuses a missing or cut shard.
         lenient = replace(job.options, run=replace(options.run, max_bad=options.run.max_bad or _EVERY_FILE))
         job = replace(job, options=lenient, keeps_images=decodes_again or bool(options.run.cache_dir))
-        with run_stages(job, analysis, stop_after_plan=True) as result:
-            yield Batch(*result)
+        with run_stages(job, stop_after_plan=True) as batch:
+            yield batch
 
 
 @contextmanager
 def _of_dataset(root: Location, options: Options, progress: Progress) -> Iterator[Batch]:
     batch = Batch.of_dataset(root)
     with scratch_folder(options) as scratch:
-        yield analysis.embed_dataset(batch, options, scratch, progress) if options.embedding.embed else batch
+        yield embed_dataset(batch, options, scratch, progress) if options.embedding.embed else batch
 
 
 def check_report_file(path: PathLike, inputs: list[Location]) -> Location:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, cast
 
-from imagerecords.api import analysis
+from imagerecords.api.run import check_ready, run_stages
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError
 from imagerecords.options import Options
@@ -18,7 +18,6 @@ from imagerecords.show.info import displayable
 from imagerecords.sources.opening import Selection
 from imagerecords.stages.inputs import open_job, output_at
 from imagerecords.stages.job import Job
-from imagerecords.stages.run import run_stages
 from imagerecords.storage import Location, PathLike
 from imagerecords.wording import printable
 
@@ -79,8 +78,8 @@ def run(
 
 def run_job(job: Job) -> DatasetInfo:
     """Converts into an output that is claimed already."""
-    analysis.check_ready(job.options)
-    with run_stages(job, analysis) as result:
+    check_ready(job.options)
+    with run_stages(job) as result:
         return result.info
 
 

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.opening import Dataset
+from imagerecords.labels.label_type import label_texts
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.base import label_texts
 from imagerecords.storage import PathLike
 
 _BOX_DIGITS = 4

@@ -12,7 +12,7 @@ from imagerecords.checks.model import KINDS, DatasetFinding, FlaggedBox
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.objects import Objects
-from imagerecords.labels.types.base import label_texts
+from imagerecords.labels.label_type import label_texts
 
 # Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
 _CHECKS = (

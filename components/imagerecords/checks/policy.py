@@ -45,61 +45,6 @@ def _levels(value: Any) -> dict[str, str]:
     return levels
 
 
-@dataclass(frozen=True, kw_only=True)
-class FindingOptions:
-    """Findings"""
-
-    fail_on: Mapping[str, Allowance] | None = option(
-        None,
-        parse=_limits,
-        metavar="NAME[=N|P%],...",
-        repeatable=True,
-        help="Fails on these findings, or on more of them than a limit (leaks,blurry=2%). The names: "
-        f"{', '.join(KINDS)}; serious for the first three, and any for all but unfamiliar.",
-    )
-
-    def refuse_unmeasured(self, options: Mapping[str, Any]) -> None:
-        """Refuses a limit on a finding that these options do not look for, which would always pass."""
-        embeds = bool(options.get("embed"))
-        refuse_unsought("--fail-on", self.fail_on or (), options.get("inspect"), embeds=embeds)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ValidationOptions:
-    """Validation"""
-
-    save_baseline: str | None = option(
-        None,
-        parse=values.path,
-        metavar="DIR",
-        help="Saves an editable schema, the class ids, and what labels and images were like, for later "
-        "data to be compared with.",
-    )
-    baseline: str | None = option(
-        None,
-        parse=values.path,
-        metavar="DIR",
-        help="Takes the class ids from a saved baseline, and fails if the data differs from it.",
-    )
-    check: Mapping[str, str] | None = option(
-        None,
-        parse=_levels,
-        metavar="NAME=fail|warn|off",
-        repeatable=True,
-        help=f"What a check does; each fails by default. The checks: {', '.join(BASELINE_CHECKS)}.",
-    )
-    max_drift: float = option(
-        0.05,
-        parse=values.share,
-        metavar="SHARE",
-        help="How far the labels' shares may move. More passes too, where chance explains it.",
-    )
-
-    def __post_init__(self) -> None:
-        if self.check and not self.baseline:
-            raise UsageError("--check needs something to check against. Give --baseline too.")
-
-
 @dataclass(frozen=True)
 class Comparison:
     """How data differs from a baseline, before any policy is applied."""
@@ -148,8 +93,55 @@ class PolicyResult:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy(FindingOptions, ValidationOptions):
-    """What fails `imagerecords check` and the pipeline's gate alike."""
+class Policy:
+    """Validation
+
+    It says what fails `imagerecords check` and the pipeline's gate alike.
+    """
+
+    fail_on: Mapping[str, Allowance] | None = option(
+        None,
+        parse=_limits,
+        metavar="NAME[=N|P%],...",
+        repeatable=True,
+        help="Fails on these findings, or on more of them than a limit (leaks,blurry=2%). The names: "
+        f"{', '.join(KINDS)}; serious for the first three, and any for all but unfamiliar.",
+    )
+    save_baseline: str | None = option(
+        None,
+        parse=values.path,
+        metavar="DIR",
+        help="Saves an editable schema, the class ids, and what labels and images were like, for later "
+        "data to be compared with.",
+    )
+    baseline: str | None = option(
+        None,
+        parse=values.path,
+        metavar="DIR",
+        help="Takes the class ids from a saved baseline, and fails if the data differs from it.",
+    )
+    check: Mapping[str, str] | None = option(
+        None,
+        parse=_levels,
+        metavar="NAME=fail|warn|off",
+        repeatable=True,
+        help=f"What a check does; each fails by default. The checks: {', '.join(BASELINE_CHECKS)}.",
+    )
+    max_drift: float = option(
+        0.05,
+        parse=values.share,
+        metavar="SHARE",
+        help="How far the labels' shares may move. More passes too, where chance explains it.",
+    )
+
+    def __post_init__(self) -> None:
+        if self.check and not self.baseline:
+            raise UsageError("--check needs something to check against. Give --baseline too.")
+
+    def refuse_unmeasured(self, options: Mapping[str, Any]) -> None:
+        """Refuses a limit on a finding that these options do not look for, which would always pass."""
+        embeds = bool(options.get("embed"))
+        refuse_unsought("--fail-on", self.fail_on or (), options.get("inspect"), embeds=embeds)
 
     def apply(
         self,

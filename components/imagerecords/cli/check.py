@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from imagerecords.checks.model import KINDS
-from imagerecords.checks.policy import FindingOptions, ValidationOptions
+from imagerecords.checks.policy import Policy
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import aligned, echo, echo_json, figure_lines, left_out, verdict_lines, warn
 from imagerecords.options import Options
@@ -23,7 +23,7 @@ _NAMED = 2  # How many examples a line of the table has.
     cls=SectionedCommand, short_help="Finds duplicates, leaks and bad images, and writes no records."
 )
 @click.argument("images", nargs=-1, required=True)
-@option_flags(FindingOptions, ValidationOptions, Options)
+@option_flags(Policy, Options)
 @click.option("--report", metavar="FILE.html", help="Writes the findings, with their images, as one page.")
 @click.option(
     "--review", metavar="FILE.csv", help="Writes a row for each finding on each image, for --corrections."

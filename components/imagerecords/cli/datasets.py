@@ -55,9 +55,9 @@ def show(
     """
     from imagerecords.dataset.foreign.hints import hints_from_flags
     from imagerecords.show import printing
-    from imagerecords.show.descriptions import one_line
     from imagerecords.show.grid import grid_png
     from imagerecords.show.overview import overview
+    from imagerecords.show.printing import one_line
     from imagerecords.stages.output import refuse_within_dataset
     from imagerecords.storage import Location
 
@@ -89,7 +89,7 @@ def show(
 @json_flag
 def verify(out: str, as_json: bool) -> None:
     """Checks the size and checksum of every shard in OUT, and names those that are damaged or missing."""
-    from imagerecords.dataset.verify import verify_dataset
+    from imagerecords.dataset.opening import verify_dataset
 
     result = verify_dataset(out)
     if as_json:

@@ -7,9 +7,8 @@ import click
 from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import echo, echo_json
-from imagerecords.options.inputs import InputOptions
+from imagerecords.options import InputOptions, RunOptions
 from imagerecords.options.labels import LabelOptions
-from imagerecords.options.run import RunOptions
 from imagerecords.runners.progress import TerminalProgress
 from imagerecords.wording import count, some
 

@@ -1,6 +1,5 @@
 """`imagerecords run`."""
 
-import contextlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
 
@@ -9,8 +8,7 @@ import click
 from imagerecords import extras
 from imagerecords.cli.flags import SectionedCommand, json_flag, option_flags
 from imagerecords.cli.summary import aligned, describe, echo, echo_json, figure_lines, verdict_lines, warn
-from imagerecords.options import Options
-from imagerecords.options.embedding import DEFAULT_BACKBONE
+from imagerecords.options import DEFAULT_BACKBONE, Options
 from imagerecords.pipeline.settings import SETTING_GROUPS, Settings, parse_settings
 from imagerecords.runners.progress import TerminalProgress, reporting_to
 from imagerecords.streams import diverted_output
@@ -91,24 +89,8 @@ def _run_pipeline(settings: dict[str, Any], training: TrainOptions, terminal: Te
                 Weights.of(backbone_for(task, training.backbone))
 
     logging.set_verbosity(logging.INFO)
-    with reporting_to(_ProgressOn(terminal)):
+    with reporting_to(TerminalProgress(terminal)):
         return Outcome.of(run_steps(create_pipeline(**settings), on_step))
-
-
-class _ProgressOn(TerminalProgress):
-    """Progress that reaches the terminal while stderr is diverted."""
-
-    def __init__(self, terminal: TextIO) -> None:
-        super().__init__()
-        self._terminal = terminal
-
-    def start(self, activity: str, total: int | None, unit: str = "image") -> None:
-        with contextlib.redirect_stderr(self._terminal):
-            super().start(activity, total, unit)
-
-    def say(self, line: str) -> None:
-        with contextlib.redirect_stderr(self._terminal):
-            super().say(line)
 
 
 def _closing_summary(outcome: "Outcome", settings: Settings) -> list[str]:

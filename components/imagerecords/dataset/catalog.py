@@ -1,6 +1,7 @@
 """The catalog: an Arrow table with a row per file, which each stage fills in further."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -256,6 +257,17 @@ def column(table: pa.Table, name: str) -> Sequence[Any]:
     if values.null_count == 0 and not pa.types.is_list(values.type):
         return list(values.to_numpy().tolist())  # This is many times quicker than to_pylist.
     return list(values.to_pylist())
+
+
+def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
+    """Returns a column as Python values, with tuples for lists. It is many times quicker than `to_pylist`."""
+    flat = values.combine_chunks()
+    if not pa.types.is_list(values.type):
+        is_exact = not values.null_count or values.type == TEXT  # NumPy makes NaN of other nulls.
+        return list(flat.to_numpy(zero_copy_only=False).tolist() if is_exact else flat.to_pylist())
+    items = iter(flat.flatten().to_numpy(zero_copy_only=False).tolist())
+    lengths = flat.value_lengths().fill_null(-1).to_numpy().tolist()
+    return [None if length < 0 else tuple(islice(items, length)) for length in lengths]
 
 
 def cells(table: pa.Table, name: str, rows: Rows) -> Iterator[Any]:

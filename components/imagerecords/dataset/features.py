@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from imagerecords.options.records import DEFAULT_KEYS, META_KEY_PREFIX
+from imagerecords.options import DEFAULT_KEYS, META_KEY_PREFIX
 
 FeatureType = Literal["bytes", "int64", "float"]
 # Users edit manifests, so a number in one must be what a count or a size can be.

@@ -64,7 +64,7 @@ def embed(
     rows: catalog.Rows,
     images: StoredImages,
     weights: Weights,
-    cache_dir: "str | VectorStore | None",
+    cache_dir: str | None,
     driver: Driver,
     progress: Progress,
     boxes: NDArray[np.float64] | None = None,
@@ -92,7 +92,7 @@ def embed(
         at = np.searchsorted(wanted, checksums)
         vectors[at], is_known[at] = found, True
 
-    store = cache_dir if isinstance(cache_dir, VectorStore) else VectorStore.of(weights, cache_dir)
+    store = VectorStore.of(weights, cache_dir)
     for checksums, found in store.find(wanted):
         collect(checksums, found)
     if len(missing := np.sort(first[~is_known])):

@@ -13,7 +13,7 @@ from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.tables import delimited, parsing
 from imagerecords.labels.vocabulary import read_pinned
-from imagerecords.options.inputs import InputOptions
+from imagerecords.options import InputOptions
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some, suggestion
 

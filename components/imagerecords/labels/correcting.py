@@ -20,11 +20,11 @@ from imagerecords.labels.corrections import (
     read_decisions,
 )
 from imagerecords.labels.files import Content
+from imagerecords.labels.label_type import label_texts
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.shapes.model import Annotation, annotation_key
 from imagerecords.labels.types import Boxes, Classes, MultiLabel, NoLabel, Spatial
-from imagerecords.labels.types.base import label_texts
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.reasons import Reason
 from imagerecords.storage import Location

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -146,14 +145,3 @@ class LabelTable:
         details = [verdict and verdict.detail for verdict in self.verdicts]
         columns = {"reason": reasons, "detail": details, "split": self.splits, "group": self.groups}
         return pa.table({name: pa.array(cells, TEXT) for name, cells in columns.items()})
-
-
-def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
-    """Returns a column as Python values, with tuples for lists. It is many times quicker than `to_pylist`."""
-    flat = values.combine_chunks()
-    if not pa.types.is_list(values.type):
-        is_exact = not values.null_count or values.type == TEXT  # NumPy makes NaN of other nulls.
-        return list(flat.to_numpy(zero_copy_only=False).tolist() if is_exact else flat.to_pylist())
-    items = iter(flat.flatten().to_numpy(zero_copy_only=False).tolist())
-    lengths = flat.value_lengths().fill_null(-1).to_numpy().tolist()
-    return [None if length < 0 else tuple(islice(items, length)) for length in lengths]

@@ -13,9 +13,8 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import example_gen_pb2, range_config_pb2
 
 from imagerecords.errors import UsageError
-from imagerecords.options import Options
+from imagerecords.options import EmbeddingOptions, Options
 from imagerecords.options.declaration import to_mapping
-from imagerecords.options.embedding import EmbeddingOptions
 from imagerecords.pipeline.settings import Settings, gather_settings, parse_settings
 from imagerecords.pipeline.workspace import prepare_workspace
 from imagerecords.runners.beam.flags import Flags

@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
-from imagerecords.checks.policy import FindingOptions, Policy, ValidationOptions
+from imagerecords.checks.policy import Policy
 from imagerecords.errors import UsageError
-from imagerecords.options import OPTION_NAMES, Options, values
+from imagerecords.options import OPTION_NAMES, EmbeddingOptions, Options, values
 from imagerecords.options.declaration import build, build_part, declared, option, refuse_unknown
-from imagerecords.options.embedding import EmbeddingOptions
 from imagerecords.tfx.example_gen.options import component_options
 from imagerecords.training.settings import TrainOptions, check_training
 
@@ -69,7 +68,7 @@ class Settings(PipelineOptions, SpanOptions):
     training: TrainOptions = TrainOptions()
 
 
-SETTING_GROUPS = (PipelineOptions, SpanOptions, ValidationOptions, FindingOptions, TrainOptions)
+SETTING_GROUPS = (PipelineOptions, SpanOptions, Policy, TrainOptions)
 SETTING_NAMES = (*declared(Settings), *declared(Policy), *declared(TrainOptions))
 
 

@@ -11,12 +11,12 @@ from imagerecords import extras
 from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign.files import Paths, as_list, find, find_all
 from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
-from imagerecords.dataset.foreign.layout import features_by_role, image_candidates, infer_layout, label_key
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.foreign.inference import features_by_role, image_candidates, infer_layout, label_key
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.manifest import ImageInfo, dataset_root, is_dataset
 from imagerecords.dataset.names import SPLIT_PREFIX, is_shard, split_folder
 from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.declaration import build, declared, refuse_unknown

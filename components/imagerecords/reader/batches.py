@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from imagerecords import machine
-from imagerecords.dataset.foreign.layout import TFDS_BOXES, TFDS_EDGES
+from imagerecords.dataset.layout import TFDS_BOXES, TFDS_EDGES
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.reader import augmenting
 from imagerecords.reader.decoding import decode_raw, decode_record, feature_spec, rescale

@@ -215,6 +215,3 @@ def _bitmap(encoded: tf.Tensor, channels: int) -> tf.Tensor:
         return _decode_any(encoded, 4) if channels == 4 else _from_colour(_decode_any(encoded, 3), channels)
 
     return tf.cond(_number(encoded, 28, tf.int16) == 8, from_palette, direct)
-
-
-resize = resize_image  # Its former name, until its callers have moved.

@@ -33,7 +33,7 @@ from imagerecords.dataset.layout import SIDES, Layout, box_fault
 from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.reader import shard_cache
-from imagerecords.reader.guards import fingerprints
+from imagerecords.reader.graph import fingerprints
 from imagerecords.reader.options import ReadOptions, check
 from imagerecords.reader.selection import SelectedShards, Shard
 from imagerecords.reader.shard_cache import fetch_copies

@@ -6,8 +6,8 @@ from typing import Any
 import tensorflow as tf
 
 from imagerecords.dataset.features import EDGES
-from imagerecords.dataset.foreign.layout import TFDS_BOXES
 from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES
+from imagerecords.dataset.layout import TFDS_BOXES
 from imagerecords.images.masks import IGNORE
 from imagerecords.labels import types
 from imagerecords.reader.augmenting import flip

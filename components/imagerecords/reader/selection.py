@@ -20,10 +20,10 @@ from imagerecords.dataset import names
 from imagerecords.dataset.catalog import TEXT
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.foreign.files import as_list
-from imagerecords.dataset.foreign.layout import Layout
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.layout import Layout
 from imagerecords.dataset.manifest import ImageInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.splits import NONE

@@ -17,19 +17,17 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 import xxhash
 from filelock import FileLock, Timeout
 
-from imagerecords.dataset.foreign.record_file import RecordFile
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import values
 from imagerecords.reader.selection import Shard
 from imagerecords.storage import Location, local_cache
-from imagerecords.storage.connections import endpoint_of
 from imagerecords.storage.local_cache import cache_key
 
 _SHARDS_AT_ONCE = 8
@@ -41,13 +39,7 @@ _SPARE_BYTES = 256 << 20
 _COPY = re.compile(r"([0-9a-f]{32})(\.lock|\.\w+\.part)?")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ShardFile:
-    location: Location
-    num_bytes: int
-
-
-def fetch_copies(files: Sequence[RecordFile | ShardFile]) -> list[Location]:
+def fetch_copies(files: Sequence[RecordFile]) -> list[Location]:
     """Returns where to read each file: from copies if they all fit, and else where it is."""
     if remote := list(dict.fromkeys(file for file in files if file.location.is_remote)):
         here = folder()
@@ -59,19 +51,19 @@ def fetch_copies(files: Sequence[RecordFile | ShardFile]) -> list[Location]:
     return [file.location for file in files]
 
 
-def _checksum(file: RecordFile | ShardFile) -> str | None:
+def _checksum(file: RecordFile) -> str | None:
     """Foreign records have none, and are known by their address and time."""
     return file.checksum if isinstance(file, Shard) else None
 
 
-def _name(file: RecordFile | ShardFile) -> str:
+def _name(file: RecordFile) -> str:
     """Names a copy by its content, so that replacing a dataset cannot disturb a process that reads it."""
     location = file.location
-    content = _checksum(file) or (location.uri, endpoint_of(location.scheme), location.stat().mtime_ns)
+    content = _checksum(file) or (location.uri, location.endpoint, location.stat().mtime_ns)
     return cache_key(content, file.num_bytes)[:32]
 
 
-def _fetch(file: RecordFile | ShardFile, copy: Path) -> None:
+def _fetch(file: RecordFile, copy: Path) -> None:
     """Downloads the file, while other processes wait. The copy has its name only once it is checked."""
     with locked(Path(f"{copy}.lock")):  # This only saves a second download.
         if copy.exists() and copy.stat().st_size == file.num_bytes:

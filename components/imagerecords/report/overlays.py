@@ -12,7 +12,7 @@ from imagerecords.images import masks
 from imagerecords.images.geometry import Box
 from imagerecords.images.thumbnails import enlarge
 from imagerecords.images.types import Pixels
-from imagerecords.labels.types.base import Overlay
+from imagerecords.labels.label_type import Overlay
 from imagerecords.reasons import Rejection
 
 # These are bright, since they must show on any photo.

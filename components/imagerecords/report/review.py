@@ -18,8 +18,8 @@ from imagerecords.checks.model import DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.objects import Objects, has_boxes
 from imagerecords.labels.corrections import TEXT_MARK, is_same_label
+from imagerecords.labels.label_type import label_texts
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.base import label_texts
 
 COLUMNS = ("path", "finding", "label", "suggested_label", "other_path", "score", "new_label", "drop")
 _BOX_COLUMNS = (*COLUMNS[:2], "object", "box", *COLUMNS[2:])

@@ -9,12 +9,11 @@ from markupsafe import Markup
 from PIL import Image
 
 from imagerecords.checks.audit import Audit
-from imagerecords.dataset.blobs import VIEWABLE
 from imagerecords.dataset.features import EDGES
-from imagerecords.dataset.stored_images import LAYOUT_COLUMNS, decoding_cost, raw_layout
+from imagerecords.dataset.stored_images import LAYOUT_COLUMNS, VIEWABLE, decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
+from imagerecords.labels.label_type import Overlay
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.base import Overlay
 from imagerecords.report.overlays import close_up, close_up_share, drawn, marked, masks_in
 from imagerecords.report.rendering import data_uri, encode, short_name
 from imagerecords.storage import prefetch

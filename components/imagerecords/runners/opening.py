@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from imagerecords import extras
-from imagerecords.options.run import RunOptions
+from imagerecords.options import RunOptions
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.driver import Driver
 from imagerecords.runners.pool import LocalPool

@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TextIO
 
 from imagerecords.streams import is_watched
 from imagerecords.wording import count
@@ -31,7 +31,8 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class TerminalProgress(Progress):
-    def __init__(self) -> None:
+    def __init__(self, file: TextIO | None = None) -> None:
+        self._file = file  # By default, stderr.
         self._bar: Any = None
         self._activity = ""
         self._total: int | None = None
@@ -42,10 +43,12 @@ class TerminalProgress(Progress):
         self.finish()
         self._activity, self._total, self._done = activity, total, 0
         self._started = time.monotonic()
-        if is_watched():
+        if self._file.isatty() if self._file else is_watched():
             from tqdm import tqdm
 
-            self._bar = tqdm(desc=activity, total=total, unit=f" {unit}s", leave=False, dynamic_ncols=True)
+            self._bar = tqdm(
+                desc=activity, file=self._file, total=total, unit=f" {unit}s", leave=False, dynamic_ncols=True
+            )
         else:
             self.say(activity if total is None else f"{activity} {count(total, unit)}")
 
@@ -73,7 +76,7 @@ class TerminalProgress(Progress):
         return f", about {left} left"
 
     def say(self, line: str) -> None:
-        print(line, file=sys.stderr)
+        print(line, file=self._file or sys.stderr)
         self._last_line = time.monotonic()
 
 

@@ -15,8 +15,8 @@ from imagerecords.dataset.foreign.sample import Record
 from imagerecords.dataset.layout import Layout
 from imagerecords.errors import UsageError
 from imagerecords.images.thumbnails import enlarge, thumbnail
+from imagerecords.labels.label_type import Overlay
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.base import Overlay
 from imagerecords.report import overlays
 from imagerecords.show.overview import Overview
 from imagerecords.show.printing import describe, one_line

@@ -2,8 +2,8 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -17,11 +17,12 @@ from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import system_file
-from imagerecords.sources.series import incomplete_series
 from imagerecords.storage import Location
-from imagerecords.storage.spool import SpoolWriter
+from imagerecords.storage.spool import Spool
 from imagerecords.wording import some
 
+# Hugging Face may add a hash, which differs from file to file.
+NUMBERED = re.compile(r"(?P<stem>.*?)(?P<index>\d+)-of-(?P<count>\d+)(?P<hash>-[0-9a-f]{8,})?(?P<suffix>.*)")
 # No file's name starts with this, so the locator of a row cannot be mistaken for a folder's.
 _MARK = b"\0"
 _UNPACKED = Verdict(Reason.UNPACKED, "the images and labels were read from it")
@@ -129,7 +130,7 @@ class UnpackingSource(Source):
     ) -> None:
         """`find_pack` reads as much of a listing as it needs, and gives all of it back."""
         self._location, self._folder, self._find_pack = location, folder, find_pack
-        self._spool = SpoolWriter(spool)
+        self._spool = Spool(spool)
         self._opened: tuple[Location, pa.NativeFile] | None = None
         """The spool file that was read last, since the next row mostly lies there too."""
         self._entries: list[Entry] = []
@@ -223,3 +224,25 @@ def _paths(rows: Sequence[Row], taken: Collection[str]) -> list[str]:
         ]
     uses = Counter([*paths, *taken])
     return [path if uses[path] == 1 else f"{row.place}/{path}" for row, path in zip(rows, paths, strict=True)]
+
+
+def series_of(file: Location) -> Location | None:
+    """Returns the glob of the files that are numbered with this one, as 3-of-8 is."""
+    if not (name := NUMBERED.fullmatch(file.name)):
+        return None
+    return file.parent / f"{name['stem']}*-of-{name['count']}{'-*' if name['hash'] else ''}{name['suffix']}"
+
+
+def incomplete_series(files: Iterable[Location]) -> Iterator[tuple[Location, str]]:
+    """Yields the glob of each series of these files that lacks some, and a sentence that says so."""
+    counts = {
+        series_of(file): int(name["count"]) for file in files if (name := NUMBERED.fullmatch(file.name))
+    }
+    present = defaultdict(set)
+    for folder in {glob.parent for glob in counts if glob}:
+        for file in folder.children():
+            if name := NUMBERED.fullmatch(file.name):
+                present[series_of(file)].add(name["index"])
+    for glob, count in counts.items():
+        if glob and (found := len(present[glob])) < count:
+            yield glob, f"Shards are missing: {glob.parent} has {found:,} of the {count:,} named {glob.name}."

@@ -14,18 +14,18 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.features import EDGES
 from imagerecords.errors import DataError
 from imagerecords.images.geometry import Geometry, Size
+from imagerecords.labels.label_type import label_texts
 from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.shapes import placing
 from imagerecords.labels.shapes.annotating import Annotations
-from imagerecords.labels.shapes.drawing import Drawing
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, annotation_key
 from imagerecords.labels.shapes.placing import Flaw, Frame, Placed
-from imagerecords.labels.types.base import label_texts
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.runners.driver import Driver
 from imagerecords.stages import masks
 from imagerecords.stages.cache import Previous
 from imagerecords.stages.job import Job
+from imagerecords.stages.masks import Drawing
 from imagerecords.stages.rejects import reject_rows
 from imagerecords.wording import count, some
 

@@ -23,8 +23,8 @@ import xxhash
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, names
-from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.manifest import DatasetInfo
+from imagerecords.dataset.stored_images import BlobLocator
 from imagerecords.errors import AccessError, StoreError
 from imagerecords.images import formats
 from imagerecords.reasons import Rejection

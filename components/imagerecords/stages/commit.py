@@ -14,7 +14,6 @@ from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.stages.output import Output
 from imagerecords.stages.write import WrittenShard
 from imagerecords.storage import Location, prefetch
-from imagerecords.storage.connections import endpoint_of
 
 # A server of one's own may copy through its memory: 23 copies of 85 MB at once took SeaweedFS to 15 GB.
 _COPIES_ON_OWN_SERVER = 2
@@ -99,7 +98,7 @@ def _replace_in_store(output: Output, folders: list[Location], staged: _Staged) 
         else:
             old.remove()
     moves = [(file, target) for target, file in staged.items() if file]
-    at_once = _COPIES_ON_OWN_SERVER if endpoint_of(output.root.scheme) else prefetch.REQUESTS
+    at_once = _COPIES_ON_OWN_SERVER if output.root.endpoint else prefetch.REQUESTS
     with ThreadPoolExecutor(at_once) as threads:
         list(threads.map(lambda move: move[0].move_to(move[1]), moves))
     output.confirm_claim()  # Copying within a store takes a while.

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
+from imagerecords.dataset.catalog import hashable
 from imagerecords.dataset.manifest import DatasetInfo, FoldInfo, ImageInfo, ShardInfo, SplitInfo, Summary
 from imagerecords.dataset.stored_images import StoredImages, decoding_cost, records_at
 from imagerecords.images.types import WARNINGS, Note, Pixels, numbered_bands
 from imagerecords.labels.files import stored_options
-from imagerecords.labels.label_table import hashable
 from imagerecords.labels.read import LabelSummary
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.split_names import EVAL, TRAIN

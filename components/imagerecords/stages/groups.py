@@ -17,7 +17,7 @@ from imagerecords.labels.label_table import Grouping, join_groups
 from imagerecords.labels.merging import ORIGIN
 from imagerecords.labels.read import LabelSummary
 from imagerecords.labels.tables.columns import Column
-from imagerecords.labels.tables.kept import kept_values
+from imagerecords.labels.tables.values import kept_values
 from imagerecords.options.splits import NUMBERED_GROUP
 from imagerecords.reasons import Reason, Rejection, Verdict
 from imagerecords.sources.base import Entry

@@ -32,7 +32,7 @@ from imagerecords.stages.cache import Cache, add_to_journal, entries_of, files_a
 from imagerecords.stages.job import Job
 from imagerecords.stages.rejects import allowed_rejects, check_rejects
 from imagerecords.storage import Location, prefetch
-from imagerecords.storage.spool import SpoolWriter
+from imagerecords.storage.spool import Spool
 
 _OUTPUTS = ("reason", "detail", *catalog.INSPECTION_COLUMNS)
 # Batches are large enough to make the cost of a task vanish, and small enough to keep all workers busy.
@@ -171,7 +171,7 @@ def inspect_batch(task: InspectTask) -> Inspected:
         most = min(options.max_pixels, inspector.memory // _BYTES_PER_PIXEL)
         options = replace(options, max_pixels=most)
     entries = entries_of(task.files)
-    with closing(SpoolWriter(inspector.cache)) as spool:
+    with closing(Spool(inspector.cache)) as spool:
         contents = inspector.contents(entries)
         rows = [_inspect_file(entry, next(contents), inspector, options, spool) for entry in entries]
         worker.allow(0)
@@ -196,7 +196,7 @@ def _batches(table: pa.Table, rows: catalog.Rows, source: Source) -> Iterator[ca
 
 
 def _inspect_file(
-    entry: Entry, content: _Content, inspector: Inspector, options: ImageOptions, spool: SpoolWriter
+    entry: Entry, content: _Content, inspector: Inspector, options: ImageOptions, spool: Spool
 ) -> _Row | None:
     """Returns the file's cells of the catalog, or None if it must wait for more memory."""
     if content is None:
@@ -222,7 +222,6 @@ def _inspect_file(
     if options.inspect == "header":  # Some files are decoded even then, but a sample would mislead.
         del row["thumbnail"]
     if inspector.spools and (inspector.spools_verbatim or not image.is_verbatim):
-        spool.rotate_if_full()
         row["store"], row["offset"] = spool.append(image.data)
     return row
 

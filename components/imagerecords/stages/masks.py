@@ -1,11 +1,13 @@
 """The work on masks, in parallel: finds the values that mask files hold, and draws each record's masks."""
 
+import functools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -15,13 +17,14 @@ from imagerecords.dataset.features import Feature
 from imagerecords.errors import DataError
 from imagerecords.images import masks
 from imagerecords.images.geometry import Size
-from imagerecords.images.masks import MaskFile, Value
+from imagerecords.images.masks import IGNORE, MaskFile, Value
+from imagerecords.images.types import Pixels
 from imagerecords.labels.files import File
-from imagerecords.labels.shapes import mask_values
+from imagerecords.labels.shapes import mask_values, model, regions
 from imagerecords.labels.shapes.annotating import Annotations
-from imagerecords.labels.shapes.drawing import Drawing
-from imagerecords.labels.shapes.mask_values import Legend
-from imagerecords.labels.shapes.model import Annotation
+from imagerecords.labels.shapes.mask_values import STRAY, Legend
+from imagerecords.labels.shapes.model import Annotation, InMask, Region
+from imagerecords.labels.shapes.placing import Frame, Placed
 from imagerecords.labels.types import LabelType
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Reason, Rejection, Verdict
@@ -31,7 +34,7 @@ from imagerecords.runners.prefetch import prefetched
 from imagerecords.stages.cache import Previous
 from imagerecords.stages.job import Job
 from imagerecords.storage import Location
-from imagerecords.storage.spool import SpoolWriter
+from imagerecords.storage.spool import Spool
 
 _BATCH_IMAGES = 256
 _FEWEST_BATCHES = 16
@@ -40,6 +43,74 @@ _AFTER_BACKGROUND = 1
 """Flips the checksum of a mask whose pages are given ids from 1 because other masks have a background."""
 _RESULTS = ("mask_length", "mask_checksum", "mask_pixels", "stray_pixels")
 _CELLS = ("mask_store", "mask_offset", *_RESULTS)
+
+
+class Drawn(NamedTuple):
+    pngs: list[bytes]
+    pixels: list[int]
+    """How many each object has, or each class."""
+    strays: int = 0
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """All that a record's masks depend on."""
+
+    shapes: Sequence[tuple[int, Sequence[Region]]]
+    """The class and the regions of each object, from back to front."""
+    frame: Frame
+    file: File | None
+    checksum: int | None
+    """That of the file."""
+
+    @classmethod
+    def of(
+        cls,
+        objects: Sequence[Placed],
+        file: File | None,
+        frame: Frame,
+        ids: Mapping[str, int],
+        checksum: int | None,
+    ) -> "Drawing":
+        shapes = [(ids[each.given.name], model.regions_of(each.given)) for each in objects]
+        return cls(shapes, frame, file, checksum)
+
+    def digest(self, meaning: str) -> int:
+        parts = (meaning, self.shapes, self.frame.geometry, self.frame.scale, self.checksum)
+        return xxhash.xxh3_64_intdigest(msgspec.msgpack.encode(parts))
+
+    def object_masks(self, file: MaskFile | None) -> Drawn:
+        pngs, pixels = [], []
+        for _, parts in self.shapes:
+            bitmap = self._bitmap(parts, file)
+            pngs.append(masks.encode(bitmap))
+            pixels.append(int(np.count_nonzero(bitmap)))
+        return Drawn(pngs, pixels)
+
+    def class_mask(self, file: MaskFile | None, legend: Legend | None) -> Drawn:
+        geometry, strays = self.frame.geometry, 0
+        if file and legend:
+            by_place = np.array(list(map(legend.id_of, file.values)))
+            strays = int(file.counts[by_place == STRAY].sum())
+            ids = geometry.mask(np.minimum(by_place, IGNORE).astype(np.uint8)[file.places], IGNORE)
+        else:
+            ids = geometry.mask(np.zeros((1, 1), np.uint8), IGNORE).copy()
+            for class_id, parts in self.shapes:
+                ids[self._bitmap(parts, file) > 0] = class_id
+        pixels = np.trim_zeros(np.bincount(ids.ravel(), minlength=IGNORE)[:IGNORE], "b")
+        return Drawn([masks.encode(ids)], pixels.tolist(), strays)
+
+    def _bitmap(self, parts: Sequence[Region], file: MaskFile | None) -> Pixels:
+        """Returns the union of the regions, as 0s and 1s on the stored image."""
+        geometry = self.frame.geometry
+
+        def one(region: Region) -> Pixels:
+            if not isinstance(region, InMask):
+                return regions.bitmap(region, geometry, self.frame.scale)
+            assert file
+            return geometry.mask(file.map(lambda value: value.number == region.number), 0)
+
+        return functools.reduce(np.bitwise_or, map(one, parts))
 
 
 @dataclass(frozen=True)
@@ -213,11 +284,10 @@ def draw_batch(task: MaskTask) -> Done:
             )
         found = drawing.class_mask(mask, task.legend) if feature.length else drawing.object_masks(mask)
         data = example.encode_feature(feature, found.pngs)
-        spool.rotate_if_full()
         cells = (*spool.append(data), len(data), xxhash.xxh3_64_intdigest(data), found.pixels, found.strays)
         return dict(zip(_CELLS, cells, strict=True))
 
-    with closing(SpoolWriter(task.spool)) as spool:
+    with closing(Spool(task.spool)) as spool:
         return Done(task.rows, list(_each(task, drawn)))
 
 

@@ -17,7 +17,6 @@ from imagerecords.dataset.opening import Dataset
 from imagerecords.errors import AccessError, DataError, StoreError, UsageError
 from imagerecords.sources.exclusion import system_file
 from imagerecords.storage import Location, local_cache, permissions
-from imagerecords.storage.connections import endpoint_of
 from imagerecords.wording import some
 
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
@@ -60,7 +59,7 @@ class Output:
     def _on_this_machine(self) -> Location:
         if not self.root.is_remote:
             return self.work
-        key = local_cache.cache_key(self.root.uri, endpoint_of(self.root.scheme))
+        key = local_cache.cache_key(self.root.uri, self.root.endpoint)
         return local_cache.local_folder("work") / key[:24]
 
     @cached_property

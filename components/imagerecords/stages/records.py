@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, example, features
+from imagerecords.dataset.catalog import hashable
 from imagerecords.dataset.features import Feature, FeatureType
 from imagerecords.errors import UsageError
-from imagerecords.labels.label_table import hashable
 from imagerecords.labels.types import LabelType
 from imagerecords.options import Options
 

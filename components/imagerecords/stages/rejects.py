@@ -11,8 +11,7 @@ from imagerecords.dataset import catalog
 from imagerecords.errors import DataError
 from imagerecords.labels.correcting import apply_drops
 from imagerecords.labels.read import LabelSummary
-from imagerecords.options import Options
-from imagerecords.options.run import RunOptions
+from imagerecords.options import Options, RunOptions
 from imagerecords.options.split_names import TRAIN
 from imagerecords.reasons import Reason, Verdict, counted
 from imagerecords.wording import count

@@ -17,7 +17,7 @@ from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_invento
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.correcting import apply_corrections
 from imagerecords.labels.files import Files
-from imagerecords.labels.formats.not_read import refuse_other_formats
+from imagerecords.labels.formats.choice import refuse_other_formats
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.merging import Listed, merge_inputs, options_for
 from imagerecords.labels.read import LabelSummary, label_images

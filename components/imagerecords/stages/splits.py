@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from imagerecords.dataset import catalog
 from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError
-from imagerecords.labels.types.base import Strata
+from imagerecords.labels.label_type import Strata
 from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import NUMBERED_GROUP
 

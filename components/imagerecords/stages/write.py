@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords.dataset import catalog
-from imagerecords.dataset.blobs import LOCATION_COLUMNS, MASK_COLUMNS, BlobLocator
 from imagerecords.dataset.manifest import ShardInfo
+from imagerecords.dataset.opening import shard_problem
+from imagerecords.dataset.stored_images import LOCATION_COLUMNS, MASK_COLUMNS, BlobLocator
 from imagerecords.dataset.tfrecord import ShardWriter
-from imagerecords.dataset.verify import shard_problem
 from imagerecords.errors import DataError
 from imagerecords.runners import worker
 from imagerecords.runners.driver import Driver, Lost, map_rows

@@ -14,7 +14,7 @@ _FULL_BYTES = 64 << 20
 _LOCATOR = struct.Struct("<QQ")  # The file's number, and the offset.
 
 
-class SpoolWriter:
+class Spool:
     """Appends to files of its own. A name is never used again, so a retried task does no harm.
 
     Once it is closed, it can be sent to a worker.
@@ -28,7 +28,8 @@ class SpoolWriter:
 
     def add(self, blocks: Iterable[bytes]) -> bytes:
         """Writes the blocks in one piece, and returns a short address for `locate`."""
-        self.rotate_if_full()
+        if self._size >= _FULL_BYTES:
+            self.close()
         if self._file is None:
             self._file = self._closing.enter_context(
                 (self.folder / self._file_name(self._number)).open_output()
@@ -48,10 +49,6 @@ class SpoolWriter:
         """Writes the data, and returns the name of its file and its offset, which outlast this writer."""
         self.add([data])
         return self._file_name(self._number), self._size - len(data)
-
-    def rotate_if_full(self) -> None:
-        if self._size >= _FULL_BYTES:
-            self.close()
 
     def close(self) -> None:
         """Ends the present file. Any further bytes go to a new one."""

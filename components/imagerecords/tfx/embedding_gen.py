@@ -14,8 +14,8 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
-from imagerecords.api.analysis import embed_dataset
 from imagerecords.api.check import audit_batch
+from imagerecords.api.run import embed_dataset
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo

@@ -14,8 +14,13 @@ from imagerecords.dataset.features import Feature
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.options.image import ImageOptions
-from imagerecords.reader.selection import SelectedShards, disagreement, select_parts, select_patterns
-from imagerecords.reader.slices import parts_of
+from imagerecords.reader.selection import (
+    SelectedShards,
+    disagreement,
+    parts_of,
+    select_parts,
+    select_patterns,
+)
 from imagerecords.serving import image_options
 
 # Fine-tuning trains on the first, and validates on the second. The reader cuts them between groups.

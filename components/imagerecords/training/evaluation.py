@@ -14,8 +14,8 @@ from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError, UsageError
+from imagerecords.labels.label_type import label_texts
 from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.base import label_texts
 from imagerecords.options import Options
 from imagerecords.options.split_names import TRAIN
 from imagerecords.report.review import Row, box_text, review_csv

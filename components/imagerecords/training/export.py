@@ -8,8 +8,7 @@ import tensorflow as tf
 
 from imagerecords import serving
 from imagerecords.errors import UsageError
-from imagerecords.labels.types import LABEL_TYPES, LabelType, MultiLabel, SingleClass, Target
-from imagerecords.labels.types.classes import PRESENT
+from imagerecords.labels.types import LABEL_TYPES, PRESENT, LabelType, MultiLabel, SingleClass, Target
 from imagerecords.reader import decoding
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location

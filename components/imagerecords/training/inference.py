@@ -19,9 +19,9 @@ from numpy.typing import NDArray
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, names
 from imagerecords.dataset.catalog import Rows
-from imagerecords.dataset.foreign.record_file import RecordFile
 from imagerecords.dataset.manifest import DatasetInfo, ShardInfo
 from imagerecords.dataset.opening import Dataset
+from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.dataset.vectors import Vectors, as_column, as_vectors
 from imagerecords.embedding.vectors import embed
 from imagerecords.embedding.weights import Weights

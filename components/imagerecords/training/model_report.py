@@ -14,8 +14,8 @@ from imagerecords.checks.batch import Batch
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.stored_images import records_at
 from imagerecords.images import masks
-from imagerecords.labels.types.base import Overlay
-from imagerecords.labels.types.classes import PRESENT
+from imagerecords.labels.label_type import Overlay
+from imagerecords.labels.types import PRESENT
 from imagerecords.report.overlays import legend
 from imagerecords.report.rendering import render_template
 from imagerecords.report.tiles import AnswerView, Previews, View

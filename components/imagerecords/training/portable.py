@@ -75,7 +75,7 @@ def convert_model(model: PathLike, to: str, into: PathLike) -> ConvertedModel:
 
 
 def _to_onnx(signature: Any, spec: tf.TensorSpec) -> tuple[bytes, Runner]:
-    from imagerecords.embedding.onnx_graphs import export_onnx, open_session
+    from imagerecords.embedding.runtime import export_onnx, open_session
 
     session = open_session(graph := export_onnx(_frozen(signature, spec)))
     names = [each.name for each in session.get_outputs()]

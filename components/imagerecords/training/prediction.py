@@ -21,6 +21,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from imagerecords.api.run import scan_and_inspect
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.example import bare_record
@@ -40,7 +41,6 @@ from imagerecords.runners.progress import Progress
 from imagerecords.serving import ModelFacts, find_version, image_options, read_facts
 from imagerecords.stages.inputs import open_temporary_job
 from imagerecords.stages.output import check_file_name, refuse_within_dataset
-from imagerecords.stages.run import scan_and_inspect
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file
 from imagerecords.streams import diverted_output

@@ -13,8 +13,7 @@ import tensorflow as tf
 from imagerecords.dataset.features import STANDARD
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.images import encoding, measures
-from imagerecords.images.decoders.png import GAMMA_TOLERANCE
-from imagerecords.images.decoders.png_chunks import SRGB_GAMMA
+from imagerecords.images.decoders.png import GAMMA_TOLERANCE, SRGB_GAMMA
 from imagerecords.images.depth import SENSOR_BITS
 from imagerecords.images.geometry import EXIF_MARK, ORIENTATION_TAG
 from imagerecords.options.image import DEFAULT_QUALITY, ImageOptions
@@ -46,7 +45,7 @@ def from_file(file: tf.Tensor, data: TrainingSet, reading: ReadOptions) -> tf.Te
 
     def from_values() -> tf.Tensor:
         stored = _from_values(file, image, data.options)
-        return decoding.rescale(decoding.resize(stored, image, reading), image, reading)
+        return decoding.rescale(resizing.resize_image(stored, image, reading), image, reading)
 
     return tf.cond(
         _is_record(file), lambda: from_record(file, replace(data, features=STANDARD), reading), from_values
@@ -138,7 +137,7 @@ def _from_values(file: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf
     with tf.control_dependencies([tf.debugging.Assert(fits, [refusal])]):
         values = tf.ensure_shape(tf.cast(values, tf.as_dtype(image.dtype)), (None, None, image.channels))
     plain = replace(image, value_range=[0, 255 if image.dtype == "uint8" else 65535], alpha=False)
-    return decoding.resize(values, plain, replace(_resizing(options), background=(0, 0, 0)))
+    return resizing.resize_image(values, plain, replace(_resizing(options), background=(0, 0, 0)))
 
 
 def _assert_png(file: tf.Tensor) -> tf.Operation:
@@ -164,7 +163,7 @@ def _from_viewed_image(
     def as_read(pixels: tf.Tensor, as_jpeg: bool) -> tf.Tensor:
         stored = _as_stored(pixels, image, options)
         if not as_jpeg:
-            return decoding.resize(stored, image, reading)
+            return resizing.resize_image(stored, image, reading)
         quality = options.quality or DEFAULT_QUALITY
         encode = partial(tf.io.encode_jpeg, stored, "", quality)
         encoded = tf.cond(
@@ -219,7 +218,9 @@ def _decode_for_conversion(
         choice = tf.minimum(most, decoding.reduction_for(geometry, ReadOptions()))
         pixels, reduction = decoding.at_reduction(choice, decoded), tf.gather(decoding.REDUCTIONS, choice)
         colour = replace(image, value_range=[0, 255], alpha=False)
-        return decoding.resize(pixels, colour, replace(_resizing(options), size=size), source, reduction)
+        return resizing.resize_image(
+            pixels, colour, replace(_resizing(options), size=size), source, reduction
+        )
 
     height, width = options.size
     return tf.cond(orientation >= 5, lambda: resized((width, height)), lambda: resized((height, width)))
@@ -256,7 +257,7 @@ def _as_stored(pixels: tf.Tensor, image: ImageInfo, options: ImageOptions) -> tf
     """Converts RGB or RGBA to the dataset's size, channels and dtype."""
     pixels = tf.ensure_shape(pixels, (None, None, max(3, image.channels)))
     colour = replace(image, value_range=[0, 255], alpha=image.channels == 4)
-    levels = tf.cast(decoding.resize(pixels, colour, _resizing(options)), tf.float32)
+    levels = tf.cast(resizing.resize_image(pixels, colour, _resizing(options)), tf.float32)
     if image.channels == 1:
         levels = tf.round(tf.reduce_sum(levels * resizing.LUMA, axis=-1, keepdims=True))
     return tf.cast(levels * (options.white / 255), tf.as_dtype(image.dtype))

@@ -16,8 +16,7 @@ from sklearn import metrics as sk
 
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.labels.types import LABEL_TYPES
-from imagerecords.labels.types.classes import PRESENT
+from imagerecords.labels.types import LABEL_TYPES, PRESENT
 from imagerecords.serving import ModelFacts
 from imagerecords.training.settings import TrainOptions
 

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from imagerecords.errors import UsageError
-from imagerecords.options import Options, values
+from imagerecords.options import DEFAULT_BACKBONE, Options, values
 from imagerecords.options.declaration import declared, flag, option, repeated, switch
-from imagerecords.options.embedding import DEFAULT_BACKBONE
 from imagerecords.training.user_code import source_files
 
 if TYPE_CHECKING:

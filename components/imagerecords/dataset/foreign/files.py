@@ -10,7 +10,7 @@ from imagerecords.dataset.tfrecord import Damage, RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.sources.exclusion import system_file
-from imagerecords.sources.series import NUMBERED, incomplete_series, series_of
+from imagerecords.sources.packed import NUMBERED, incomplete_series, series_of
 from imagerecords.storage import Location, PathLike, prefetch
 
 Paths = PathLike | Iterable[PathLike]

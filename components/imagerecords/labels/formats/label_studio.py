@@ -18,7 +18,7 @@ from imagerecords.labels.files import HEAD_BYTES, Broken, Content, File
 from imagerecords.labels.formats.base import Format, Item
 from imagerecords.labels.shapes import model, regions
 from imagerecords.labels.shapes.model import Object
-from imagerecords.labels.tables.dialects import has_image_suffix
+from imagerecords.labels.tables.delimited import has_image_suffix
 from imagerecords.labels.tables.parsing import json_values, read_table
 from imagerecords.options.splits import SplitColumn
 from imagerecords.wording import some

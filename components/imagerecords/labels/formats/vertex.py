@@ -14,7 +14,7 @@ from imagerecords.labels.formats.base import Format, Item, split_of_subset
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import Object
-from imagerecords.labels.tables.dialects import BadQuotes, best_dialect
+from imagerecords.labels.tables.delimited import BadQuotes, best_dialect
 from imagerecords.labels.tables.parsing import json_values
 from imagerecords.labels.types import MultiLabel
 from imagerecords.options import split_names

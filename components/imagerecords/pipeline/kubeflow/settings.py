@@ -7,7 +7,14 @@ from typing import Any
 
 from imagerecords.errors import UsageError
 from imagerecords.options import OPTION_NAMES, Options, values
-from imagerecords.options.declaration import build_part, declared, flag, option, refuse_unknown
+from imagerecords.options.declaration import (
+    build_part,
+    declared,
+    flag,
+    one_of,
+    option,
+    refuse_unknown,
+)
 from imagerecords.pipeline.kubeflow.resources import Resources, parse_resources, parse_retries
 from imagerecords.pipeline.settings import (
     SETTING_NAMES,
@@ -55,11 +62,8 @@ class KubeflowOptions:
     gpu_image: str | None = option(
         None, parse=_image, metavar="IMAGE", help="Takes the place of --image in each task that has a GPU."
     )
-    platform: str = option(
-        "kubeflow",
-        parse=values.choice("kubeflow", "vertex"),
-        metavar="kubeflow|vertex",
-        help="Open-source Kubeflow Pipelines, or Vertex AI Pipelines.",
+    platform: str = one_of(
+        ("kubeflow", "vertex"), "kubeflow", help="Open-source Kubeflow Pipelines, or Vertex AI Pipelines."
     )
     resources: Resources | None = option(
         None,

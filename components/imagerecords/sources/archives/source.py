@@ -19,7 +19,7 @@ from imagerecords.sources.archives import tars, zips
 from imagerecords.sources.archives.members import Tree
 from imagerecords.sources.base import Entry, Source, stamp_of, wait_for_tick
 from imagerecords.storage import Location
-from imagerecords.storage.spool import SpoolWriter
+from imagerecords.storage.spool import Spool
 
 _ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06", b"PK\x07\x08")
 _STAMP_BYTES = _BUFFER_BYTES = 1 << 16
@@ -32,7 +32,7 @@ class ArchiveSource(Source):
     """A zip or plain tar is read in place. Listing a compressed tar leaves its members in the spool."""
 
     def __init__(self, archive: Location, spool: Location, encoding: str | None = None) -> None:
-        self._archive, self._format, self._spool = archive, _format_of(archive), SpoolWriter(spool)
+        self._archive, self._format, self._spool = archive, _format_of(archive), Spool(spool)
         self._encoding = encoding if self._format == "zip" else None
         self._contents = archive
         """The archive, or a copy of it on this machine."""

@@ -11,7 +11,7 @@ from typing import IO, Any, cast
 from imagerecords import limits
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.archives.members import Member, damaged
-from imagerecords.storage.spool import SpoolWriter
+from imagerecords.storage.spool import Spool
 
 _DECOMPRESSORS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
@@ -85,7 +85,7 @@ def is_tar(file: IO[bytes]) -> bool:
     return True
 
 
-def members(file: IO[bytes], size: int, archive: object, spool: SpoolWriter | None) -> Iterator[Member]:
+def members(file: IO[bytes], size: int, archive: object, spool: Spool | None) -> Iterator[Member]:
     """Yields the members. A locator is an offset in digits, or with a spool the address of a copy there."""
     stream = _Stream(file)
     try:
@@ -105,7 +105,7 @@ def members(file: IO[bytes], size: int, archive: object, spool: SpoolWriter | No
         raise damaged(archive, problem) from None
 
 
-def _member(info: tarfile.TarInfo, stream: _Stream, spool: SpoolWriter | None) -> Member:
+def _member(info: tarfile.TarInfo, stream: _Stream, spool: Spool | None) -> Member:
     if info.isdir():
         return Member(info.name, is_folder=True)
     if info.issym():

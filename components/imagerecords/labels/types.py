@@ -19,8 +19,8 @@ from imagerecords.images import masks
 from imagerecords.images.geometry import Geometry
 from imagerecords.labels import numbers
 from imagerecords.labels.cells import Names
-from imagerecords.labels.types.base import NO_STRATUM, RESAMPLES, Counts, Drift, Histogram, Overlay, Strata
-from imagerecords.labels.types.base import LabelType as LabelType
+from imagerecords.labels.label_type import NO_STRATUM, RESAMPLES, Counts, Drift, Histogram, Overlay, Strata
+from imagerecords.labels.label_type import LabelType as LabelType
 from imagerecords.labels.vocabulary import Vocabulary
 from imagerecords.options.labels import (
     CLASSIFICATION,

@@ -1,22 +1,31 @@
 """Runs the stages in their order: scan, inspect, annotate, plan, write and commit."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from typing import NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
+from markupsafe import escape
 
+from imagerecords import extras
+from imagerecords.checks.audit import Audit, flagged_rows
+from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, names
-from imagerecords.dataset.blobs import BlobLocator
 from imagerecords.dataset.manifest import DatasetInfo
-from imagerecords.dataset.stored_images import StoredImages
+from imagerecords.dataset.stored_images import BlobLocator, StoredImages
 from imagerecords.dataset.vectors import Embeddings
+from imagerecords.embedding.weights import Weights, folder_named
 from imagerecords.errors import DataError
 from imagerecords.labels.read import LabelSummary
+from imagerecords.labels.types import LABEL_TYPES
+from imagerecords.options import Options
+from imagerecords.options.declaration import to_mapping
+from imagerecords.report.page import render
+from imagerecords.report.rendering import short_name
 from imagerecords.runners.driver import ATTEMPTS, Driver
 from imagerecords.runners.opening import open_driver
+from imagerecords.runners.progress import Progress
 from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
 from imagerecords.stages.commit import commit, reusable_report
@@ -32,35 +41,12 @@ from imagerecords.stages.replacing import DRAW_KEY, refuse_unrelated
 from imagerecords.stages.sample import take_sample
 from imagerecords.stages.scan import scan
 from imagerecords.stages.write import WrittenShard, write
-from imagerecords.storage import Location
+from imagerecords.storage import Location, permissions
 from imagerecords.wording import count, some
 
 
-class Analysis(Protocol):
-    """What the stages need of the packages above them. `api.analysis` has these functions."""
-
-    def embed_catalog(
-        self, table: pa.Table, labels: LabelSummary, images: StoredImages, job: Job
-    ) -> tuple[pa.Table, LabelSummary, Embeddings]: ...
-
-    def find_flagged(
-        self, info: DatasetInfo, table: pa.Table, blobs: BlobLocator, findings: Collection[str]
-    ) -> Mapping[str, catalog.Rows]: ...
-
-    def add_findings(
-        self, info: DatasetInfo, table: pa.Table, planned: pa.Table, blobs: BlobLocator, source: Location
-    ) -> tuple[DatasetInfo, Callable[[str | None], str]]: ...
-
-
-class StageResult(NamedTuple):
-    info: DatasetInfo
-    catalog: pa.Table
-    images: StoredImages
-    embeddings: Embeddings | None
-
-
 @contextmanager
-def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -> Iterator[StageResult]:
+def run_stages(job: Job, *, stop_after_plan: bool = False) -> Iterator[Batch]:
     """Runs a job whose output is claimed. Its images can be read until the context ends."""
     changed: dict[str, None] = {}
     with Cache.open(job) as cache:
@@ -74,7 +60,7 @@ def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -
                 conformed, settled = conform(table, job)
                 previous = cache.previous if attempt == 1 else None  # An old mask may have been stale.
                 annotated, labels = annotate(conformed, scanned, job, previous, driver)
-                planned, labels, embeddings = _group_and_plan(annotated, labels, settled, cache, analysis)
+                planned, labels, embeddings = _group_and_plan(annotated, labels, settled, cache)
                 shards, stale = ([], []) if stop_after_plan else write(planned, job, cache, driver)
                 if not stale:
                     break
@@ -87,8 +73,8 @@ def run_stages(job: Job, analysis: Analysis, *, stop_after_plan: bool = False) -
             labels = replace(labels, warnings=[*labels.warnings, warning])
         info, table = describe(planned, shards, labels, settled)
         if not stop_after_plan:
-            info = _report_and_commit(info, table, planned, shards, job, cache, analysis)
-        yield StageResult(info, table, StoredImages(cache.blobs, info.image), embeddings)
+            info = _report_and_commit(info, table, planned, shards, job, cache)
+        yield Batch(info, table, StoredImages(cache.blobs, info.image), embeddings)
 
 
 @contextmanager
@@ -98,6 +84,33 @@ def scan_and_inspect(job: Job) -> Iterator[tuple[pa.Table, BlobLocator]]:
         with _open_workers(job) as driver:
             table = inspect(cache.recall(scan(job)[0], job.progress), job, cache, driver)
         yield table, cache.blobs
+
+
+def check_ready(options: Options) -> None:
+    """Fails now if the cache or the backbone is not available, and not after every image has been read."""
+    if options.run.cache_dir:
+        permissions.probe(Location.of(options.run.cache_dir), "--cache-dir")
+    if options.embedding.embed:
+        extras.require("pretrained")
+        Weights.of(options.embedding.backbone)
+
+
+def embed_dataset(batch: Batch, options: Options, scratch: Location, progress: Progress) -> Batch:
+    """Embeds a finished dataset, and adds what that shows to its catalog. Workers must reach `scratch`."""
+    check_ready(options)
+    from imagerecords.embedding.scoring import embed_and_score  # It needs the extra.
+
+    info = batch.info
+    try:
+        with _open_embedding_workers(options, scratch, [batch.images.blobs.dataset]) as driver:
+            kind, classes = LABEL_TYPES[info.task], info.class_names
+            found = embed_and_score(batch.catalog, kind, classes, batch.images, options, driver, progress)
+    finally:
+        progress.finish()
+        scratch.remove()
+    summary = replace(info.summary, warnings=list(dict.fromkeys(info.summary.warnings + found.warnings)))
+    info = replace(info, options=info.options | to_mapping(options.embedding), summary=summary)
+    return Batch(info, found.catalog, batch.images, found.embeddings)
 
 
 @contextmanager
@@ -113,38 +126,45 @@ def _open_workers(job: Job) -> Iterator[Driver]:
 
 
 def _group_and_plan(
-    table: pa.Table, labels: LabelSummary, job: Job, cache: Cache, analysis: Analysis
+    table: pa.Table, labels: LabelSummary, job: Job, cache: Cache
 ) -> tuple[Plan, LabelSummary, Embeddings | None]:
     """Finds the groups and the copies, which must stay in one split, and then plans."""
 
     def find_flagged(draft: Plan) -> Mapping[str, catalog.Rows]:
         info, described = describe(draft, [], labels, job)
-        return analysis.find_flagged(info, described, cache.blobs, job.options.splits.drop)
+        audit = Audit.of(info, described, cache.blobs.of_catalog(described))
+        return flagged_rows(audit, job.options.splits.drop)
 
     check_some_are_left(table)
     table, labels = assign_groups(table, labels, job)
     table, embeddings = find_copy_sets(table), None
     if job.options.embedding.embed:
+        from imagerecords.embedding.scoring import embed_and_score  # It needs the extra.
+
         images = StoredImages(cache.blobs, image_info(table, job))
-        table, labels, embeddings = analysis.embed_catalog(table, labels, images, job)
+        with _open_embedding_workers(job.options, job.output.scratch, job.shared_locations) as driver:
+            found = embed_and_score(
+                table, labels.type, labels.class_names, images, job.options, driver, job.progress
+            )
+        table, embeddings = found.catalog, found.embeddings
+        labels = replace(labels, warnings=labels.warnings + found.warnings)
     return plan(table, labels, job, find_flagged), labels, embeddings
 
 
 def _report_and_commit(
-    info: DatasetInfo,
-    table: pa.Table,
-    planned: Plan,
-    shards: Sequence[WrittenShard],
-    job: Job,
-    cache: Cache,
-    analysis: Analysis,
+    info: DatasetInfo, table: pa.Table, planned: Plan, shards: Sequence[WrittenShard], job: Job, cache: Cache
 ) -> DatasetInfo:
     """Commits the dataset with its report, which comes first since the manifest counts the findings."""
     if job.options.image.inspect != "header":
         info = add_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
-    source = job.inputs[0] if job.inputs else job.output.root
-    info, make_report = analysis.add_findings(info, table, planned.catalog, cache.blobs, source)
-    report = make_report(reusable_report(info, table, shards, job.output))
+    # The shards are not in their places yet, so images are read from where the plan has them.
+    images, masks = cache.blobs.of_catalog(planned.catalog), cache.blobs.masks_of_catalog(planned.catalog)
+    audit = Audit.of(info, table, images, masks)
+    summary = replace(audit.info.summary, warnings=audit.info.summary.warnings + audit.warnings)
+    info, source = replace(audit.info, summary=summary), job.inputs[0] if job.inputs else job.output.root
+    report = reusable_report(info, table, shards, job.output)
+    if report is None or f"<title>{escape(short_name(source.name))} · " not in report:
+        report = render(audit, source=source)
     notes = {catalog.CACHE_KEY: cache.folder.name} | ({DRAW_KEY: planned.draw} if planned.draw else {})
     commit(info, table.replace_schema_metadata(notes), shards, report, job.output)
     return info
@@ -159,3 +179,11 @@ def _changed_files(table: pa.Table, stale: list[int], *, gives_up: bool) -> dict
             "Wait until they are still, and run the same command, which resumes."
         )
     return {row["path"]: None for row in rows if row["store"] is None}
+
+
+def _open_embedding_workers(
+    options: Options, scratch: Location, needed: Sequence[Location]
+) -> "closing[Driver]":
+    """Opens workers for `--embed` alone, so that the backbone's memory is free again afterwards."""
+    weights = folder_named(options.embedding.backbone)
+    return closing(open_driver(options.run, scratch, [*needed, *filter(None, [weights])], "pretrained"))

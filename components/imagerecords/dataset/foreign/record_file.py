@@ -1,5 +1,0 @@
-"""Moved to `dataset.tfrecord`."""
-
-from imagerecords.dataset.tfrecord import RecordFile
-
-__all__ = ["RecordFile"]

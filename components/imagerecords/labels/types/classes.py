@@ -1,3 +1,0 @@
-"""Has moved."""
-
-from imagerecords.labels.types import PRESENT as PRESENT
