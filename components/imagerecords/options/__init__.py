@@ -196,7 +196,7 @@ class RunOptions:
         help="More rejected files than this fail the run; 0 is strict. By default 10 files or 5%, "
         "whichever is more, but never over half of the files, a whole class or a given split.",
     )
-    replace: bool = switch("Starts OUT afresh: over an unrelated dataset, and with new class ids.")
+    replace: bool = switch("Starts OUT afresh: over an unrelated dataset, and with new class ids and splits.")
     workers: int | None = option(
         None,
         parse=values.integer(1, 1024),
