@@ -3,6 +3,7 @@
 import hashlib
 import io
 import re
+from collections import Counter
 
 import pytest
 from PIL import Image
@@ -119,3 +120,33 @@ def test_groups_that_would_take_most_of_eval_are_refused(tmp_path, way_out):
     with pytest.raises(DataError, match="few would be left to score on"):
         imagerecords.convert(images, out, **shares)
     assert imagerecords.convert(images, out, **shares, **way_out).splits["eval"].num_examples >= 10
+
+
+@pytest.mark.parametrize("shares", ["train=5,eval=3,test=2", "train=6,eval=4", "train=4,eval=6"])
+def test_other_shares_are_met_though_groups_have_come_since_the_draw(tmp_path, shares):
+    many = {f"{'ab'[n % 2]}/{n}.jpg": photo(n) for n in range(400)}
+    images, out = lay(tmp_path / "in", many), tmp_path / "out"
+    before = splits(images, out, split="train=5,eval=5")
+    lay(images, patients({path: f"P{n}" for n, path in enumerate(many)}))
+    after = splits(images, out, split=shares)
+    sizes = Counter(after.values())
+    for name, tenths in re.findall(r"(\w+)=(\d)", shares):
+        assert sizes[name] == pytest.approx(40 * int(tenths), abs=25)
+    was_in_train, is_in_train = ({path for path in each if each[path] == "train"} for each in (before, after))
+    assert was_in_train <= is_in_train or is_in_train <= was_in_train
+    assert splits(images, out, split=shares) == after
+
+
+@pytest.mark.parametrize("shares", ["train=5,eval=3,test=2", "train=9,eval=1", "eval=1,test=1"])
+def test_other_shares_give_images_without_links_the_splits_of_a_new_folder(tmp_path, shares):
+    images, out = lay(tmp_path / "in", OLD), tmp_path / "out"
+    imagerecords.convert(images, out)
+    assert splits(images, out, split=shares) == splits(images, tmp_path / "fresh", split=shares)
+
+
+@pytest.mark.parametrize(
+    "options", [{"folds": 3}, {"dedupe": "near"}, {"sample": "50%"}, {"inspect": "header"}]
+)
+def test_splits_hold_under_other_options_and_in_a_moved_folder(grown, tmp_path, options):
+    images, out, before = grown
+    assert splits(images.rename(tmp_path / "moved"), out, **options).items() <= before.items()

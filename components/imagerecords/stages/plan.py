@@ -189,7 +189,7 @@ def _assign_splits(
     if job.options.splits.stratify:
         exact = _stratify(table, rows, keys, shares, labels, job)
         assigned = np.fromiter(map(exact.get, keys, assigned), np.int64)
-    held = earlier_splits(table, rows, shares, job)
+    held = earlier_splits(table, rows, keys, shares, job)
     assigned = splits.keep_sides(keys, assigned, held)
     places = np.full(len(table), -1)
     places[rows] = assigned

@@ -1,10 +1,10 @@
 """Protects the dataset that OUT already holds: its class ids and splits hold, and no mistake replaces it."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from fractions import Fraction
-from itertools import accumulate, pairwise
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from imagerecords.labels.files import stored_options
 from imagerecords.labels.merging import Listed, renumber_classes
 from imagerecords.options.splits import SplitOptions
 from imagerecords.reasons import Reason
+from imagerecords.stages import splits
 from imagerecords.stages.job import Job
 from imagerecords.wording import some
 
@@ -49,34 +50,31 @@ def keep_class_ids(listed: Listed, job: Job) -> Listed:
 
 def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions) -> str:
     """Returns, as JSON, the options that splits are drawn by, and each split's range of positions."""
-    ends = [float(end / sum(shares.values())) for end in accumulate(shares.values())]
-    ranges = dict(zip(shares, pairwise([0, *ends]), strict=True))
     chosen = [options.split_seed, options.group_by, options.resplit, options.stratify]
-    return json.dumps({"options": chosen, "ranges": ranges})
+    return json.dumps({"options": chosen, "ranges": splits.ranges_of(shares)})
 
 
 def earlier_splits(
-    table: pa.Table, rows: catalog.Rows, shares: Mapping[str, Fraction], job: Job
+    table: pa.Table, rows: catalog.Rows, keys: Sequence[bytes], shares: Mapping[str, Fraction], job: Job
 ) -> NDArray[np.int64]:
-    """Returns the index among `shares` of the split that OUT has each row's file in, or else -1.
+    """Returns the index among `shares` of the split that OUT holds each row's file in, or else -1.
 
-    A split counts only if it was drawn as it would be now, and has lost no part of its range.
+    OUT counts only if it was drawn by the same options. Under other shares, a file keeps a position within
+    the range of its old split.
     """
     held, options = np.full(len(rows), -1), job.options.splits
-    old = (
-        job.output.read_written(["sha256", "split"])
-        if job.continued_dataset and not options.stratify
-        else None
-    )
+    if options.stratify or not job.continued_dataset:
+        return held
+    old = job.output.read_written(["sha256", "split"])
     if old is None or DRAW_KEY not in (old.schema.metadata or {}):
         return held
     was, now = json.loads(old.schema.metadata[DRAW_KEY]), json.loads(describe_draw(shares, options))
     if was["options"] != now["options"]:
         return held
     digests = table["sha256"].take(rows)
-    for index, (name, (start, end)) in enumerate(now["ranges"].items()):
-        if (before := was["ranges"].get(name)) and start <= before[0] and before[1] <= end:
-            held[_are_among(digests, old["sha256"].filter(pc.equal(old["split"], name)))] = index
+    for name, ends in was["ranges"].items():
+        is_own = _are_among(digests, old["sha256"].filter(pc.equal(old["split"], name)))
+        held[is_own] = splits.within_range(compress(keys, is_own), ends, shares, options.split_seed)
     # A file that the input also puts into a later split was there by that, and not by the draw.
     given = np.setdiff1d(catalog.live_rows(table), rows, assume_unique=True)
     held[_are_among(digests, table["sha256"].take(given))] = -1
@@ -90,7 +88,7 @@ def refuse_unrelated(table: pa.Table, job: Job, content: str) -> None:
     """
     if not (earlier := job.continued_dataset):
         return
-    columns = ["path", content]
+    columns = [content, "path"]  # Paths take the longest to read, and are seldom needed.
     if any(each.is_folder() and manifest.is_signed(each) for each in job.inputs):
         # Unrelated datasets often have the same paths.
         columns = [content] if Reason.UNPACKED.value in earlier.info.summary.ignored else []

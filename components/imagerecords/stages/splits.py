@@ -4,10 +4,11 @@ import functools
 import hashlib
 import math
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fractions import Fraction
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -46,6 +47,27 @@ def by_threshold(keys: Iterable[bytes], shares: Mapping[str, Fraction], seed: in
     return np.searchsorted(np.array(thresholds, np.uint64), positions(keys, seed), side="right")
 
 
+def ranges_of(shares: Mapping[str, Fraction]) -> dict[str, tuple[float, float]]:
+    """Returns where each split's positions start and end, from 0 to 1."""
+    ends = [float(end / sum(shares.values())) for end in accumulate(shares.values())]
+    return dict(zip(shares, pairwise([0, *ends]), strict=True))
+
+
+def within_range(
+    keys: Iterable[bytes], ends: Sequence[float], shares: Mapping[str, Fraction], seed: int
+) -> NDArray[np.int64] | int:
+    """Returns the index of each key's split, where all must lie in this range of positions.
+
+    A key that falls outside gets a place within by the low bits of its position, so that shares are met.
+    """
+    (start, end), starts = ends, [each[0] for each in ranges_of(shares).values()]
+    if not any(start < each < end for each in starts):  # One split has it all, so no key need be hashed.
+        return bisect_right(starts, start) - 1
+    own = positions(keys, seed)
+    places, others = own / 2.0**64, start + (end - start) * own.astype(np.uint32) / 2.0**32
+    return np.searchsorted(starts, np.where((start <= places) & (places < end), places, others), "right") - 1
+
+
 def keep_sides(keys: Sequence[bytes], drawn: NDArray[np.int64], held: NDArray[np.int64]) -> NDArray[np.int64]:
     """Returns the `drawn` splits, but for the images that share a key with one that is `held` in a split.
 
@@ -67,7 +89,7 @@ def links(table: pa.Table, *, joins_copies: bool, joins_variants: bool) -> dict[
     if len({found[1] for found in map(re.compile(NUMBERED_GROUP).match, groups) if found}) > 1:
         raise DataError(UNMATCHED_GROUPS)
     found = {"group": table["group"], "copies": table["copy_set" if joins_copies else "sha256"]}
-    if joins_variants and pc.any(pc.match_substring(table["path"], ".rf.")).as_py():
+    if joins_variants and pc.any(pc.match_substring_regex(table["path"], r"\.rf\.")).as_py():
         found["variants"] = pc.extract_regex(table["path"].cast(pa.string()), _ROBOFLOW_VARIANT).flatten()[0]
     return found
 
