@@ -309,3 +309,17 @@ def test_negative_sides_that_fit_the_length_are_named_beyond_the_sample(tmp_path
     path = write(tmp_path / "a", [row] * 90 + [row | {"height": -2, "width": -2}])
     with pytest.raises(DataError, match=f"Record 91 of {path} .*a size of -2×-2×1"):
         imagerecords.load(path, dtype="uint8")
+
+
+def test_keys_that_are_named_like_edges_make_no_boxes(tmp_path):
+    rows = [row | {"xmin": 1, "ymin": 2, "xmax": 9, "ymax": 8} for row in photos([0, 1])]
+    path = write(tmp_path / "a", rows)
+
+    assert labels_in(path) == [0, 1]
+    with pytest.raises(UsageError, match="box_format= is for boxes"):
+        imagerecords.load(path, box_format="xywh")
+    unlabelled = {key: value for key, value in rows[0].items() if key != "label"}
+    asked = {"key": {"label": None}, "features": ["xmax"], "size": (8, 8)}
+    assert one_batch(write(tmp_path / "c", [unlabelled]), **asked)["xmax"].tolist() == [9]
+    with pytest.raises(DataError, match=r"Record 81 of .* has no label"):
+        imagerecords.load(write(tmp_path / "b", [*rows * 40, unlabelled]))

@@ -19,6 +19,11 @@ class Feature:
     length: Count | None = 1
     """How many values a record holds; None if that varies."""
 
+    @property
+    def dtype(self) -> str:
+        """TensorFlow's name for the type."""
+        return {"bytes": "string", "int64": "int64", "float": "float32"}[self.type]
+
 
 _NUMBER_TYPES: dict[str, FeatureType] = {
     "height": "int64",

@@ -56,12 +56,18 @@ class Layout:
         )
 
     @property
+    def has_boxes(self) -> bool:
+        return self._has_labels_in("xmin")
+
+    @property
     def annotation_roles(self) -> list[str]:
         """The roles of the features that hold boxes and masks, with the classes of the boxes."""
-        # A feature without a role is there under its key, which may be mask too.
-        roles = [role for role, feature in self.features.items() if self.labelled and feature.key != role]
-        spatial = [role for role in (*EDGES, "mask") if role in roles]
-        return [*spatial, "label"] if spatial and "label" in self.features else spatial
+        masks = ["mask"] if self._has_labels_in("mask") else []
+        return [*EDGES, *masks, "label"] if self.has_boxes else masks
+
+    def _has_labels_in(self, role: str) -> bool:
+        # A feature without a role is there under its key, which may be xmin or mask too.
+        return self.labelled and role in self.features and self.features[role].key != role
 
     @property
     def channels_first(self) -> bool:
@@ -87,7 +93,7 @@ class Layout:
     @property
     def has_only_names(self) -> bool:
         """Whether boxes have names and no ids, as the Object Detection API's script for COCO writes them."""
-        return self.label == OF_OBJECTS["text"] and "xmin" in self.annotation_roles
+        return self.has_boxes and self.label == OF_OBJECTS["text"]
 
     def raw(self, example: Example) -> Raw | None:
         """Returns how to read a record's bare pixels, or None if it has a file or states no size."""

@@ -91,6 +91,11 @@ class RecordFile:
                 return cls(location, compression, size)
         return None
 
+    @property
+    def compression_type(self) -> str:
+        """TensorFlow's name for the compression."""
+        return "" if self.compression == "none" else self.compression.upper()
+
     def records(
         self,
         on_seam: Callable[[], None] = lambda: None,

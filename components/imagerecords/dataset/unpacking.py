@@ -51,7 +51,6 @@ class DatasetPack(Pack):
         kept = [role for role in self._info.features if role.startswith(META_PREFIX)]
         self._catalog = self._dataset.catalog(["path", "group", *kept])
         self.kept = {role.removeprefix(META_PREFIX): self._catalog[role].type for role in kept}
-        self._is_corrected = bool(options.labels.corrections)
         if options.labels.label_column and not options.labels.labels:
             raise UsageError(f"{root} is a dataset, which has one label. Leave --label-column out.")
         self._take_groups_for(options.splits.group_column, options)
@@ -84,27 +83,24 @@ class DatasetPack(Pack):
             raise not_intact(dataset.root, problems)
 
     def rows(self) -> Iterator[_Unpacked]:
-        info, places = self._info, {path: at for at, path in enumerate(catalog.column(self._catalog, "path"))}
-        groups = catalog.column(self._catalog, "group")
+        paths, groups = (catalog.column(self._catalog, name) for name in ("path", "group"))
+        places = {path: at for at, path in enumerate(paths)}
         kept = {name: self._catalog[META_PREFIX + name].to_pylist() for name in self.kept}
-        object_names = self._object_names() if self._is_corrected else {}
-        for split, described in info.splits.items():
-            layout = Layout.of_split(info, split)
-            for shard in described.shards:
-                for record in self._dataset.records(shard):
-                    example = parse_example(record)
-                    if (at := places.get(name := layout.values(example, "filename")[0].decode())) is None:
+        object_names = self._object_names() if self._options.labels.corrections else {}
+        for split in self._info.splits:
+            layout = Layout.of_split(self._info, split)
+            for shard in self._dataset.shards(split):
+                for example in map(parse_example, self._dataset.records(shard)):
+                    name = layout.values(example, "filename")[0].decode()
+                    if (at := places.get(name)) is None:
                         problems = {shard.path: "it holds images that the catalog lacks"}
                         raise not_intact(self._dataset.root, problems)
                     cells = {column: cells[at] for column, cells in kept.items()}
-                    row = Row(
-                        name, name, split, None, groups[at], cells, object_names=object_names.get(at, ())
-                    )
-                    ids = layout.values(example, "label") if layout.annotation_roles else []
-                    if layout.labelled and not layout.annotation_roles:
-                        label = layout.values(example, "text") or layout.values(example, "target")
-                        row = row._replace(label=tuple(map(_as_text, label)))
-                    yield _unpack(example, layout, row, [info.class_names[each - 1] for each in ids])
+                    row = Row(name, name, split, _own_label(example, layout), groups[at], cells)
+                    if at in object_names:
+                        row = row._replace(object_names=object_names[at])
+                    ids = layout.values(example, "label") if layout.has_boxes else []
+                    yield _unpack(example, layout, row, [self._info.class_names[each - 1] for each in ids])
 
     def _object_names(self) -> dict[int, list[str]]:
         """Returns the names that a review of this dataset gives the objects of each row of its catalog."""
@@ -115,7 +111,15 @@ class DatasetPack(Pack):
         return names
 
 
+def _own_label(example: Example, layout: Layout) -> tuple[str, ...] | None:
+    if layout.annotation_roles or not layout.labelled:
+        return None
+    return tuple(map(_as_text, layout.values(example, "text") or layout.values(example, "target")))
+
+
 class RecordsPack(Pack):
+    """Anyone's TFRecords. Each split has its own layout."""
+
     def __init__(
         self, files: Mapping[str, RecordFile], options: Options, splits: Mapping[str, str] | None = None
     ) -> None:
@@ -130,13 +134,15 @@ class RecordsPack(Pack):
         self._layouts: dict[str | None, tuple[Layout, str | None]] = {}
         hints = hints_from_options(options)
         self._classes: dict[tuple[str | None, int, str], list[str]] = {}
+        """By split, id and name: the one list that all rows of a class have as their label."""
         for split in sorted(self._by_split, key=lambda split: split != split_names.TRAIN):
             own = list(self._by_split[split].values())
             if records := first_records(own, lambda _: None):  # A file that is cut short may be rescued.
                 self._layouts[split] = self._layout(Sample.of(own, records), hints)
         labelled = [layout for layout, _ in self._layouts.values() if layout.labelled]
         self.task = next((each.task for each in labelled if each.annotation_roles), None)
-        self.task = self.task if labelled or not options.labels.wants_own_labels else UNLABELLED
+        if not labelled and options.labels.wants_own_labels:
+            self.task = UNLABELLED
         self.class_names = list(labelled[0].listed_names) if labelled else []
         self.has_names = bool(labelled) and all(
             STANDARD["text"].key in each.features or (each.listed_names and not each.annotation_roles)
@@ -222,12 +228,11 @@ class RecordsPack(Pack):
 def _unpack(example: Example, layout: Layout, row: Row, names: Sequence[str]) -> _Unpacked:
     """Returns the row with any objects, its image as a file, and masks. `names` are the objects' classes."""
     values = partial(layout.values, example)
-    if layout.annotation_roles:
-        roles = {role: values(role) for role in layout.annotation_roles}
-        if "label" in roles and (fault := box_fault(roles)):
+    if roles := {role: values(role) for role in layout.annotation_roles}:
+        if layout.has_boxes and (fault := box_fault(roles)):
             return row._replace(verdict=Verdict(Reason.BAD_ANNOTATION, fault)), b"", ()
         row = row._replace(objects=[_object(values, at, name) for at, name in enumerate(names)])
-    return row, _image_file(example, layout), values("mask")
+    return row, _image_file(example, layout), roles.get("mask", ())
 
 
 def _object(values: Callable[[str], list[Any]], at: int, name: str) -> PackedObject:

@@ -27,7 +27,6 @@ _DEFAULTS_BY_ROLE = {
     "mask_format": "png",
 }
 _EVERY_SPLIT = "all"
-_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 # TFDS cannot decode these from bytes, so it gives the same bits in another type.
 _SAME_BITS = {"uint32": "int32"}
 
@@ -117,7 +116,7 @@ def _feature(role: str, feature: Feature, dataset: DatasetInfo) -> Json:
     elif role == "mask":
         one = _connector("image_feature.Image", image={"shape": _shape([None, None, 1]), "dtype": "uint8"})
     else:
-        one = _tensor([], _DTYPES[feature.type])
+        one = _tensor([], feature.dtype)
     if feature.length is None:
         return _connector("sequence_feature.Sequence", sequence={"feature": one, "length": -1})
     return one

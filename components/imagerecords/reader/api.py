@@ -1,6 +1,5 @@
-"""The reader's two entry points, and which kind of records their paths name: ours, foreign or Transform's."""
+"""The reader's two entry points, which tell whether their paths name our own datasets or other records."""
 
-import math
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -8,23 +7,20 @@ from inspect import Parameter, signature
 from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from imagerecords import extras
-from imagerecords.dataset.features import Feature
 from imagerecords.dataset.foreign.files import Paths, as_list, find, find_all
-from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
-from imagerecords.dataset.foreign.inference import features_by_role, image_candidates, infer_layout, label_key
+from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.inference import infer_layout
 from imagerecords.dataset.foreign.sample import Sample
-from imagerecords.dataset.manifest import ImageInfo, dataset_root, is_dataset
+from imagerecords.dataset.manifest import dataset_root, is_dataset
 from imagerecords.dataset.names import SPLIT_PREFIX, is_shard, split_folder
 from imagerecords.dataset.opening import Dataset
 from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
 from imagerecords.options import split_names
 from imagerecords.options.declaration import build, declared, refuse_unknown
-from imagerecords.options.labels import CLASSIFICATION, REGRESSION, UNLABELLED
 from imagerecords.reader.options import ReadOptions, check, resolve_options
 from imagerecords.reader.selection import (
     SelectedShards,
-    Shard,
     Splits,
     disagreement,
     join,
@@ -40,9 +36,6 @@ from imagerecords.storage import Location, PathLike
 if TYPE_CHECKING:
     import tensorflow as tf
     from typing_extensions import Unpack
-
-_SCHEMA = "transformed_metadata/schema.pbtxt"
-_BYTES_A_VALUE = 4
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -172,17 +165,24 @@ def input_fn(
     """
     options, hints = _parse(keywords, epochs=epochs)
     splits = trainer_splits(files := as_list(files))
-    if all(
-        root.is_folder() and not is_dataset(root) and any((root / split_folder(s)).children())
-        for root, s in splits
-    ):
-        return _read(_select_transformed(splits, hints, options), options)
+    if all(_is_transformed(root, split) for root, split in splits):
+        extras.require("tensorflow")
+        from imagerecords.reader.foreign import select_decoded
+
+        folders = [root / split_folder(split) for root, split in splits]
+        paths, split = [folder.uri for folder in folders], splits[0][1]
+        return _read(select_decoded(folders, hints) or _select_files(paths, split, hints, options), options)
     if hints != Hints():
         raise UsageError("key and shape are for Transform's output, and these Examples describe themselves.")
     selection = select_patterns(files)
     if not selection.num_examples:
         raise DataError(f"There are no examples in {selection}. Add images, or give it a larger share.")
     return _read(selection, options)
+
+
+def _is_transformed(root: Location, split: str) -> bool:
+    """Tells whether the artifact has records but no manifest, as Transform's output does."""
+    return root.is_folder() and not is_dataset(root) and any((root / split_folder(split)).children())
 
 
 def _parse(shared: Mapping[str, Any], **own: Any) -> tuple[ReadOptions, Hints]:
@@ -230,16 +230,14 @@ def _select_files(paths: Paths, splits: Splits, hints: Hints, options: ReadOptio
             "num_classes."
         )
 
-    sample = Sample.of(found)
-    layout = infer_layout(sample, hints).require(as_keyword)  # It asks before the files are read through.
+    inferred = infer_layout(Sample.of(found), hints)
+    layout = inferred.require(as_keyword)  # It asks before the files are read through.
     extras.require("tensorflow")
     from imagerecords.reader.foreign import select_foreign
 
-    every = find_all(listed, lambda _: None) if split and "xmin" in layout.annotation_roles else []
+    every = find_all(listed, lambda _: None) if split and layout.has_boxes else []
     others = [file for file in every if file not in found]
-    return select_foreign(
-        found, layout, sample, hints, options, shuffle_by_default=is_train, other_splits=others
-    )
+    return select_foreign(found, inferred, options, shuffle_by_default=is_train, other_splits=others)
 
 
 def _our_shards(found: Sequence[RecordFile], datasets: Sequence[Dataset]) -> SelectedShards | None:
@@ -256,77 +254,3 @@ def _our_shards(found: Sequence[RecordFile], datasets: Sequence[Dataset]) -> Sel
     joined = join(select_split(datasets[at], name) for at, name in used)
     shards = {shard.location: shard for shard in joined.shards}
     return replace(joined, shards=tuple(shards[file.location] for file in found))
-
-
-def _select_transformed(
-    splits: Sequence[tuple[Location, str]], hints: Hints, options: ReadOptions
-) -> SelectedShards:
-    """Selects Transform's output, whose pixels are lists of numbers if it decoded them."""
-    folders = [root / split_folder(split) for root, split in splits]
-    paths, split = [folder.uri for folder in folders], splits[0][1]
-    found = find(paths)
-    sample = Sample.of(found)
-    lists = {
-        key: each.length for key, each in sample.features.items() if each.type != "bytes" and each.length
-    }
-    key = hints.key.get("image") or max(lists, key=lists.__getitem__, default="")
-    if key not in lists or ("image" not in hints.key and image_candidates(sample)):  # Nothing was decoded.
-        return _select_files(paths, split, hints, options)
-    image, keys = sample.features[key], {"image": key}
-    try:
-        keys |= {"label": named} if (named := label_key(sample, keys, hints)) else {}
-        height, width, channels = _shape(sample, image, hints, splits[0][0])
-    except Question as question:
-        raise question.error(as_keyword) from None
-    label = sample.features[named] if named else None
-    shards = [
-        Shard(**vars(file), num_examples=records, plain_bytes=records * lists[key] * _BYTES_A_VALUE)
-        for file, records in zip(found, map(RecordFile.count, found), strict=True)
-    ]
-    is_id = label is not None and (label.type, label.length) == ("int64", 1)
-    return SelectedShards(
-        folders=tuple(folders),
-        shards=tuple(shards),
-        class_names=[],
-        shuffle_by_default=split == split_names.TRAIN,
-        features=features_by_role(sample, keys),
-        image=ImageInfo(
-            encoding="raw",
-            height=height,
-            width=width,
-            channels=channels,
-            dtype="float32" if image.type == "float" else "int64",
-            value_range=None,
-            alpha=False,
-        ),
-        task=CLASSIFICATION if is_id else REGRESSION if label else UNLABELLED,
-        labelled=label is not None,
-    )
-
-
-def _shape(sample: Sample, image: Feature, hints: Hints, examples: Location) -> list[int]:
-    sides = [side or 0 for side in hints.shape or _stated_shape(image.key, examples)]
-    if len(sides) == 2:
-        sides.append(1)
-    if len(sides) != 3 or math.prod(sides) != image.length:
-        shape = (
-            f"another shape than {hints.shape}" if hints.shape else "a shape that the records do not state"
-        )
-        raise sample.question(
-            f"{image.key!r} holds {image.length:,} numbers, in {shape}.",
-            "Give shape=(height, width, channels), as the preprocessing_fn made them.",
-        )
-    return sides
-
-
-def _stated_shape(key: str, examples: Location) -> list[int]:
-    """Returns a feature's shape from the same execution's transform_graph, where runners put that."""
-    graphs = (examples.parent.parent / "transform_graph" / examples.name, examples.parent / "transform_graph")
-    for file in (graph / _SCHEMA for graph in graphs):
-        if file.exists():
-            from google.protobuf import text_format
-            from tensorflow_metadata.proto.v0 import schema_pb2  # Whatever ran Transform has it.
-
-            schema = text_format.Parse(file.read_bytes(), schema_pb2.Schema())
-            return [dim.size for each in schema.feature if each.name == key for dim in each.shape.dim]
-    return []

@@ -60,10 +60,10 @@ def read(selection: SelectedShards, options: ReadOptions) -> tf.data.Dataset:
     else:
         # Epochs are counted, since a restored `repeat` loses its place in the sequence of orders.
         dataset = tf.data.Dataset.range(options.epochs or tf.int64.max).flat_map(plain(one_pass))
-        rounds, rest = divmod(options.epochs or 0, len(batches))
-        steps = (
-            rounds * sum(batches) + sum(batches[:rest]) if options.epochs else tf.data.INFINITE_CARDINALITY
-        )
+        steps = tf.data.INFINITE_CARDINALITY
+        if options.epochs:
+            rounds, rest = divmod(options.epochs, len(batches))
+            steps = rounds * sum(batches) + sum(batches[:rest])
     dataset = dataset.apply(tf.data.experimental.assert_cardinality(steps))
     return dataset.prefetch(tf.data.AUTOTUNE).with_options(_settings(options))
 
@@ -92,13 +92,11 @@ def _elements(
 ) -> tf.data.Dataset:
     """Turns one pass over the records into the examples or batches that `load` gives."""
     batch_size, drop_remainder = options.batch_size, options.drop_remainder
-    is_as_stored = (
-        selection.image.encoding == "raw" and selection.size and options.size in (None, selection.size)
-    )
-    if batch_size and is_as_stored and not (selection.annotation_roles or options.augment):
-        return _map(
-            records.batch(batch_size, drop_remainder), lambda batch: _raw_batch(batch, selection, options)
-        )
+    keeps_size = selection.size is not None and options.size in (None, selection.size)
+    is_as_stored = selection.image.encoding == "raw" and keeps_size and not options.augment
+    if batch_size and is_as_stored and not selection.annotation_roles:
+        batches = records.batch(batch_size, drop_remainder)
+        return _map(batches, lambda batch: _raw_batch(batch, selection, options))
 
     def parse_chunk(chunk: tf.Tensor, seed: tf.Tensor | None = None) -> dict[str, Any]:
         parsed = _parse(chunk, selection, options)
@@ -106,20 +104,21 @@ def _elements(
             parsed["randoms"] = tf.random.stateless_uniform((tf.size(chunk), augmenting.RANDOM_NUMBERS), seed)
         return parsed
 
-    chunks = _in_chunks(records, selection)
-    parsed = _map(chunks if seeds is None else tf.data.Dataset.zip((chunks, seeds)), parse_chunk).unbatch()
-    examples = partial(_map, parsed, lambda record: _example(record, selection, options))
+    def examples(calls: int = tf.data.AUTOTUNE) -> tf.data.Dataset:
+        chunks = _in_chunks(records, selection)
+        parsed = _map(chunks if seeds is None else tf.data.Dataset.zip((chunks, seeds)), parse_chunk)
+        return _map(parsed.unbatch(), lambda record: _example(record, selection, options), calls)
+
     if batch_size is None:
         return examples()
-    if "xmin" in spatial_roles(selection):
+    if selection.has_boxes:
         return padded_batches(examples(), batch_size, drop_remainder)
     if any(feature.length is None for feature in extra_features(selection, options).values()):
         return examples().ragged_batch(batch_size, drop_remainder)
     # tf.data fuses this map and batch. Calls beyond one a core stay within a batch, to bound the memory.
     cores = machine.available_cores()
-    return examples(calls=max(cores, min(batch_size, _CALLS_A_CORE * cores))).batch(
-        batch_size, drop_remainder
-    )
+    calls = max(cores, min(batch_size, _CALLS_A_CORE * cores))
+    return examples(calls).batch(batch_size, drop_remainder)
 
 
 def _in_chunks(records: tf.data.Dataset, selection: SelectedShards) -> tf.data.Dataset:
@@ -177,14 +176,11 @@ def _parse(serialized: tf.Tensor, selection: SelectedShards, options: ReadOption
     features |= {role: selection.features[role] for role in spatial_roles(selection)}
     extras = extra_features(selection, options)
     specs = {each.key: feature_spec(each, options.features[name]) for name, each in extras.items()}
-    if selection.fingerprints is not None:  # Foreign records must be among those that the call saw.
-        with tf.control_dependencies(
-            [places_among(selection.fingerprints, fingerprints(serialized), selection)]
-        ):
+    specs |= {each.key: feature_spec(each) for each in features.values()}
+    if (known := selection.fingerprints) is not None:  # Foreign records must be among those of the call.
+        with tf.control_dependencies([places_among(known, fingerprints(serialized), selection)]):
             serialized = tf.identity(serialized)
-    found = tf.io.parse_example(
-        serialized, specs | {each.key: feature_spec(each) for each in features.values()}
-    )
+    found = tf.io.parse_example(serialized, specs)
 
     parsed = {role: found[each.key] for role, each in features.items()}
     if features.get("xmin") == TFDS_BOXES:

@@ -21,11 +21,10 @@ _MOST_TO_INTERPOLATE = 2
 
 _CMYK = 4
 _OPAQUE = 255
-_DTYPES = {"bytes": tf.string, "int64": tf.int64, "float": tf.float32}
 
 
 def feature_spec(feature: Feature, default: Any = None) -> tf.io.FixedLenFeature | tf.io.RaggedFeature:
-    dtype = _DTYPES[feature.type]
+    dtype = tf.as_dtype(feature.dtype)
     if feature.length is None:
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
     return tf.io.FixedLenFeature([] if feature.length == 1 else [feature.length], dtype, default)
@@ -46,10 +45,10 @@ def decode_record(
         ours: Whether a conversion wrote the record. Other people's files may need slower decoders.
     """
     if image.encoding == "raw":
-        return rescale(
-            resize_image(decode_raw(record, image, channels_first), image, options), image, options
-        )
-    return rescale(decode(record["image"], image, options, ours=ours), image, options)
+        pixels = resize_image(decode_raw(record, image, channels_first), image, options)
+    else:
+        pixels = decode(record["image"], image, options, ours=ours)
+    return rescale(pixels, image, options)
 
 
 def decode(encoded: tf.Tensor, image: ImageInfo, options: ReadOptions, *, ours: bool = False) -> tf.Tensor:
@@ -136,9 +135,8 @@ def decode_raw(record: Mapping[str, tf.Tensor], image: ImageInfo, channels_first
     if channels_first:
         values = tf.linalg.matrix_transpose(tf.reshape(values, (*batch, image.channels, -1)))
     shape = (*batch, image.height or record["height"], image.width or record["width"], image.channels)
-    return tf.ensure_shape(
-        tf.reshape(values, shape), (*data.shape, image.height, image.width, image.channels)
-    )
+    pixels = tf.reshape(values, shape)
+    return tf.ensure_shape(pixels, (*data.shape, image.height, image.width, image.channels))
 
 
 def rescale(pixels: tf.Tensor, image: ImageInfo, options: ReadOptions) -> tf.Tensor:

@@ -1,4 +1,4 @@
-"""Selects records without a manifest, and finds how TensorFlow can best read them.
+"""Selects records without a manifest, other people's or Transform's, and finds how best to read them.
 
 Each file is read through once, so that what would stop a pass half-way is found at the call.
 """
@@ -16,13 +16,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 import xxhash
+from google.protobuf import text_format
 from google.protobuf.message import DecodeError
 
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.features import EDGES, OBJECT_MASKS, OF_OBJECTS, STANDARD
-from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.features import OBJECT_MASKS, OF_OBJECTS, STANDARD
+from imagerecords.dataset.foreign.files import find
+from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
 from imagerecords.dataset.foreign.inference import (
+    Inference,
+    decoded_layout,
     infer_layout,
     is_encoded,
     is_grey_png,
@@ -30,8 +34,10 @@ from imagerecords.dataset.foreign.inference import (
 )
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.layout import SIDES, Layout, box_fault
+from imagerecords.dataset.names import split_folder
 from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.errors import DataError, UsageError
+from imagerecords.options.split_names import TRAIN
 from imagerecords.reader import shard_cache
 from imagerecords.reader.graph import fingerprints
 from imagerecords.reader.options import ReadOptions, check
@@ -49,6 +55,9 @@ _END_MARKS = {b"\xff\xd8": b"\xff\xd9", b"\x89P": b"IEND", b"GI": b"\0;"}
 # Python does most of a census, so more threads would only hold more memory.
 _FILES_AT_ONCE = 4
 _MOST_CLASSES = 100_000
+
+_SCHEMA = "transformed_metadata/schema.pbtxt"
+_BYTES_A_VALUE = 4
 
 
 class _Census:
@@ -97,7 +106,7 @@ class _Census:
         if layout.label:
             label = features.values(layout.label.key)
             self.labels.append(hash(tuple(label)))
-            of_objects = "xmin" in layout.features
+            of_objects = layout.has_boxes
             names = features.values((OF_OBJECTS if of_objects else STANDARD)["text"].key)
             if layout.has_only_names:
                 self.only_names.update(names)
@@ -133,8 +142,8 @@ def _traits(features: _Features, layout: Layout, extras: Collection[str]) -> Ite
         known = layout.features.get(name)
         key = known.key if known else name
         yield key, features.kind(key), len(features.values(key)) == (known.length if known else 1)
-    if "xmin" in layout.features:
-        roles = {role: layout.features[role] for role in (*EDGES, "label", "mask") if role in layout.features}
+    if layout.has_boxes:
+        roles = {role: layout.features[role] for role in layout.annotation_roles}
         are_typed = all(features.kind(each.key) in (None, f"{each.type}_list") for each in roles.values())
         objects = {role: layout.pick(role, features.values(each.key)) for role, each in roles.items()}
         has_masks = bool(features.values(OBJECT_MASKS.key))
@@ -184,20 +193,18 @@ def _is_doubtful(data: bytes) -> bool:
 
 def select_foreign(
     found: Sequence[RecordFile],
-    layout: Layout,
-    sample: Sample,
-    hints: Hints,
+    inferred: Inference,
     options: ReadOptions,
     *,
     shuffle_by_default: bool,
-    other_splits: Sequence[RecordFile] = (),
+    other_splits: Sequence[RecordFile],
 ) -> SelectedShards:
     """Selects the files. `other_splits` are read too, so that all number the classes of boxes alike."""
-    places = fetch_copies(found)
+    layout, places = inferred.require(as_keyword), fetch_copies(found)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
         censuses = list(threads.map(partial(_Census, layout=layout, extras=options.features), found, places))
     _refuse_mixed_ids(censuses)
-    layout = _refine_layout(layout, sample, hints, censuses)
+    layout = _refine_layout(layout, inferred.sample, inferred.hints, censuses)
     class_names = list(layout.listed_names)
     if layout.has_only_names:
         names = set(_labels_in(other_splits, layout)).union(*(census.only_names for census in censuses))
@@ -267,7 +274,7 @@ def _names_of_objects(layout: Layout, censuses: Sequence[_Census]) -> list[str]:
     """Returns the class names stored with the ids of boxes. An id that no box has is its own name."""
     pairs = {(at, name) for census in censuses for at, names in census.class_names.items() for name in names}
     names = {class_id: name.decode(errors="replace") for class_id, name in pairs}
-    if "xmin" not in layout.features or not names or len(names) < len(pairs) or max(names) > _MOST_CLASSES:
+    if not layout.has_boxes or not names or len(names) < len(pairs) or max(names) > _MOST_CLASSES:
         return []
     return [names.get(at, str(at)) for at in range(layout.first_object_id, max(names) + 1)]
 
@@ -318,3 +325,35 @@ def _decompress(censuses: Sequence[_Census], selection: SelectedShards) -> None:
                 for record in census.copy.records():
                     target.writelines(tfrecord.framed(record))
         census.copy = plain
+
+
+def select_decoded(folders: Sequence[Location], hints: Hints) -> SelectedShards | None:
+    """Selects split folders of Transform's output, if it decoded the pixels to lists of numbers."""
+    found = find([folder.uri for folder in folders])
+    try:
+        layout = decoded_layout(Sample.of(found), hints, partial(_stated_shape, folders[0].parent))
+    except Question as question:
+        raise question.error(as_keyword) from None
+    if layout is None:
+        return None
+    record_bytes = (layout.features["image"].length or 0) * _BYTES_A_VALUE
+    shards = tuple(
+        Shard(**vars(file), num_examples=records, plain_bytes=records * record_bytes)
+        for file, records in zip(found, map(RecordFile.count, found), strict=True)
+    )
+    is_train = folders[0].name == split_folder(TRAIN)
+    return SelectedShards(
+        folders=tuple(folders), shards=shards, class_names=[], shuffle_by_default=is_train, **vars(layout)
+    )
+
+
+def _stated_shape(examples: Location, key: str) -> list[int]:
+    """Returns a feature's shape from the same execution's transform_graph, where runners put that."""
+    graphs = (examples.parent.parent / "transform_graph" / examples.name, examples.parent / "transform_graph")
+    for file in (graph / _SCHEMA for graph in graphs):
+        if file.exists():
+            from tensorflow_metadata.proto.v0 import schema_pb2  # Whatever ran Transform has it.
+
+            schema = text_format.Parse(file.read_bytes(), schema_pb2.Schema())
+            return [dim.size for each in schema.feature if each.name == key for dim in each.shape.dim]
+    return []

@@ -27,9 +27,8 @@ def _single_class(stored: Any, selection: SelectedShards, encoding: str | None) 
         ids = _within(stored, classes) if selection.foreign else stored
     elif encoding == "index":
         rows = _stored_rows(stored, classes)
-        ids = checked(
-            tf.argmax(rows, axis=1), tf.math.count_nonzero(rows, axis=1) == 1, "A label is not one-hot."
-        )
+        is_one_hot = tf.math.count_nonzero(rows, axis=1) == 1
+        ids = checked(tf.argmax(rows, axis=1), is_one_hot, "A label is not one-hot.")
     else:
         return _stored_rows(stored, classes)
     return tf.one_hot(ids, classes) if (encoding or selection.label_encoding) == "one-hot" else ids
@@ -106,7 +105,7 @@ def follow_image(
 
     canvas = tf.shape(pixels)[:2]
     geometry = crop or _geometry(parsed, canvas, selection, options)
-    if "xmin" not in parsed:
+    if not selection.has_boxes:
         mask = geometry.mask(tf.io.decode_png(parsed["label"], 1), canvas, IGNORE)
         return {"label": tf.ensure_shape(turn(mask), (*pixels.shape[:2], 1))}
     boxes = geometry.boxes(tf.stack([parsed[edge] for edge in EDGES], axis=1), canvas)

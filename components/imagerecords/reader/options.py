@@ -151,7 +151,7 @@ def _check_labels(selection: SelectedShards, options: ReadOptions) -> None:
     if not selection.labelled:
         return
     label_type = LABEL_TYPES[selection.task]
-    if options.box_format != "xyxy" and "xmin" not in selection.features:
+    if options.box_format != "xyxy" and not selection.has_boxes:
         raise UsageError(f"box_format= is for boxes, and {selection} has none. Leave it out.")
     if options.label_encoding:
         label_type.require_image_classes("label_encoding=")

@@ -14,7 +14,6 @@ from imagerecords.dataset.tfrecord import ShardWriter
 from imagerecords.reader import shard_cache
 from imagerecords.reader.decoding import decode_record, feature_spec
 from imagerecords.reader.graph import plain
-from imagerecords.reader.labels import spatial_roles
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.selection import SelectedShards, Shard
 from imagerecords.reader.stream import RecordStream, WorkerShare
@@ -38,7 +37,7 @@ def cache_pixels(selection: SelectedShards, options: ReadOptions) -> SelectedSha
         return selection
     image_bytes = height * width * image.channels * np.dtype(image.dtype).itemsize
     recipe = (__version__, image, height, width, options.resize, options.filter, options.background)
-    here, has_shapes = shard_cache.folder(), bool(spatial_roles(selection))
+    here, has_shapes = shard_cache.folder(), bool(selection.annotation_roles)
 
     def cached(shard: Shard) -> Shard:
         path = here / cache_key(shard.checksum, shard.places.tobytes(), recipe)[:32]
@@ -48,11 +47,12 @@ def cache_pixels(selection: SelectedShards, options: ReadOptions) -> SelectedSha
 
     copies = tuple(map(cached, selection.shards))
     is_mine = WorkerShare(selection, options).overlaps([shard.num_examples for shard in copies])
-    sources = dict(compress(zip(copies, selection.shards, strict=True), is_mine))
+    mine = list(compress(zip(copies, selection.shards, strict=True), is_mine))
+    sources = {here / copy.location.name: shard for copy, shard in mine}
     with shard_cache.unless_full():
-        if shard_cache.reserve({copy.location.name: copy.num_bytes for copy in sources}):
+        if shard_cache.reserve({copy.location.name: copy.num_bytes for copy, _ in mine}):
             with shard_cache.locked(here / "pixels.lock"), tf.init_scope():
-                missing = {here / c.location.name: s for c, s in sources.items() if not c.location.exists()}
+                missing = {path: shard for path, shard in sources.items() if not path.exists()}
                 _write(missing, selection, options, max(1, _CHUNK_BYTES // image_bytes))
             return replace(selection, shards=copies, image=raw)
     logging.getLogger(__name__).warning(

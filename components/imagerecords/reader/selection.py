@@ -11,13 +11,11 @@ from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords import wording
 from imagerecords.dataset import names
-from imagerecords.dataset.catalog import TEXT
+from imagerecords.dataset.catalog import rows_by_shard
 from imagerecords.dataset.features import META_PREFIX
 from imagerecords.dataset.foreign.files import as_list
 from imagerecords.dataset.layout import Layout
@@ -146,10 +144,8 @@ def select_split(dataset: Dataset, split: str | None) -> SelectedShards:
     dataset.check_sizes(listed)
     shards = tuple(
         Shard(
-            location=dataset.root / shard.path,
-            num_bytes=shard.num_bytes,
+            **vars(dataset.file(shard)),
             checksum=shard.checksum,
-            compression=info.compression,
             num_examples=shard.num_examples,
             plain_bytes=size,
             manifest=dataset.manifest_bytes,
@@ -186,12 +182,11 @@ def _records_of(dataset: Dataset, part: SplitPart) -> NDArray[np.int64]:
     split = dataset.info.splits[dataset.info.split_name(part.name)]
     total = split.num_examples
     wanted = range(total)[slice(*(_place(bound, total) for bound in part.bounds or ()))]
-    if dataset.info.options.get("group_by") == NONE or not dataset.has_catalog:
+    if not total or dataset.info.options.get("group_by") == NONE or not dataset.has_catalog:
         return np.array(wanted, np.int64)
     table = dataset.catalog([*splits.LINK_COLUMNS, "store", "record_offset"])
-    shards = pc.index_in(table["store"], value_set=pa.array([each.path for each in split.shards], TEXT))
-    table, shards = table.filter(shards.is_valid()), shards.drop_null()
-    places = np.argsort(np.lexsort((table["record_offset"].to_numpy(), shards.to_numpy())))
+    rows = np.concatenate(rows_by_shard(table, [shard.path for shard in split.shards]))
+    table, places = table.take(np.sort(rows)), np.argsort(rows)
     leaders = np.empty_like(places)  # For each record, the place of the one that its group is taken with.
     leaders[places] = places[splits.first_linked(splits.links(table, joins_copies=True, joins_variants=True))]
     order = np.argsort(leaders, kind="stable")
@@ -231,9 +226,8 @@ def select_fold(path: PathLike, side: object, fold: object) -> SelectedShards:
         runs = [(0, first), (after, ends[-1])] if is_train else [(first, after)]
         whole = select_split(dataset, name)
         parts += [_slice(whole, np.arange(start, stop)) for start, stop in runs if start < stop]
-        counts += sum(
-            np.array(each.class_counts) for at, each in enumerate(folds) if (at != fold) == is_train
-        )
+        chosen = [each for at, each in enumerate(folds) if (at != fold) == is_train]
+        counts += np.sum([each.class_counts for each in chosen], axis=0)
     class_counts = dict(zip(info.class_names, counts.tolist(), strict=True))
     return replace(join(parts), class_counts=class_counts, shuffle_by_default=is_train)
 

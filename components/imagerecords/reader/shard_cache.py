@@ -180,7 +180,7 @@ def _leased(here: Path) -> dict[str, int]:
     held: dict[str, int] = {}
     for lease in here.glob("*.lease"):
         with suppress(Timeout, OSError, NotImplementedError), FileLock(f"{lease}.lock", blocking=False):
-            _end(lease)
+            _end(lease)  # Its process would hold the lock if it were alive.
             continue
         with suppress(FileNotFoundError):
             held |= {name: int(size) for name, size in re.findall(r"(\w{32}) (\d+)\n", lease.read_text())}

@@ -20,8 +20,6 @@ from imagerecords.reader.selection import SelectedShards, Shard
 from imagerecords.reader.shard_cache import fetch_copies
 from imagerecords.storage import Location, prefetch
 
-_COMPRESSION_TYPES = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
-
 # This decides the order, so it is not tuned to the machine.
 _RUNS_AT_ONCE = 8
 # Scattered runs are short enough for the shuffle buffer to hold this many.
@@ -110,7 +108,7 @@ class RecordStream:
             shard if place == shard.location else replace(shard, location=place, manifest=None)
             for shard, place in zip(shards, fetch_copies(shards), strict=True)
         ]
-        self._files = [(str(shard.location), _COMPRESSION_TYPES[shard.compression]) for shard in shards]
+        self._files = [(str(shard.location), shard.compression_type) for shard in shards]
         self._guard = ManifestGuard(shards)
         is_streamed = any(shard.location.is_remote for shard in shards)
         self._streamed = StreamedShards(shards, selection.record_bytes) if is_streamed else None

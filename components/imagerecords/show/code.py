@@ -17,8 +17,6 @@ from imagerecords.storage import Location
 _MOST_LISTED = 3
 # Every kind of glob takes these for themselves.
 _PLAIN = re.compile(r"[\w/:. @+=,-]*")
-_DTYPES = {"bytes": "tf.string", "int64": "tf.int64", "float": "tf.float32"}
-_COMPRESSIONS = {"none": "", "gzip": "GZIP", "zlib": "ZLIB"}
 # decode_raw lacks the wide unsigned types.
 _SIGNED = {"uint32": "int32", "uint64": "int64"}
 
@@ -35,13 +33,13 @@ def literal(value: object) -> str:
     return f'"{repr(value)[1:-1]}"' if isinstance(value, str) and '"' not in value else repr(value)
 
 
-def _bracketed(start: str, items: Sequence[str], end: str, indent: str = "") -> str:
+def _bracketed(start: str, items: Sequence[str], end: str) -> str:
     """Joins the items on one line if that is short, and else puts each on its own."""
-    line = f"{indent}{start}{', '.join(items)}{end}"
+    line = f"{start}{', '.join(items)}{end}"
     if len(line) <= 100 and "\n" not in line:
         return line
-    inner = "".join(f"{indent}    {each}\n" for item in items for each in f"{item},".split("\n"))
-    return f"{indent}{start}\n{inner}{indent}{end}"
+    inner = "".join(f"    {each}\n" for item in items for each in f"{item},".split("\n"))
+    return f"{start}\n{inner}{end}"
 
 
 def path_of(location: Location, given: Sequence[str]) -> str:
@@ -119,7 +117,7 @@ def _opening(files: Sequence[RecordFile], given: Sequence[str]) -> tuple[str, st
         listing = f"files = sorted(tf.io.gfile.glob({literal(pattern)}))"
     else:
         listing = _bracketed("files = [", [literal(path_of(each, given)) for each in locations], "]")
-    kinds = [_COMPRESSIONS[file.compression] for file in files]
+    kinds = [file.compression_type for file in files]
     if len(set(kinds)) == 1:
         return listing, f"tf.data.TFRecordDataset(files{f', {literal(kinds[0])}' if kinds[0] else ''})"
     listing += "\n" + _bracketed("compressions = [", [literal(kind) for kind in kinds], "]")
@@ -135,10 +133,10 @@ def _all_features(overview: Overview) -> list[Feature]:
 
 def _spec(feature: Feature, layout: Layout | None) -> str:
     if feature.length is None:
-        return f"tf.io.RaggedFeature({_DTYPES[feature.type]})"
+        return f"tf.io.RaggedFeature(tf.{feature.dtype})"
     is_row = layout and layout.label_encoding == "one-hot" and feature == layout.label
     shape = [feature.length] if feature.length > 1 or is_row else []
-    return f"tf.io.FixedLenFeature({shape}, {_DTYPES[feature.type]})"
+    return f"tf.io.FixedLenFeature({shape}, tf.{feature.dtype})"
 
 
 def _image_parser(
@@ -207,7 +205,7 @@ def _decoding(data: str, layout: Layout, images: Sequence[bytes]) -> list[str]:
 
 def _with_label(value: _Value, label: Feature, layout: Layout) -> list[str]:
     """Returns the last lines of `parse`, which give the label as `load` does."""
-    if "xmin" in layout.annotation_roles:
+    if layout.has_boxes:
         return _objects(value, label, layout)
     if layout.annotation_roles:
         return [f"return image, tf.io.decode_png({value(label)}, channels=1)"]
@@ -229,11 +227,11 @@ def _objects(value: _Value, label: Feature, layout: Layout) -> list[str]:
         "boxes = tf.stack(edges, axis=1) * tf.cast(tf.tile(size[::-1], [2]), tf.float32)",
         f'found = {{"boxes": boxes, "labels": {value(label)}{" - 1" if layout.first_object_id else ""}}}',
     ]
-    if mask := layout.features.get("mask"):
+    if "mask" in layout.annotation_roles:
         lines += [
             "masks = tf.map_fn(",
             "    lambda png: tf.reshape(tf.io.decode_png(png, channels=1), [-1]),",
-            f"    {value(mask)},",
+            f"    {value(layout.features['mask'])},",
             "    fn_output_signature=tf.RaggedTensorSpec([None], tf.uint8, ragged_rank=0),",
             ")",
             'found["masks"] = tf.minimum(tf.reshape(masks.values, [-1, size[0], size[1]]), 1)',

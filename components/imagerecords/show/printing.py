@@ -4,7 +4,7 @@ import io
 import json
 import math
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -107,14 +107,10 @@ def _record(record: Record, layout: Layout | None) -> list[str]:
     return [heading, *_table(rows[:_MOST_KEYS], "  ")]
 
 
-def _features(record: Record, layout: Layout | None) -> Iterator[tuple[str, list[Any], Raw | None]]:
-    """Yields each key with its values, and with how to read those if they are bare pixels."""
-    for key, (_, values) in sorted(record.example.items()):
-        yield (
-            key,
-            values,
-            layout.raw(record.example) if layout and key == layout.features["image"].key else None,
-        )
+def _features(record: Record, layout: Layout | None) -> list[tuple[str, list[Any], Raw | None]]:
+    """Returns each key with its values, and with how to read those if they are bare pixels."""
+    raws = {layout.features["image"].key: layout.raw(record.example)} if layout else {}
+    return [(key, values, raws.get(key)) for key, (_, values) in sorted(record.example.items())]
 
 
 def _name(key: str) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -92,7 +92,7 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
         found.keys = keys = _image_keys(sample, hints)
         spatial = _spatial_features(sample, hints)
         try:
-            label = None if spatial else label_key(sample, keys, hints)
+            label = None if spatial else _label_key(sample, keys, hints)
         except Question as question:
             found.questions.append(question)
         if all(map(is_encoded, found.images)):
@@ -100,13 +100,13 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
         else:
             found.shape = _shape_feature(sample, keys["image"], hints)
             image = _raw_image(found)
-        features = features_by_role(sample, keys)
+        features = _features_by_role(sample, keys)
         layout = Layout(features=features, image=image, task=tasks.UNLABELLED, labelled=False)
         found.layout = layout = replace(layout, shape=found.shape)
         if spatial:
             found.layout = _with_annotations(layout, sample, spatial, hints)
         elif label:
-            features = features_by_role(sample, keys | {"label": label})
+            features = _features_by_role(sample, keys | {"label": label})
             layout = _with_labels(replace(layout, features=features, labelled=True), sample, hints)
             found.layout = _with_listed_names(layout, sample)
     except Question as question:
@@ -114,7 +114,31 @@ def infer_layout(sample: Sample, hints: Hints) -> Inference:
     return found
 
 
-def features_by_role(sample: Sample, keys: dict[str, str]) -> dict[str, Feature]:
+def decoded_layout(sample: Sample, hints: Hints, shape_of: Callable[[str], Sequence[int]]) -> Layout | None:
+    """Returns the layout of Transform's output, if its pixels are lists of numbers. Labels pass as stored."""
+    features = sample.features
+    lists = {key: each.length for key, each in features.items() if each.type != "bytes" and each.length}
+    key = hints.key.get("image") or max(lists, key=lists.__getitem__, default="")
+    if key not in lists or ("image" not in hints.key and _image_candidates(sample)):
+        return None
+    keys, task = {"image": key}, tasks.UNLABELLED
+    if label := _label_key(sample, keys, hints):
+        keys["label"] = label
+        task = tasks.CLASSIFICATION if features[label] == Feature(label, "int64") else tasks.REGRESSION
+    sides = [side or 0 for side in hints.shape or shape_of(key)]
+    if len(sides) == 2:
+        sides.append(1)
+    if len(sides) != 3 or math.prod(sides) != lists[key]:
+        odd = f"another shape than {hints.shape}" if hints.shape else "a shape that the records do not state"
+        raise sample.question(
+            f"{key!r} holds {lists[key]:,} numbers, in {odd}.",
+            "Give shape=(height, width, channels), as the preprocessing_fn made them.",
+        )
+    image = _bare_pixels(sides[0], sides[1], sides[2], features[key].dtype)
+    return Layout(features=_features_by_role(sample, keys), image=image, task=task, labelled=bool(label))
+
+
+def _features_by_role(sample: Sample, keys: dict[str, str]) -> dict[str, Feature]:
     others = {key: each for key, each in sample.features.items() if key not in keys.values()}
     return others | {role: sample.features[key] for role, key in keys.items()}
 
@@ -138,14 +162,14 @@ def _image_keys(sample: Sample, hints: Hints) -> dict[str, str]:
 
 
 def _image_key(sample: Sample) -> str:
-    keys = [key for key in image_candidates(sample) if key != CLASS_MASK.key]
+    keys = [key for key in _image_candidates(sample) if key != CLASS_MASK.key]
     if len(keys) == 1:
         return keys[0]
     problem = f"{wording.some(keys)} could each hold the image." if keys else "No key holds an image's bytes."
     raise sample.question(problem, "Name it with {}.", Answer("image"), topic="image")
 
 
-def image_candidates(sample: Sample) -> list[str]:
+def _image_candidates(sample: Sample) -> list[str]:
     named = sample.named(_NO_LABEL_WORDS)
     keys = [key for key in sample.features if sample.is_single(key, "bytes") and key not in named]
     return [key for key in keys if not all(is_text(data) for [data] in sample.rows(key))]
@@ -270,11 +294,15 @@ def _raw_image(found: Inference) -> ImageInfo:
             raise Question(problem, "Check {all}.", [Answer("shape"), Answer("dtype")])
     if len(set(sides[2])) > 1:
         raise DataError(f"The raw images in {origin} differ in their channels. Read them apart.")
+    return _bare_pixels(given["height"], given["width"], sides[2][0], dtype)
+
+
+def _bare_pixels(height: int | None, width: int | None, channels: int, dtype: str) -> ImageInfo:
     return ImageInfo(
         encoding="raw",
-        height=given["height"],
-        width=given["width"],
-        channels=sides[2][0],
+        height=height,
+        width=width,
+        channels=channels,
         dtype=dtype,
         value_range=[0, 255] if dtype == "uint8" else None,
         alpha=False,
@@ -299,7 +327,7 @@ def _unreadable(found: Inference, wanted: list[Answer]) -> Question | DataError:
     return Question(problem, "Give {all}.", wanted, "pixels", for_load=for_load)
 
 
-def label_key(sample: Sample, keys: dict[str, str], hints: Hints) -> str | None:
+def _label_key(sample: Sample, keys: dict[str, str], hints: Hints) -> str | None:
     """Returns the label's key, among those that have no role yet. Raises a Question if in doubt."""
     if "label" in hints.key:
         if key := hints.key["label"]:
