@@ -38,11 +38,13 @@ def test_a_task_of_label_studio_whose_image_is_missing_is_rejected(converted):
 def test_an_extra_column_of_vertex_is_refused_and_each_way_out_works(converted, extra):
     rows = zip(USES, TRUTH, TRUTH.values(), extra, strict=True)
     export = "".join("{},gs://b/{},{},{}\n".format(*row) for row in rows)
-    with pytest.raises(DataError, match=r"--task multilabel.*--label-column 3 --split-from 1\."):
+    with pytest.raises(DataError, match=r"--task multilabel.*--label-column 3\."):
         converted(IMAGES | {"import.csv": export})
-    dataset = converted({}, labels="import.csv", label_column=3, split_from="1")
+    dataset = converted({}, labels="import.csv", label_column=3)
     assert column(dataset, "label") == TRUTH
     assert [column(dataset, "split")[path] for path in ("c.jpg", "d.jpg")] == ["test", "test"]
+    by_hand = converted({}, labels="import.csv", label_column=3, split_from="1")
+    assert column(by_hand, "split") == column(dataset, "split")
     assert str(extra[0]) in converted({}, task="multilabel", replace=True).info.class_names
 
 

@@ -200,6 +200,26 @@ def test_darknet_s_lists_give_splits_though_their_paths_are_stale(converted):
     assert splits(converted(files)) == {"1.jpg": "train", "2.jpg": "eval", "3.jpg": "train"}
 
 
+@pytest.mark.parametrize(
+    ("data", "has_splits"),
+    [
+        ("\tclasses=2\r\n  train\t=  data/a.txt  \r\n\r\n valid=b.txt\r\n", True),
+        ("classes = 2\ntest =\ntrain = a.txt\nvalid = b.txt\n", True),
+        ("classes = 2\n" + "\n" * 300_000 + "#\nvalid = b.txt\ntrain = a.txt" + " " * 300_000 + "\n", True),
+        ("classes = 2\n# train = a.txt\npretrain = a.txt\n#valid = b.txt\n", False),
+        ("\n" * 60_000 + "subclasses = 2\ntrain = a.txt\nvalid = b.txt\n", False),
+    ],
+    ids=["spaces", "an empty key", "long blanks", "other keys", "another program's"],
+)
+def test_obj_data_is_read_line_by_line(converted, data, has_splits):
+    files = pictures(folder="obj/") | {f"obj/{name[0]}.txt": yolo(boxes) for name, boxes in PETS.items()}
+    files |= {"obj.names": "cat\ndog\n", "obj.data": data, "a.txt": "1.jpg\n3.jpg\n", "b.txt": "2.jpg\n"}
+    dataset = converted(files)
+    assert ("the annotations' splits" in dataset.info.summary.reading) == has_splits
+    if has_splits:
+        assert splits(dataset) == {"1.jpg": "train", "2.jpg": "eval", "3.jpg": "train"}
+
+
 def test_yolo_without_names_has_numbers_until_classes_names_them(converted):
     dataset = converted(ONE | {"labels/1.txt": yolo(PETS["2.jpg"])})
     assert dataset.info.class_names == ["0", "1"] and "--classes" in dataset.warnings

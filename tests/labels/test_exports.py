@@ -17,6 +17,7 @@ from imagerecords.options.labels import LABEL_FORMATS
 
 TRUTH = {"a.jpg": "oak", "b.jpg": "elm", "c.jpg": "oak"}
 IMAGES = list(TRUTH)
+ML_USE = "aiplatform.googleapis.com/ml_use"
 
 
 def as_csv(*rows):
@@ -192,7 +193,7 @@ def test_vertex_with_splits_and_several_labels(scanned, form):
             {
                 "imageGcsUri": f"gs://b/x/{path}",
                 "classificationAnnotations": [{"displayName": tree} for tree in trees],
-                "dataItemResourceLabels": {"aiplatform.googleapis.com/ml_use": use} if use else {},
+                "dataItemResourceLabels": {ML_USE: use} if use else {},
             }
             for use, path, trees in rows
         )
@@ -200,6 +201,29 @@ def test_vertex_with_splits_and_several_labels(scanned, form):
     assert label_sets(result) == {path: set(trees) for _, path, trees in rows}
     assert list(result.column("split").values()) == ["train", "eval", "test", "train"]
     assert "assigns 1 image to no split" in result.warnings
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [{"label_column": 3}, {"label_column": 3, "path_column": "2"}, {"keep_column": "4"}, {"group_by": "4"}],
+)
+def test_vertex_keeps_its_splits_when_columns_are_named(scanned, flags):
+    uses = ["TRAIN", "UNASSIGNED", "TEST"]
+    rows = ((use, f"gs://b/{p}", TRUTH[p], f"p{p[0]}") for use, p in zip(uses, TRUTH, strict=True))
+    result = scanned(IMAGES, {"i.csv": as_csv(*rows)}, labels="i.csv", **flags)
+    assert result.column("label") == TRUTH
+    assert list(result.column("split").values()) == ["train", "train", "test"]
+    assert "assigns 1 image to no split" in result.warnings
+
+
+@pytest.mark.parametrize(("uses", "splits"), [(["training", "", "test"], ["train", "test"]), ([""] * 3, [])])
+def test_vertex_lines_keep_their_splits_when_a_column_is_named(scanned, uses, splits):
+    rows = (
+        {"imageGcsUri": f"gs://b/{p}", "tree": TRUTH[p], "dataItemResourceLabels": {ML_USE: use}}
+        for use, p in zip(uses, TRUTH, strict=True)
+    )
+    result = scanned(IMAGES, {"i.jsonl": as_lines(rows)}, labels="i.jsonl", label_column="tree")
+    assert (result.column("label"), result.labels.given_splits) == (TRUTH, splits)
 
 
 def test_vertex_with_one_label_and_no_split_and_by_hand(scanned):

@@ -207,3 +207,14 @@ def test_a_later_table_of_corrections_finds_the_classes_that_an_earlier_one_adde
         "elm/c.jpg": "yew",
         "elm/d.jpg": "elm",
     }
+
+
+@pytest.mark.parametrize(
+    ("other", "typed", "meant"),
+    [("elm", "a", "'a"), ("elm", "'a", "'a"), ("a", "a", "a"), ("a", "'a", "'a"), ("a", "''a", "'a")],
+)
+def test_a_correction_finds_a_class_whose_apostrophe_a_spreadsheet_took(scanned, other, typed, meant):
+    files = {"fix.csv": f'path,new_label\n"oak/3.jpg","{typed}"\n'}
+    result = scanned(["'a/1.jpg", f"{other}/2.jpg", "oak/3.jpg"], files, corrections="fix.csv")
+    assert result.column("label")["oak/3.jpg"] == meant
+    assert result.labels.class_names == ["'a", other, "oak"]

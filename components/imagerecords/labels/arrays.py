@@ -38,15 +38,16 @@ class ArrayLabels:
         empty = () if takes_several and any(each is not None for each in names.values()) else None
         return [names[cell] or empty for cell in cells]
 
-    def read(self, known: LabelTable) -> LabelTable:
+    def read(self, known: LabelTable) -> None:
         def column(name: str, cells: Sequence[Any]) -> Column:
             return Column.of(name, dict(enumerate(cells)), "the arrays")
 
-        labels = dict(enumerate(self.names()))
-        known = known.fill(labels=labels, label_origins=["arrays"], warnings=self.warnings)
+        known.add_labels(dict(enumerate(self.names())))
+        known.label_origins.append("arrays")
+        known.warnings += self.warnings
         kept = {name: column(name, cells) for name, cells in self.columns.items()}
         group = column("groups", self.groups) if self.groups else None
-        return groups_and_kept(known, group, list(kept.values()) if self.finds_groups else [], kept)
+        groups_and_kept(known, group, list(kept.values()) if self.finds_groups else [], kept)
 
 
 def paired(images: Any, labels: Any, into: list[Any]) -> Iterator[Any]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from imagerecords.errors import DataError, UsageError
@@ -53,26 +53,24 @@ class ClassChoice:
     def renamed(self, name: str) -> str:
         return self.renames.get(name) or self.renames.get(_plain(name), name)
 
-    def apply(self, known: LabelTable) -> LabelTable:
-        """Returns the labels under their new names. An image that loses all its labels is left out."""
-        if not self.is_asked:
-            return known
+    def apply(self, known: LabelTable) -> None:
+        """Gives the labels their new names. An image that loses all its labels is left out."""
         new = {each: None if each is None else self._names(each) for each in set(known.labels)}
-        lost = {image: _NOT_KEPT for image, each in enumerate(known.labels) if each and not new[each]}
+        known.rule_out(
+            {image: _NOT_KEPT for image, each in enumerate(known.labels) if each and not new[each]}
+        )
+        known.labels = [new[each] for each in known.labels]
+        known.ordered_classes = self._names(known.ordered_classes)
+        known.folder_classes = set(self._names(known.folder_classes))
+        known.empty_classes = self._names(known.empty_classes)
         for annotation in known.annotations.values():
             for each in annotation.objects:
                 each.name = each.name if each.name == IGNORED_CLASS else self.renamed(each.name)
-            annotation.objects = [
-                each for each in annotation.objects if each.name == IGNORED_CLASS or self._keeps(each.name)
-            ]
-        return replace(
-            known,
-            labels=[new[each] for each in known.labels],
-            ordered_classes=self._names(known.ordered_classes),
-            folder_classes=frozenset(self._names(known.folder_classes)),
-            empty_classes=self._names(known.empty_classes),
-            mask_values=self._of_masks(known.mask_values),
-        ).without(lost)
+            annotation.objects = [each for each in annotation.objects if self._stays(each.name)]
+        # The pixels of a class that is not kept go to the first class, which is the background.
+        by_value = {value: self.renamed(name) for value, name in known.mask_values.items()}
+        first = next(iter(by_value.values()), "")
+        known.mask_values = {value: name if self._stays(name) else first for value, name in by_value.items()}
 
     def check(self, seen: Collection[str]) -> list[str]:
         """Refuses a name that no class has, given those that were read. A file gets only a warning."""
@@ -106,21 +104,12 @@ class ClassChoice:
     def _keeps(self, name: str) -> bool:
         return not self.kept or name in self.kept or _plain(name) in self.kept
 
+    def _stays(self, name: str) -> bool:
+        """Tells whether objects or pixels keep this name. What is to be ignored always does."""
+        return name == IGNORED_CLASS or self._keeps(name)
+
     def _names(self, names: Iterable[str]) -> Names:
         return tuple(dict.fromkeys(filter(self._keeps, map(self.renamed, names))))
-
-    def _of_masks(self, pairs: Names) -> Names:
-        """The pixels of a class that is not kept go to the first class, which is the background."""
-        named = [(key, self.renamed(name)) for key, _, name in (pair.partition("=") for pair in pairs)]
-        return tuple(
-            f"{key}={name if name == IGNORED_CLASS or self._keeps(name) else named[0][1]}"
-            for key, name in named
-        )
-
-
-def classes_in(known: LabelTable) -> frozenset[str]:
-    of_masks = (pair.partition("=")[2] for pair in known.mask_values)
-    return frozenset({*known.label_names(), *known.ordered_classes, *known.folder_classes, *of_masks})
 
 
 def _plain(name: str) -> str:

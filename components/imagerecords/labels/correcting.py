@@ -111,7 +111,7 @@ class _Corrector:
         if changes:
             rows = np.array(list(changes), np.int64)
             before = table.select([labels.type.column, "reason"]).take(rows)
-            cells = labels.type.columns([new for _, new in changes.values()], Vocabulary(names, ids, []))
+            cells = labels.type.columns([new for _, new in changes.values()], Vocabulary(names, ids))
             cells |= dict.fromkeys(("reason", "detail"), [None] * len(rows))
             cells |= {
                 "correction": [catalog.RELABEL] * len(rows),
@@ -273,11 +273,8 @@ class _Corrector:
                     f"{decision.place}, labels {decision.path!r}, but the rest of {entry['split']!r} has no "
                     "labels. Label that split with --labels, or clear the cell."
                 )
-            if (
-                row >= len(self._listing.paths)
-                or entry["reason"] not in mended
-                or entry["split"] not in labelled
-            ):
+            is_image = row < len(self._listing.paths)
+            if not (is_image and entry["reason"] in mended and entry["split"] in labelled):
                 beyond.append(row)
         return beyond
 

@@ -1,4 +1,4 @@
-"""Finds the files that may hold labels, below IMAGES or elsewhere, and parses their content."""
+"""The files that may hold labels, below IMAGES or wherever options name them, and their content."""
 
 import codecs
 import posixpath
@@ -247,9 +247,12 @@ class Files:
         return [File.of(self._source, entry) for entry in entries] or _outside(location, path)
 
 
+def near_the_top(files: list[File], most: int) -> list[File]:
+    return sorted(files, key=lambda file: (file.path.count("/"), -file.entry.size))[:most]
+
+
 def sample(files: list[File]) -> list[File]:
-    near_the_top = sorted(files, key=lambda file: (file.path.count("/"), -file.entry.size))[:_SAMPLED]
-    return list(dict.fromkeys(near_the_top + files[:: len(files) // _SAMPLED + 1]))
+    return list(dict.fromkeys(near_the_top(files, _SAMPLED) + files[:: len(files) // _SAMPLED + 1]))
 
 
 def folder_entries(folder: Location) -> tuple[Source, list[Entry]]:
@@ -267,8 +270,12 @@ def _outside(location: Location, name: str) -> list[File]:
     return [file._replace(name=f"{name}/{file.name}", path=f"{name}/{file.path}") for file in files]
 
 
-def _plain(others: Iterable[Entry]) -> Iterator[Entry]:
-    return (entry for entry in others if entry.verdict and entry.verdict.reason is Reason.NOT_AN_IMAGE)
+def with_reason(entries: Iterable[Entry], reason: Reason) -> list[Entry]:
+    return [entry for entry in entries if entry.verdict and entry.verdict.reason is reason]
+
+
+def _plain(others: Iterable[Entry]) -> list[Entry]:
+    return with_reason(others, Reason.NOT_AN_IMAGE)
 
 
 def stored_options(options: Options, inputs: Iterable[Location]) -> dict[str, Any]:

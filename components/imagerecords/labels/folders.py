@@ -25,62 +25,58 @@ class Implausible(Exception):
 
 
 def read_pattern(listing: Listing) -> LabelTable:
-    paths, options, known = listing.paths, listing.options.labels, LabelTable.of(len(listing.paths))
+    """Starts the table with what `--path-pattern` says."""
+    paths, options, known = listing.paths, listing.options.labels, LabelTable(len(listing.paths))
     if not (pattern := options.path_pattern):
         return known
-    splits, labels, groups, verdicts = {}, {}, {}, {}
     names_in = functools.cache(split_cell)  # Equal labels become one object.
     for image, match in enumerate(map(re.compile(pattern).search, paths)):
         if not match:
-            verdicts[image] = _NO_MATCH
+            known.verdicts[image] = _NO_MATCH
             continue
         found = match.groupdict()
-        if group := found.get("group"):
-            groups[image] = group
+        known.groups[image] = found.get("group") or None
         if (label := found.get("label")) and listing.wants_labels:
-            labels[image] = names_in(label, options.label_separator)
+            known.labels[image] = names_in(label, options.label_separator)
         try:
             if split := found.get("split"):
-                splits[image] = split_names.canonical(split)
+                known.splits[image] = split_names.canonical(split)
         except ValueError as problem:
             raise DataError(
                 f"In {paths[image]}, {problem}. Narrow the group 'split' of --path-pattern."
             ) from None
-    if len(verdicts) == len(paths):
+    if all(known.verdicts):
         raise DataError(
             f"--path-pattern {pattern} matches no images. It is searched in paths such as {some(paths, 3)}."
         )
-    if groups:
-        known = known.fill(groups=groups, grouping=Grouping("--path-pattern"))
-    if any(labels.values()):
-        known = known.fill(label_origins=["labels from --path-pattern"], why_unlabelled="its label is empty")
-    return known.with_splits(splits, "splits from --path-pattern").fill(labels=labels).without(verdicts)
+    known.grouping = Grouping("--path-pattern") if any(known.groups) else None
+    known.label_origins = ["labels from --path-pattern"] if any(known.labels) else []
+    known.split_origins = ["splits from --path-pattern"] if any(known.splits) else []
+    return known
 
 
-def read_splits(known: LabelTable, listing: Listing) -> LabelTable:
-    if listing.wants_shapes:
-        found = (folder_names.split_of(folder_of(path)) for path in listing.paths)
-        return known.with_splits(dict(enumerate(found)), "split folders")
-    layout = listing.layout
-    if not layout.has_splits:
-        inner = {} if any(known.splits) else _splits_within_classes(layout.top)
-        return known.with_splits(inner, "split folders")
+def read_splits(known: LabelTable, listing: Listing) -> None:
     splits: dict[int, str | None] = {}
-    used: dict[str | None, list[str]] = {}
-    for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
-        if images := [image for image in holder.all_images() if known.splits[image] is None]:
-            used.setdefault(split, []).append(name)
-            splits |= dict.fromkeys(images, split)
-    outside = {image: _OUTSIDE for image in layout.top.images if known.splits[image] is None}
-    warnings = (
-        f"The folders {some(names)} all became the split {split!r}. To keep them apart, rename one."
-        for split, names in used.items()
-        if len(names) > 1
-    )
-    return known.with_splits(splits, "split folders").without(outside).with_warning(*warnings)
+    if listing.wants_shapes:
+        splits = {image: folder_names.split_of(folder_of(path)) for image, path in enumerate(listing.paths)}
+    elif (layout := listing.layout).has_splits:
+        used: dict[str | None, list[str]] = {}
+        for name, (split, holder) in zip(layout.top.children, layout.holders, strict=True):
+            if images := [image for image in holder.all_images() if known.splits[image] is None]:
+                used.setdefault(split, []).append(name)
+                splits |= dict.fromkeys(images, split)
+        known.rule_out({image: _OUTSIDE for image in layout.top.images if known.splits[image] is None})
+        known.warnings += (
+            f"The folders {some(names)} all became the split {split!r}. To keep them apart, rename one."
+            for split, names in used.items()
+            if len(names) > 1
+        )
+    elif not any(known.splits):
+        splits = _splits_within_classes(layout.top)
+    known.add_splits(splits, "split folders")
 
 
-def read_classes(known: LabelTable, listing: Listing) -> LabelTable:
+def read_classes(known: LabelTable, listing: Listing) -> None:
     """Labels the images that have no label yet, except in the splits that tables have settled."""
 
     def is_open(image: int) -> bool:
@@ -88,28 +84,23 @@ def read_classes(known: LabelTable, listing: Listing) -> LabelTable:
         return is_unlabelled and known.splits[image] not in known.settled_splits
 
     holders = [holder for _, holder in listing.layout.holders if listing.wants_labels]
-    labels: dict[int, Names] = {}
     used = []
     for holder in holders:
-        before = len(labels)
+        labels: dict[int, Names] = {}
         for name, folder in holder.children.items():
             labels |= dict.fromkeys(filter(is_open, folder.all_images()), (name,))
-        if len(labels) > before:
+        if labels:
+            known.add_labels(labels)
             used.append(holder)
     if not used:
-        return known
+        return
     is_pinned = any(holder.children.keys() & listing.pinned_names for holder in holders)
     if not is_pinned and listing.options.labels.layout != "classes":
         _refuse_unlikely_classes(used, listing)
     filled = {name for holder in used for name in holder.children}
-    empty = {name for holder in used for name in holder.empty_children} - filled
-    return known.fill(
-        labels=labels,
-        folder_classes=filled | empty,
-        empty_classes=sorted(empty),
-        label_origins=["class folders"],
-        why_unlabelled="it is outside every class folder",
-    )
+    known.empty_classes = sorted({name for holder in used for name in holder.empty_children} - filled)
+    known.folder_classes = filled.union(known.empty_classes)
+    known.label_origins.append("class folders")
 
 
 def _refuse_unlikely_classes(holders: Sequence[Folder], listing: Listing) -> None:
@@ -136,7 +127,7 @@ def _refuse_unlikely_classes(holders: Sequence[Folder], listing: Listing) -> Non
                 f"{some(shared, 3)}.{_deeper(holder)}"
             )
         names = (name for name in holder.children if not (in_splits and split_names.well_known(name)))
-        for name in filter(folder_names.is_seldom_a_class, names):
+        if name := next(filter(folder_names.is_seldom_a_class, names), None):
             raise Implausible(
                 f"The folder {name!r} would be a class. If it is none, convert it by itself, and give "
                 f"--exclude {shlex.quote(name + '/')} here."

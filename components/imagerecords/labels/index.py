@@ -68,7 +68,7 @@ class ImageIndex:
             match = self.find(path, file.folder)
             if match and (found := self._nearest(match.images, match.strength, file, folder_of(path))):
                 return found
-        return self.of_stem(without_suffix(name.replace("\\", "/").rpartition("/")[2]), file)
+        return self.of_stem(stem_of(name), file)
 
     def of_stem(self, stem: str, file: File, strength: int = 0) -> Match | None:
         found = self._table(1, True, True).get(_fold(stem), ())
@@ -183,6 +183,11 @@ def _fold(text: str) -> str:
 def without_suffix(path: str) -> str:
     dot = path.rfind(".")
     return path[:dot] if dot > path.rfind("/") + 1 else path
+
+
+def stem_of(path: str) -> str:
+    """Returns the name of a file without its suffix. The path may be one of Windows."""
+    return without_suffix(path.replace("\\", "/").rpartition("/")[2])
 
 
 def folder_of(path: str) -> str:

@@ -4,7 +4,7 @@ from imagerecords import limits
 from imagerecords.errors import DataError
 from imagerecords.labels.cells import Names, clean, split_cell
 from imagerecords.labels.formats.base import Fault, Format, Item
-from imagerecords.labels.label_table import LabelTable, Verdicts
+from imagerecords.labels.label_table import Verdicts
 from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.shapes.model import IGNORED_CLASS
 from imagerecords.labels.tables import values
@@ -16,7 +16,7 @@ from imagerecords.wording import count, some
 
 class ItemReader:
     def __init__(self, format: Format, matcher: Matcher) -> None:
-        self._format, self._listing = format, format.listing
+        self._format, self._listing, self._known = format, format.listing, matcher.known
         found = list(format.items())
         items = [each for each in found if isinstance(each, Item)]
         images = matcher.tie(
@@ -81,45 +81,48 @@ class ItemReader:
         parts = (part for text in texts for part in split_cell(text, separator))
         return None if item.classes is None else tuple(dict.fromkeys(filter(None, parts)))
 
-    def read_splits(self, known: LabelTable) -> LabelTable:
-        format, splits = self._format, dict[int, str | None]()
-        warnings = list(format.warnings)
+    def read_splits(self) -> None:
+        format, known, splits = self._format, self._known, dict[int, str | None]()
+        known.warnings += format.warnings
         if format.not_stored:
             shapes = ", ".join(count(number, shape) for shape, number in format.not_stored.most_common())
-            warnings.append(f"These shapes are not stored, and were passed over: {shapes}.")
+            known.warnings.append(f"These shapes are not stored, and were passed over: {shapes}.")
         # An image stays in the first split that lists it.
         for split in split_names.in_order(() if any(known.splits) else format.splits):
             if repeated := [image for image in format.splits[split] if image in splits]:
                 first = splits[min(repeated)]
-                warnings.append(
+                known.warnings.append(
                     f"The split {split!r} lists only the images of {first!r}, so it counts as not given. "
                     "--split takes one from train."
                     if len(repeated) == len(format.splits[split])
                     else f"The split {split!r} lists {count(len(repeated), 'image')} that {first!r} keeps."
                 )
             splits = dict.fromkeys(format.splits[split], split) | splits
-        annotations = {image: each.annotation for image, each in self._items.items() if each.annotation}
-        known = known.with_splits(splits, "the annotations' splits")
-        return known.fill(annotations=annotations, warnings=warnings)
+        known.add_splits(splits, "the annotations' splits")
+        known.annotations = {image: each.annotation for image, each in self._items.items() if each.annotation}
 
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
-        format, listing = self._format, self._listing
+    def read_within_splits(self) -> None:
+        format, listing, known = self._format, self._listing, self._known
         if listing.wants_shapes:
             objects = {i: item.annotation.objects for i, item in self._items.items() if item.annotation}
             names = {i: tuple({each.name for each in own} - {IGNORED_CLASS}) for i, own in objects.items()}
-            known = known.without(self._verdicts).fill(labels=names, mask_values=format.mask_values)
+            known.rule_out(self._verdicts)
+            known.add_labels(names, format.classes)
+            known.mask_values = format.mask_values
         else:
             labels = {image: self._names(item) for image, item in self._items.items()}
             files = [format.origin()] if format.has_file_per_image else [f.name for f in format.claimed[:3]]
             if not listing.wants_labels:
-                return known.without(values.lacking_rows(known, labels, files))
+                known.rule_out(values.lacking_rows(known, labels, files))
+                return
             # An image that a pattern has labelled needs nothing of the tool.
-            known = known.without({i: each for i, each in self._verdicts.items() if known.labels[i] is None})
+            conflicts = {i: each for i, each in self._verdicts.items() if known.labels[i] is None}
             never = Verdict(Reason.NO_ROW, f"it was never labelled in {format.tool}")
             gaps = {i: never for i in labels if labels[i] is None and known.labels[i] is None}
             has_lists = format.has_lists or any(each and each[1:] for each in labels.values())
-            known = values.settle_labels(known, labels, gaps, files, has_lists, listing.asked)
-        return known.fill(ordered_classes=tuple(format.classes), label_origins=[format.origin()])
+            found = values.FoundLabels(labels, conflicts, has_lists, list(format.classes), gaps)
+            values.settle_labels(known, found, files, listing.asked)
+        known.label_origins.append(format.origin())
 
 
 def _columns(tied: list[tuple[int, Item]]) -> list[Column]:

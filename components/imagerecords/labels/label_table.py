@@ -2,8 +2,7 @@
 
 from array import array
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -11,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from imagerecords.dataset.catalog import TEXT, connected
+from imagerecords.dataset.catalog import connected
 from imagerecords.labels.cells import Names
 from imagerecords.labels.shapes.model import Annotation
 from imagerecords.reasons import Verdict
@@ -45,75 +44,69 @@ def join_groups(sources: Sequence[Collection[tuple[int, str]]]) -> dict[int, str
     return {image: names[first[place]] for image, place in anchors.items()}
 
 
-@dataclass(frozen=True, kw_only=True)
 class LabelTable:
-    """What the readers have found so far. The first four fields have a cell for each image, or None."""
+    """What the readers have found so far. What one has said of an image, no later one changes."""
 
-    splits: Sequence[str | None]
-    labels: Sequence[Names | None]
-    groups: Sequence[str | None]
-    verdicts: Sequence[Verdict | None]
-    """Why an image is ruled out."""
-    kept: Mapping[str, pa.Array] = field(default_factory=dict)
-    """The columns of `--keep-column`, by name."""
-    missing: tuple[str, ...] = ()
-    """The classes and splits that only the rows of missing images have, in words."""
-    annotations: Mapping[int, Annotation] = field(default_factory=dict)
-    """The boxes and masks of each image, as they were annotated."""
-    mask_values: tuple[str, ...] = ()
-    """The classes of the values in mask files, as `--mask-values` gives them."""
-    settled_splits: frozenset[str | None] = frozenset()
-    """Those that no later reader may label."""
-    has_lists: bool = False
-    """Whether the labels came in a form that allows an image several."""
-    ordered_classes: tuple[str, ...] = ()
-    """Classes that exist even without an image, in the order of their ids."""
-    folder_classes: frozenset[str] = frozenset()
-    """Classes that exist even without an image, in no order."""
-    empty_classes: tuple[str, ...] = ()
-    why_unlabelled: str = ""
-    """What to say of an image that has no label, where others have."""
-    grouping: Grouping | None = None
-    split_origins: tuple[str, ...] = ()
-    label_origins: tuple[str, ...] = ()
-    warnings: tuple[str, ...] = ()
+    def __init__(self, size: int) -> None:
+        self.splits: list[str | None] = [None] * size
+        self.labels: list[Names | None] = [None] * size
+        self.groups: list[str | None] = [None] * size
+        self.verdicts: list[Verdict | None] = [None] * size
+        """Why an image is ruled out."""
+        self.kept: dict[str, pa.Array] = {}
+        """The columns of `--keep-column`, by name."""
+        self.missing: list[str] = []
+        """The classes and splits that only the rows of missing images have, in words."""
+        self.annotations: dict[int, Annotation] = {}
+        """The boxes and masks of each image, as they were annotated."""
+        self.unannotated: list[int] = []
+        """The images that count as having no object, since nothing says that they have."""
+        self.mask_values: dict[str, str] = {}
+        """The class of each grey level or colour in mask files."""
+        self.settled_splits: set[str | None] = set()
+        """Those that no later reader may label."""
+        self.has_lists = False
+        """Whether the labels came in a form that allows an image several."""
+        self.ordered_classes: Names = ()
+        """Classes that exist even without an image, in the order of their ids."""
+        self.folder_classes: set[str] = set()
+        """Classes that exist even without an image, in no order."""
+        self.empty_classes: Sequence[str] = ()
+        self.grouping: Grouping | None = None
+        self.split_origins: list[str] = []
+        self.label_origins: list[str] = []
+        self.warnings: list[str] = []
 
     def __len__(self) -> int:
         return len(self.splits)
 
-    @classmethod
-    def of(cls, size: int) -> "LabelTable":
-        """Makes the table of so many images, of which nothing is known."""
-        nothing = [None] * size
-        return cls(splits=nothing, labels=nothing, groups=nothing, verdicts=nothing)
+    def add_splits(self, splits: Mapping[int, str | None], origin: str = "") -> None:
+        """`origin` is noted if some image gets its split from it."""
+        if origin and any(split and not self.splits[image] for image, split in splits.items()):
+            self.split_origins.append(origin)
+        self._fill(self.splits, splits)
 
-    def fill(self, **found: Any) -> "LabelTable":
-        """Returns the table with what a reader has found, by field. What was known already wins.
+    def add_labels(self, labels: Mapping[int, Names | None], ordered_classes: Iterable[str] = ()) -> None:
+        self._fill(self.labels, labels)
+        self.ordered_classes = self.ordered_classes or tuple(dict.fromkeys(ordered_classes))
 
-        A field with a cell for each image is given as a dict of those that have one.
-        """
-        for name, new in found.items():
-            own = getattr(self, name)
-            if name in ("splits", "labels", "groups", "verdicts"):
-                found[name] = [new.get(i) if cell is None else cell for i, cell in enumerate(own)]
-            elif name in ("kept", "settled_splits", "folder_classes"):
-                found[name] = own | new
-            elif name in ("missing", "empty_classes", "split_origins", "label_origins", "warnings"):
-                found[name] = (*own, *new)
-            else:
-                found[name] = own or new
-        return replace(self, **found)
+    def add_groups(self, groups: Mapping[int, str], grouping: Grouping) -> None:
+        self._fill(self.groups, groups)
+        self.grouping = self.grouping or grouping
 
-    def with_splits(self, splits: Mapping[int, str | None], origin: str) -> "LabelTable":
-        is_used = any(split and not self.splits[image] for image, split in splits.items())
-        return self.fill(splits=splits, split_origins=[origin]) if is_used else self
+    def rule_out(self, verdicts: Mapping[int, Verdict]) -> None:
+        self._fill(self.verdicts, verdicts)
 
-    def without(self, verdicts: Mapping[int, Verdict]) -> "LabelTable":
-        """Returns the table with these images ruled out."""
-        return self.fill(verdicts=verdicts) if verdicts else self
+    def _fill(self, cells: list[Any], found: Mapping[int, Any]) -> None:
+        for image, cell in found.items():
+            if cells[image] is None:
+                cells[image] = cell
+        for cached in ("is_live", "by_split") if found else ():
+            vars(self).pop(cached, None)
 
-    def with_warning(self, *warnings: str) -> "LabelTable":
-        return self.fill(warnings=warnings) if warnings else self
+    @property
+    def is_by_folders_alone(self) -> bool:
+        return bool(self.folder_classes) and len(self.label_origins) == 1
 
     @cached_property
     def is_live(self) -> NDArray[np.bool_]:
@@ -138,10 +131,7 @@ class LabelTable:
         distinct = {self.labels[image] for image in (self.live_images if images is None else images)}
         return {name for names in distinct for name in names or ()}
 
-    @cached_property
-    def rows(self) -> pa.Table:
-        """Returns the columns that it gives the catalog, apart from the labels and the kept ones."""
-        reasons = [verdict and verdict.reason.value for verdict in self.verdicts]
-        details = [verdict and verdict.detail for verdict in self.verdicts]
-        columns = {"reason": reasons, "detail": details, "split": self.splits, "group": self.groups}
-        return pa.table({name: pa.array(cells, TEXT) for name, cells in columns.items()})
+    def class_names(self) -> frozenset[str]:
+        """Returns all the classes that were read, with an image or without."""
+        listed = (*self.ordered_classes, *self.folder_classes, *self.mask_values.values())
+        return frozenset(self.label_names().union(listed))

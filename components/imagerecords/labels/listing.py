@@ -10,8 +10,8 @@ from functools import cached_property
 
 from imagerecords.images.inventory import Inventory, files_left_out
 from imagerecords.labels import folder_names
-from imagerecords.labels.files import Files
-from imagerecords.labels.index import ImageIndex
+from imagerecords.labels.files import File, Files, with_reason
+from imagerecords.labels.index import ImageIndex, folder_of
 from imagerecords.labels.types import LabelType, NoLabel, Spatial
 from imagerecords.labels.vocabulary import Pinned
 from imagerecords.options import Options, split_names
@@ -20,6 +20,8 @@ from imagerecords.sources.base import Source
 from imagerecords.sources.packed import Unpacked, unpacked_of
 
 _LABEL_SUFFIXES = (".xml", ".txt", ".json", ".cls")
+_CONVENTIONAL_NAMES = ("metadata.csv", "metadata.jsonl", "_classes.csv")
+_EXPORTED_ROW = re.compile(r'\{"file_name": "[^"]*images/[^"]*", "split": "(?!.*"label":)', re.IGNORECASE)
 
 
 @dataclass
@@ -78,8 +80,7 @@ class Listing:
     @cached_property
     def left_out(self) -> ImageIndex:
         """Returns the index of the images that are there, but are excluded or in an unread format."""
-        others = self.inventory.others
-        masks = {each.path for each in others if each.verdict and each.verdict.reason is Reason.ANNOTATION}
+        masks = {each.path for each in with_reason(self.inventory.others, Reason.ANNOTATION)}
         paths = (path for path in files_left_out(self.source, self.inventory) if path not in masks)
         images = (path for path in paths if not path.lower().endswith(_LABEL_SUFFIXES))
         return ImageIndex(_composed(images), self.files.root)
@@ -92,9 +93,8 @@ class Listing:
         root = _tree(paths, _composed(self.inventory.empty_folders))
         matches = filter(None, map(pattern.search, self.paths)) if "split" in pattern.groupindex else ()
         named_splits = {match["split"] for match in matches}
-        return _find_layout(
-            root, set(self.pinned_names), named_splits, self.options.labels.layout == "classes"
-        )
+        force_classes = self.options.labels.layout == "classes"
+        return _find_layout(root, set(self.pinned_names), named_splits, force_classes)
 
     @property
     def unpacked(self) -> Unpacked | None:
@@ -110,6 +110,18 @@ class Listing:
             for name, folder in holder.children.items()
             for image in folder.all_images()
         }
+
+    @cached_property
+    def conventional_tables(self) -> list[File]:
+        """Returns the tables of Hugging Face and Roboflow, at the top or in a split folder."""
+        named = [file for file in self.files.around if file.base_name in _CONVENTIONAL_NAMES]
+        deepest = [f"/{holder.path}/" for _, holder in self.layout.holders] if named else []
+        tops = {file: f"/{folder_of(file.path)}/".replace("//", "/") for file in named}
+        return [file for file in named if any(each.startswith(tops[file]) for each in deepest)]
+
+    def is_of_export(self, file: File) -> bool:
+        """Tells the table in which `export` left the splits and groups of boxes or masks."""
+        return file.path == "metadata.jsonl" and bool(_EXPORTED_ROW.match(self.files.head(file)))
 
     @property
     def pinned_names(self) -> list[str]:

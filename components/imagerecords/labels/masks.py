@@ -17,7 +17,7 @@ from imagerecords.images import formats
 from imagerecords.labels import folder_names
 from imagerecords.labels.files import File, sample
 from imagerecords.labels.folder_names import ANNOTATION_FOLDER, MASK_AFFIX, MASK_FOLDER, MASK_WORDS
-from imagerecords.labels.index import ImageIndex, folder_of, without_suffix
+from imagerecords.labels.index import ImageIndex, folder_of, stem_of, without_suffix
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.types import Instances, Segmentation
@@ -109,19 +109,19 @@ def _find(listing: Listing, files: list[File], *, is_sampled: bool) -> _Masks | 
     return None
 
 
-def without_masks(listing: Listing, known: LabelTable, task: str, listed: Collection[int]) -> LabelTable:
+def settle_unread_masks(listing: Listing, known: LabelTable, task: str, listed: Collection[int]) -> None:
     """Refuses masks that no table names, or leaves out a few. It warns where they may have been meant."""
     options, live = listing.options.labels, known.live_images
     if len(listed) == len(listing.paths) or not _may_have_masks(listing):
-        return known
+        return
     images = {File.of(listing.source, listing.inventory.images[image]): image for image in live}
     if not (found := _find(listing, list(images), is_sampled=False)):
-        return known
+        return
     is_named, is_sure = found.are_beside, found.are_beside or found.are_grey
     pairs = {mask: path for mask, path in found.pairs.items() if images[mask] not in listed}
     pairs = {mask: path for mask, path in pairs.items() if is_named or mask.suffix == ".png"}
     if not pairs or not (is_sure or 3 * len(pairs) >= len(live)):
-        return known
+        return
     is_common = len(pairs) >= max(2, _SHARE_REFUSED * len(live))
     mask, original = next(iter(pairs.items()))
     problem = (
@@ -131,15 +131,17 @@ def without_masks(listing: Listing, known: LabelTable, task: str, listed: Collec
     )
     has_chosen = options.task or options.path_pattern or options.layout == "classes"
     if is_named and not (is_common or has_chosen):
-        verdicts = {images[f]: Verdict(Reason.ANNOTATION, f"it is the mask of {pairs[f]}") for f in pairs}
-        warning = f"Ignored {count(len(pairs), 'mask')} among the images, such as {mask.path}."
-        return known.without(verdicts).with_warning(warning)
-    if is_sure and is_common and not has_chosen:
+        known.rule_out(
+            {images[f]: Verdict(Reason.ANNOTATION, f"it is the mask of {pairs[f]}") for f in pairs}
+        )
+        known.warnings.append(f"Ignored {count(len(pairs), 'mask')} among the images, such as {mask.path}.")
+    elif is_sure and is_common and not has_chosen:
         raise DataError(
             f"{problem} If they are images to learn from, give --task {task}. If they are the labels, give "
             "--task segmentation."
         )
-    return known.with_warning(problem)
+    else:
+        known.warnings.append(problem)
 
 
 def _is_in_masks(file: File) -> bool:
@@ -173,7 +175,7 @@ def _glob(mask: File, original: str) -> str:
     if level := next(filter(MASK_FOLDER.fullmatch, own_levels), None):
         affix = MASK_AFFIX.search(level)
         return f"*{affix[0]}/" if affix and affix.start() else f"{level}/"
-    is_namesake = mask.stem == without_suffix(posixpath.basename(original))
+    is_namesake = mask.stem == stem_of(original)
     if is_namesake or not (affix := MASK_AFFIX.search(mask.stem)):
         return f"*{suffix}"
     word = re.sub(r"\d+", "[0-9]*", affix[0])

@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 
-from imagerecords.labels.index import Match, without_suffix
+from imagerecords.labels.index import Match, stem_of
 from imagerecords.labels.label_table import LabelTable
 from imagerecords.labels.listing import Listing
 from imagerecords.reasons import Reason, Rejection, Verdict
@@ -14,7 +14,7 @@ NO_IMAGE = -1
 
 class Matcher:
     def __init__(self, listing: Listing, known: LabelTable) -> None:
-        self.listing, self._is_live = listing, known.is_live
+        self.listing, self.known, self._was_live = listing, known, known.is_live
         self.strays: dict[str, Verdict] = {}
         """What is broken or names no one image: a row by the path it gives, an annotation by its place."""
         self.listed: set[int] = set()
@@ -42,17 +42,16 @@ class Matcher:
                 images[at] = image
         return images
 
-    def duplicates(self, known: LabelTable) -> dict[int, Verdict]:
+    def duplicates(self) -> dict[int, Verdict]:
         """Of identical files that one name fits, the first is kept, unless another has a row of its own."""
         return {
             duplicate: Verdict(Reason.DUPLICATE, f"identical to {self.listing.paths[kept]}")
             for duplicate, kept in self._duplicates.items()
-            if duplicate not in self.listed and not known.splits[duplicate]
+            if duplicate not in self.listed and not self.known.splits[duplicate]
         }
 
     def _reject_missing(self, name: str, place: str) -> None:
-        stem = without_suffix(name.replace("\\", "/").rpartition("/")[2])
-        tried = (name, stem) if self.listing.wants_shapes else (name,)
+        tried = (name, stem_of(name)) if self.listing.wants_shapes else (name,)
         if any(self.listing.left_out.find(each, None) for each in tried):
             return
         if self.listing.wants_shapes:
@@ -80,7 +79,7 @@ class Matcher:
         return first
 
     def _live(self, images: tuple[int, ...]) -> list[int]:
-        return [image for image in images if self._is_live[image]] or [images[0]]
+        return [image for image in images if self._was_live[image]] or [images[0]]
 
     def _compare(self, images: tuple[int, ...]) -> bool:
         first, *others = self._live(images)

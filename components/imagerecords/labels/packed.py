@@ -46,67 +46,55 @@ class PackedLabels:
         found = enumerate(unpacked.rows.get(entry.path) for entry in listing.inventory.images)
         self._rows = {image: row for image, row in found if row}
 
-    def read_splits(self, known: LabelTable) -> LabelTable:
-        beside = {image: _BESIDE for image in range(len(known)) if image not in self._rows}
-        known = known.without(beside).fill(split_origins=[self._pack.description])
+    def read_splits(self, known: LabelTable) -> None:
+        known.rule_out({image: _BESIDE for image in range(len(known)) if image not in self._rows})
+        known.split_origins.append(self._pack.description)
         given = self._options.splits.split_from
         if isinstance(given, SplitColumn) and given.column in self._options.own_columns:
-            return values.splits_of_column(known, self._column(given.column), given.names)
-        splits = {} if any(known.splits) else {image: row.split for image, row in self._rows.items()}
-        return known.fill(splits=splits)
+            values.splits_of_column(known, self._column(given.column), given.names)
+        elif not any(known.splits):
+            known.add_splits({image: row.split for image, row in self._rows.items()})
 
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
+    def read(self, known: LabelTable) -> None:
         options, own, earlier = self._options, self._options.own_columns, known.grouping
         if options.labels.wants_own_labels and not self._listing.wants_shapes:
-            known = self._labels(known)
+            self._read_labels(known)
         cells = [self._rows[image].cells if image in self._rows else {} for image in range(len(known))]
         for name, kind in self._pack.kept.items():
             if name not in known.kept:
-                known = known.fill(kept={name: pa.array([each.get(name) for each in cells], kind)})
+                known.kept[name] = pa.array([each.get(name) for each in cells], kind)
         group, named = options.splits.group_column, (n for n in options.labels.keep_column if n in own)
         kept = {name: self._column(name) for name in named if name not in self._pack.kept}
         names = next(filter(None, cells), {}) if options.splits.finds_groups else {}
         patients = [self._column(name) for name in names if is_patient_column(name)]
-        known = values.groups_and_kept(
-            known, self._column(group) if group and group in own else None, patients, kept
-        )
+        values.groups_and_kept(known, self._column(group) if group and group in own else None, patients, kept)
         groups = {image: row.group for image, row in self._rows.items() if row.group}
-        if group or known.grouping != earlier or not groups:
-            return known
-        return known.fill(groups=groups, grouping=Grouping("the dataset's own groups", is_automatic=True))
+        if groups and not group and known.grouping == earlier:
+            known.add_groups(groups, Grouping("the dataset's own groups", is_automatic=True))
 
     def _column(self, name: str) -> Column:
         cells = {image: row.cells.get(name) for image, row in self._rows.items()}
         return Column.of(name, cells, self._pack.description)
 
-    def _labels(self, known: LabelTable) -> LabelTable:
+    def _read_labels(self, known: LabelTable) -> None:
         listing, pack, rows = self._listing, self._pack, self._rows
         given = {image: row.label for image, row in rows.items() if row.label is not None}
         if pack.has_names or not given:
-            classes = () if isinstance(listing.asked, Target | NoLabel) else pack.class_names
-            return known.fill(
-                labels={image: tuple(map(clean, each)) for image, each in given.items()},
-                ordered_classes=tuple(dict.fromkeys(map(clean, classes))),
-                has_lists=any(len(each) != 1 for each in given.values()),
-            )
+            classes = () if isinstance(listing.asked, Target | NoLabel) else map(clean, pack.class_names)
+            known.add_labels({image: tuple(map(clean, each)) for image, each in given.items()}, classes)
+            known.has_lists |= any(len(each) != 1 for each in given.values())
+            return
         if separator := listing.options.labels.label_separator:
-            given |= {
-                i: list(split_cell(each, separator)) for i, each in given.items() if isinstance(each, str)
-            }
+            texts = {image: each for image, each in given.items() if isinstance(each, str)}
+            given |= {image: list(split_cell(text, separator)) for image, text in texts.items()}
         # A split whose ids are all -1 has no labels.
-        labelled = {
-            rows[image].split for image, each in given.items() if each != -1 or isinstance(each, float)
-        }
+        labelled = {rows[i].split for i, each in given.items() if each != -1 or isinstance(each, float)}
         given = {image: each for image, each in given.items() if rows[image].split in labelled}
-        settled = settle(
-            list(given.values()), listing.asked, listing.pinned_names or None, "--task regression"
-        )
-        return known.fill(
-            labels=dict(zip(given, settled.names(), strict=True)),
-            ordered_classes=tuple(settled.classes or ()),
-            has_lists=isinstance(settled.type, MultiLabel),
-            warnings=settled.warnings,
-        )
+        pinned = listing.pinned_names or None
+        settled = settle(list(given.values()), listing.asked, pinned, "--task regression")
+        known.add_labels(dict(zip(given, settled.names(), strict=True)), settled.classes or ())
+        known.has_lists |= isinstance(settled.type, MultiLabel)
+        known.warnings += settled.warnings
 
 
 class PackedObjects(Format):
@@ -164,10 +152,8 @@ class PackedMasks(PackedObjects):
 
     def items(self) -> Iterator[Item | Fault]:
         yield from super().items()
-        pairs = tuple(f"{number}={name}" for number, name in enumerate(self.classes))
-        self.mask_values = asked_values(self.listing) or (
-            pairs and (*pairs, f"{masks.IGNORE}={IGNORED_CLASS}")
-        )
+        own = {str(number): name for number, name in enumerate(self.classes)}
+        self.mask_values = asked_values(self.listing) or (own and own | {str(masks.IGNORE): IGNORED_CLASS})
 
     def _annotation(self, row: Row, files: Sequence[File]) -> Annotation:
         return Annotation([], mask=files[0])

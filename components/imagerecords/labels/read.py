@@ -1,6 +1,6 @@
 """Labels the images of a listing: asks each source in turn, and refuses a reading that is in doubt."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +11,7 @@ from imagerecords.errors import DataError, UsageError
 from imagerecords.images.inventory import Inventory
 from imagerecords.labels import folders, unexplained
 from imagerecords.labels.arrays import ArrayLabels
-from imagerecords.labels.class_choice import ClassChoice, classes_in
+from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.files import Content, File
 from imagerecords.labels.folders import Implausible
 from imagerecords.labels.formats.base import Format
@@ -19,12 +19,11 @@ from imagerecords.labels.formats.choice import choose_format
 from imagerecords.labels.items import ItemReader
 from imagerecords.labels.label_table import Grouping, LabelTable
 from imagerecords.labels.listing import Listing
-from imagerecords.labels.masks import without_masks
+from imagerecords.labels.masks import settle_unread_masks
 from imagerecords.labels.matching import Matcher
 from imagerecords.labels.packed import PackedLabels
 from imagerecords.labels.shapes import annotating
 from imagerecords.labels.shapes.annotating import Annotations
-from imagerecords.labels.tables import discovery
 from imagerecords.labels.tables.reading import Tables
 from imagerecords.labels.types import (
     LABEL_TYPES,
@@ -44,6 +43,8 @@ from imagerecords.wording import count, some
 _TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet", ".xlsx")
 _USED = Verdict(Reason.ANNOTATION, "it holds annotations")
 _NO_ROW = Verdict(Reason.NO_ROW, "it has no row in the tables")
+_NO_FOLDER = Verdict(Reason.NO_LABEL, "it is outside every class folder")
+_EMPTY = Verdict(Reason.NO_LABEL, "its label is empty")
 _NO_SPLIT = Verdict(Reason.NO_SPLIT, "it is in none of the given splits")
 
 
@@ -124,56 +125,62 @@ def _label(
     known = folders.read_pattern(listing)
     matcher = Matcher(listing, known)
     items = ItemReader(format, matcher) if format else None
-    of_tool = items.columns if items else None
-    tables = Tables(known, matcher, [] if given else _tables(listing, format), of_tool)
+    tables = Tables(matcher, [] if given else _tables(listing, format), items.columns if items else None)
     packed = PackedLabels(listing, listing.unpacked) if listing.unpacked and not given else None
-    known = tables.read_splits(known)
+    tables.read_splits()
     has_splits = any(known.splits)
-    known = items.read_splits(known) if items else known
+    if items:
+        items.read_splits()
     if packed:
-        known = packed.read_splits(known)
+        packed.read_splits(known)
     elif not given and not (has_splits and listing.wants_shapes):
-        known = folders.read_splits(known, listing)
-    known = _without_the_splitless(known.without(matcher.duplicates(known)), listing, matcher)
+        folders.read_splits(known, listing)
+    known.rule_out(matcher.duplicates())
+    _settle_the_splitless(known, listing, matcher.listed)
 
     read = tables.files + ([listing.pinned.file] if listing.pinned and listing.pinned.file else [])
     used = {*(each.name for each in read), *(format.used if format else ())}
-    unread = list(discovery.unread_tables(listing, used))
-    unused = sorted(f.path for f in unread if not listing.wants_shapes and discovery.names_images(f, listing))
+    unread = unexplained.unread_tables(listing, used)
+    unused = sorted(
+        f.path for f in unread if not listing.wants_shapes and unexplained.names_images(f, listing)
+    )
     try:
-        known = tables.read_within_splits(items.read_within_splits(known) if items else known)
-        if packed:
-            known = packed.read_within_splits(known)
+        if items:
+            items.read_within_splits()
+        tables.read_within_splits()
+        if with_images := packed or given:
+            with_images.read(known)
         else:
-            known = given.read(known) if given else folders.read_classes(known, listing)
+            folders.read_classes(known, listing)
         kind = listing.asked or LABEL_TYPES[(MultiLabel if known.has_lists else SingleClass).task]
         if listing.wants_labels:
-            known = _with_labels_required(known, kind, listing, unused)
+            _require_labels(known, kind, listing, unused)
     except Implausible as problem:
         raise _with_ways_out(problem, listing.paths[0], unused) from None
-    if not (given or listing.unpacked):
-        known = known if listing.wants_shapes else without_masks(listing, known, kind.task, matcher.listed)
-        known = unexplained.settle_unread_tables(listing, known, unread)
-    unannotated: list[int] = []
+    if not with_images:
+        if not listing.wants_shapes:
+            settle_unread_masks(listing, known, kind.task, matcher.listed)
+        unexplained.settle_unread_tables(listing, known, unread)
     if format and listing.wants_shapes:
-        known, unannotated = annotating.settle_annotations(known, format, matcher.strays)
+        annotating.settle_annotations(known, format, matcher.strays)
         if not (any(known.splits) or listing.unpacked or listing.options.splits.split_from):
-            known = known.with_warning(*unexplained.about_unread_splits(listing, unread))
+            known.warnings += unexplained.about_unread_splits(listing, unread)
     elif isinstance(kind, Classes):
-        known = known.with_warning(*unexplained.about_second_opinions(listing, known, tables))
+        known.warnings += unexplained.about_second_opinions(listing, known, tables)
 
-    classes_read = classes_in(known) if choice.is_asked and isinstance(kind, Classes) else frozenset()
-    known = choice.apply(known) if classes_read else known
-    vocabulary, annotations = Vocabulary([], {}, []), None
+    vocabulary, annotations, classes_read = Vocabulary([], {}), None, frozenset[str]()
     if isinstance(kind, Classes):
-        known = known if given else unexplained.merge_spellings(known, listing.pinned)
+        if choice.is_asked and (classes_read := known.class_names()):
+            choice.apply(known)
+        if not given:
+            unexplained.merge_spellings(known, listing.pinned)
         if format and listing.wants_shapes:
-            vocabulary, annotations = annotating.number_classes(known, format, unannotated)
+            vocabulary, annotations = annotating.number_classes(known, format)
         else:
             vocabulary = build_vocabulary(known, listing.pinned)
             if not (listing.pinned or (listing.unpacked and known.ordered_classes)):
-                known = known.with_warning(*unexplained.compare_splits(known, vocabulary.ids))
-    warnings = [*filter(None, (each.warning for each in read)), *known.warnings, *vocabulary.warnings]
+                known.warnings += unexplained.compare_splits(known, vocabulary.ids)
+    warnings = [*filter(None, (each.warning for each in read)), *known.warnings]
     if not annotations:
         warnings += unexplained.about_thinned_splits(known, listing.paths)
     if unused:
@@ -181,7 +188,7 @@ def _label(
             f"These tables name the images, but were not used: {some(unused, 4)}. "
             "--labels takes labels from a table, and --split-from takes splits."
         )
-    origins = known.label_origins or (() if listing.unpacked and listing.wants_labels else ("no labels",))
+    origins = known.label_origins or ([] if listing.unpacked and listing.wants_labels else ["no labels"])
     example = "" if given or annotations else _example(known, listing.paths)
     summary = LabelSummary(
         description=", then ".join(known.split_origins + origins) + example,
@@ -190,7 +197,7 @@ def _label(
         given_splits=split_names.in_order(filter(None, known.by_split)),
         warnings=warnings,
         grouping=known.grouping,
-        missing=known.missing,
+        missing=tuple(known.missing),
         annotations=annotations,
         classes_read=classes_read,
     )
@@ -211,8 +218,8 @@ def _tables(listing: Listing, format: Format | None) -> list[Content | InMemory]
     """Returns the tables of `--labels` that no format has read, or else those with a conventional name."""
     options, files = listing.options.labels, listing.files
     if not (options.labels or options.layout == "classes" or listing.unpacked):
-        found = discovery.conventional_tables(listing)
-        return [files.content(each) for each in found if not format or discovery.is_of_export(each, listing)]
+        found = listing.conventional_tables
+        return [files.content(each) for each in found if not format or listing.is_of_export(each)]
 
     def is_table(own: list[File]) -> bool:
         is_unread = not format or (len(own) == 1 and own[0].name not in format.used)
@@ -222,26 +229,23 @@ def _tables(listing: Listing, format: Format | None) -> list[Content | InMemory]
     return [files.read(each, "--labels") if isinstance(each, str) else each for each in named]
 
 
-def _without_the_splitless(known: LabelTable, listing: Listing, matcher: Matcher) -> LabelTable:
+def _settle_the_splitless(known: LabelTable, listing: Listing, listed: Collection[int]) -> None:
     """Where splits are given, ignores the images that are in none."""
-    if not any(known.splits):
-        return known
-    outside, listed = known.by_split.get(None, ()), matcher.listed
+    outside = known.by_split.get(None, ()) if any(known.splits) else ()
     if not listing.wants_shapes:
-        return known.without({i: _NO_ROW if listed and i not in listed else _NO_SPLIT for i in outside})
-    if not any(known.splits[image] for image in known.annotations):
+        known.rule_out({i: _NO_ROW if listed and i not in listed else _NO_SPLIT for i in outside})
+    elif not any(known.splits[image] for image in known.annotations):
         # Only images without labels are in a split, so the others are for training.
-        return known.fill(splits=dict.fromkeys(outside, split_names.TRAIN))
-    if lost := [listing.paths[image] for image in outside if image in known.annotations]:
-        known = known.with_warning(
-            f"Ignored {count(len(lost), 'annotated image')} in no split: {some(lost, 3)}."
-        )
-    return known.without(dict.fromkeys(outside, _NO_SPLIT))
+        known.add_splits(dict.fromkeys(outside, split_names.TRAIN))
+    else:
+        known.rule_out(dict.fromkeys(outside, _NO_SPLIT))
+        if lost := [listing.paths[image] for image in outside if image in known.annotations]:
+            known.warnings.append(
+                f"Ignored {count(len(lost), 'annotated image')} in no split: {some(lost, 3)}."
+            )
 
 
-def _with_labels_required(
-    known: LabelTable, kind: LabelType, listing: Listing, unused: list[str]
-) -> LabelTable:
+def _require_labels(known: LabelTable, kind: LabelType, listing: Listing, unused: list[str]) -> None:
     """Rejects the images whose label is missing or unfit, in the splits where others have theirs."""
     members, labels = known.by_split, known.labels
     labelled = [split for split, images in members.items() if any(labels[i] is not None for i in images)]
@@ -256,21 +260,21 @@ def _with_labels_required(
     verdicts = {}
     for image in (image for split in labelled for image in members[split]):
         if (names := labels[image]) is None:
-            verdicts[image] = Verdict(Reason.NO_LABEL, known.why_unlabelled or "its label is empty")
+            verdicts[image] = _NO_FOLDER if known.is_by_folders_alone else _EMPTY
         elif len(names) != 1 and not isinstance(kind, MultiLabel):
             detail = f"it has {len(names)} labels, and {kind.task} takes one"
             verdicts[image] = Verdict(Reason.BAD_LABEL, detail)
-    known, is_told = known.without(verdicts), listing.pinned or listing.options.labels.layout == "classes"
+    known.rule_out(verdicts)
+    is_told = listing.pinned or listing.options.labels.layout == "classes"
     if not (is_told or listing.asked or known.ordered_classes):
         unexplained.refuse_a_class_per_image(known)
     if known.folder_classes and not is_told:
-        known = known.with_warning(*folders.lone_class(known, listing.layout, unused))
-    if not (unfit := kind.invalid_labels(known.label_names())):
-        return known
-    named = ((image, name) for image, names in enumerate(labels) for name in names or () if name in unfit)
-    return known.without(
-        {i: Verdict(Reason.BAD_LABEL, f"its label {name!r} {unfit[name]}") for i, name in named}
-    )
+        known.warnings += folders.lone_class(known, listing.layout, unused)
+    if unfit := kind.invalid_labels(known.label_names()):
+        named = ((image, name) for image, names in enumerate(labels) for name in names or () if name in unfit)
+        known.rule_out(
+            {i: Verdict(Reason.BAD_LABEL, f"its label {name!r} {unfit[name]}") for i, name in named}
+        )
 
 
 def _with_ways_out(problem: Implausible, example_path: str, unused_tables: Sequence[str]) -> DataError:
@@ -287,6 +291,6 @@ def _with_ways_out(problem: Implausible, example_path: str, unused_tables: Seque
 def _example(known: LabelTable, paths: list[str]) -> str:
     """Returns one image and its label, where that is not simply its folder."""
     image = next((image for image in known.live_images if known.labels[image]), None)
-    if image is None or (known.folder_classes and len(known.label_origins) == 1):
+    if image is None or known.is_by_folders_alone:
         return ""
     return f" ({paths[image]} → {', '.join(known.labels[image] or ())})"

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels import numbers
 from imagerecords.labels.class_choice import ClassChoice
-from imagerecords.labels.files import File
+from imagerecords.labels.files import File, near_the_top
 from imagerecords.labels.folder_names import split_of, splits_named
 from imagerecords.labels.folders import Implausible
 from imagerecords.labels.formats.base import Format
@@ -35,6 +35,11 @@ from imagerecords.wording import count, some
 
 _ABOUT_LABELS = re.compile("label|class|category", re.IGNORECASE)
 _WORTH_READING = re.compile(rf"{PATIENT_WORDS.pattern}|{_ABOUT_LABELS.pattern}|target", re.IGNORECASE)
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
+# Detection sets have a text file per image. Real tables are near the top, so those few are opened.
+_MOST_OPENED = 40
+_CORRECTIONS = re.compile(r"\b(new.label|drop)\b", re.IGNORECASE)
+_TOKEN = re.compile(r"""[^\s,;|"'\[\]{}\x00-\x1f\ufffd]+""")
 _ENOUGH_TO_JUDGE, _ENOUGH_FRACTIONS = 100, 10
 _CLASSES_PER_IMAGE = 0.8
 
@@ -79,9 +84,13 @@ def has_chosen_labels(listing: Listing) -> bool:
 
 def refuse_unread_format(known: LabelTable, paths: Sequence[str], format: Format) -> None:
     """Refuses labels beside a tool's files that say something else of more than a few images."""
-    listing, found = format.listing, LabelTable.of(len(format.listing.paths))
-    with suppress(*(() if listing.wants_shapes else (DataError,))):  # Its tool may have had another purpose.
-        found = ItemReader(format, Matcher(listing, found)).read_within_splits(found)
+    listing, found = format.listing, LabelTable(len(format.listing.paths))
+    try:
+        ItemReader(format, Matcher(listing, found)).read_within_splits()
+    except DataError:
+        if listing.wants_shapes:
+            raise
+        return  # Its tool may have had another purpose.
     own = {path: names for path, names in zip(listing.paths, found.labels, strict=True) if names}
     labels = {image: " and ".join(sorted(own[path])) for image, path in enumerate(paths) if path in own}
     task = "multilabel" if known.has_lists else "classification"
@@ -94,7 +103,21 @@ def refuse_unread_format(known: LabelTable, paths: Sequence[str], format: Format
         raise DataError(problem)
 
 
-def settle_unread_tables(listing: Listing, known: LabelTable, files: Sequence[File]) -> LabelTable:
+def unread_tables(listing: Listing, used: Collection[str]) -> list[File]:
+    files = listing.files
+    unused = [file for file in files.around if file.suffix in _TABLE_SUFFIXES and file.name not in used]
+    opened = near_the_top(unused, _MOST_OPENED)
+    return [file for file in opened if not _CORRECTIONS.search(files.head(file).partition("\n")[0])]
+
+
+def names_images(file: File, listing: Listing) -> bool:
+    """Judges a table by its first lines."""
+    head = listing.files.head(file)
+    matches = {listing.index.find(token, file.folder) for token in set(_TOKEN.findall(head))}
+    return len(matches - {None}) >= max(2, min(head.count("\n") / 2, len(listing.paths) / 4, 20))
+
+
+def settle_unread_tables(listing: Listing, known: LabelTable, files: Sequence[File]) -> None:
     """Takes patients from the tables that nothing has read, and refuses their labels and splits."""
     columns = list(_columns_worth_reading(listing, known, files))
     objections: dict[str, list[str | None]] = defaultdict(list)
@@ -105,17 +128,19 @@ def settle_unread_tables(listing: Listing, known: LabelTable, files: Sequence[Fi
                 f"Give --labels {shlex.quote(table)} for the table, or --layout classes for the folders."
             )
             objections[table].append(_of_column(column, way_out).objection(known, listing.paths))
-    for each in filter(all, objections.values()):  # One column that agrees explains its table.
-        raise DataError(each[0])
+    if unexplained := next(
+        filter(all, objections.values()), None
+    ):  # A column that agrees explains its table.
+        raise DataError(unexplained[0])
     if not (any(known.splits) or listing.options.splits.resplit):
         _refuse_unused_splits(columns, known)
     if known.grouping or not listing.options.splits.finds_groups:
-        return known
+        return
     stacked: dict[str, Column] = {}  # Tables of several splits share their headings.
     for column in (each for each in columns if not each.is_path):
         if (first := stacked.setdefault(heading_key(column.name), column)) is not column:
             first.parts += column.parts
-    return values.find_groups(list(stacked.values()), known)
+    values.find_groups(list(stacked.values()), known)
 
 
 def about_second_opinions(listing: Listing, known: LabelTable, tables: Tables) -> Iterator[str]:
@@ -147,17 +172,18 @@ def about_unread_splits(listing: Listing, files: Sequence[File]) -> Iterator[str
 
 def about_thinned_splits(known: LabelTable, paths: list[str]) -> Iterator[str]:
     """Yields a warning for each split that has lost most of its images, for want of a row or of a split."""
-    lost: dict[str | None, list[int]] = {}
-    for image, verdict in enumerate(known.verdicts):
+    lost: dict[str | None, list[tuple[str, str]]] = {}
+    for path, split, verdict in zip(paths, known.splits, known.verdicts, strict=True):
         if verdict and verdict.reason in (Reason.NO_ROW, Reason.NO_SPLIT):
-            lost.setdefault(known.splits[image], []).append(image)
+            lost.setdefault(split, []).append((path, verdict.detail))
     for split, images in lost.items():
         left = len(known.by_split.get(split, ())) if split else int(known.is_live.sum())
         if len(images) > left:
+            path, why = images[0]
             yield (
                 f"{f'The split {split!r}' if split else 'The dataset'} keeps only {left:,} of its "
-                f"{left + len(images):,} images. For one, {paths[images[0]]} is left out, as "
-                f"{known.rows['detail'][images[0]]}. If that is not meant, complete the table."
+                f"{left + len(images):,} images. For one, {path} is left out, as {why}. If that is not "
+                "meant, complete the table."
             )
 
 
@@ -200,10 +226,10 @@ def refuse_garbled_names(names: Collection[str], guesses: Sequence[str]) -> None
             raise DataError(f"The class {name!r} looks garbled. {guesses[0]}")
 
 
-def merge_spellings(known: LabelTable, pinned: Pinned | None) -> LabelTable:
+def merge_spellings(known: LabelTable, pinned: Pinned | None) -> None:
     """Gives the spelling of train to each class that another split has in another case."""
     if pinned and not pinned.is_open:
-        return known
+        return
     by_split = {split: known.label_names(images) for split, images in known.by_split.items()}
     alike: dict[str, list[str]] = defaultdict(list)
     for split in split_names.in_order(each or "" for each in by_split):
@@ -218,7 +244,8 @@ def merge_spellings(known: LabelTable, pinned: Pinned | None) -> LabelTable:
                 f"--rename-classes {shlex.quote(f'{others[0]}={first}')}; if not, list all the classes in a "
                 "file for --classes."
             )
-    return ClassChoice(renames={name: first for first, *others in clashes for name in others}).apply(known)
+    if clashes:
+        ClassChoice(renames={name: first for first, *others in clashes for name in others}).apply(known)
 
 
 def _of_column(column: Column, way_out: str, *, needs_shared_name: bool = False) -> _Rival:

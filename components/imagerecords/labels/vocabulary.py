@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from imagerecords.errors import DataError
 from imagerecords.labels import numbers
@@ -61,12 +61,10 @@ def _parse(file: Content) -> tuple[list[str], str | None]:
     return parsed, task
 
 
-@dataclass(frozen=True)
-class Vocabulary:
+class Vocabulary(NamedTuple):
     names: list[str]
     ids: dict[str, int]
     """By every spelling that the labels use."""
-    warnings: list[str]
 
 
 def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
@@ -88,8 +86,9 @@ def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
             f"{some(unknown)}.{suggestion(unknown[0], names)} Add to the end of the list, or leave the "
             "images out with --exclude."
         )
-    warnings = [] if is_closed else [*_warnings(names, known), *about_alike_names(names)]
-    return Vocabulary(names, {name: ids[key(name)] for name in found}, warnings)
+    if not is_closed:
+        known.warnings += (*_warnings(names, known), *about_alike_names(names))
+    return Vocabulary(names, {name: ids[key(name)] for name in found})
 
 
 def distinct_names(by_id: Mapping[Id, str]) -> dict[Id, str]:

@@ -16,7 +16,7 @@ from imagerecords.images.formats import SUFFIXES
 from imagerecords.images.inventory import BESIDE_IMAGES, Inventory, take_inventory, unread_format
 from imagerecords.labels.class_choice import ClassChoice
 from imagerecords.labels.correcting import apply_corrections
-from imagerecords.labels.files import Files
+from imagerecords.labels.files import Files, with_reason
 from imagerecords.labels.formats.choice import refuse_other_formats
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.merging import Listed, merge_inputs, options_for
@@ -109,26 +109,24 @@ def _list_input(source: Source, options: Options, job: Job) -> Listed:
         for image, entry in enumerate(inventory.images)
         if not source.is_image(entry)
     )
-    read = read.without({image: Verdict(Reason.UNREAD_FORMAT, why) for image, why in unread if why})
+    read.rule_out({image: Verdict(Reason.UNREAD_FORMAT, why) for image, why in unread if why})
     if read.folder_classes and len(job.inputs) == 1:
         _refuse_unopened_archives(job.inputs[0], inventory)
     elif read.folder_classes and job.span_folders:
         _refuse_unopened_archives(Location.of(str(source)), inventory)
-    images = catalog.partial(_file_columns(inventory.images) | labelling.columns)
-    for name in ("reason", "detail", "split", "group"):
-        images = images.append_column(name, read.rows[name])
+    given = {"split": read.splits, "group": read.groups} | _verdict_columns(read.verdicts)
+    images = catalog.partial(_file_columns(inventory.images) | labelling.columns | given)
     for name, values in read.kept.items():
         images = images.append_column(features.META_PREFIX + name, values)
     rest = inventory.others + _stray_rows(inventory, labelling.strays)
-    verdicts = [entry.verdict for entry in rest if entry.verdict]
-    why = {"reason": [each.reason.value for each in verdicts], "detail": [each.detail for each in verdicts]}
+    others = catalog.partial(_file_columns(rest) | _verdict_columns([entry.verdict for entry in rest]))
     labels = replace(labelling.summary, warnings=labelling.summary.warnings + warnings, tags=tags)
-    return Listed(images, catalog.partial(_file_columns(rest) | why), labels, inventory, choice)
+    return Listed(images, others, labels, inventory, choice)
 
 
 def _refuse_unopened_archives(root: Location, inventory: Inventory) -> None:
     """Refuses an archive among the class folders whose images are not in any of them."""
-    archives = [e.path for e in inventory.others if e.verdict and e.verdict.reason is Reason.NOT_AN_IMAGE]
+    archives = [entry.path for entry in with_reason(inventory.others, Reason.NOT_AN_IMAGE)]
     archives = [path for path in archives if path.lower().endswith(_ARCHIVES) and (root / path).exists()]
     files = {(posixpath.basename(e.path), e.size) for e in inventory.images} if archives else set()
     for path in archives:
@@ -152,7 +150,7 @@ def _what_it_holds(inventory: Inventory) -> str:
     paths = [entry.path for entry in inventory.others]
     if archives := [path for path in paths if path.lower().endswith(_ARCHIVES)]:
         return f"It holds {some(archives)}: give an archive itself as IMAGES, or unpack them all."
-    if gone := [e for e in inventory.others if e.verdict and e.verdict.reason is Reason.MISSING_FILE]:
+    if gone := with_reason(inventory.others, Reason.MISSING_FILE):
         return (
             f"Its rows name images, such as {gone[0].path}, but hold no bytes. Give the folder that has "
             "those files as IMAGES, and this table as --labels."
@@ -172,8 +170,13 @@ def _file_columns(entries: Sequence[Entry]) -> dict[str, Sequence[object]]:
     return {name: list(map(attrgetter(name), entries)) for name in (*catalog.IDENTITY, "locator")}
 
 
+def _verdict_columns(verdicts: Sequence[Verdict | None]) -> dict[str, Sequence[object]]:
+    reasons = [each and each.reason.value for each in verdicts]
+    return {"reason": reasons, "detail": [each and each.detail for each in verdicts]}
+
+
 def _unsupported_formats(inventory: Inventory) -> list[str]:
-    unread = [e for e in inventory.others if e.verdict and e.verdict.reason is Reason.UNSUPPORTED_FORMAT]
+    unread = with_reason(inventory.others, Reason.UNSUPPORTED_FORMAT)
     dicom = [entry.path for entry in unread if entry.verdict is BESIDE_IMAGES["dicom"]]
     paths = [entry.path for entry in unread if entry.verdict is not BESIDE_IMAGES["dicom"]]
     warnings = []

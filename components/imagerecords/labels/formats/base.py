@@ -90,7 +90,7 @@ class Format:
         self.has_lists = False
         """Whether the tool says that an image may have several classes, even if none here has."""
         self.splits: dict[str, set[int]] = defaultdict(set)
-        self.mask_values: tuple[str, ...] = ()
+        self.mask_values: dict[str, str] = {}
         self.not_stored: Counter[str] = Counter()
         self.warnings: list[str] = []
         self._has_guessed_encoding = False

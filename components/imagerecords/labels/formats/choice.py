@@ -28,7 +28,6 @@ from imagerecords.labels.index import without_suffix
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.masks import find_mask_files
 from imagerecords.labels.packed import packed_format
-from imagerecords.labels.tables import discovery
 from imagerecords.labels.types import LABEL_TYPES, Boxes, Segmentation
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import some
@@ -117,10 +116,10 @@ def _labels_whole_images(of_shapes: list[Format], listing: Listing) -> bool:
     if options.label_format and of_shapes:
         return False
     claimed = {file for each in of_shapes for file in each.claimed}
-    tables = (file for file in discovery.conventional_tables(listing) if file not in claimed)
+    tables = (file for file in listing.conventional_tables if file not in claimed)
     # Roboflow gives the values of masks the name of a table of classes.
     tables = (file for file in tables if not files.head(file).startswith("Pixel Value"))
-    has_tables = any(not discovery.is_of_export(file, listing) for file in tables)
+    has_tables = any(not listing.is_of_export(file) for file in tables)
     has_folders = _has_class_folders(listing) and not any(each.names_its_folders() for each in of_shapes)
     return options.layout == "classes" or options.has_label_pattern or has_tables or has_folders
 
@@ -145,7 +144,7 @@ def _of_whole_images(claims: list[Format], listing: Listing) -> tuple[Format | N
             return None, None
         has_folders = _has_class_folders(listing)
         used = [each for each in found if not has_folders or each.names_its_folders()]
-        if not used or discovery.conventional_tables(listing):
+        if not used or listing.conventional_tables:
             return None, next(iter(found), None)
         found = used
     format = _only(found)

@@ -16,11 +16,10 @@ from imagerecords.labels.folder_names import ANNOTATION_FOLDER, MASK_AFFIX, MASK
 from imagerecords.labels.formats.base import Fault, Format, Item
 from imagerecords.labels.formats.voc import read_image_sets
 from imagerecords.labels.formats.yolo import mask_values_of_yaml
-from imagerecords.labels.index import Match, without_suffix
+from imagerecords.labels.index import Match, stem_of
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import mask_values, regions
 from imagerecords.labels.shapes.model import IGNORED_CLASS, Annotation, Object
-from imagerecords.labels.tables.discovery import conventional_tables
 from imagerecords.labels.tables.parsing import read_table
 from imagerecords.labels.types import Boxes, Segmentation
 from imagerecords.options.labels import SEGMENTATION
@@ -41,13 +40,14 @@ _LINES = (
 )
 
 
-def asked_values(listing: Listing) -> tuple[str, ...]:
-    return tuple(_with_ignore(pair, listing) for pair in listing.options.labels.mask_values)
+def asked_values(listing: Listing) -> dict[str, str]:
+    pairs = (pair.partition("=") for pair in listing.options.labels.mask_values)
+    return {value: _class_or_ignored(name, listing) for value, _, name in pairs}
 
 
-def _with_ignore(pair: str, listing: Listing) -> str:
-    """Reads `128=ignore` as it is meant, unless `--classes` has a class of that name."""
-    return pair if "ignore" in listing.pinned_names else re.sub("=ignore$", f"={IGNORED_CLASS}", pair)
+def _class_or_ignored(name: str, listing: Listing) -> str:
+    """Reads `ignore` as it is meant, unless `--classes` has a class of that name."""
+    return IGNORED_CLASS if name == "ignore" and name not in listing.pinned_names else name
 
 
 class MaskFiles(Format):
@@ -70,28 +70,27 @@ class MaskFiles(Format):
     def _masks(self) -> Iterator[Item]:
         return (Item(file, annotation=Annotation([], mask=file)) for file in self.claimed)
 
-    def _table(self) -> tuple[str, ...]:
-        """Returns what a table beside the masks says, in the form of `--mask-values`."""
-        pairs: dict[str, None] = {}
+    def _table(self) -> dict[str, str]:
+        """Returns the class of each value, as a table beside the masks has it."""
+        names: dict[str, str] = {}
         for file in self.files.helpers(lambda file: file.base_name.lower() in _TABLES):
             with self.required(file) as content:
                 lines = [line for _, line in content.lines()]
             if file.base_name.lower() == "class_names.txt":
-                pairs |= {f"{number}={clean(name)}": None for number, name in enumerate(lines)}
+                names |= {str(number): clean(name) for number, name in enumerate(lines)}
                 continue
             matches = (next(filter(None, (each.fullmatch(line) for each in _LINES)), None) for line in lines)
             for parts in (match.groupdict() for match in matches if match):
                 key = parts.get("level") or "#" + "".join(f"{int(parts[channel]):02x}" for channel in "rgb")
-                name = clean(parts["name"].rstrip().strip('"'))
-                pairs[_with_ignore(f"{key}={name}", self.listing)] = None
-        return tuple(pairs)
+                names[key] = _class_or_ignored(clean(parts["name"].rstrip().strip('"')), self.listing)
+        return names
 
 
 class MaskTables(MaskFiles):
     """Tables that name each image's mask, as Hugging Face's do under `mask_file_name`."""
 
     def claim(self) -> list[File]:
-        asked, tables = self.listing.asked, self.files.given_singly or conventional_tables(self.listing)
+        asked, tables = self.listing.asked, self.files.given_singly or self.listing.conventional_tables
         heads = {file: self.files.head(file).partition("\n")[0] for file in tables}
         found = [file for file, head in heads.items() if _MASK_HEADING.search(head)]
         has_classes = any(re.search(r'(?i)\b(label|class)"?\s*([:,;\t]|$)', heads[file]) for file in found)
@@ -133,7 +132,7 @@ class ObjectMasks(MaskFiles):
         if len(self.claimed) <= len(paths):
             return {}
         images = {file: paths[match.images[0]] for file in self.claimed if (match := self.find(Item(file)))}
-        stems = {file: without_suffix(path.rpartition("/")[2]) for file, path in images.items()}
+        stems = {file: stem_of(path) for file, path in images.items()}
         if all(f.path.split("/")[-3:-2] == [stem] and stem not in f.stem for f, stem in stems.items()):
             return dict.fromkeys(stems, "object")  # Each image has a folder, with a mask for each object.
         names = {f: MASK_AFFIX.sub("", f.stem).removeprefix(stem).strip("-_. ") for f, stem in stems.items()}

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any, NamedTuple
 
 from imagerecords.errors import DataError
@@ -14,6 +14,7 @@ from imagerecords.labels.formats.base import Format, Item, split_of_subset
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import Object
+from imagerecords.labels.tables.columns import Column
 from imagerecords.labels.tables.delimited import BadQuotes, best_dialect
 from imagerecords.labels.tables.parsing import json_values
 from imagerecords.labels.types import MultiLabel
@@ -69,21 +70,35 @@ class Vertex(Format):
         if self.listing.wants_labels and not is_told:
             _refuse_other_columns(rows, content.name)
         self.has_lists |= any(row.is_list for row in rows)
-        unassigned = sum(row.use.lower() in _UNASSIGNED for row in rows)
-        if 0 < unassigned < len(rows):
-            self.warnings.append(
-                f"{content.name} assigns {count(unassigned, 'image')} to no split, so they join train. "
-                "--split divides train."
-            )
-        for row in rows:
-            if not _is_use(row.use):
-                raise Broken(f"it has the use {row.use!r}, which is not training, validation or test")
-            split = split_of_subset(row.use) if unassigned < len(rows) else None
+        if odd := next((row.use for row in rows if not _is_use(row.use)), None):
+            raise Broken(f"it has the use {odd!r}, which is not training, validation or test")
+        splits = splits_of_uses([row.use for row in rows], content.name, self.warnings)
+        for row, split in zip(rows, splits, strict=True):
             item = self.listed(content.file, row.uri, split=split)
             if self.listing.wants_shapes:
                 yield self.with_shapes(item, row.boxes, _object, in_fractions=True)
             else:
                 yield item._replace(classes=row.labels)
+
+
+def splits_of_uses(uses: Sequence[str], name: str, warnings: list[str]) -> list[str | None]:
+    """Returns the split of each row. Where only some have one, the others are for training."""
+    unassigned = sum(use.lower() in _UNASSIGNED for use in uses)
+    if 0 < unassigned < len(uses):
+        warnings.append(
+            f"{name} assigns {count(unassigned, 'image')} to no split, so they join train. "
+            "--split divides train."
+        )
+    return [split_of_subset(use) if unassigned < len(uses) else None for use in uses]
+
+
+def column_of_uses(columns: Sequence[Column]) -> Column | None:
+    """Returns the column that holds the splits, in an import file that is read as a plain table."""
+    for column, paths in pairwise(columns):
+        precedes_addresses = paths.is_path and str(paths.parts[0][1][0]).startswith("gs://")
+        if precedes_addresses and column.heading is None and all(map(_is_use, map(str, column.distinct()))):
+            return column
+    return next((column for column in columns if column.name.endswith(_ML_USE)), None)
 
 
 def _refuse_other_columns(rows: list[_Row], name: str) -> None:
@@ -94,11 +109,11 @@ def _refuse_other_columns(rows: list[_Row], name: str) -> None:
         cells = [cell for cell in column if cell]
         is_apart = cells[1:] and all(uses[cell] == 1 for cell in cells)
         if is_apart and (all(column) or all(map(numbers.is_number, cells))):
-            flags = "3 --split-from 1" if any(row.use for row in rows) else "2"
+            number = 3 if any(row.use for row in rows) else 2
             raise DataError(
                 f"{name} has a column with {some(dict.fromkeys(cells), 3)}, which may be no labels. If they "
                 "are, give --task multilabel. If not, name the file with --labels and the column of the "
-                f"labels, as in --label-column {flags}."
+                f"labels, as in --label-column {number}."
             )
 
 

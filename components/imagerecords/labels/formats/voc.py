@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from imagerecords.dataset.features import EDGES
 from imagerecords.labels.cells import clean
-from imagerecords.labels.files import Content, File
+from imagerecords.labels.files import Content, File, with_reason
 from imagerecords.labels.formats.base import ExportedImage, Fault, Format, Item
 from imagerecords.labels.shapes import model
 from imagerecords.labels.shapes.model import InMask, Object
@@ -35,8 +35,7 @@ class Voc(Format):
 
     def _object_masks(self) -> dict[tuple[int, ...], File]:
         """Returns the masks in which the nth object of an image has the value n, by their image."""
-        others, index = self.listing.inventory.others, self.listing.index
-        masks = (each for each in others if each.verdict and each.verdict.reason is Reason.ANNOTATION)
+        index, masks = self.listing.index, with_reason(self.listing.inventory.others, Reason.ANNOTATION)
         named = (each for each in masks if "/segmentationobject/" in f"/{each.path}".lower())
         files = (File.of(self.listing.source, each) for each in named)
         return {match.images: file for file in files if (match := index.of_mask(file))}

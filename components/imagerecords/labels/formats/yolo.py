@@ -212,8 +212,8 @@ class Yolo(Format):
         yield "data.yaml", yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 
-def mask_values_of_yaml(format: Format) -> tuple[str, ...]:
-    """Returns what a data.yaml for masks says of their values, in the form of `--mask-values`."""
+def mask_values_of_yaml(format: Format) -> dict[str, str]:
+    """Returns the class of each value, as a data.yaml for masks has it."""
     for file in format.files.candidates(".yaml", ".yml"):
         if "masks_dir" not in format.files.head(file):
             continue
@@ -223,8 +223,8 @@ def mask_values_of_yaml(format: Format) -> tuple[str, ...]:
         names = {str(number): name for number, name in sorted(found.names.items())}
         pairs = [(value, names.get(str(to), IGNORED_CLASS)) for value, to in ids.items() if value.isdecimal()]
         places = {name: place for place, name in enumerate([*names.values(), IGNORED_CLASS])}
-        return tuple(f"{value}={name}" for value, name in sorted(pairs, key=lambda pair: places[pair[1]]))
-    return ()
+        return dict(sorted(pairs, key=lambda pair: places[pair[1]]))
+    return {}
 
 
 def _from_yaml(content: Content) -> _Description:

@@ -18,6 +18,7 @@ from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some
 
 _BACKGROUNDS = (BACKGROUND, "_background_", "__background__")
+_NO_MASK = Verdict(Reason.NO_LABEL, "it has no mask named after it, as 1_mask.png is after 1.jpg")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,75 +32,71 @@ class Annotations:
     are_mask_files: bool
     """Whether the classes are still to be found, among the values in those files."""
     mask_values: Sequence[str]
+    """In the form of `--mask-values`."""
     pinned: Pinned | None
     changes: Mapping[int, Changes] = field(default_factory=dict)
 
 
-def settle_annotations(
-    known: LabelTable, format: Format, strays: Mapping[str, Verdict]
-) -> tuple[LabelTable, list[int]]:
-    """Refuses annotations that cannot serve the task. Also returns the images that are kept as empty."""
-    paths, details = format.listing.paths, known.rows["detail"]
+def settle_annotations(known: LabelTable, format: Format, strays: Mapping[str, Verdict]) -> None:
+    """Refuses annotations that cannot serve the task, and settles the images that have none."""
+    paths = format.listing.paths
     problems = [f"{place}: {verdict.detail}" for place, verdict in list(strays.items())[:3]]
     if not known.annotations:
-        problems += [f"{paths[image]}: {details[image]}" for image in (~known.is_live).nonzero()[0][:3]]
+        problems += (f"{path}: {why.detail}" for path, why in zip(paths, known.verdicts, strict=True) if why)
         lines = "".join(f"\n  {each}" for each in problems[:3])
         raise DataError(
             f"No image has an annotation that can be used, of {format.origin()}.{lines}\n"
             f"The images are such as {some(paths, 2)}. Give as IMAGES the folder that the annotations "
             "describe."
         )
-    known, unannotated = _without_the_unknown(known, format)
-    return known if format.has_class_masks else _with_fit_objects(known, format, problems), unannotated
+    _settle_unannotated(known, format)
+    if not format.has_class_masks:
+        _settle_objects(known, format, problems)
 
 
-def number_classes(
-    known: LabelTable, format: Format, unannotated: list[int]
-) -> tuple[Vocabulary, Annotations]:
+def number_classes(known: LabelTable, format: Format) -> tuple[Vocabulary, Annotations]:
     pinned = format.listing.pinned
-    found = Vocabulary([], {}, []) if format.has_class_masks else build_vocabulary(known, pinned)
+    names, ids = Vocabulary([], {}) if format.has_class_masks else build_vocabulary(known, pinned)
     if isinstance(format.listing.asked, Segmentation) and not format.has_class_masks:
         # A pixel outside every outline has the id 0.
-        first = next((name for name in found.names if name.lower() in _BACKGROUNDS), BACKGROUND)
-        names = mask_values.checked_count([first, *(name for name in found.names if name != first)])
-        ids = {name: names.index(found.names[class_id]) for name, class_id in found.ids.items()}
-        found = Vocabulary(names, ids | {IGNORED_CLASS: IGNORE}, found.warnings)
-    return found, Annotations(
+        first = next((name for name in names if name.lower() in _BACKGROUNDS), BACKGROUND)
+        moved = mask_values.checked_count([first, *(name for name in names if name != first)])
+        ids = {name: moved.index(names[class_id]) for name, class_id in ids.items()} | {IGNORED_CLASS: IGNORE}
+        names = moved
+    return Vocabulary(names, ids), Annotations(
         by_image=known.annotations,
-        unannotated=unannotated,
-        ids=found.ids,
+        unannotated=known.unannotated,
+        ids=ids,
         are_mask_files=format.has_class_masks,
-        mask_values=known.mask_values,
+        mask_values=[f"{value}={name}" for value, name in known.mask_values.items()],
         pinned=pinned,
     )
 
 
-def _without_the_unknown(known: LabelTable, format: Format) -> tuple[LabelTable, list[int]]:
+def _settle_unannotated(known: LabelTable, format: Format) -> None:
     paths, labelled = format.listing.paths, {known.splits[image] for image in known.annotations}
     # A test split, or one of a name that is not known, may be meant to have no labels.
     needed = {*labelled, None, split_names.TRAIN, split_names.EVAL}
     lacking = [i for i in known.live_images if i not in known.annotations and known.splits[i] in needed]
-    if not lacking:
-        return known, []
-    if format.lists_every_image:
+    if lacking and format.lists_every_image:
         named = some([paths[image] for image in lacking], 3)
-        verdict = Verdict(Reason.NO_ROW, f"it has no annotation in {format.tool}")
-        warning = f"Ignored {count(len(lacking), 'image')} that no annotation lists: {named}."
-        return known.without(dict.fromkeys(lacking, verdict)).with_warning(warning), []
-    for image in lacking:
-        if known.splits[image] not in labelled:
-            raise DataError(
-                f"The given {known.splits[image]} split has no annotations: {paths[image]} has none, for "
-                "one. Add them, or leave the split out with --exclude."
-            )
-    if format.name == "masks":
-        verdict = Verdict(Reason.NO_LABEL, "it has no mask named after it, as 1_mask.png is after 1.jpg")
-        return known.without(dict.fromkeys(lacking, verdict)), []
-    return known, lacking
+        known.rule_out(
+            dict.fromkeys(lacking, Verdict(Reason.NO_ROW, f"it has no annotation in {format.tool}"))
+        )
+        known.warnings.append(f"Ignored {count(len(lacking), 'image')} that no annotation lists: {named}.")
+    elif apart := [image for image in lacking if known.splits[image] not in labelled]:
+        raise DataError(
+            f"The given {known.splits[apart[0]]} split has no annotations: {paths[apart[0]]} has none, for "
+            "one. Add them, or leave the split out with --exclude."
+        )
+    elif format.name == "masks":
+        known.rule_out(dict.fromkeys(lacking, _NO_MASK))
+    else:
+        known.unannotated = lacking
 
 
-def _with_fit_objects(known: LabelTable, format: Format, problems: list[str]) -> LabelTable:
-    """Leaves out the objects that are only to be ignored."""
+def _settle_objects(known: LabelTable, format: Format, problems: list[str]) -> None:
+    """Refuses objects that cannot serve the task, and leaves out those that are only to be ignored."""
     annotations, origin, kind = known.annotations.values(), format.origin(), format.listing.asked
     objects = [each for annotation in annotations for each in annotation.objects]
     if not objects:
@@ -122,5 +119,4 @@ def _with_fit_objects(known: LabelTable, format: Format, problems: list[str]) ->
     if ignored and isinstance(kind, Boxes):
         for annotation in annotations:
             annotation.objects = [each for each in annotation.objects if each.name != IGNORED_CLASS]
-        return known.with_warning(f"Passed over {count(ignored, 'shape')} with the label {IGNORED_CLASS}.")
-    return known
+        known.warnings.append(f"Passed over {count(ignored, 'shape')} with the label {IGNORED_CLASS}.")

@@ -345,11 +345,8 @@ def _names_no_image(table: Table, listing: Listing, more: str) -> DataError:
     if not table.row_numbers:
         return DataError(f"{table.name} has no rows.")
     example, (_, likeliest) = listing.paths[0], _weigh_columns(table, listing)
-    if (
-        likeliest
-        and likeliest[0].evidence >= Evidence.HEADING
-        and not any(each.matches for each in likeliest)
-    ):
+    looks_like_names = likeliest and likeliest[0].evidence >= Evidence.HEADING
+    if looks_like_names and not any(each.matches for each in likeliest):
         cells = some([str(cell)[-80:] for cell in dict.fromkeys(likeliest[0].cells) if cell], 3)
         return DataError(
             f"No column of {table.name} that looks like file names names any of the images{more}. "

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from itertools import compress
 
 from imagerecords.errors import DataError
@@ -21,6 +20,7 @@ from imagerecords.labels.cells import (
 from imagerecords.labels.label_table import Verdicts
 from imagerecords.labels.listing import Listing
 from imagerecords.labels.tables.columns import Column
+from imagerecords.labels.tables.values import FoundLabels
 from imagerecords.labels.types import LabelType, MultiLabel, NoLabel, SingleClass, Target
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.wording import count, some
@@ -35,19 +35,7 @@ _WRAPPING = re.compile(
 _BETWEEN = re.compile(r"[\s,;|]+")
 
 
-@dataclass(frozen=True)
-class ColumnLabels:
-    by_image: Mapping[int, Names | None]
-    conflicts: Verdicts
-    has_lists: bool
-    classes: Sequence[str]
-    """In their order, if the cells are vectors or each class has a column."""
-    gaps: Verdicts = field(default_factory=dict)
-    """For the images whose cell marks a missing value."""
-    warnings: Sequence[str] = ()
-
-
-def read_yes_no_columns(columns: Sequence[Column], pinned: Sequence[str]) -> ColumnLabels:
+def read_yes_no_columns(columns: Sequence[Column], pinned: Sequence[str]) -> FoundLabels:
     """Reads a column for each class. `--classes` names those that have no heading."""
     classes: Sequence[str] = [column.name for column in columns]
     is_vector = len(pinned) == len(columns) and not any(column.heading for column in columns)
@@ -62,16 +50,14 @@ def read_yes_no_columns(columns: Sequence[Column], pinned: Sequence[str]) -> Col
         for image, cell in cells.items():
             labels[image] = (labels.get(image) or ()) + adds[cell] if cell else labels.get(image)
     has_lists = any(names is not None and len(names) != 1 for names in labels.values())
-    return ColumnLabels(labels, conflicts, has_lists, classes)
+    return FoundLabels(labels, conflicts, has_lists, classes)
 
 
-def read_label_column(column: Column, listing: Listing) -> ColumnLabels:
+def read_label_column(column: Column, listing: Listing) -> FoundLabels:
     cells, place, asked, pinned = column.distinct(), str(column), listing.asked, listing.pinned_names
     separator = listing.options.labels.label_separator
-    has_classes, whole = (
-        not isinstance(asked, Target | NoLabel),
-        isinstance(asked, SingleClass | Target | NoLabel),
-    )
+    has_classes = not isinstance(asked, Target | NoLabel)
+    whole = isinstance(asked, SingleClass | Target | NoLabel)
     _refuse_unclear_point(column, cells, has_classes)
     gaps: list[Cell] = [cell for cell in gap_markers(cells) if cell not in pinned] if has_classes else []
     filled = [cell for cell in cells if cell and cell not in gaps]
@@ -89,7 +75,7 @@ def read_label_column(column: Column, listing: Listing) -> ColumnLabels:
     gaps += _gaps_in_lists(names, place, pinned) if has_classes else []
     labels, conflicts = _by_image(column.without(gaps), names, has_lists or isinstance(asked, MultiLabel))
     if not (marked := set(gaps)):
-        return ColumnLabels(labels, conflicts, has_lists, classes)
+        return FoundLabels(labels, conflicts, has_lists, classes)
     missing = {
         image: Verdict(Reason.NO_LABEL, f"its label is {cell!r}, which marks a missing value")
         for image, cell in column.by_image()[0].items()
@@ -99,7 +85,7 @@ def read_label_column(column: Column, listing: Listing) -> ColumnLabels:
         f"In {place}, {some([*map(str, gaps)])} marks a missing value, so those images have no label. "
         "If it is a class, list it in --classes."
     )
-    return ColumnLabels(labels, conflicts, has_lists, classes, missing, [warning])
+    return FoundLabels(labels, conflicts, has_lists, classes, missing, [warning])
 
 
 def _by_image(

@@ -178,9 +178,7 @@ def _from_mapping(name: str, value: Mapping[Any, Any], names_image: NamesImage) 
             )
         return _from_python(name, list(lists[tables[0]]), names_image)
     if len(lists) == len(value) and max(in_lists, default=0) > in_keys:
-        if are_alike and 2 * min(in_lists) <= max(
-            in_lists
-        ):  # Only some lists hold images, so each is a column.
+        if are_alike and 2 * min(in_lists) <= max(in_lists):  # Only some hold images, so each is a column.
             return _from_columns(name, lists.items())
         return _from_pairs(name, [(path, label) for label, paths in lists.items() for path in paths])
     if value and all(isinstance(item, Mapping) for item in value.values()):

@@ -8,7 +8,8 @@ from dataclasses import replace
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.cells import Names, is_no, is_yes
 from imagerecords.labels.files import Content
-from imagerecords.labels.label_table import LabelTable, Verdicts
+from imagerecords.labels.formats import vertex
+from imagerecords.labels.label_table import Verdicts
 from imagerecords.labels.matching import NO_IMAGE, Matcher
 from imagerecords.labels.tables import values
 from imagerecords.labels.tables.columns import Column, describe, find_column, tables_of
@@ -37,13 +38,9 @@ class Tables:
     """
 
     def __init__(
-        self,
-        known: LabelTable,
-        matcher: Matcher,
-        given: Sequence[Content | InMemory],
-        of_tool: Sequence[Column] | None,
+        self, matcher: Matcher, given: Sequence[Content | InMemory], of_tool: Sequence[Column] | None
     ) -> None:
-        self._listing = listing = matcher.listing
+        self._listing, self._known = listing, known = matcher.listing, matcher.known
         self._matcher, self._may_label, options = matcher, of_tool is None, listing.options
         is_in_rows = listing.unpacked and not given  # The options then name the columns of those.
         path_column = options.labels.path_column if self._may_label and not is_in_rows else None
@@ -51,9 +48,8 @@ class Tables:
             raise UsageError("--path-column names a column, but there is no table. Give one with --labels.")
         tables = [read_table(each, listing.index) for each in given]
         self._columns = join_tables(tables, matcher, path_column, of_tool or ())
-        matcher.listed.update(
-            i for each in self._columns for images, _ in each.parts for i in images if i >= 0
-        )
+        listed = (image for each in self._columns for images, _ in each.parts for image in images)
+        matcher.listed.update(image for image in listed if image != NO_IMAGE)
         self._lacks_labels = listing.wants_labels and not all(known.labels[i] for i in known.live_images)
         # A table that nobody asked for may be there for its captions, beside class folders.
         self._may_yield = bool(given) and not options.labels.labels and not isinstance(listing.asked, Target)
@@ -75,23 +71,28 @@ class Tables:
         self.files = [each for each in (*given, *self._lists.values()) if isinstance(each, Content)]
         self.gave_labels = False
 
-    def read_splits(self, known: LabelTable) -> LabelTable:
+    def read_splits(self) -> None:
+        known, given = self._known, self._listing.options.splits.split_from
         if self._lists:
-            return self._splits_of_lists(known)
-        if not self._split:
-            return known
-        given = self._listing.options.splits.split_from
-        known = values.splits_of_column(
-            known, self._split, given.names if isinstance(given, SplitColumn) else None
-        )
-        return known.fill(missing=self._only_in_stray_rows(self._split, "split"))
+            self._read_split_lists()
+        elif self._split and not (given or self._split.is_called("split")):  # It holds Vertex AI's uses.
+            cells, conflicts = self._split.by_image()
+            uses = [str(cell) for cell in cells.values()]
+            splits = vertex.splits_of_uses(uses, self._split.tables[0], known.warnings)
+            known.rule_out(conflicts)
+            known.add_splits(dict(zip(cells, splits, strict=True)), f"splits from {self._split}")
+        elif self._split:
+            values.splits_of_column(
+                known, self._split, given.names if isinstance(given, SplitColumn) else None
+            )
+            known.missing += self._only_in_stray_rows(self._split, "split")
 
-    def read_within_splits(self, known: LabelTable) -> LabelTable:
-        options = self._listing.options
+    def read_within_splits(self) -> None:
+        known, options = self._known, self._listing.options
         if self._labels and self._listing.wants_labels:
-            known = self._read_labels(known)
+            self._read_labels()
         elif self._notes:
-            known = known.with_warning(
+            known.warnings.append(
                 "The labels come from the class folders, not from "
                 f"{some([each.name for each in self._notes])} in {' and '.join(tables_of(self._notes))}. "
                 "--label-column takes them from a column, and --keep-column carries one along."
@@ -101,10 +102,10 @@ class Tables:
                 raise DataError(
                     f"The table of --labels has no column of labels. It has:\n{describe(self._columns)}"
                 )
-            known = known.without(values.lacking_rows(known, self._matcher.listed, self._columns[0].tables))
+            known.rule_out(values.lacking_rows(known, self._matcher.listed, self._columns[0].tables))
         others = [each for each in self._columns if each not in self._labels and not each.is_path]
         may_group = others if options.splits.finds_groups else []
-        return values.groups_and_kept(known, self._group, may_group, self._kept)
+        values.groups_and_kept(known, self._group, may_group, self._kept)
 
     def unused_columns(self) -> list[Column]:
         """Returns the columns that yielded to a pattern, or to a column that nobody chose."""
@@ -124,7 +125,10 @@ class Tables:
         if isinstance(splits.split_from, SplitColumn):
             self._split = find_column(columns, splits.split_from.column, "--split-from")
         elif splits.split_from is None:
-            self._split = next((c for c in columns if c.is_called("split") and c not in self._labels), None)
+            others = [column for column in columns if column not in self._labels]
+            self._split = next((c for c in others if c.is_called("split")), None) or vertex.column_of_uses(
+                others
+            )
         if len(self._labels) > 1 and (odd := [column for column in self._labels if not column.is_yes_no()]):
             raise DataError(
                 f"With several --label-column, each must hold 0/1 or -1/1. These do not:\n{describe(odd)}"
@@ -146,17 +150,17 @@ class Tables:
         self._labels = [column for column in candidates if column.is_called("label")]
         if len(self._labels) != 1:
             self._labels = [column for column in candidates if any(column.distinct())] or candidates[:1]
-        if len(self._labels) > 1 and (
-            isinstance(self._listing.asked, Target)
-            or not all(c.is_yes_no(or_blank=False) for c in self._labels)
-        ):
+        if len(self._labels) < 2:
+            return
+        are_yes_no = all(column.is_yes_no(or_blank=False) for column in self._labels)
+        if isinstance(self._listing.asked, Target) or not are_yes_no:
             raise DataError(
                 f"Several columns of {' and '.join(tables_of(self._labels))} could be the label:\n"
                 f"{describe(self._labels)}\nGive --label-column a name or a number. To use class folders "
                 "instead, leave the table out, if need be with --exclude."
             )
 
-    def _splits_of_lists(self, known: LabelTable) -> LabelTable:
+    def _read_split_lists(self) -> None:
         lists = {split: read_table(file, self._listing.index) for split, file in self._lists.items()}
         splits: dict[int, str] = {}
         conflicts: Verdicts = {}
@@ -165,11 +169,14 @@ class Tables:
                 if splits.setdefault(image, split) != split:
                     detail = f"it is listed in both {lists[splits[image]].name} and {table.name}"
                     conflicts.setdefault(image, Verdict(Reason.CONFLICTING_ROWS, detail))
-        origin = f"splits from {' and '.join(table.name for table in lists.values())}"
-        return known.without(conflicts).fill(splits=splits, split_origins=[origin])
+        self._known.rule_out(conflicts)
+        self._known.add_splits(splits)
+        self._known.split_origins.append(
+            f"splits from {' and '.join(table.name for table in lists.values())}"
+        )
 
-    def _read_labels(self, known: LabelTable) -> LabelTable:
-        listing, first, tables = self._listing, self._labels[0], tables_of(self._labels)
+    def _read_labels(self) -> None:
+        listing, known, first, tables = self._listing, self._known, self._labels[0], tables_of(self._labels)
         qualifiers = [each for each in self._columns if _is_qualifier(each) and each not in self._labels]
         flags = [each for each in qualifiers if each.is_yes_no()]
         deniers = [each for each in flags if each not in self._kept.values()]
@@ -180,23 +187,19 @@ class Tables:
             what, read = f"{len(columns)} yes/no columns", read_yes_no_columns(columns, listing.pinned_names)
         if deniers:
             denied = first.by_image()[0].keys() - columns[0].by_image()[0].keys()
-            known = known.without(dict.fromkeys(denied, _DENIED))
+            known.rule_out(dict.fromkeys(denied, _DENIED))
         elif self._may_yield:
             lacking = values.lacking_rows(known, read.by_image, tables)
             if _is_outgrown(read.by_image, lacking, listing.class_folders):
-                return known
+                return
         self.gave_labels = not known.label_origins
-        known = known.without(read.conflicts)
-        known = values.settle_labels(known, read.by_image, read.gaps, tables, read.has_lists, listing.asked)
+        values.settle_labels(known, read, tables, listing.asked)
         paths = " and ".join(str(column) for column in self._columns if column.is_path)
-        has_one_class = len(columns) == 1 and not read.has_lists and not isinstance(listing.asked, Target)
+        known.label_origins.append(f"labels from {what} of {' and '.join(tables)}, by the paths in {paths}")
+        if len(columns) == 1 and not read.has_lists and not isinstance(listing.asked, Target):
+            known.missing += self._only_in_stray_rows(first, "class")
         scores = (each for each in qualifiers if each not in (*flags, self._split, self._group))
-        return known.fill(
-            ordered_classes=tuple(dict.fromkeys(read.classes)),
-            label_origins=[f"labels from {what} of {' and '.join(tables)}, by the paths in {paths}"],
-            missing=self._only_in_stray_rows(first, "class") if has_one_class else [],
-            warnings=[*read.warnings, *map(_about_scores, scores)],
-        )
+        known.warnings += map(_about_scores, scores)
 
     def _only_in_stray_rows(self, column: Column, what: str) -> list[str]:
         """Describes the values of a column that several rows have, none of whose files is there."""

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from decimal import Decimal
 from itertools import chain, compress
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -31,25 +31,31 @@ _CODE = re.compile(r"0[0-9]+|-?[0-9]{8,}")
 _LARGEST_EXACT = 2**24
 
 
-def settle_labels(
-    known: LabelTable,
-    labels: Mapping[int, Names | None],
-    gaps: Verdicts,
-    files: list[str],
-    has_lists: bool,
-    asked: LabelType | None,
-) -> LabelTable:
+class FoundLabels(NamedTuple):
+    """What a table or a tool says of the images that it lists."""
+
+    by_image: Mapping[int, Names | None]
+    conflicts: Verdicts
+    has_lists: bool
+    classes: Sequence[str]
+    """In the order of their ids, where that is given."""
+    gaps: Mapping[int, Verdict] = {}
+    """For the images that are marked as having no label."""
+    warnings: Sequence[str] = ()
+
+
+def settle_labels(known: LabelTable, found: FoundLabels, files: list[str], asked: LabelType | None) -> None:
     """Labels the images that the files list, or rules them out. No later reader labels their splits."""
     # A split whose labels are all empty, like a competition's test set, is unlabelled.
-    labelled = {known.splits[image] for image, names in labels.items() if names is not None}
-    empty = () if has_lists or isinstance(asked, MultiLabel) else None
-    gaps = {image: verdict for image, verdict in gaps.items() if known.splits[image] in labelled}
-    return known.without(lacking_rows(known, labels, files) | gaps).fill(
-        labels={image: names or empty for image, names in labels.items() if known.splits[image] in labelled},
-        settled_splits={known.splits[image] for image in labels},
-        has_lists=has_lists,
-        why_unlabelled="its label is empty",
-    )
+    labelled = {known.splits[image] for image, names in found.by_image.items() if names is not None}
+    empty = () if found.has_lists or isinstance(asked, MultiLabel) else None
+    known.rule_out(lacking_rows(known, found.by_image, files) | found.conflicts)
+    known.rule_out({image: gap for image, gap in found.gaps.items() if known.splits[image] in labelled})
+    labels = {i: names or empty for i, names in found.by_image.items() if known.splits[i] in labelled}
+    known.add_labels(labels, found.classes)
+    known.settled_splits.update(known.splits[image] for image in found.by_image)
+    known.has_lists |= found.has_lists
+    known.warnings += found.warnings
 
 
 def lacking_rows(known: LabelTable, listed: Collection[int], tables: list[str]) -> Verdicts:
@@ -59,7 +65,7 @@ def lacking_rows(known: LabelTable, listed: Collection[int], tables: list[str]) 
     return {i: verdict for split in covered for i in known.by_split.get(split, ()) if i not in listed}
 
 
-def splits_of_column(known: LabelTable, column: Column, renamed: Mapping[str, str] | None) -> LabelTable:
+def splits_of_column(known: LabelTable, column: Column, renamed: Mapping[str, str] | None) -> None:
     gaps = [cell for cell in gap_markers(column.distinct(), bool) if cell not in (renamed or ())]
     column = column.without(gaps)
     values = [cell for cell in column.distinct() if cell]
@@ -70,11 +76,10 @@ def splits_of_column(known: LabelTable, column: Column, renamed: Mapping[str, st
         for image, cell in cells.items()
         if cell and cell not in by_cell
     }
-    return known.without(unknown | conflicts).fill(
-        splits={image: by_cell.get(cell) for image, cell in cells.items()},
-        split_origins=[f"splits from {column}"] if by_cell else [],
-        warnings=_gap_warnings(column, gaps, "split"),
-    )
+    known.rule_out(unknown | conflicts)
+    known.add_splits({image: by_cell.get(cell) for image, cell in cells.items()})
+    known.split_origins += [f"splits from {column}"] if by_cell else []
+    known.warnings += _gap_warnings(column, gaps, "split")
 
 
 def _as_names(column: Column, values: list[Cell]) -> dict[Cell, str]:
@@ -104,29 +109,30 @@ def _renamed(column: Column, values: list[Cell], renamed: Mapping[str, str]) -> 
 
 def groups_and_kept(
     known: LabelTable, group: Column | None, may_group: Sequence[Column], kept: Mapping[str, Column]
-) -> LabelTable:
+) -> None:
     """Reads the groups from the column that was asked for, or else from patients, and the kept columns."""
     if group:
         ids, warnings = _read_ids(group)
-        grouping = Grouping(str(group), is_private=is_patient_column(group.name))
-        known = _require_cells(known, group)[0].fill(groups=dict(ids), grouping=grouping, warnings=warnings)
+        _require_cells(known, group)
+        known.add_groups(dict(ids), Grouping(str(group), is_private=is_patient_column(group.name)))
+        known.warnings += warnings
     else:
-        known = find_groups(may_group, known)
+        find_groups(may_group, known)
     for name, column in kept.items():
-        known, cells = _require_cells(known, column)
+        cells = _require_cells(known, column)
         in_order = [cells.get(image, "") for image in range(len(known))]
-        values, warnings = kept_values(column, in_order, known.is_live.tolist())
-        known = known.fill(kept={column.heading or name: values}, warnings=warnings)
-    return known
+        known.kept[column.heading or name], warnings = kept_values(column, in_order, known.is_live.tolist())
+        known.warnings += warnings
 
 
-def _require_cells(known: LabelTable, column: Column) -> tuple[LabelTable, dict[int, Cell]]:
-    """Rules out the images that have no row, or rows that disagree. It also returns each image's cell."""
+def _require_cells(known: LabelTable, column: Column) -> dict[int, Cell]:
+    """Returns each image's cell. It rules out the images that have no row, or rows that disagree."""
     cells, conflicts = column.by_image()
-    return known.without(conflicts | lacking_rows(known, cells, column.tables)), cells
+    known.rule_out(conflicts | lacking_rows(known, cells, column.tables))
+    return cells
 
 
-def find_groups(columns: Sequence[Column], known: LabelTable) -> LabelTable:
+def find_groups(columns: Sequence[Column], known: LabelTable) -> None:
     """Groups by the columns of patients, subjects or lesions, or by the one in which `export` left groups."""
     ids = {column: _read_ids(column)[0] for column in columns if _may_group(column)}
     distinct = {column: len({name for _, name in each}) for column, each in ids.items()}
@@ -136,7 +142,7 @@ def find_groups(columns: Sequence[Column], known: LabelTable) -> LabelTable:
         key=lambda column: (_is_of_lesions(column), distinct[column] / len(ids[column])),
     )
     if not widest_first or known.grouping:
-        return known
+        return
     first, *others = widest_first
     # Patient 7 and lesion 7 have nothing to do with each other.
     narrower = ([(image, f"{each.name} {name}") for image, name in ids[each]] for each in others)
@@ -149,7 +155,7 @@ def find_groups(columns: Sequence[Column], known: LabelTable) -> LabelTable:
     grouping = Grouping(
         str(first), is_patient_column(first.name), is_automatic=True, is_by_lesion=_is_of_lesions(first)
     )
-    return known.fill(groups=groups, grouping=grouping)
+    known.add_groups(groups, grouping)
 
 
 def _may_group(column: Column) -> bool:
@@ -192,31 +198,24 @@ def _gap_warnings(column: Column, gaps: list[str], what: str) -> list[str]:
     return [f"In {column}, {some(gaps)} marks a missing value, so those rows give no {what}."] if gaps else []
 
 
-class _Typed(NamedTuple):
-    type: pa.DataType
-    values: Mapping[str, Any] | None = None
-    """By text, unless they stay text."""
-    other: Any = None
-    """The value of a gap, and of an image that is left out."""
-    why_text: str = ""
-
-
 def kept_values(column: Column, cells: Sequence[Cell], is_used: Sequence[bool]) -> tuple[pa.Array, list[str]]:
     """Returns the value of each image, and a warning if numbers had to become text."""
     used = list(compress(cells, is_used))
     has_lists = any(isinstance(cell, tuple) for cell in used)
     texts = Counter(chain.from_iterable(map(_items, used)) if has_lists else map(str, used))
-    typed = _infer_type(texts, column.has_semicolons)
+    found = _as_numbers(texts, column.has_semicolons)
+    why_text, by_text = (found, None) if isinstance(found, str) else ("", found)
+    are_whole = all(isinstance(number, int) for number in (by_text or {}).values())
+    kind = TEXT if by_text is None else pa.int64() if are_whole else pa.float64()
 
-    def value(text: str) -> Any:
-        return text if typed.values is None else typed.values.get(text, typed.other)
+    def value(text: str) -> object:
+        return text if by_text is None else by_text.get(text, 0 if are_whole else math.nan)
 
     if has_lists:
-        values = pa.array([[*map(value, _items(cell))] for cell in cells], pa.list_(typed.type))
+        values = pa.array([[*map(value, _items(cell))] for cell in cells], pa.list_(kind))
     else:
-        values = pa.array([value(str(cell)) for cell in cells], typed.type)
-    warning = f"The kept {column} is stored as text, because {typed.why_text}."
-    return values, [warning] if typed.why_text else []
+        values = pa.array([value(str(cell)) for cell in cells], kind)
+    return values, [f"The kept {column} is stored as text, because {why_text}."] if why_text else []
 
 
 def _items(cell: Cell) -> Names:
@@ -225,44 +224,39 @@ def _items(cell: Cell) -> Names:
     return (cell,) if cell else ()
 
 
-def _infer_type(texts: Counter[str], has_semicolons: bool) -> _Typed:
-    """Returns the type that holds all the values of a kept column: integers, floats or text."""
+def _as_numbers(texts: Counter[str], has_semicolons: bool) -> Mapping[str, float] | str:
+    """Returns the integer or the float of each text; or else why they stay text, if that is not plain."""
     if all(map(_INTEGER.fullmatch, texts)):
-        return _Typed(pa.int64(), {text: int(text) for text in texts}, 0)
+        return {text: int(text) for text in texts}
     given = sorted(text for text in texts if not is_gap_among_numbers(text))
     floats = {text: value for text in given if (value := numbers.to_float(text)) is not None}
     if not floats or 2 * sum(texts[text] for text in floats) < sum(texts[text] for text in given):
-        return _Typed(TEXT)
+        return ""
     if odd := [text[:40] for text in given if text not in floats]:
-        return _as_text(f"of {some(odd, 3)} among its numbers. Correct or empty those cells")
+        return f"of {some(odd, 3)} among its numbers. Correct or empty those cells"
     points = numbers.unclear_points(given) if has_semicolons else []
     if unclear := numbers.unclear_comma(given) or min(points, default=""):
-        return _as_text(f"{unclear!r} could have decimals or thousands. Write numbers as in 1200 or 1234.5")
+        return f"{unclear!r} could have decimals or thousands. Write numbers as in 1200 or 1234.5"
     if alike := numbers.codes_alike(given):
-        return _as_text(f"{some(alike)} would be one number")
+        return f"{some(alike)} would be one number"
     if codes := list(filter(_CODE.fullmatch, given)):
         is_plain = len(given) == len(texts) and len(set(map(len, given))) == 1  # As postal codes are.
-        return _as_text("" if is_plain else f"a 32-bit float would change {codes[0][:40]!r}")
+        return "" if is_plain else f"a 32-bit float would change {codes[0][:40]!r}"
     if not _has_long_ids(floats):
-        return _Typed(pa.float64(), floats, math.nan)
+        return floats
     whole = {text: numbers.tidy(text.replace(",", ".")) for text in given}
     if len(given) == len(texts) and all(map(_INTEGER.fullmatch, whole.values())):
-        return _Typed(pa.int64(), {text: int(digits) for text, digits in whole.items()}, 0)
-    return _as_text(f"a 32-bit float cannot hold {max(given, key=lambda text: abs(floats[text]))!r}")
-
-
-def _as_text(why: str) -> _Typed:
-    return _Typed(TEXT, why_text=why)
+        return {text: int(digits) for text, digits in whole.items()}
+    return f"a 32-bit float cannot hold {max(given, key=lambda text: abs(floats[text]))!r}"
 
 
 def _has_long_ids(floats: Mapping[str, float]) -> bool:
     """Tells whether 32-bit floats would merge large numbers, or change whole ones that are written out."""
     large = [text for text, value in floats.items() if abs(value) > _LARGEST_EXACT]
     exact = {Decimal(text.replace(",", ".")) for text in large}
-    if len({float(np.float32(floats[text])) for text in large}) < len(exact) and all(
-        value.is_integer() or abs(value) > _LARGEST_EXACT for value in floats.values()
-    ):
+    are_merged = len({float(np.float32(floats[text])) for text in large}) < len(exact)
+    if are_merged and all(value.is_integer() or abs(value) > _LARGEST_EXACT for value in floats.values()):
         return True
-    return all(value.is_integer() for value in floats.values()) and any(
-        "e" not in text.lower() and float(np.float32(floats[text])) != floats[text] for text in large
-    )
+    written_out = (floats[text] for text in large if "e" not in text.lower())
+    are_changed = any(float(np.float32(value)) != value for value in written_out)
+    return are_changed and all(value.is_integer() for value in floats.values())

@@ -71,10 +71,8 @@ def _sheets(file: Content) -> Iterator[tuple[str, list[NumberedRow]]]:
 def _refuse_too_large(archive: zipfile.ZipFile, file: Content) -> None:
     from openpyxl.utils import range_boundaries
 
-    if (
-        sum(each.file_size for each in archive.infolist() if each.filename.endswith(".xml"))
-        > limits.TABLE_BYTES
-    ):
+    unpacked = sum(each.file_size for each in archive.infolist() if each.filename.endswith(".xml"))
+    if unpacked > limits.TABLE_BYTES:
         refuse_too_many_cells(file.name, limits.TABLE_CELLS + 1)
     # openpyxl makes an object of every merged cell, and a whole column has a million.
     sheets = (archive.read(name) for name in archive.namelist() if name.startswith("xl/worksheets/"))
