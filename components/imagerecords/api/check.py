@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any
 
@@ -12,8 +12,7 @@ from imagerecords.checks import baseline
 from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.model import Figure
-from imagerecords.checks.policy import BaselineResult, Comparison, Policy
+from imagerecords.checks.policy import Comparison, Policy, PolicyResult
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
@@ -32,16 +31,10 @@ _EVERY_FILE = Allowance(Fraction(100), is_percentage=True)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checked:
+class Checked(PolicyResult):
     dataset: DatasetInfo
     """The dataset as a conversion would describe it. Where images were checked, it has no shards."""
     findings: dict[str, Found]
-    failures: dict[str, str]
-    """A description of each finding that is past its limit."""
-    limits: list[Figure] = field(default_factory=list, repr=False)
-    """The count and the limit of each finding that `fail_on` names."""
-    baseline: BaselineResult | None = field(default=None, repr=False)
-    """How the data compares with the baseline, if one was given."""
 
     def raise_if_failed(self) -> None:
         problems = [f"--fail-on found {'; '.join(self.failures.values())}."] if self.failures else []
@@ -116,13 +109,7 @@ def run(
         if policy.save_baseline and not decision.has_failed:
             schema = baseline.declared_schema(audit.info)
             baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
-    return Checked(
-        dataset=audit.info,
-        findings=audit.found(),
-        failures=decision.failures,
-        limits=decision.limits,
-        baseline=decision.baseline,
-    )
+    return Checked(dataset=audit.info, findings=audit.found(), **vars(decision))
 
 
 def audit_batch(batch: Batch, comparison: Comparison | None = None) -> Audit:
@@ -172,9 +159,7 @@ def _write_review(table: Location, audit: Audit) -> None:
     with table.open_atomic() as file:
         file.write(review_table(audit))
         file.flush()
-        refuse_filled_review(
-            table, audit
-        )  # This is last, since someone may be filling in the old one just now.
+        refuse_filled_review(table, audit)  # Last, since someone may be filling in the old one just now.
 
 
 def refuse_filled_review(table: Location, audit: Audit | None = None) -> None:

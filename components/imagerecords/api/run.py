@@ -28,7 +28,7 @@ from imagerecords.runners.opening import open_driver
 from imagerecords.runners.progress import Progress
 from imagerecords.stages.annotate import annotate
 from imagerecords.stages.cache import Cache, forget
-from imagerecords.stages.commit import commit, reusable_report
+from imagerecords.stages.commit import commit, place_in_shards, reusable_report
 from imagerecords.stages.conform import conform
 from imagerecords.stages.describe import add_channel_statistics, describe, image_info
 from imagerecords.stages.duplicates import find_copy_sets
@@ -157,9 +157,8 @@ def _report_and_commit(
     """Commits the dataset with its report, which comes first since the manifest counts the findings."""
     if job.options.image.inspect != "header":
         info = add_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
-    # The shards are not in their places yet, so images are read from where the plan has them.
-    images, masks = cache.blobs.of_catalog(planned.catalog), cache.blobs.masks_of_catalog(planned.catalog)
-    audit = Audit.of(info, table, images, masks)
+    audit = Audit.of(info, table, cache.blobs.of_catalog(table), cache.blobs.masks_of_catalog(table))
+    table = place_in_shards(table, shards)
     summary = replace(audit.info.summary, warnings=audit.info.summary.warnings + audit.warnings)
     info, source = replace(audit.info, summary=summary), job.inputs[0] if job.inputs else job.output.root
     report = reusable_report(info, table, shards, job.output)

@@ -83,9 +83,10 @@ class BaselineResult:
 class PolicyResult:
     failures: dict[str, str]
     """A description of each finding that is past its limit in `--fail-on`."""
-    baseline: BaselineResult | None
-    limits: list[Figure]
+    limits: list[Figure] = field(repr=False)
     """The count and the limit of each finding that `--fail-on` names."""
+    baseline: BaselineResult | None = field(repr=False)
+    """How the data compares with the baseline, if one was given."""
 
     @property
     def has_failed(self) -> bool:
@@ -174,7 +175,7 @@ class Policy:
                     over = f", over {limit}" if limit.amount else ""
                     failures[name] = f"{name}: {kind.amount(found[name])}{over}"
         baseline = self._sort_differences(comparison, anomalies) if comparison else None
-        return PolicyResult(failures, baseline, figures)
+        return PolicyResult(failures, figures, baseline)
 
     def _level(self, check: str) -> str:
         return (self.check or {}).get(check, FAIL)

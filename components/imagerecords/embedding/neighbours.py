@@ -47,9 +47,8 @@ def nearest(vectors: Vectors, progress: Progress) -> Neighbours:
 
 def _in_parts(vectors: Vectors) -> Iterator[tuple[Rows, NDArray[np.float32]]]:
     """Yields places, and their vectors as 32-bit floats, which would take twice the room if all were held."""
-    return (
-        (part, vectors[part].astype(np.float32)) for part in in_batches(np.arange(len(vectors)), _AT_ONCE)
-    )
+    for part in in_batches(np.arange(len(vectors)), _AT_ONCE):
+        yield part, vectors[part].astype(np.float32)
 
 
 def _index(vectors: Vectors) -> faiss.Index:

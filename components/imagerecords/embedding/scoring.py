@@ -56,7 +56,8 @@ def embed_and_score(
         return embed(table, rows, images, weights, options.run.cache_dir, driver, progress, boxes)
 
     result = score_embeddings(table, embed_rows(live), label_type, class_names, images, driver, progress)
-    if has_boxes(table) and len(np.unique((objects := _objects_to_judge(result.catalog)).ids)) > 1:
+    objects = _objects_to_judge(result.catalog) if has_boxes(table) else None
+    if objects is not None and len(np.unique(objects.ids)) > 1:
         _judge_boxes(result, objects, embed_rows(objects.rows, objects.boxes), class_names, progress)
     if lost := int((result.embeddings.places[live] < 0).sum()):
         result.warnings.append(f"Did not embed {count(lost, 'image')} that could not be read again.")
@@ -96,7 +97,8 @@ def score_embeddings(
             f"{some([class_names[each] for each in apart])}. Such a class is varied, or unlike the rest, so "
             "none of its images is flagged as an outlier."
         )
-    result.record(suspects := rows[is_outlier], strangeness=scores[is_outlier])
+    suspects = rows[is_outlier]
+    result.record(suspects, strangeness=scores[is_outlier])
 
     if find := wrong_labels.FINDERS.get(type(label_type)):
         progress.start("Judging the labels", None)

@@ -111,7 +111,8 @@ def embed(
     places = np.where(is_known, is_known.cumsum() - 1, -1)[places]
     if boxes is None:
         by_row = np.full(len(table), -1)
-        by_row[rows], places = places, by_row
+        by_row[rows] = places
+        places = by_row
     vectors = vectors if is_known.all() else vectors[is_known]
     return Embeddings(backbone=weights.name, digest=weights.digest, vectors=vectors, places=places)
 

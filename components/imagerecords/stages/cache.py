@@ -55,10 +55,7 @@ class Previous:
 
     def written(self, columns: Sequence[str]) -> pa.Table | None:
         """Reads some columns of its written rows, if it was inspected just as this run would."""
-        table = self.output.read_written(columns)
-        if table is None or (table.schema.metadata or {}).get(catalog.CACHE_KEY) != self.key.encode():
-            return None
-        return table.replace_schema_metadata()
+        return self.output.read_written(columns, self.key)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pyarrow as pa
 
 from imagerecords.dataset import catalog, names
@@ -20,6 +21,31 @@ _COPIES_ON_OWN_SERVER = 2
 
 _Staged = Mapping[Location, Location | None]
 """Where each file of the new dataset waits, or None if it is in its place already."""
+
+
+def place_in_shards(table: pa.Table, shards: Sequence[WrittenShard]) -> pa.Table:
+    """Returns the catalog with each record's place in its shard, and no longer in the source or the spool."""
+    rows = np.concatenate([shard.rows for shard in shards])
+    table = catalog.update(table, rows, pa.concat_tables([shard.places for shard in shards]))
+    numbers = np.full(len(table), -1, np.int32)
+    numbers[rows] = np.repeat(np.arange(len(shards)), [len(shard.rows) for shard in shards])
+    paths = pa.array([shard.info.path for shard in shards], catalog.TEXT)
+    stores = paths.take(pa.array(numbers, mask=numbers < 0))
+    table = table.set_column(table.column_names.index("store"), "store", stores)
+    return table.drop([name for name in ("mask_store", "mask_offset") if name in table.column_names])
+
+
+def reusable_report(
+    info: DatasetInfo, table: pa.Table, shards: Sequence[WrittenShard], output: Output
+) -> str | None:
+    """Returns the old report, if it is whole and nothing that it was made from has changed."""
+    root = output.root
+    if any(each.staged for each in shards) or not (root / names.REPORT).exists():
+        return None
+    if (root / names.MANIFEST).read_bytes() != info.to_json().encode() or not catalog.is_stored(table, root):
+        return None
+    page = (root / names.REPORT).read_bytes()
+    return page.decode(errors="replace") if page.endswith(b"</html>\n") else None
 
 
 def commit(
@@ -103,19 +129,6 @@ def _replace_in_store(output: Output, folders: list[Location], staged: _Staged) 
         list(threads.map(lambda move: move[0].move_to(move[1]), moves))
     output.confirm_claim()  # Copying within a store takes a while.
     (output.scratch / names.MANIFEST).move_to(output.root / names.MANIFEST)
-
-
-def reusable_report(
-    info: DatasetInfo, table: pa.Table, shards: Sequence[WrittenShard], output: Output
-) -> str | None:
-    """Returns the old report, if it is whole and nothing that it was made from has changed."""
-    root = output.root
-    if any(each.staged for each in shards) or not (root / names.REPORT).exists():
-        return None
-    if (root / names.MANIFEST).read_bytes() != info.to_json().encode() or not catalog.is_stored(table, root):
-        return None
-    page = (root / names.REPORT).read_bytes()
-    return page.decode(errors="replace") if page.endswith(b"</html>\n") else None
 
 
 def _clear(folder: Location, staged: _Staged) -> None:

@@ -37,17 +37,8 @@ _PIXELS = 4096
 def describe(
     plan: Plan, shards: Sequence[WrittenShard], labels: LabelSummary, job: Job
 ) -> tuple[DatasetInfo, pa.Table]:
-    """Returns the manifest and the finished catalog. After a check there are no shards."""
+    """Returns the manifest, and the catalog but for its places in the shards. A check has no shards."""
     options, table = job.options, catalog.with_status(plan.catalog)
-    if shards:
-        rows = np.concatenate([shard.rows for shard in shards])
-        table = catalog.update(table, rows, pa.concat_tables([shard.places for shard in shards]))
-        numbers = np.full(len(table), -1, np.int32)
-        numbers[rows] = np.repeat(np.arange(len(shards)), [len(shard.rows) for shard in shards])
-        paths = pa.array([shard.info.path for shard in shards], catalog.TEXT)
-        stores = paths.take(pa.array(numbers, mask=numbers < 0))
-        table = table.set_column(table.column_names.index("store"), "store", stores)
-        table = table.drop([name for name in ("mask_store", "mask_offset") if name in table.column_names])
     infos = {each.info.path: each.info for each in shards}
     splits = {}
     for split, planned in plan.shards.items():

@@ -170,9 +170,8 @@ def _open_inputs(first: Selection, options: Options, output: Output) -> Source:
 
 def _open_input(given: Selection, options: Options, output: Output) -> Source:
     def open_part(part: Part) -> Source:
-        return open_source(
-            part.location, output.spool, own_folders(output, options), options.labels.text_encoding
-        )
+        skipped = own_folders(output, options)
+        return open_source(part.location, output.spool, skipped, options.labels.text_encoding)
 
     root, by_split = given.root, given.parts if len(given.parts) > 1 else ()
     if not by_split and is_pack_file(root):
@@ -284,11 +283,8 @@ def _pack_of(root: Location, files: list[str], options: Options, *, has_images: 
 def _refuse_second_window(image: ImageOptions, datasets: Mapping[Location, DatasetInfo]) -> None:
     """Refuses a window for a dataset of images, in which an earlier one has replaced the values."""
     for root, info in datasets.items():
-        if (
-            image.fixed_window
-            and (_has_window(info) or "deep_window" in info.options)
-            and not info.image.bands
-        ):
+        was_windowed = _has_window(info) or "deep_window" in info.options
+        if image.fixed_window and was_windowed and not info.image.bands:
             raise UsageError(
                 f"{root} holds the images that a window made, and no longer the values. Leave "
                 "--window out. Convert any new files with it first, and then join the two datasets."
@@ -330,16 +326,14 @@ def fingerprint(images: PathLike | Selection, options: Options) -> str:
 
 def _fingerprint_input(given: Selection, options: Options) -> str:
     def open_part(part: Part) -> Source:
-        return open_folder(
-            part.location, [Location.of(options.run.cache_dir)] if options.run.cache_dir else []
-        )
+        cache_dir = options.run.cache_dir
+        return open_folder(part.location, [Location.of(cache_dir)] if cache_dir else [])
 
     if given.parts:
         folders = [part for part in given.parts if not is_archive(part.location)]
         stamps = [_stamp(part.location) for part in given.parts if part not in folders]
-        return cache_key(
-            given, stamps, _fingerprint_files(SelectionSource(given.root, folders, open_part), options)
-        )
+        files = _fingerprint_files(SelectionSource(given.root, folders, open_part), options)
+        return cache_key(given, stamps, files)
     if is_archive(given.root):
         return cache_key(_stamp(given.root), _side_files_digest(options))
     return _fingerprint_files(open_part(Part(given.root)), options)

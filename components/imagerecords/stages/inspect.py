@@ -126,7 +126,7 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table
     job.progress.start("Checking", len(rows))
     # A file that a correction drops may well be damaged.
     spare = allowed - len(catalog.rejected_rows(table)) + len(catalog.corrected_rows(table, catalog.DROP))
-    rows, found = _collect(_inspect_in_rounds(table, rows, job, cache, driver), spare)
+    rows, found = _inspect_in_rounds(table, rows, job, cache, driver, spare)
     for name in found.column_names:  # Going by columns spares a second copy of them all.
         table, found = catalog.update(table, rows, found.select([name])), found.drop([name])
     table = apply_drops(table, only=catalog.rejected_rows(table))
@@ -135,33 +135,30 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table
 
 
 def _inspect_in_rounds(
-    table: pa.Table, rows: catalog.Rows, job: Job, cache: Cache, driver: Driver
-) -> Iterator[Inspected]:
-    """Yields the workers' results. What they defer is tried again with half as many of them."""
+    table: pa.Table, rows: catalog.Rows, job: Job, cache: Cache, driver: Driver, rejects_left: int
+) -> tuple[catalog.Rows, pa.Table]:
+    """Returns the rows that were inspected, and what was found, up to one reject too many.
+
+    What the workers defer is tried again with half as many of them.
+    """
     budget, at_once = job.options.run.memory or default_memory(), driver.workers_here
-    while len(rows):
+    done, found = [], []
+    while len(rows) and rejects_left >= 0:
         inspector = replace(Inspector.of(job, cache), memory=budget // at_once if at_once > 1 else None)
         task, batches, deferred = partial(inspector.task, table), _batches(table, rows, job.source), []
         for result in map_rows(
             inspect_batch, task, batches, _blame, driver, job.progress, row_by_row=True, at_once=at_once
         ):
+            done.append(result.rows)
+            found.append(result.found)
             deferred += result.deferred
-            yield result
+            if len(done) % _JOINED == 0:
+                found[-_JOINED:] = [catalog.concatenate(found[-_JOINED:])]
+            rejects_left -= result.counters["files_rejected"]
+            if rejects_left < 0:
+                break
         rows, at_once = np.array(sorted(deferred), np.int64), at_once // 2
-
-
-def _collect(results: Iterator[Inspected], rejects_left: int) -> tuple[catalog.Rows, pa.Table]:
-    """Joins the results, up to the first that has one reject too many."""
-    rows, found = [], []
-    for result in results:
-        rows.append(result.rows)
-        found.append(result.found)
-        if len(rows) % _JOINED == 0:
-            found[-_JOINED:] = [catalog.concatenate(found[-_JOINED:])]
-        rejects_left -= result.counters["files_rejected"]
-        if rejects_left < 0:
-            break
-    return np.concatenate(rows), pa.concat_tables(found)
+    return np.concatenate(done), pa.concat_tables(found)
 
 
 def inspect_batch(task: InspectTask) -> Inspected:
@@ -177,9 +174,8 @@ def inspect_batch(task: InspectTask) -> Inspected:
         worker.allow(0)
     is_done = np.array([row is not None for row in rows], bool)
     files, found = task.files.filter(is_done), _as_table([row for row in rows if row is not None])
-    add_to_journal(
-        inspector.cache, pa.table(files.columns + found.columns, files.column_names + found.column_names)
-    )
+    journal = pa.table(files.columns + found.columns, files.column_names + found.column_names)
+    add_to_journal(inspector.cache, journal)
     return Inspected(task.rows[is_done], found, task.rows[~is_done].tolist())
 
 

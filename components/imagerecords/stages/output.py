@@ -67,15 +67,20 @@ class Output:
         """The finished dataset that the folder held when it was claimed."""
         return Dataset.find(self.root)
 
-    def read_written(self, columns: Sequence[str]) -> pa.Table | None:
-        """Reads some columns of that dataset's written rows, or returns None if its catalog is damaged.
+    def read_written(self, columns: Sequence[str], cache_key: str | None = None) -> pa.Table | None:
+        """Reads some columns of that dataset's written rows, unless it is damaged or has another `cache_key`.
 
         They are read when they are needed, since holding them all would double the memory of a run.
         """
-        parts = catalog.read_in_parts(self.root, ["reason", *columns])
+
+        def written_in(part: pa.Table) -> pa.Table:
+            if cache_key and (part.schema.metadata or {}).get(catalog.CACHE_KEY) != cache_key.encode():
+                raise DataError("It was inspected in another way.")
+            return part.select(columns).filter(part["reason"].is_null())
+
         try:
             return catalog.concatenate(
-                part.select(columns).filter(part["reason"].is_null()) for part in parts
+                map(written_in, catalog.read_in_parts(self.root, ["reason", *columns]))
             )
         except StoreError:
             raise

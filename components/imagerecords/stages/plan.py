@@ -26,15 +26,13 @@ from imagerecords.stages.duplicates import resolve_copies
 from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.rejects import check_losses, check_some_are_left
-from imagerecords.stages.replacing import describe_draw, earlier_splits
+from imagerecords.stages.replacing import describe_draw, keep_splits
 from imagerecords.wording import count, some
 
 _SMALLEST_SHARD = 64 << 20
 _LARGEST_SHARD = 1 << 30
 # Shards stay small until there are this many, which is enough to read and write in parallel.
 _ENOUGH_SHARDS = 128
-# So many images seldom all miss a split by chance.
-_TOO_MANY_FOR_CHANCE = 10
 
 
 @dataclass(frozen=True)
@@ -50,7 +48,7 @@ class Plan:
     layout: RecordLayout
     shards: dict[str, list[ShardPlan]]
     """By split; an empty split has none."""
-    warnings: list[str]
+    warnings: list[str] = field(default_factory=list)
     grouped: list[str] = field(default_factory=list)
     """What was kept together where splits or folds were assigned, in words."""
     split_rule: str | None = None
@@ -69,32 +67,31 @@ def plan(
     Splits are assigned as if nothing were corrected or dropped, so that neither moves an image.
     `find_flagged` gets a draft that still has every copy, and returns the rows that `--drop` leaves out.
     """
-    options, seed = job.options, job.options.splits.split_seed
+    options = job.options
     if job.span_folders and labels.given_splits:
         table = _split_loose_spans(table, labels, job)
     if options.splits.resplit:
         table, labels = _pool_splits(table, labels)
-    chosen, assigned = set(labels.given_splits), None
-    moved: list[str] = []
-    if shares := _shares_to_assign(labels, job):
-        assigned, moved = _assign_splits(table, shares, labels, job)
-        chosen = chosen - {TRAIN} | set(shares)
+    shares = _shares_to_assign(labels, job)
+    assigned, moved = _assign_splits(table, shares, labels, job) if shares else (None, [])
+    given = set(labels.given_splits)
+    chosen = split_names.in_order(given - {TRAIN} | set(shares) if shares else given)
     table = apply_drops(table)
     layout = RecordLayout.of(labels.type, labels.class_names, table.schema, options)
     if options.splits.drop:
         check_some_are_left(table)
-        no_shards: dict[str, list[ShardPlan]] = {split: [] for split in split_names.in_order(chosen)}
-        draft = Plan(catalog=_apply_splits(table, assigned), layout=layout, shards=no_shards, warnings=[])
+        drafted = _apply_splits(table, assigned)[0] if shares else table
+        draft = Plan(catalog=drafted, layout=layout, shards={split: [] for split in chosen})
         table = _drop_flagged(table, find_flagged(draft), labels.kept)
     before, table = table, resolve_copies(table, labels.type, options.splits.dedupe)
     check_losses(before, table, labels, options)
-    table = _apply_splits(table, assigned)
-    if assigned is not None:
-        _refuse_lopsided_groups(table, _assigned_rows(table, assigned), list(shares or ()), labels, job)
+    if shares:
+        table, rows = _apply_splits(table, assigned)
+        _refuse_lopsided_groups(table, rows, list(shares), labels, job)
     if options.splits.folds:
         table = _assign_folds(table, options.splits.folds, labels, job)
     sizes = layout.size_bounds(table)
-    shards = {split: _shards(table, split, sizes, options) for split in split_names.in_order(chosen)}
+    shards = {split: _shards(table, split, sizes, options) for split in chosen}
     total = count(table["reason"].null_count, "image")
     warnings = [
         f"The split {split!r} is empty: it got none of the {total}. Add images, or change --split."
@@ -110,9 +107,7 @@ def plan(
         warnings=warnings + moved,
         draw=describe_draw(shares, options.splits) if shares else None,
         grouped=_describe_links(table, labels, options) if shares or options.splits.folds else [],
-        split_rule=_split_rule(table, shares, labels.grouping.origin, seed)
-        if shares and labels.grouping
-        else None,
+        split_rule=_split_rule(table, shares, labels, options.splits.split_seed) if shares else None,
     )
 
 
@@ -180,46 +175,24 @@ def _drop_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: fr
 
 def _assign_splits(
     table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, job: Job
-) -> tuple[pa.ChunkedArray, list[str]]:
+) -> tuple[pa.Array, list[str]]:
     """Returns the split of each row that is to be divided, and null for the others; and any warning."""
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
     keys = _keys(table, rows, job)
-    assigned = splits.by_threshold(keys, shares, job.options.splits.split_seed)
+    sides, warnings = keep_splits(table, rows, keys, shares, job)
     if job.options.splits.stratify:
         exact = _stratify(table, rows, keys, shares, labels, job)
-        assigned = np.fromiter(map(exact.get, keys, assigned), np.int64)
-    held = earlier_splits(table, rows, keys, shares, job)
-    assigned = splits.keep_sides(keys, assigned, held)
+        sides = np.fromiter(map(exact.get, keys, sides), np.int64)
     places = np.full(len(table), -1)
-    places[rows] = assigned
-    names = pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0))
-    return pa.chunked_array([names]), _check_moves(table, rows[held > assigned], np.count_nonzero(held > 0))
+    places[rows] = sides
+    return pa.array(list(shares), catalog.TEXT).take(pa.array(places, mask=places < 0)), warnings
 
 
-def _check_moves(table: pa.Table, moved: catalog.Rows, held_out: int) -> list[str]:
-    """Warns of the images that leave their split in OUT, and refuses to lose most of those `held_out`."""
-    if not len(moved):
-        return []
-    images = f"{count(len(moved), 'image')} ({some(table['path'].take(moved).to_pylist(), 3)})"
-    if len(moved) >= _TOO_MANY_FOR_CHANCE and 2 * len(moved) > held_out:
-        raise DataError(
-            f"New groups or copies link {images} to images that OUT has in an earlier split, such as train, "
-            "so few would be left to score on. Draw the splits anew with another --split-seed, or with "
-            "--replace, and then train anew."
-        )
-    return [f"Moved {images} to an earlier split, such as train, to which a new group or copy links them."]
-
-
-def _assigned_rows(table: pa.Table, assigned: pa.ChunkedArray) -> catalog.Rows:
-    return catalog.where(pc.and_(table["reason"].is_null(), assigned.is_valid()))
-
-
-def _apply_splits(table: pa.Table, assigned: pa.ChunkedArray | None) -> pa.Table:
-    if assigned is None:
-        return table
-    rows = _assigned_rows(table, assigned)
-    return catalog.update(table, rows, pa.table({"split": assigned.take(rows)}))
+def _apply_splits(table: pa.Table, assigned: pa.Array) -> tuple[pa.Table, catalog.Rows]:
+    """Gives the rows that are still live their assigned splits, and returns those rows too."""
+    rows = catalog.where(pc.and_(table["reason"].is_null(), assigned.is_valid()))
+    return catalog.update(table, rows, pa.table({"split": assigned.take(rows)})), rows
 
 
 def _keys(table: pa.Table, rows: catalog.Rows, job: Job, *, for_folds: bool = False) -> Sequence[bytes]:
@@ -266,9 +239,11 @@ def _refuse_lopsided_groups(
         )
         counts = zip(labels.class_names, everywhere, in_train, strict=True)
         lacks += [
-            f"train would lack {name!r}" for name, n, own in counts if n >= _TOO_MANY_FOR_CHANCE and not own
+            f"train would lack {name!r}"
+            for name, n, own in counts
+            if n >= splits.TOO_MANY_FOR_CHANCE and not own
         ]
-    if not lacks or len(rows) < _TOO_MANY_FOR_CHANCE:
+    if not lacks or len(rows) < splits.TOO_MANY_FOR_CHANCE:
         return
     files = len(table["sha256"].take(rows).unique())
     if len(set(_keys(table, rows, job))) <= files // 2:
@@ -279,8 +254,12 @@ def _refuse_lopsided_groups(
         )
 
 
-def _split_rule(table: pa.Table, shares: Mapping[str, Fraction], origin: str, seed: int) -> str | None:
+def _split_rule(
+    table: pa.Table, shares: Mapping[str, Fraction], labels: LabelSummary, seed: int
+) -> str | None:
     """Describes how splits were assigned, if the split of every group follows from its id alone."""
+    if not labels.grouping:
+        return None
     images = table.select(["group", "split"]).take(catalog.live_rows(table)).drop_null()
     pairs = set(zip(*(catalog.column(images, name) for name in images.column_names), strict=True))
     keys = [splits.group_key(group.encode()) for group, _ in pairs]
@@ -288,7 +267,7 @@ def _split_rule(table: pa.Table, shares: Mapping[str, Fraction], origin: str, se
     if own != [split for _, split in pairs] or any(re.match(NUMBERED_GROUP, each) for each, _ in pairs):
         return None
     parts = ",".join(f"{name}={share / sum(shares.values())}" for name, share in shares.items())
-    return f"{parts} by {origin}, with the seed {seed}"
+    return f"{parts} by {labels.grouping.origin}, with the seed {seed}"
 
 
 def _stratify(

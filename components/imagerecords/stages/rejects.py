@@ -1,6 +1,5 @@
 """Stops a run that rejects too many files or keeps none, with the way out that fits the commonest reason."""
 
-from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
@@ -71,17 +70,19 @@ def check_rejects(table: pa.Table, allowed: int) -> None:
     rejected = table.select(["path", "reason", "detail"]).take(catalog.rejected_rows(table))
     if len(rejected) <= allowed:
         return
-    reasons = catalog.tally(rejected["reason"])
-    commonest = max(reasons, key=reasons.__getitem__)
-    is_commonest = pc.equal(rejected["reason"], commonest)
+    commonest = _commonest_reason(rejected)
+    is_commonest = pc.equal(rejected["reason"], commonest.value)
     in_order = pa.concat_tables([rejected.filter(is_commonest), rejected.filter(pc.invert(is_commonest))])
-    units = Counter(dict.fromkeys(("file", *_UNITS.values()), 0))
-    for reason, number in reasons.items():
+    units = dict.fromkeys(("file", *_UNITS.values()), 0)
+    for reason, number in catalog.tally(rejected["reason"]).items():
         units[_UNITS.get(Reason(reason), "file")] += number
     what = " and ".join(count(number, unit) for unit, number in units.items() if number)
+    others = "any others like them; `imagerecords check` lists them all"
+    if units["row"] and (unmatched := catalog.tally(table["reason"]).get(Reason.NO_ROW.value)):
+        others = f"{count(unmatched, 'image')} that no row was matched to"
     raise DataError(
         f"Stopped after rejecting {what}, where --max-bad allows {allowed:,}:\n{name_rejects(in_order)}\n"
-        f"{WAYS_OUT[Reason(commonest)]} {_cost_of_allowing(table, what, units['row'])}"
+        f"{WAYS_OUT[commonest]} Allowing more would leave out the {what}, and {others}."
     )
 
 
@@ -101,26 +102,24 @@ def reject_rows(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOption
 
 def check_losses(before: pa.Table, table: pa.Table, labels: LabelSummary, options: Options) -> None:
     """Refuses to lose a class or a given split to rejects, or to the copies left out since `before`."""
-    run = options.run
     live, rejected = catalog.live_rows(table), catalog.rejected_rows(table)
     check_some_are_left(table)
-    check_rejects(table, allowed_rejects(table, run))
-    if run.max_bad is None:
+    check_rejects(table, allowed_rejects(table, options.run))
+    if options.run.max_bad is None:
         duplicates = catalog.tally(table["reason"]).get(Reason.DUPLICATE.value, 0)
         check_rejects(table, (len(live) + duplicates + len(rejected)) // 2)
-    if run.max_bad is None and (lost := _find_lost_class_or_split(table, live, rejected, labels)):
-        own = table.select(["path", "reason", "detail"]).take(lost[1])
-        reasons = catalog.tally(own["reason"])
-        raise DataError(
-            f"{lost[0]} would be lost, as all of its files are rejected:\n{name_rejects(own)}\n"
-            f"{WAYS_OUT[Reason(max(reasons, key=reasons.__getitem__))]} To go on without them, give "
-            f"--max-bad {len(rejected)}."
-        )
-    if run.max_bad is None and labels.missing:
-        raise DataError(
-            f"{labels.missing[0]} would be lost, as none of its rows names an image:\n{name_rejects(table)}\n"
-            f"{WAYS_OUT[Reason.MISSING_FILE]} To go on without them, give --max-bad {len(rejected)}."
-        )
+        to_go_on = f"To go on without them, give --max-bad {len(rejected)}."
+        if lost := _find_lost_class_or_split(table, live, rejected, labels):
+            own = table.select(["path", "reason", "detail"]).take(lost[1])
+            raise DataError(
+                f"{lost[0]} would be lost, as all of its files are rejected:\n{name_rejects(own)}\n"
+                f"{WAYS_OUT[_commonest_reason(own)]} {to_go_on}"
+            )
+        if labels.missing:
+            raise DataError(
+                f"{labels.missing[0]} would be lost, as none of its rows names an image:\n"
+                f"{name_rejects(table)}\n{WAYS_OUT[Reason.MISSING_FILE]} {to_go_on}"
+            )
     copies = np.setdiff1d(catalog.live_rows(before), np.concatenate([live, rejected]))
     copies = copies[pc.fill_null(pc.equal(table["split"].take(copies), TRAIN), False).to_numpy()]
     if not options.splits.dedupe and (lost := _find_lost_class_or_split(table, live, copies, labels)):
@@ -176,8 +175,6 @@ def name_rejects(table: pa.Table) -> str:
     return "\n".join(lines)
 
 
-def _cost_of_allowing(table: pa.Table, what: str, rows: int) -> str:
-    cost = f"Allowing more would leave out the {what}"
-    if rows and (unmatched := catalog.tally(table["reason"]).get(Reason.NO_ROW.value)):
-        return f"{cost}, and {count(unmatched, 'image')} that no row was matched to."
-    return f"{cost}, and any others like them; `imagerecords check` lists them all."
+def _commonest_reason(rows: pa.Table) -> Reason:
+    counts = catalog.tally(rows["reason"])
+    return Reason(max(counts, key=counts.__getitem__))

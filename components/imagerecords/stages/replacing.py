@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, manifest
-from imagerecords.errors import UsageError
+from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.files import stored_options
 from imagerecords.labels.merging import Listed, renumber_classes
 from imagerecords.options.splits import SplitOptions
 from imagerecords.reasons import Reason
 from imagerecords.stages import splits
 from imagerecords.stages.job import Job
-from imagerecords.wording import some
+from imagerecords.wording import count, some
 
 # Other values of these make other classes.
 _CLASS_OPTIONS = (
@@ -54,7 +54,29 @@ def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions) -> str:
     return json.dumps({"options": chosen, "ranges": splits.ranges_of(shares)})
 
 
-def earlier_splits(
+def keep_splits(
+    table: pa.Table, rows: catalog.Rows, keys: Sequence[bytes], shares: Mapping[str, Fraction], job: Job
+) -> tuple[NDArray[np.int64], list[str]]:
+    """Returns the index among `shares` of each row's split, which is the one in OUT if it has one there.
+
+    It warns of the images that must leave theirs, and refuses to lose most of those that were held out.
+    """
+    held = _earlier_splits(table, rows, keys, shares, job)
+    sides = splits.keep_sides(keys, splits.by_threshold(keys, shares, job.options.splits.split_seed), held)
+    if not len(moved := rows[held > sides]):
+        return sides, []
+    images = f"{count(len(moved), 'image')} ({some(table['path'].take(moved).to_pylist(), 3)})"
+    if len(moved) >= splits.TOO_MANY_FOR_CHANCE and 2 * len(moved) > np.count_nonzero(held > 0):
+        raise DataError(
+            f"New groups or copies link {images} to images that OUT has in an earlier split, such as train, "
+            "so few would be left to score on. Draw the splits anew with another --split-seed, or with "
+            "--replace, and then train anew."
+        )
+    warning = f"Moved {images} to an earlier split, such as train, to which a new group or copy links them."
+    return sides, [warning]
+
+
+def _earlier_splits(
     table: pa.Table, rows: catalog.Rows, keys: Sequence[bytes], shares: Mapping[str, Fraction], job: Job
 ) -> NDArray[np.int64]:
     """Returns the index among `shares` of the split that OUT holds each row's file in, or else -1.

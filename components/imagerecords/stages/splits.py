@@ -23,6 +23,8 @@ from imagerecords.options.split_names import EVAL, TRAIN
 from imagerecords.options.splits import NUMBERED_GROUP
 
 DEFAULT_SHARES = {TRAIN: Fraction(8), EVAL: Fraction(2)}
+TOO_MANY_FOR_CHANCE = 10
+"""So many images seldom all miss a split by chance."""
 
 LINK_COLUMNS = ["path", "sha256", "group", "copy_set"]
 UNMATCHED_GROUPS = (
