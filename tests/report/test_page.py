@@ -13,7 +13,7 @@ from PIL import Image
 import imagerecords
 from audits import audit, finding, words
 from helpers import encode, lay, photo
-from imagerecords.checks import duplicates
+from imagerecords.checks.findings import find_copies
 from imagerecords.checks.model import KINDS
 from imagerecords.dataset import catalog
 from imagerecords.images.types import Note
@@ -139,7 +139,7 @@ def test_a_large_case_shows_the_copy_that_differs(kind, odd_one, shown):
     plain, rows = audit(), np.array([*range(0, 20, 2), odd_one])
     digests = [bytes([row]) * 32 for row in rows]
     table = catalog.update(plain.catalog, rows, catalog.partial({"copy_set": [0] * 11, "sha256": digests}))
-    said = words(render(replace(plain, findings=list(duplicates.find(table, plain.info)))), kind)
+    said = words(render(replace(plain, findings=list(find_copies(table, plain.info)))), kind)
     assert shown in said
     assert "and 7 more List the rest: 1 case" in said
     assert all(f"photo{row}.jpg" in said for row in rows)

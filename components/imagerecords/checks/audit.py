@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pyarrow as pa
 
-from imagerecords.checks import boxes, duplicates, findings
+from imagerecords.checks import boxes, findings
 from imagerecords.checks.model import KINDS, DatasetFinding, FlaggedBox
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
@@ -16,7 +16,7 @@ from imagerecords.labels.label_type import label_texts
 
 # Each yields the findings that it sees in a catalog and a manifest, at most one of each kind.
 _CHECKS = (
-    duplicates.find,
+    findings.find_copies,
     findings.find_scarce_classes,
     findings.find_similar_names,
     findings.find_unfit_images,
@@ -119,10 +119,6 @@ class Audit:
         return [list(islice(named, length)) for length in cases.value_lengths().to_pylist()]
 
     @property
-    def has_seen_pixels(self) -> bool:
-        return bool(self.info.options.get("inspect") != "header")
-
-    @property
     def warnings(self) -> list[str]:
         """The findings that a user should hear of without opening the report."""
         return [each.message for each in self.findings if each.kind.serious and each.kind.counts == "image"]
@@ -160,7 +156,7 @@ class Found:
 def flagged_rows(audit: Audit, names: Collection[str]) -> dict[str, Rows]:
     """Returns the rows that `--drop` leaves out for each finding. A leak stays in its last split."""
     return {
-        name: duplicates.outside_one_split(audit.catalog, finding.cases, np.maximum)
+        name: findings.outside_one_split(audit.catalog, finding.cases, np.maximum)
         if name == "leaks"
         else np.asarray(finding.cases.flatten(), np.int64)
         for finding in audit.findings

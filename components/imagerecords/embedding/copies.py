@@ -35,7 +35,6 @@ _AGREEMENT = 0.78
 _PLAIN, _AGREEMENT_IF_PLAIN = 0.45, 0.98
 _PAIRS_A_TASK = 256
 
-
 Grey = NDArray[Any]
 SIDE = 64
 """Images are compared as squares of this side. The stretch to a square is undone with the rest."""

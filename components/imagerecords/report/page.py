@@ -88,12 +88,13 @@ def render(
     previews.ask([[row] for row in _by_rank(grid.rows for grid in gallery.grids)], side)
     folded = _by_rank(section.folded for section in with_images)
     previews.ask([case.members for case in folded], _FOLDED_SIDE, left)
+    is_header_only = info.options.get("inspect") == "header"
     return render_template(
         "report.html",
         source,
         info=info,
         findings=sorted(audit.findings, key=lambda finding: not finding.kind.serious),
-        not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and not audit.has_seen_pixels],
+        not_sought=[kind for kind in KINDS.values() if kind.needs_pixels and is_header_only],
         facts=_headline_figures(info),
         has_splits=has_splits,
         legend=written.series_names,
