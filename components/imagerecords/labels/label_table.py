@@ -101,7 +101,7 @@ class LabelTable:
         for image, cell in found.items():
             if cells[image] is None:
                 cells[image] = cell
-        for cached in ("is_live", "by_split") if found else ():
+        for cached in ("is_live", "by_split") if found else ():  # They are worked out again on next use.
             vars(self).pop(cached, None)
 
     @property

@@ -1,4 +1,4 @@
-"""Looks at what the input says about its images that no reader used, and refuses where it matters."""
+"""Judges a reading: by what the input says that no reader used, and by the classes that it gives."""
 
 import functools
 import re

@@ -87,7 +87,14 @@ def build_vocabulary(known: LabelTable, pinned: Pinned | None) -> Vocabulary:
             "images out with --exclude."
         )
     if not is_closed:
-        known.warnings += (*_warnings(names, known), *about_alike_names(names))
+        if known.empty_classes:
+            known.warnings.append(f"Empty class folders keep their ids: {some(known.empty_classes)}.")
+        if codes := numbers.codes_alike(names):
+            known.warnings.append(
+                f"Some classes are equal as numbers, such as {some(codes)}. They stay apart; to merge them, "
+                "spell them alike."
+            )
+        known.warnings += about_alike_names(names)
     return Vocabulary(names, {name: ids[key(name)] for name in found})
 
 
@@ -107,16 +114,6 @@ def _in_order(found: set[str], known: LabelTable, key: Callable[[str], Hashable]
     if all(map(numbers.is_number, rest)):
         rest.sort(key=Decimal)
     return [*known.ordered_classes, *rest]
-
-
-def _warnings(names: list[str], known: LabelTable) -> Iterator[str]:
-    if known.empty_classes:
-        yield f"Empty class folders keep their ids: {some(known.empty_classes)}."
-    if codes := numbers.codes_alike(names):
-        yield (
-            f"Some classes are equal as numbers, such as {some(codes)}. They stay apart; to merge them, "
-            "spell them alike."
-        )
 
 
 def about_alike_names(names: Iterable[str]) -> Iterator[str]:
