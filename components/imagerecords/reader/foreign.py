@@ -41,7 +41,7 @@ from imagerecords.options.split_names import TRAIN
 from imagerecords.reader import shard_cache
 from imagerecords.reader.graph import fingerprints
 from imagerecords.reader.options import ReadOptions, check
-from imagerecords.reader.selection import SelectedShards, Shard
+from imagerecords.reader.selection import SelectedShards, Shard, disagreement
 from imagerecords.reader.shard_cache import fetch_copies
 from imagerecords.storage import Location, local_cache
 from imagerecords.wording import byte_size
@@ -281,18 +281,15 @@ def _names_of_objects(layout: Layout, censuses: Sequence[_Census]) -> list[str]:
 
 def _refuse_mixed_ids(censuses: Sequence[_Census]) -> None:
     """Refuses files that each give an id one class name, but not the same."""
-    first: dict[int, tuple[Location, bytes]] = {}
     if any(len(names) > 1 for census in censuses for names in census.class_names.values()):
         return  # The names are finer than the classes.
-    for census in censuses:
-        for class_id, [name] in census.class_names.items():
-            other, known = first.setdefault(class_id, (census.location, name))
-            if name != known:
-                raise DataError(
-                    f"{other} and {census.location} have different classes: id {class_id} is "
-                    f"{known.decode(errors='replace')!r} in one and {name.decode(errors='replace')!r} in the "
-                    "other. Read them apart, or give key={'label': None} and features=['image/class/text']."
-                )
+    classes = {
+        census.location: {at: name.decode(errors="replace") for at, [name] in census.class_names.items()}
+        for census in censuses
+    }
+    if problem := disagreement(classes):
+        way_out = "Read them apart, or give key={'label': None} and features=['image/class/text']."
+        raise DataError(f"{problem} {way_out}")
 
 
 def _is_poorly_mixed(selection: SelectedShards, censuses: Sequence[_Census], options: ReadOptions) -> bool:

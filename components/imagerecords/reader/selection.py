@@ -331,15 +331,16 @@ def _join(first: SelectedShards, second: SelectedShards) -> SelectedShards:
     )
 
 
-def disagreement(classes: Mapping[Location, Sequence[str]]) -> str | None:
-    """Says which id means two classes in these datasets, if one does."""
-    longest = max(classes, key=lambda root: len(classes[root]), default=None)
-    for root, own in classes.items():
-        for place, (name, other) in enumerate(zip(classes[longest or root], own, strict=False)):
-            if name != other:
+def disagreement(classes: Mapping[Location, Sequence[str] | Mapping[int, str]]) -> str | None:
+    """Says which id means two classes in these datasets or files, if one does."""
+    first: dict[int, tuple[Location, str]] = {}
+    for place, own in classes.items():
+        for class_id, name in own.items() if isinstance(own, Mapping) else enumerate(own):
+            other, known = first.setdefault(class_id, (place, name))
+            if name != known:
                 return (
-                    f"{longest} and {root} have different classes: id {place} is {name!r} in one and "
-                    f"{other!r} in the other."
+                    f"{other} and {place} have different classes: id {class_id} is {known!r} in one and "
+                    f"{name!r} in the other."
                 )
     return None
 
