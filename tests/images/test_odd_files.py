@@ -11,6 +11,7 @@ import tifffile
 from PIL import Image, ImageOps
 
 from imagerecords.images.prepare import prepare
+from imagerecords.images.thumbnails import reduced_values, thumbnail
 from imagerecords.images.types import Note
 from imagerecords.options.image import ImageOptions
 from imagerecords.reasons import Rejection
@@ -98,3 +99,12 @@ def test_a_rejection_holds_no_address_in_memory():
     with pytest.raises(Rejection, match="damaged") as rejection:
         prepare(file.getvalue().replace(b"False", b"Fxlse"), ImageOptions())
     assert "0x" not in rejection.value.detail
+
+
+@pytest.mark.parametrize(("name", "head"), [(b"zTXt", b"key\0\0"), (b"iTXt", b"key\0\1\0\0\0")])
+def test_a_record_with_a_long_note_is_shown_and_measured(name, head):
+    pixels = scene(4, 4)
+    data = png(pixels, before=chunk(name, head + zlib.compress(bytes(9_000_000))))
+    kept = prepare(data, ImageOptions(keep_metadata=True)).data
+    assert np.array_equal(thumbnail(kept, 4), pixels)
+    assert np.array_equal(reduced_values(kept, 4, 3, None), pixels)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, JpegImagePlugin, PngImagePlugin
 
-from imagerecords.images import colour, depth
+from imagerecords.images import colour, depth, metadata
 from imagerecords.images.types import Pixels, has_alpha
 
 _MOST_PIXELS = 180_000_000  # Pillow itself refuses at about this many.
@@ -85,7 +85,7 @@ def _open(data: bytes) -> Image.Image:
     if data.startswith(b"\xff\xd8"):
         return JpegImagePlugin.JpegImageFile(io.BytesIO(data))
     if data.startswith(b"\x89PNG"):
-        return PngImagePlugin.PngImageFile(io.BytesIO(data))
+        return PngImagePlugin.PngImageFile(io.BytesIO(metadata.strip(data)))  # Pillow fails on long notes.
     return Image.open(io.BytesIO(data), formats=("GIF", "BMP"))
 
 
