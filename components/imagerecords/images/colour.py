@@ -1,4 +1,4 @@
-"""Converts between grey, RGB, RGBA and CMYK, and from ICC profiles. An unreadable one is passed over."""
+"""Converts between grey, RGB, RGBA and CMYK, and to sRGB. An unreadable ICC profile is passed over."""
 
 import io
 import re
@@ -108,10 +108,15 @@ _HDR_CURVES = (16, 18)
 _HEIF_CODES, _HEIF_HEADER_BYTES = re.compile(rb"colrnclx\0(.)\0(.)", re.DOTALL), 1 << 16
 
 
+def wide_profile(profile: bytes | None, channels: int) -> bytes | None:
+    """Returns the profile if pixels with so many channels need it to look right in sRGB."""
+    return profile if profile and channels >= 3 and _differs_from_srgb(profile) else None
+
+
 @lru_cache(maxsize=16)
-def differs_from_srgb(profile: bytes | None) -> bool:
+def _differs_from_srgb(profile: bytes) -> bool:
     """Tells whether this is an RGB profile with other primaries, quickly and with no colour engine."""
-    if not profile or profile[16:20] != b"RGB " or profile[36:40] != b"acsp":
+    if profile[16:20] != b"RGB " or profile[36:40] != b"acsp":
         return False
     try:
         (count,) = struct.unpack_from(">I", profile, _TAG_TABLE)
@@ -132,7 +137,8 @@ def moves_visibly(pixels: Pixels, profile: bytes) -> bool:
     if (converted := rgb_to_srgb(sample, profile)) is None:
         return False
     moves = np.abs(converted.astype(np.int16) - sample)[..., :3]
-    return bool(moves.mean() > _VISIBLE_OVERALL or np.mean(moves.max(axis=2) > _VISIBLE_IN_PART) > _PART)
+    red, green, blue = (moves > _VISIBLE_IN_PART).T  # `any` is slow along so short an axis.
+    return bool(moves.mean() > _VISIBLE_OVERALL or np.mean(red | green | blue) > _PART)
 
 
 @lru_cache(maxsize=16)
@@ -180,21 +186,16 @@ def cmyk_to_srgb(ink: Pixels, profile: bytes | None) -> Pixels:
 def _convert(pixels: Pixels, profile: bytes, mode: str) -> Pixels | None:
     from PIL import Image
 
-    transform = _transform(profile, mode)
-    if transform is None:
+    if (transform := _transform(profile, mode)) is None:
         return None
-    if pixels.dtype != np.uint8:
-        return _convert_16_bits(pixels, profile, mode)
-    image = Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), pixels.tobytes())
-    return np.asarray(transform.apply(image))
-
-
-def _convert_16_bits(pixels: Pixels, profile: bytes, mode: str) -> Pixels | None:
-    """Uses the same colour engine as Pillow does, which has no mode for so deep a colour."""
+    if pixels.dtype == np.uint8:
+        image = Image.frombytes(mode, (pixels.shape[1], pixels.shape[0]), pixels.tobytes())
+        return np.asarray(transform.apply(image, image if mode == "RGB" else None))  # In place is quicker.
+    # Pillow has no mode for so deep a colour, and this is the same engine.
     import imagecodecs
 
     try:
-        converted = imagecodecs.cms_transform(
+        return imagecodecs.cms_transform(
             np.ascontiguousarray(pixels),
             profile,
             imagecodecs.cms_profile("srgb"),
@@ -204,7 +205,6 @@ def _convert_16_bits(pixels: Pixels, profile: bytes, mode: str) -> Pixels | None
         )
     except imagecodecs.CmsError:
         return None
-    return np.asarray(converted)
 
 
 @lru_cache(maxsize=16)

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,8 +25,13 @@ def up_to(values: Pixels, white: int) -> Pixels:
     kind = np.uint8 if white <= 255 else np.uint16
     if white in (255, 65535):
         return values.astype(kind, copy=False)
-    levels = np.linspace(0, np.iinfo(kind).max, white + 1).round().astype(kind)
-    return np.asarray(levels[np.minimum(values, white)])
+    return np.asarray(_levels(white, kind)[np.minimum(values, white)])
+
+
+@functools.lru_cache(maxsize=16)
+def _levels(white: int, kind: type[np.integer[Any]]) -> Pixels:
+    """Returns what each value up to `white` becomes in the whole range of a type."""
+    return np.asarray(np.linspace(0, np.iinfo(kind).max, white + 1).round(), kind)
 
 
 def from_type(values: Pixels, bits: int) -> Pixels:
@@ -83,9 +89,7 @@ def without_missing(values: Pixels, missing: float | None) -> Pixels:
 
 
 def to_uint8(pixels: Pixels) -> Pixels:
-    if pixels.dtype == np.uint8:
-        return pixels
-    return np.asarray(_eight_bit_levels()[pixels])
+    return pixels if pixels.dtype == np.uint8 else np.asarray(_levels(65535, np.uint8)[pixels])
 
 
 def viewable(values: Pixels, value_range: Sequence[float] | None, *, alpha: bool) -> Pixels:
@@ -120,11 +124,6 @@ def to_dtype(pixels: Pixels, dtype: str) -> Pixels:
     if dtype == "uint16":
         return (pixels.astype(np.uint16) * (257 if pixels.dtype == np.uint8 else 1)).astype(kind)
     return (pixels if pixels.dtype == np.uint8 else pixels / 257).astype(kind)
-
-
-@functools.cache
-def _eight_bit_levels() -> Pixels:
-    return np.asarray(np.linspace(0, 255, 1 << 16).round(), np.uint8)
 
 
 def is_known(values: Pixels) -> Pixels:

@@ -123,7 +123,7 @@ def store(image: DecodedImage, options: ImageOptions) -> StoredImage:
         if options.keeps_values:
             return _store_values(image, options)
         image = _scale_for_viewing(image, options)
-    return render(image, options, Note.TRANSCODED)
+    return render(image._replace(notes=(Note.TRANSCODED, *image.notes)), options)
 
 
 def _choose_bands(image: DecodedImage, options: ImageOptions) -> DecodedImage:
@@ -164,10 +164,10 @@ def _scale_for_viewing(image: DecodedImage, options: ImageOptions) -> DecodedIma
     return image._replace(pixels=pixels, bands=(), notes=image.notes + notes, scale=scale)
 
 
-def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> StoredImage:
+def render(image: DecodedImage, options: ImageOptions) -> StoredImage:
     """Resizes the pixels, brings them to sRGB, makes them upright, flattens, pads and encodes them."""
     geometry = Geometry.plan(image.size, image.orientation, options, image.aspect)
-    source, notes = image.pixels, [*first_notes, *image.notes]
+    source, notes = image.pixels, list(image.notes)
     if image.scale and image.scale.levels != (0, 65535) and Note.WINDOWED not in notes:
         notes.append(Note.VALUES_STRETCHED)
     if source.dtype != np.uint8 and options.dtype == "uint8":
@@ -178,7 +178,7 @@ def render(image: DecodedImage, options: ImageOptions, *first_notes: Note) -> St
 
     # Resizing comes first, so that the other steps have fewer pixels to work on.
     pixels = resizing.resample(source, geometry, options.filter, image.reduction)
-    wide = image.profile if pixels.shape[2] >= 3 and colour.differs_from_srgb(image.profile) else None
+    wide = colour.wide_profile(image.profile, pixels.shape[2])
     if wide and (converted := colour.rgb_to_srgb(pixels, wide)) is not None:
         pixels = converted
         notes.append(Note.PROFILE_CONVERTED)

@@ -2,7 +2,6 @@
 
 import functools
 import threading
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -20,11 +19,12 @@ def resample(pixels: Pixels, geometry: Geometry, filter: str, reduction: int = 1
     """Crops and scales pixels that were decoded `reduction` times smaller than the source."""
     if not geometry.resamples:
         return pixels
+    import cykooz_resizer as cykooz  # It imports Pillow, so it waits until it is needed.
+
     height, width, channels = pixels.shape
     # In a reduced image the last row and column may stand for less than a whole pixel.
     box = geometry.crop_box(reduction)
     kind, how = _settings(pixels.itemsize, channels, filter, None if box == (0, 0, width, height) else box)
-    cykooz = _cykooz()
     target = cykooz.ImageData(*geometry.scaled[::-1], kind)
     if not hasattr(_per_thread, "resizer"):
         _per_thread.resizer = cykooz.Resizer()
@@ -43,14 +43,10 @@ def resample_bands(values: Pixels, geometry: Geometry, filter: str) -> Pixels:
     return np.dstack([np.asarray(plane.resize(geometry.scaled[::-1], how, box)) for plane in planes])
 
 
-@functools.cache
-def _cykooz() -> Any:
-    return import_module("cykooz_resizer")  # It imports Pillow, so it waits until it is needed.
-
-
 @functools.lru_cache(maxsize=256)
 def _settings(value_bytes: int, channels: int, filter: str, box: tuple[float, ...] | None) -> tuple[Any, Any]:
-    cykooz = _cykooz()
+    import cykooz_resizer as cykooz
+
     if filter == "nearest":
         algorithm = cykooz.ResizeAlg.nearest()
     else:

@@ -87,7 +87,8 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)
     has_end, notes = data.endswith(END), noted(Note.REPAIRED, bool(header.repairs))
     data = apply_edits(data, header.repairs) if header.repairs else data
-    is_trusted = options.inspect == "header" and has_end and not _wide_profile(header)
+    wide = colour.wide_profile(header.profile, len(header.components))
+    is_trusted = options.inspect == "header" and has_end and not wide
     if is_trusted and _passes_through(header, geometry, options):
         return pass_through(data, "jpeg", header.shape, None, *notes)
     if not header.one_scan:
@@ -116,11 +117,6 @@ def _passes_through(header: Header, geometry: Geometry, options: ImageOptions) -
     return plain and can_pass_through("jpeg", geometry, len(header.components), options)
 
 
-def _wide_profile(header: Header) -> bytes | None:
-    profile = header.profile
-    return profile if len(header.components) == 3 and colour.differs_from_srgb(profile) else None
-
-
 def _read_strictly(
     data: bytes, header: Header, geometry: Geometry, options: ImageOptions, notes: tuple[Note, ...]
 ) -> DecodedImage | StoredImage:
@@ -129,13 +125,12 @@ def _read_strictly(
     if max(header.height, header.width) < _LEAST_SIDE_TO_REDUCE:
         reduction = 1
     if _passes_through(header, geometry, options):
-        profile = _wide_profile(header)
+        profile = colour.wide_profile(header.profile, len(header.components))
         pixels = _decode(data, header, "RGB" if profile else "GRAY", reduction)
         if not (profile and colour.moves_visibly(pixels, profile)):
             grey = measures.grey_thumbnail(pixels, (header.height / reduction, header.width / reduction))
-            return pass_through(
-                data, "jpeg", header.shape, grey, *notes, *noted(Note.PROFILE_KEPT, bool(profile))
-            )
+            notes += noted(Note.PROFILE_KEPT, bool(profile))
+            return pass_through(data, "jpeg", header.shape, grey, *notes)
     is_exact = options.filter == "nearest" or options.keeps_values
     spare = 1 if is_exact else geometry.shrinkage / _LEFT_TO_THE_FILTER
     # Other ratios than these are slower than none.

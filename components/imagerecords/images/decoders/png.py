@@ -78,7 +78,7 @@ def read(data: bytes, options: ImageOptions) -> DecodedImage | StoredImage:
     tensorflow_shows_it = png.bits <= 8 and not (is_animated or power or b"tRNS" in png.first)
     passes = tensorflow_shows_it and can_pass_through("png", geometry, shape[2], options)
     profile = _profile(png) if shape[2] >= 3 else None
-    wide = profile if colour.differs_from_srgb(profile) else None
+    wide = colour.wide_profile(profile, shape[2])
     if passes and options.inspect == "header" and not (png.repaired or wide):
         return pass_through(data, "png", shape, None)
     rows = _inflate_rows(png)
