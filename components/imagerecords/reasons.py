@@ -62,7 +62,7 @@ class Reason(str, Enum):
 _IGNORED = frozenset(takewhile(lambda reason: reason is not Reason.UNREADABLE, Reason))
 
 # One such file, and several. A folder that is ignored whole counts as one.
-_PHRASES = {
+_PHRASES: dict[str, tuple[str, str]] = {
     Reason.HIDDEN: ("hidden file or folder", "hidden files or folders"),
     Reason.SYSTEM_FILE: ("system file or folder", "system files or folders"),
     Reason.NOT_AN_IMAGE: ("file that is not an image", "files that are not images"),
@@ -114,8 +114,7 @@ _PHRASES = {
 
 def phrases(reason: str) -> tuple[str, str]:
     """Returns the words for one file with this reason, and for several. A later release may know more."""
-    known = {each.value: words for each, words in _PHRASES.items()}
-    return known.get(reason, (f"file marked {reason}", f"files marked {reason}"))
+    return _PHRASES.get(reason, (f"file marked {reason}", f"files marked {reason}"))
 
 
 def counted(reason: str, number: int) -> str:

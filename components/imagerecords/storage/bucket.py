@@ -13,6 +13,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from imagerecords.errors import AccessError
+from imagerecords.machine import available_cores
 from imagerecords.storage import prefetch
 from imagerecords.storage.requests import Action, Answer, Client, Clients, Requests
 from imagerecords.storage.volume import Child, Listing, Volume, naming
@@ -33,12 +34,15 @@ _ATTEMPTS, _PAGE_ATTEMPTS = 2, 6
 class Bucket(Volume):
     """A bucket in S3. GcsBucket overrides what differs in Cloud Storage."""
 
-    def __init__(self, requests: Requests, most_requests: float = float("inf")) -> None:
-        """`most_requests` is how many requests one client may have under way."""
+    CLIENT_REQUESTS_PER_CORE = float("inf")
+    """How many requests one client may have under way."""
+
+    def __init__(self, requests: Requests) -> None:
         self.requests, self._name = requests, requests.bucket
+        most_requests = self.CLIENT_REQUESTS_PER_CORE * available_cores()
         self._clients_for = cache(lambda action: Clients(partial(self._connect, action), most_requests))
         self.clients = self._clients_for("read")
-        """Those for all but copies and listings, which need longer limits."""
+        """Copies and listings have clients of their own, with longer limits."""
         self._is_there = False
 
     def _connect(self, action: Action) -> fs.FileSystem:

@@ -13,7 +13,6 @@ import pyarrow as pa
 from pyarrow import fs
 
 from imagerecords.errors import UsageError
-from imagerecords.machine import available_cores
 from imagerecords.storage.bucket import Bucket
 from imagerecords.storage.gcs import GcsBucket
 from imagerecords.storage.requests import Requests
@@ -186,12 +185,9 @@ class Location:
 @functools.cache
 def _connect(scheme: str, host: str, endpoint: str | None, identity: object) -> Volume:
     try:
-        if scheme == "s3":
-            return Bucket(Requests(scheme, host, endpoint))
-        if scheme == "gs":
-            most_requests = GcsBucket.CLIENT_REQUESTS_PER_CORE * available_cores()
-            return GcsBucket(Requests(scheme, host, endpoint), most_requests)
-        return Volume(fs.HadoopFileSystem.from_uri(f"hdfs://{host}/"))
+        if scheme == "hdfs":
+            return Volume(fs.HadoopFileSystem.from_uri(f"hdfs://{host}/"))
+        return (Bucket if scheme == "s3" else GcsBucket)(Requests(scheme, host, endpoint))
     except ImportError:
         raise UsageError(f"This build of pyarrow cannot reach {scheme}://. Install it with pip.") from None
     except (OSError, ValueError) as problem:

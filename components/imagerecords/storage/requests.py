@@ -120,7 +120,7 @@ class Client:
 class Clients:
     """Provides a client for each request, and connects one more when each has `most_requests` under way."""
 
-    def __init__(self, connect: Callable[[], fs.FileSystem], most_requests: float = float("inf")) -> None:
+    def __init__(self, connect: Callable[[], fs.FileSystem], most_requests: float) -> None:
         self._connect, self._most_requests = connect, most_requests
         self._clients = [Client(connect())]
         self._lock = threading.RLock()  # The garbage collector may end a download while this is held.

@@ -31,9 +31,8 @@ class Spool:
         if self._size >= _FULL_BYTES:
             self.close()
         if self._file is None:
-            self._file = self._closing.enter_context(
-                (self.folder / self._file_name(self._number)).open_output()
-            )
+            location = self.folder / self._file_name(self._number)
+            self._file = self._closing.enter_context(location.open_output())
         locator = _LOCATOR.pack(self._number, self._size)
         for block in blocks:
             self._file.write(block)

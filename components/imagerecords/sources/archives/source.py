@@ -48,9 +48,8 @@ class ArchiveSource(Source):
         return self.__dict__ | {"_tree": None}
 
     def identity(self) -> str:
-        encoding = (
-            f" {self._encoding}" if self._encoding else ""
-        )  # In another, a path may be another member's.
+        # In another encoding, a path may be another member's.
+        encoding = f" {self._encoding}" if self._encoding else ""
         return f"{self._archive} {self._archive.endpoint or ''}{encoding}"
 
     def warnings(self) -> list[str]:
@@ -68,10 +67,10 @@ class ArchiveSource(Source):
         if self._format == "zip":
             with self._contents.open_input() as file:
                 return zips.read(file, entry.locator, entry.size, length)
-        is_plain = self._format == "tar"
-        holder, offset = (
-            (self._contents, int(entry.locator)) if is_plain else self._spool.locate(entry.locator)
-        )
+        if self._format == "tar":
+            holder, offset = self._contents, int(entry.locator)
+        else:
+            holder, offset = self._spool.locate(entry.locator)
         if len(data := holder.read_range(offset, length)) != length:
             raise Rejection(Reason.UNREADABLE, "the archive shrank after it was listed")
         return data
