@@ -1,4 +1,4 @@
-"""Prepares images for the clients of a pushed model. Nothing here needs TensorFlow."""
+"""Finds a pushed model, reads what it says of itself, and prepares images for it, without TensorFlow."""
 
 import json
 from collections.abc import Mapping
@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from imagerecords.dataset.example import bare_record
-from imagerecords.dataset.manifest import EARLY_DEFAULTS, DatasetInfo, ImageInfo
+from imagerecords.dataset.manifest import EARLY_DEFAULTS, DatasetInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.prepare import FileDecoder
-from imagerecords.options.declaration import build_part, to_mapping
+from imagerecords.options.declaration import build_part
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.labels import CLASSIFICATION
 from imagerecords.reasons import Rejection
@@ -56,6 +56,10 @@ class ModelFacts:
         if options.encoding == "raw" and not options.takes_values:
             options = replace(options, encoding="png", dtype="uint8")
         return replace(options, inspect="decode")
+
+    def write(self, model: Location) -> None:
+        (model / OPTIONS_FILE).parent.make_folder()
+        (model / OPTIONS_FILE).write_bytes(json.dumps(asdict(self), indent=2).encode() + b"\n")
 
     def takes_records_of(self, dataset: DatasetInfo) -> bool:
         """Tells whether a dataset's stored images mean what those of the model's training set did."""
@@ -110,7 +114,9 @@ def newest_version(folder: Location) -> Location | None:
 
 def find_version(given: Location) -> Location:
     """Returns the model that a user means: this one, or the newest in this folder."""
-    if version := given if (given / SAVED_MODEL).exists() else newest_version(given):
+    if (given / SAVED_MODEL).exists():
+        return given
+    if version := newest_version(given):
         return version
     raise UsageError(f"There is no model in {given}. Give the folder of --push-to, or a numbered one in it.")
 
@@ -132,12 +138,3 @@ def read_facts(model: Location) -> ModelFacts:
 def image_options(options: Mapping[str, Any]) -> ImageOptions:
     """Returns the part of a manifest's options that shapes an image."""
     return build_part(ImageOptions, options)
-
-
-def options_file(
-    options: ImageOptions, class_names: list[str], task: str, image: ImageInfo, to_input: Resize | None = None
-) -> str:
-    """Returns the text of OPTIONS_FILE."""
-    kind = (image.channels, image.dtype) if options.keeps_values else None
-    stored = ModelFacts(class_names, to_mapping(options, with_defaults=True), task, kind, to_input)
-    return json.dumps(asdict(stored), indent=2) + "\n"

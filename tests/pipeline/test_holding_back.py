@@ -150,4 +150,4 @@ def test_the_sample_digits_have_a_serving_folder_of_their_own(tmp_path):
     root = lay(tmp_path / "root", {"sample-digits/0/0.jpg": photo(0)})
     for images, name in ((None, "sample-serving"), (lay(tmp_path / "in", ["a/1.jpg"]), "serving")):
         pusher = create_pipeline(images, root=root, train=True).components[-1]
-        assert f'"{root / name}"' in pusher.exec_properties["push_destination"]
+        assert f'"{root / name}"' in pusher.exec_properties["settings"]

@@ -57,7 +57,6 @@ def show(
     from imagerecords.show import printing
     from imagerecords.show.grid import grid_png
     from imagerecords.show.overview import overview
-    from imagerecords.show.printing import one_line
     from imagerecords.stages.output import refuse_within_dataset
     from imagerecords.storage import Location
 
@@ -68,9 +67,10 @@ def show(
     dataset = found.inputs.dataset
     if grid:
         refuse_within_dataset(Location.of(grid), "--grid", [dataset.root] if dataset else [])
-    if shown := printing.as_json(found) if as_json else printing.as_text(found):
+    shown = printing.as_json(found) if as_json else printing.as_text(found)
+    if shown:
         click.echo(shown)
-    problems = [one_line(str(damage)) for damage in found.damage[:_MOST_DAMAGE]]
+    problems = [printing.one_line(str(damage)) for damage in found.damage[:_MOST_DAMAGE]]
     if more := found.damage[_MOST_DAMAGE:]:
         problems.append(f"--json lists {count(len(more), 'more damaged file')}.")
     if not problems and not found.records and not dataset:
@@ -79,7 +79,7 @@ def show(
         png, target = grid_png(found), Location.of(grid)
         target.parent.make_folder()
         target.write_bytes(png)
-        click.echo(f"The images are in {one_line(grid)}.", err=True)
+        click.echo(f"The images are in {printing.one_line(grid)}.", err=True)
     if problems:
         raise DataError("\n".join(problems))
 

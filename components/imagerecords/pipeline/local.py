@@ -117,16 +117,16 @@ class Outcome:
         files = {name: Location.of(artifacts[key]) / file for name, key, file in _PAGES if key in artifacts}
         verdict = read_verdict(Location.of(artifacts["verdict"])) if "verdict" in artifacts else None
         return cls(
-            steps,
-            artifacts,
-            {name: str(file) for name, file in files.items() if file.exists()},
-            dataset,
-            read_anomalies(artifacts["anomalies"], dataset),
-            verdict.warnings if verdict else None,
-            verdict.unchecked if verdict else [],
-            TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
-            [span for step in steps for span in step.skipped_spans],
-            verdict.figures if verdict else [],
+            steps=steps,
+            artifacts=artifacts,
+            pages={name: str(file) for name, file in files.items() if file.exists()},
+            dataset=dataset,
+            anomalies=read_anomalies(artifacts["anomalies"], dataset),
+            gate_warnings=verdict.warnings if verdict else None,
+            gate_unchecked=verdict.unchecked if verdict else [],
+            gate_figures=verdict.figures if verdict else [],
+            training=TrainingOutcome.of(artifacts, steps[-1].pushed_to) if "model" in artifacts else None,
+            skipped_spans=[span for step in steps for span in step.skipped_spans],
         )
 
     def save_baseline(self, folder: str) -> bool:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -87,7 +88,8 @@ def parse_settings(given: Mapping[str, Any]) -> tuple[Settings, Options]:
     own = {key: value for key, value in given.items() if key not in SETTING_NAMES}
     if training.uses_backbone:
         training = replace(training, backbone=build_part(EmbeddingOptions, own | {"embed": True}).backbone)
-        own |= {} if build(EmbeddingOptions, {"embed": own.get("embed")}).embed else {"backbone": None}
+        if not build(EmbeddingOptions, {"embed": own.get("embed")}).embed:
+            own["backbone"] = None  # The conversion would refuse it without --embed.
     options = component_options(own)
     # The Evaluator finds the columns to slice by in the records.
     kept = tuple(dict.fromkeys(options.labels.keep_column + training.slice_by))
@@ -101,14 +103,16 @@ def check_outputs_apart(settings: Settings, options: Options) -> None:
     """Refuses a root or a folder for models that lies among the images. It opens nothing."""
     # A pattern that starts with a name or a number reads only such folders.
     reads_all = (settings.input_pattern or "*").startswith(("*", "?", "["))
-    for name, output in (("--root", settings.root), ("--push-to", settings.training.push_to)):
-        for images in filter(None, (settings.images, *options.inputs.add_images) if output else ()):
-            inner, outer = _resolved(str(output)), _resolved(images)
-            if inner == outer or (inner.is_relative_to(outer) and (reads_all or images != settings.images)):
-                raise UsageError(
-                    f"{output} is inside the images' folder, so each run would read the files of the last. "
-                    f"Give a {name} outside {images}."
-                )
+    outputs = (("--root", settings.root), ("--push-to", settings.training.push_to))
+    for (name, output), images in product(outputs, (settings.images, *options.inputs.add_images)):
+        if not (output and images):
+            continue
+        inner, outer = _resolved(output), _resolved(images)
+        if inner == outer or (inner.is_relative_to(outer) and (reads_all or images != settings.images)):
+            raise UsageError(
+                f"{output} is inside the images' folder, so each run would read the files of the last. "
+                f"Give a {name} outside {images}."
+            )
 
 
 def _resolved(path: str) -> PurePosixPath:

@@ -9,7 +9,6 @@ from typing import Any
 
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.types import Artifact, Channel
-from tfx.types.artifact_utils import get_single_uri
 from tfx.types.component_spec import ChannelParameter, ComponentSpec, ExecutionParameter
 
 from imagerecords.options import Options
@@ -35,15 +34,9 @@ def strings(*keys: str, optional: bool = False) -> dict[str, ExecutionParameter]
     return {key: ExecutionParameter(type=str, optional=optional) for key in keys}
 
 
-def channels(*, optional: bool = False, **types: type[Artifact]) -> dict[str, ChannelParameter]:
+def channels(**types: type[Artifact]) -> dict[str, ChannelParameter]:
     """Declares inputs or outputs."""
-    return {key: ChannelParameter(type=kind, optional=optional) for key, kind in types.items()}
-
-
-def folders(input_dict: Artifacts, output_dict: Artifacts) -> dict[str, Location]:
-    """Returns the folder of each artifact by its key, and makes those of the outputs."""
-    inputs = {key: Location.of(get_single_uri(given)) for key, given in input_dict.items() if given}
-    return inputs | {key: output_folder(artifact) for key, (artifact,) in output_dict.items()}
+    return {key: ChannelParameter(type=kind) for key, kind in types.items()}
 
 
 def output_folder(artifact: Artifact) -> Location:
@@ -52,8 +45,8 @@ def output_folder(artifact: Artifact) -> Location:
     return folder
 
 
-def source_name(input_dict: Artifacts) -> str:
-    return str(input_dict["examples"][0].get_string_custom_property(SOURCE_NAME))
+def source_name(examples: Artifact) -> str:
+    return str(examples.get_string_custom_property(SOURCE_NAME))
 
 
 def step_flags(given: Sequence[str] = ()) -> list[str]:

@@ -23,7 +23,7 @@ from imagerecords.reasons import Reason
 from imagerecords.report.page import render
 from imagerecords.report.review import review_table
 from imagerecords.storage import Location
-from imagerecords.tfx.base import SOURCE_NAME, output_folder
+from imagerecords.tfx.base import output_folder, source_name
 from imagerecords.tfx.embedding_gen import REVIEW_FILE, read_batch
 from imagerecords.tfx.example_gen.arguments import SpanRecord
 
@@ -51,8 +51,7 @@ def BaselineComparison(
     audit = audit_batch(batch, found)
     # The findings and the schema are left to the gate, which has the anomalies.
     for_page = replace(policy, fail_on=None, check={**(policy.check or {}), "schema": OFF})
-    source = examples.get_string_custom_property(SOURCE_NAME)
-    page = render(audit, found, for_page.apply(audit.info, found), source=source)
+    page = render(audit, found, for_page.apply(audit.info, found), source=source_name(examples))
     folder = output_folder(comparison)
     (folder / _COMPARISON_FILE).write_bytes(msgspec.json.encode(replace(found, galleries={})))
     (folder / REVIEW_FILE).write_bytes(review_table(audit))

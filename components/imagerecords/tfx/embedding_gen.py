@@ -26,7 +26,15 @@ from imagerecords.report.page import render
 from imagerecords.report.review import review_table
 from imagerecords.runners.progress import TerminalProgress, current_progress
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, OwnWorkersExecutor, Spec, channels, folders, source_name, strings
+from imagerecords.tfx.base import (
+    Artifacts,
+    OwnWorkersExecutor,
+    Spec,
+    channels,
+    output_folder,
+    source_name,
+    strings,
+)
 from imagerecords.tfx.example_gen.options import decode_options, encode_options
 
 REVIEW_FILE = "review.csv"
@@ -43,15 +51,14 @@ class EmbeddingGenSpec(Spec):
 
 class EmbeddingGenExecutor(OwnWorkersExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        artifacts = folders(input_dict, output_dict)
-        folder = artifacts["embeddings"]
+        (examples,), folder = input_dict["examples"], output_folder(*output_dict["embeddings"])
         options = self.with_beam_flags(decode_options(exec_properties["options"]))
         progress = current_progress.get() or TerminalProgress()  # A pod's log gets a line now and then.
-        batch = embed_dataset(Batch.of_dataset(artifacts["examples"]), options, folder / "_scratch", progress)
+        batch = embed_dataset(Batch.of_dataset(examples.uri), options, folder / "_scratch", progress)
         audit = audit_batch(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)
-        (folder / names.REPORT).write_bytes(render(audit, source=source_name(input_dict)).encode())
+        (folder / names.REPORT).write_bytes(render(audit, source=source_name(examples)).encode())
         (folder / REVIEW_FILE).write_bytes(review_table(audit))
         (folder / _SUMMARY_FILE).write_bytes(audit.info.to_json().encode())
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -10,7 +11,7 @@ import tensorflow_model_analysis as tfma
 from tfx.components.evaluator import constants
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
-from tfx.types import BaseChannel
+from tfx.types import Artifact
 from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation
 from tfx.utils import path_utils
 from tfx_bsl.public import tfxio
@@ -22,18 +23,24 @@ from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
 from imagerecords.embedding.weights import Weights
 from imagerecords.errors import DataError, UsageError
-from imagerecords.options.declaration import build, to_mapping
+from imagerecords.options.declaration import build
 from imagerecords.options.split_names import EVAL, TEST
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
-from imagerecords.tfx.base import Artifacts, ShippingExecutor, Spec, channels, folders, source_name, strings
+from imagerecords.tfx.base import (
+    Artifacts,
+    ShippingExecutor,
+    Spec,
+    channels,
+    output_folder,
+    source_name,
+    strings,
+)
 from imagerecords.tfx.evaluator_metrics import eval_config
 from imagerecords.training import inference, model_report
 from imagerecords.training.outcome import REPORT_FILE, Evaluation, ModelComparison, Slices
 from imagerecords.training.scored import can_score, copies_of_train, scorer_for
 from imagerecords.training.settings import TrainOptions
-
-_OWN_SETTINGS = ("min_accuracy", "max_error", "slice_by")
 
 
 class EvaluatorSpec(Spec):
@@ -45,20 +52,19 @@ class EvaluatorSpec(Spec):
 class EvaluatorExecutor(ShippingExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
         settings = build(TrainOptions, json.loads(exec_properties["settings"]))
-        artifacts = folders(input_dict, output_dict)
-        (trained,), (blessing,) = input_dict["model"], output_dict["blessing"]
+        (examples,), (trained,) = input_dict["examples"], input_dict["model"]
         model = Location.of(path_utils.serving_model_path(trained.uri))
-        batch, folder = Batch.of_dataset(artifacts["examples"]), artifacts["evaluation"]
+        batch, folder = Batch.of_dataset(examples.uri), output_folder(*output_dict["evaluation"])
         if can_score(model, batch.info.task):
             if (backbone := exec_properties.get("backbone")) and inference.load_model(model).takes_vectors:
                 _keep_vectors(model, batch, Weights.of(backbone), exec_properties.get("cache_dir"), folder)
-            evaluation = self._evaluate(model, batch, settings, folder, source_name(input_dict))
+            evaluation = self._evaluate(model, batch, settings, folder, source_name(examples))
         else:
             is_saved = (model / SAVED_MODEL).exists()
             missing = [] if is_saved else ["Its run_fn left no SavedModel in fn_args.serving_model_dir."]
             evaluation = Evaluation(task=batch.info.task, metrics={}, objections=missing)
         evaluation.write(folder)
-        _bless(blessing, trained, evaluation.is_scored and not evaluation.objections)
+        _bless(output_dict["blessing"][0], trained, evaluation.is_scored and not evaluation.objections)
 
     def _evaluate(
         self, model: Location, batch: Batch, settings: TrainOptions, folder: Location, source: str
@@ -77,8 +83,17 @@ class EvaluatorExecutor(ShippingExecutor):
         opened = Dataset.open(batch.images.blobs.dataset)
         with self._make_beam_pipeline() as pipeline:
             for split, analysis in analyses.items():
-                inference.answers_folder(folder, split).make_folder()
-                _analyse(pipeline, model, opened, split, copies[split], list(columns), folder, analysis)
+                kept = inference.answers_folder(folder, split)
+                kept.make_folder()
+                shards = pipeline | f"Shards[{split}]" >> beam.Create(opened.shards(split))
+                predict = partial(
+                    inference.predict_shard, model, opened, list(columns), copies[split], folder
+                )
+                answers = shards | f"Predict[{split}]" >> beam.FlatMap(predict)
+                _ = answers | f"Keep[{split}]" >> beam.io.WriteToTFRecord(f"{kept}/part")
+                _ = answers | f"Score[{split}]" >> _analyse(
+                    eval_config(dataset.task, list(columns)), analysis
+                )
         scored = [inference.read_answers(folder, split, batch, model) for split in splits]
         evaluation = Evaluation(
             task=dataset.task,
@@ -97,8 +112,8 @@ class Evaluator(BaseBeamComponent):  # type: ignore[misc]
     """Scores a model on eval and test. TFX's Evaluator must be told the metrics before the task is known.
 
     Args:
-        settings: The limits, and the columns to slice by.
-        cache_dir: Where vectors are kept. A head on a frozen backbone is scored from those.
+        settings: `min_accuracy`, `max_error` and `slice_by`, in JSON.
+        backbone: If it is frozen, the model's head is scored from its vectors, which `cache_dir` keeps.
 
     Inputs:
         examples: The output of an ImageExampleGen.
@@ -112,20 +127,8 @@ class Evaluator(BaseBeamComponent):  # type: ignore[misc]
     SPEC_CLASS = EvaluatorSpec
     EXECUTOR_SPEC = BeamExecutorSpec(EvaluatorExecutor)
 
-    def __init__(
-        self,
-        *,
-        examples: BaseChannel,
-        model: BaseChannel,
-        settings: TrainOptions,
-        cache_dir: str | None = None,
-    ) -> None:
-        own = {name: value for name, value in to_mapping(settings).items() if name in _OWN_SETTINGS}
-        is_frozen = settings.uses_backbone and not settings.fine_tune
-        frozen = {"backbone": settings.backbone, "cache_dir": cache_dir} if is_frozen else {}
-        super().__init__(
-            EvaluatorSpec(examples=examples, model=model, settings=json.dumps(own, sort_keys=True), **frozen)
-        )
+    def __init__(self, **given: Any) -> None:
+        super().__init__(EvaluatorSpec(**given))
 
 
 def _keep_vectors(
@@ -141,29 +144,13 @@ def _keep_vectors(
             kept.write(evaluation)
 
 
-def _analyse(
-    pipeline: beam.Pipeline,
-    model: Location,
-    dataset: Dataset,
-    split: str,
-    left_out: set[str],
-    slice_keys: list[str],
-    evaluation: Location,
-    analysis: Location,
-) -> None:
-    predict = beam.FlatMap(
-        lambda shard: inference.predict_shard(shard, model, dataset, slice_keys, left_out, evaluation)
-    )
-    keep = beam.io.WriteToTFRecord(f"{inference.answers_folder(evaluation, split)}/part")
+@beam.ptransform_fn  # type: ignore[untyped-decorator]
+def _analyse(answers: Any, config: tfma.EvalConfig, output: Location) -> Any:
     decoder = tfxio.TFExampleBeamRecord(
         "inmem", ["imagerecords"], raw_record_column_name=tfma.ARROW_INPUT_COLUMN
     )
-    config = eval_config(dataset.info.task, slice_keys)
-    score = tfma.ExtractEvaluateAndWriteResults(eval_config=config, output_path=analysis.uri)
-    shards = pipeline | f"Shards[{split}]" >> beam.Create(dataset.shards(split))
-    answers = shards | f"Predict[{split}]" >> predict
-    _ = answers | f"Keep[{split}]" >> keep
-    _ = answers | f"Batch[{split}]" >> decoder.BeamSource() | f"Score[{split}]" >> score
+    score = tfma.ExtractEvaluateAndWriteResults(eval_config=config, output_path=output.uri)
+    return answers | "Batch" >> decoder.BeamSource() | "Score" >> score
 
 
 def _columns_by_key(dataset: DatasetInfo, columns: Sequence[str]) -> dict[str, str]:
@@ -190,10 +177,10 @@ def _as_text(value: bytes | float | int) -> str:
     return f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-def _bless(blessing: Any, model: Any, is_blessed: bool) -> None:
+def _bless(blessing: Artifact, model: Artifact, is_blessed: bool) -> None:
     """Marks the artifact as TFX's Evaluator does, so that any Pusher can read it."""
     name = constants.BLESSED_FILE_NAME if is_blessed else constants.NOT_BLESSED_FILE_NAME
-    (Location.of(blessing.uri) / name).write_bytes(b"")
+    (output_folder(blessing) / name).write_bytes(b"")
     blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_BLESSED_KEY, int(is_blessed))
     blessing.set_string_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_URI_KEY, model.uri)
     blessing.set_int_custom_property(constants.ARTIFACT_PROPERTY_CURRENT_MODEL_ID_KEY, model.id)

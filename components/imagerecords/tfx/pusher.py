@@ -1,33 +1,28 @@
-"""TFX's Pusher, made to compare a blessed model with the served one, and to push it as the newest."""
+"""The Pusher: it compares a blessed model with the served one, and pushes it as the newest."""
 
 import json
 import os
 import time
 import uuid
 from dataclasses import replace
-from typing import Any
 
 import tensorflow as tf
 from absl import logging
-from tfx import components
-from tfx.components.pusher import executor
-from tfx.dsl.components.base.base_component import BaseComponent
-from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.proto import pusher_pb2
-from tfx.types import BaseChannel
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact, Parameter
+from tfx.dsl.component.experimental.decorators import component
 from tfx.types.experimental.simple_artifacts import File
-from tfx.types.standard_artifacts import Examples, ModelEvaluation
-from tfx.types.standard_component_specs import PUSH_DESTINATION_KEY, PusherSpec
-from tfx.utils import io_utils, proto_utils
+from tfx.types.standard_artifacts import Examples, Model, ModelBlessing, ModelEvaluation, PushedModel
+from tfx.types.system_executions import Deploy
+from tfx.utils import io_utils, path_utils
 
 from imagerecords.checks.batch import Batch
-from imagerecords.dataset.catalog import Rows
 from imagerecords.errors import DataError, ImageRecordsError
+from imagerecords.options.declaration import build
 from imagerecords.options.split_names import EVAL
 from imagerecords.serving import SAVED_MODEL, newest_version, read_facts
 from imagerecords.storage import Location
 from imagerecords.storage.folders import copy_file, files_in
-from imagerecords.tfx.base import Artifacts, Spec, channels, folders, source_name
+from imagerecords.tfx.base import output_folder, source_name
 from imagerecords.training.card import ModelCard
 from imagerecords.training.inference import KeptVectors, LoadedModel, read_answers
 from imagerecords.training.model_report import Headline, render
@@ -40,80 +35,53 @@ from imagerecords.wording import count, some
 _IDENTITY_FILES = ("fingerprint.pb", "variables/variables.index")
 
 
-class ComparingPusherSpec(Spec, PusherSpec):  # type: ignore[misc]
-    INPUTS = PusherSpec.INPUTS | channels(examples=Examples, evaluation=ModelEvaluation)
-    OUTPUTS = PusherSpec.OUTPUTS | channels(decision=File)
+@component(component_annotation=Deploy)  # type: ignore[untyped-decorator]
+def Pusher(
+    model: InputArtifact[Model],
+    model_blessing: InputArtifact[ModelBlessing],
+    evaluation: InputArtifact[ModelEvaluation],
+    examples: InputArtifact[Examples],
+    pushed_model: OutputArtifact[PushedModel],
+    decision: OutputArtifact[File],
+    settings: Parameter[str],
+    never_cached: Parameter[str] = None,
+) -> None:
+    """Pushes a model that our Evaluator has blessed, unless it is worse on `examples` than the served one.
 
-
-class PusherExecutor(executor.Executor):  # type: ignore[misc]
-    def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        (pushed,), artifacts = output_dict["pushed_model"], folders(input_dict, output_dict)
-        config = json.loads(exec_properties["custom_config"])
-        model = Location.of(self.GetModelPath(input_dict))
-        push_to = pusher_pb2.PushDestination()
-        proto_utils.json_to_proto(exec_properties.get(PUSH_DESTINATION_KEY) or "{}", push_to)
-        folder = Location.of(uri) if (uri := push_to.filesystem.base_directory) else None
-        evaluation, comparison = Evaluation.read(artifacts["evaluation"]), ModelComparison()
-        served = newest_version(folder) if folder else None
-        batch = Batch.of_dataset(artifacts["examples"])
-        is_served = served and _is_copy(served, model)
-        if (evaluation.is_scored or not evaluation.objections) and not is_served:
-            comparison = compare_models(model, served, batch, artifacts["evaluation"])
-        destination = None
-        if not evaluation.objections and (config["allow_worse"] or not comparison.doubts):
-            io_utils.copy_dir(model.uri, pushed.uri)
-            card = replace(ModelCard.read(model), scores=evaluation.metrics, comparison=comparison)
-            card.write(artifacts["pushed_model"])
-            version = push(artifacts["pushed_model"], folder) if folder else None
-            destination = version.uri if version else pushed.uri
-            self._MarkPushed(pushed, destination, version.name if version else None)
-        else:
-            self._MarkNotPushed(pushed)
-        comparison.write(artifacts["pushed_model"])  # This follows the copy, which replaces the folder.
-        outcome = TrainingOutcome.of({key: each.uri for key, each in artifacts.items()}, destination)
-        scored = [read_answers(artifacts["evaluation"], split, batch, model) for split in evaluation.metrics]
-        headline = Headline.of_outcome(outcome)
-        page = render(batch, scored, evaluation, headline, comparison, source_name(input_dict))
-        (artifacts["decision"] / REPORT_FILE).write_bytes(page)
-        print(outcome.describe())  # A cluster has only the task's log to tell it in.
-        if config["require_blessing"]:
-            outcome.require_pushed()
-
-
-class Pusher(components.Pusher):  # type: ignore[misc]
-    """Pushes a blessed model to `folder`, unless it is worse than the newest one there.
-
-    TFX's cache cannot see that the folder was emptied, or got another model since. `defeat_cache` is
-    for the runners that cannot switch it off for one step.
-
-    Inputs:
-        model: The output of a Trainer.
-        model_blessing, evaluation: The outputs of our Evaluator.
-        examples: Those that the Evaluator scored, on which the two models are compared.
-
-    Outputs:
-        pushed_model: A copy of the model if it was pushed, which without a `folder` is the only one.
-        decision: model.html, with the comparison and whether the model was pushed. It shows images, and so
-            lies apart from the model.
+    Args:
+        pushed_model: Gets a copy of a pushed model, which without `push_to` is the only one. Its properties
+            are those that TFX's Pusher sets.
+        decision: Gets model.html, with the comparison. It shows images, and so lies apart from the model.
+        settings: `push_to`, `allow_worse` and `require_blessing`, in JSON.
+        never_cached: A new text for each run, where a runner cannot switch the cache off for one step. The
+            cache cannot see that the folder was emptied, or got another model since.
     """
-
-    SPEC_CLASS = ComparingPusherSpec
-    EXECUTOR_SPEC = ExecutorClassSpec(PusherExecutor)
-
-    def __init__(
-        self, folder: Location | None, settings: TrainOptions, *, defeat_cache: bool, **inputs: BaseChannel
-    ) -> None:
-        config: dict[str, object] = {
-            "allow_worse": settings.allow_worse,
-            "require_blessing": settings.require_blessing,
-        }
-        config |= {"never_cached": uuid.uuid4().hex} if defeat_cache else {}
-        spec = ComparingPusherSpec(
-            push_destination=folder and pusher_pb2.PushDestination(filesystem={"base_directory": folder.uri}),
-            custom_config=json.dumps(config),
-            **inputs,
-        )
-        BaseComponent.__init__(self, spec=spec)  # TFX's own constructor would make a spec without our inputs.
+    asked = build(TrainOptions, json.loads(settings))
+    trained, answers = Location.of(path_utils.serving_model_path(model.uri)), Location.of(evaluation.uri)
+    batch, result, comparison = Batch.of_dataset(examples.uri), Evaluation.read(answers), ModelComparison()
+    folder = Location.of(asked.push_to) if asked.push_to else None
+    served = newest_version(folder) if folder else None
+    if (result.is_scored or not result.objections) and not (served and _is_copy(served, trained)):
+        comparison = compare_models(trained, served, batch, answers)
+    copy, destination = output_folder(pushed_model), None
+    if not result.objections and (asked.allow_worse or not comparison.doubts):
+        io_utils.copy_dir(trained.uri, pushed_model.uri)
+        replace(ModelCard.read(trained), scores=result.metrics, comparison=comparison).write(copy)
+        destination = pushed_model.uri
+        if folder:
+            version = push(copy, folder)
+            destination = version.uri
+            pushed_model.set_string_custom_property("pushed_version", version.name)
+        pushed_model.set_string_custom_property("pushed_destination", destination)
+    pushed_model.set_int_custom_property("pushed", int(destination is not None))
+    comparison.write(copy)  # This follows `copy_dir`, which replaces the folder.
+    outcome = TrainingOutcome.of({"evaluation": answers.uri, "pushed_model": copy.uri}, destination)
+    scored = [read_answers(answers, split, batch, trained) for split in result.metrics]
+    page = render(batch, scored, result, Headline.of_outcome(outcome), comparison, source_name(examples))
+    (output_folder(decision) / REPORT_FILE).write_bytes(page)
+    print(outcome.describe())  # A cluster has only the task's log to tell it in.
+    if asked.require_blessing:
+        outcome.require_pushed()
 
 
 def compare_models(
@@ -142,19 +110,15 @@ def compare_models(
             doubts.append(f"It was not compared with {served} which takes other values or bands.")
         elif evaluation.is_scored:
             new = read_answers(answers, EVAL, batch, model)
-            comparison = new.compare(_score_pushed(pushed, batch, new.rows, answers), served)
+            old, kept = LoadedModel(pushed), KeptVectors.read(answers)
+            scores = kept.proven_scores(old, batch, new.rows) if kept else None
+            said = old.on_stream(batch.files(new.rows)) if scores is None else scores
+            comparison = new.compare(Scored.of_answers(batch, EVAL, new.rows, said, pushed), served)
             return replace(comparison, doubts=doubts + comparison.doubts)
     except (ImageRecordsError, tf.errors.OpError, KeyError, TypeError):
         logging.exception("Cannot compare with %s.", pushed)
         doubts.append(f"It was not compared with {served} which cannot be loaded or called.")
     return ModelComparison(doubts=doubts)
-
-
-def _score_pushed(pushed: Location, batch: Batch, rows: Rows, evaluation: Location) -> Scored:
-    model, kept = LoadedModel(pushed), KeptVectors.read(evaluation)
-    scores = kept.proven_scores(model, batch, rows) if kept else None
-    answers = model.on_stream(batch.files(rows)) if scores is None else scores
-    return Scored.of_answers(batch, EVAL, rows, answers, pushed)
 
 
 def push(model: Location, folder: Location) -> Location:

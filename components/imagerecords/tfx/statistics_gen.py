@@ -14,8 +14,8 @@ from tfx import components
 from tfx.components.statistics_gen.executor import DEFAULT_FILE_NAME
 from tfx.dsl.components.base.base_beam_component import BaseBeamComponent
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
-from tfx.types import Channel, artifact_utils, standard_artifacts
-from tfx.types.standard_component_specs import EXAMPLES_KEY, STATISTICS_KEY, StatisticsGenSpec
+from tfx.types import Artifact, Channel, artifact_utils, standard_artifacts
+from tfx.types.standard_component_specs import StatisticsGenSpec
 from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
 from imagerecords.checks.batch import Batch
@@ -32,34 +32,31 @@ _BATCH_BYTES = 8 << 20
 
 class StatisticsGenExecutor(ShippingExecutor):
     def Do(self, input_dict: Artifacts, output_dict: Artifacts, exec_properties: dict[str, Any]) -> None:
-        examples = artifact_utils.get_single_instance(input_dict[EXAMPLES_KEY])
-        statistics = artifact_utils.get_single_instance(output_dict[STATISTICS_KEY])
+        (examples,), (statistics,) = input_dict["examples"], output_dict["statistics"]
+        (of_images,) = output_dict["picture_statistics"]
         dataset = Dataset.open(examples.uri)
         splits = list(dataset.info.splits)
-        statistics.split_names = artifact_utils.encode_split_names(splits)
-        statistics.span = examples.span
-        targets = {n: f"{artifact_utils.get_split_uri([statistics], n)}/{DEFAULT_FILE_NAME}" for n in splits}
+        for artifact in (statistics, of_images):
+            artifact.split_names, artifact.span = artifact_utils.encode_split_names(splits), examples.span
         with self._make_beam_pipeline() as pipeline:
             for name in splits:
+                read = beam.FlatMap(_record_batches, dataset).with_output_types(pa.RecordBatch)
                 _ = (
                     pipeline
                     | f"Shards[{name}]" >> beam.Create(dataset.shards(name))
-                    | f"Read[{name}]"
-                    >> beam.FlatMap(_record_batches, dataset).with_output_types(pa.RecordBatch)
+                    | f"Read[{name}]" >> read
                     | f"Measure[{name}]" >> tfdv.GenerateStatistics(_stats_options(dataset.info))
-                    | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(targets[name])
+                    | f"Write[{name}]" >> tfdv.WriteStatisticsToBinaryFile(_file(statistics, name).uri)
                 )
-        (of_images,) = output_dict["picture_statistics"]
-        of_images.split_names, of_images.span = statistics.split_names, statistics.span
         batch, by_split = Batch.of_dataset(dataset.root), {}
         for name in splits:
-            measured = _image_statistics(batch.measured(name))
-            folder = Location.of(of_images.uri) / names.split_folder(name)
-            folder.make_folder()
-            (folder / DEFAULT_FILE_NAME).write_bytes(measured.SerializeToString())
-            by_split[name] = tfdv.load_stats_binary(targets[name])
+            frame = batch.measured(name).to_pandas().add_prefix("picture/")
+            measured = tfdv.generate_statistics_from_dataframe(frame.dropna(axis=1, how="all"))
+            _file(of_images, name).parent.make_folder()
+            _file(of_images, name).write_bytes(measured.SerializeToString())
+            by_split[name] = tfdv.load_stats_binary(_file(statistics, name).uri)
             by_split[name].datasets.extend(measured.datasets)
-        page = render(by_split, source=source_name(input_dict))
+        page = render(by_split, source=source_name(examples))
         (Location.of(statistics.uri) / PAGE_FILE).write_bytes(page.encode())
 
 
@@ -87,9 +84,8 @@ class StatisticsGen(components.StatisticsGen):  # type: ignore[misc]
         BaseBeamComponent.__init__(self, ImageStatisticsGenSpec(examples=examples, exclude_splits="[]"))
 
 
-def _image_statistics(measured: pa.Table) -> Any:
-    frame = measured.to_pandas().add_prefix("picture/")
-    return tfdv.generate_statistics_from_dataframe(frame.dropna(axis=1, how="all"))
+def _file(statistics: Artifact, split: str) -> Location:
+    return Location.of(statistics.uri) / names.split_folder(split) / str(DEFAULT_FILE_NAME)
 
 
 def _record_batches(shard: ShardInfo, dataset: Dataset) -> Iterator[pa.RecordBatch]:

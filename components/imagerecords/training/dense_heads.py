@@ -111,7 +111,8 @@ def _batches(
             levels = keras.tree.flatten(backbone.predict_on_batch(np.array(list(new.values()))))
             for at, key in enumerate(new):
                 maps[key] = [level[at].astype(np.float16) for level in levels]
-                if (room := room - sum(each.nbytes for each in maps[key])) >= 0:
+                room -= sum(each.nbytes for each in maps[key])
+                if room >= 0:
                     kept[key] = maps[key]
         inputs = tuple(np.stack(level) for level in zip(*map(maps.get, keys), strict=True))
         yield inputs, np.stack(list(map(head.target, labels, mirrored)))

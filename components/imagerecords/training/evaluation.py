@@ -66,8 +66,8 @@ def evaluate(
     review: str | None = None,
 ) -> Evaluated:
     """Scores `model`, and writes the files that are asked for. `settings` say how the labels are read."""
-    version, other = find_version(Location.of(model)), find_version(Location.of(against)) if against else None
-    facts, theirs = _read_scorable(version), _read_scorable(other) if other else None
+    version, facts = _find_scorable(model)
+    other, theirs = _find_scorable(against) if against else (None, None)
     if theirs and theirs.task != facts.task:
         raise UsageError(f"{version} is for {facts.task}, and {other} for {theirs.task}. Drop --against.")
     root, split = find_dataset(images, split)
@@ -116,10 +116,11 @@ def evaluate(
     return result
 
 
-def _read_scorable(model: Location) -> ModelFacts:
+def _find_scorable(given: str) -> tuple[Location, ModelFacts]:
+    model = find_version(Location.of(given))
     if not can_score(model, task := ModelCard.read(model).task):
         raise UsageError(f"{model} is for {task}, and cannot be scored. Save it with export_model.")
-    return read_facts(model)
+    return model, read_facts(model)
 
 
 def _open_labelled(

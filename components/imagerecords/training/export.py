@@ -8,7 +8,8 @@ import tensorflow as tf
 
 from imagerecords import serving
 from imagerecords.errors import UsageError
-from imagerecords.labels.types import LABEL_TYPES, PRESENT, LabelType, MultiLabel, SingleClass, Target
+from imagerecords.labels.types import LABEL_TYPES, PRESENT
+from imagerecords.options.declaration import to_mapping
 from imagerecords.reader import decoding
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
@@ -97,11 +98,13 @@ def save_model(
     holder = tf.Module()
     holder.weights = list(signatures[FILES_SIGNATURE].variables)
     tf.saved_model.save(holder, fn_args.serving_model_dir, signatures=signatures)
-    file = Location.of(fn_args.serving_model_dir) / serving.OPTIONS_FILE
-    file.parent.make_folder()
-    fit = serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, tuple(reading.background))
-    text = serving.options_file(data.options, data.class_names, data.task, data.image, fit)
-    file.write_bytes(text.encode())
+    serving.ModelFacts(
+        data.class_names,
+        to_mapping(data.options, with_defaults=True),
+        data.task,
+        kind=(data.image.channels, data.image.dtype) if data.options.keeps_values else None,
+        to_input=serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, reading.background),
+    ).write(Location.of(fn_args.serving_model_dir))
 
 
 def _head_outputs(head: Any, vectors: tf.Tensor) -> Scores:
@@ -137,7 +140,7 @@ def _outputs_for(model: Any, data: TrainingSet, *, from_logits: bool) -> Callabl
             raise UsageError(
                 "A detector must give a dict of boxes, labels and scores. End the model with its decoding."
             )
-        return partial(_detections, tf.nn.sigmoid if from_logits else tf.identity)
+        return partial(_detections, from_logits)
     if kind.spatial_roles:
         if not isinstance(shapes, tuple) or len(shapes) != 4 or shapes[3] != classes:
             raise UsageError(
@@ -152,14 +155,12 @@ def _outputs_for(model: Any, data: TrainingSet, *, from_logits: bool) -> Callabl
         expected = f"there are {classes:,} classes" if classes else "a label is one number"
         last = f'Dense({classes}, activation="{kind.activation}")' if classes else "Dense(1)"
         raise UsageError(f"The model's output has the shape {shapes}, and {expected}. End it with {last}.")
-    activate, outputs = _OUTPUTS[type(kind)]
-    activate = activate if from_logits else tf.identity
-    return lambda found: outputs(activate(tf.cast(found, tf.float32)), data.class_names)
+    return partial(_whole_image_outputs, kind.activation, from_logits, data.class_names)
 
 
-def _detections(activate: Callable[[tf.Tensor], tf.Tensor], found: Mapping[str, tf.Tensor]) -> Scores:
-    labels = tf.cast(found["labels"], tf.int32)
-    scores = tf.where(labels >= 0, activate(tf.cast(found["scores"], tf.float32)), 0.0)
+def _detections(from_logits: bool, found: Mapping[str, tf.Tensor]) -> Scores:
+    labels, scores = tf.cast(found["labels"], tf.int32), tf.cast(found["scores"], tf.float32)
+    scores = tf.where(labels >= 0, tf.nn.sigmoid(scores) if from_logits else scores, 0.0)
     return {"boxes": tf.cast(found["boxes"], tf.float32), "labels": labels, "scores": scores}
 
 
@@ -175,27 +176,20 @@ def _mask(size: tuple[int, int], scores: tf.Tensor) -> Scores:
     return {"mask": tf.cast(tf.argmax(scores, axis=3, output_type=tf.int32), tf.uint8)}
 
 
-def _single_label_outputs(scores: tf.Tensor, class_names: list[str]) -> Scores:
-    return _class_outputs(scores, class_names, tf.gather(class_names, tf.argmax(scores, axis=1)))
-
-
-def _multi_label_outputs(scores: tf.Tensor, class_names: list[str]) -> Scores:
-    present = tf.ragged.boolean_mask(tf.broadcast_to(class_names, tf.shape(scores)), scores >= PRESENT)
-    return _class_outputs(scores, class_names, tf.strings.reduce_join(present, 1, separator="|"))
-
-
-def _class_outputs(scores: tf.Tensor, class_names: list[str], chosen: tf.Tensor) -> Scores:
+def _whole_image_outputs(activation: str, from_logits: bool, names: list[str], found: tf.Tensor) -> Scores:
+    scores = tf.cast(found, tf.float32)
+    if activation == "linear":
+        return {"value": scores[:, 0]}
+    classes = tf.broadcast_to(names, tf.shape(scores))
+    if activation == "softmax":
+        scores = tf.nn.softmax(scores) if from_logits else scores
+        chosen = tf.gather(names, tf.argmax(scores, axis=1))
+    else:
+        scores = tf.nn.sigmoid(scores) if from_logits else scores
+        chosen = tf.strings.reduce_join(tf.ragged.boolean_mask(classes, scores >= PRESENT), 1, separator="|")
     return {
         "class_name": chosen,
         "score": tf.reduce_max(scores, axis=1),
-        "classes": tf.broadcast_to(class_names, tf.shape(scores)),
+        "classes": classes,
         "scores": scores,
     }
-
-
-# For each kind of label: what turns logits into scores, and what makes the outputs of those.
-_OUTPUTS: dict[type[LabelType], tuple[Callable[..., tf.Tensor], Callable[[tf.Tensor, list[str]], Scores]]] = {
-    SingleClass: (tf.nn.softmax, _single_label_outputs),
-    MultiLabel: (tf.nn.sigmoid, _multi_label_outputs),
-    Target: (tf.identity, lambda scores, _: {"value": scores[:, 0]}),
-}

@@ -1,4 +1,4 @@
-"""Calls an exported model, and keeps its answers about a split as records."""
+"""Calls an exported model, and keeps what the Evaluator has of a split: its answers, and any vectors."""
 
 import functools
 import os
@@ -48,11 +48,11 @@ _TOLERANCE = 0.1
 class LoadedModel:
     def __init__(self, folder: Location) -> None:
         with tempfile.TemporaryDirectory(prefix="imagerecords-") as temporary:
-            local = Location.of(temporary) if folder.is_remote else folder
-            for source, target in file_pairs(folder, local) if folder.is_remote else ():
-                copy_file(source, target)
+            if folder.is_remote:
+                for source, target in file_pairs(folder, Location.of(temporary)):
+                    copy_file(source, target)
             try:
-                self._model = tf.saved_model.load(local.path)
+                self._model = tf.saved_model.load(temporary if folder.is_remote else folder.path)
             except Exception as problem:  # TensorFlow and protobuf each raise their own kinds.
                 raise DataError(
                     f"The model in {folder} is damaged ({problem!s:.200}). Push it again."
@@ -141,12 +141,12 @@ def _in_batches(items: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 def predict_shard(
-    shard: ShardInfo,
     model: Location,
     opened: Dataset,
     keys: Sequence[str],
     left_out: Container[str],
     evaluation: Location,
+    shard: ShardInfo,
 ) -> Iterator[bytes]:
     """Yields for each record one with its path, its label, the model's scores, and the features in `keys`.
 

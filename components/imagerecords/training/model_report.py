@@ -32,14 +32,7 @@ from imagerecords.training.outcome import (
 from imagerecords.training.prediction import predict_files
 from imagerecords.training.scored import Scored, records_of, stored_masks
 from imagerecords.training.scoring import Values, wilson_interval
-from imagerecords.training.spatial_scoring import (
-    CLASS,
-    IS_CROWD,
-    BoxScorer,
-    MaskScorer,
-    images_by_class,
-    objects,
-)
+from imagerecords.training.spatial_scoring import CLASS, IS_CROWD, BoxScorer, MaskScorer, images_by_class
 
 _MISTAKES, _SIDE = 24, 192
 _WORST_IMAGES, _WORST_SIDE, _CLASSES_IN_THE_KEY = 8, 400, 20
@@ -199,7 +192,8 @@ def _single_label_view(scored: Scored) -> dict[str, Any]:
         np.bincount(each, minlength=len(names)) for each in (labels[is_right], labels, named)
     )
     pairs, times = np.unique(np.column_stack([labels, named])[~is_right], axis=0, return_counts=True)
-    pairs, times = pairs[order := np.argsort(-times, kind="stable")], times[order]
+    commonest_first = np.argsort(-times, kind="stable")
+    pairs, times = pairs[commonest_first], times[commonest_first]
     confusions = [
         (f"{names[label]} → {names[other]}", int(number), [Proportion.of(number, images[label])])
         for (label, other), number in zip(pairs[:_PAIRS], times, strict=False)
@@ -255,8 +249,8 @@ def _regression_view(scored: Scored) -> dict[str, Any]:
 
 def _box_view(scored: Scored) -> dict[str, Any]:
     scorer, names, labels, scores = BoxScorer(), scored.class_names, scored.labels, scored.scores
-    truths, answers = list(map(objects, labels)), scorer.confident(labels, scores)
-    ids = [each[each[:, IS_CROWD] == 0, CLASS].astype(int) for each in truths]
+    answers = scorer.confident(labels, scores)
+    ids = [each[each[:, IS_CROWD] == 0, CLASS].astype(int) for each in labels]
     boxes, images = np.bincount(np.concatenate(ids)), images_by_class(ids)
     worst_first = sorted(scorer.average_precisions(labels, scores).items(), key=lambda each: each[1])
     lines = [
@@ -274,7 +268,7 @@ def _box_view(scored: Scored) -> dict[str, Any]:
         overlay = Overlay(edges, answered, tuple(names[each] for each in answered))
         caption = f"{errors[at, 0]:,} missed, {errors[at, 1]:,} extra"
         mistakes.append(([row, AnswerView(row, overlay)], caption))
-        shown.update(answered, truths[at][:, CLASS].astype(int).tolist())
+        shown.update(answered, labels[at][:, CLASS].astype(int).tolist())
     return {
         "tables": [MetricTable("Classes", note, ["Boxes", "AP50", "AP"], lines)],
         "mistakes": mistakes,

@@ -76,7 +76,6 @@ class ModelComparison:
     """The largest fall comes first."""
 
     def write(self, artifact: Location) -> None:
-        artifact.make_folder()
         (artifact / _COMPARISON_FILE).write_bytes(msgspec.json.encode(self))
 
 
@@ -138,12 +137,14 @@ def describe_left_out(left_out: Mapping[str, int]) -> list[str]:
 
 def describe_classes(classes: Sequence[ClassChange]) -> list[str]:
     """Returns the lines of a table of old against new, or none without classes."""
-    rows = [
+    if not classes:
+        return []
+    rows = [("Class", "Images", "Old", "New", "Change")]
+    rows += [
         (printable(each.name), f"{each.images:,}", f"{each.old:.1%}", f"{each.new:.1%}", each.change)
         for each in classes[:_LISTED_CLASSES]
     ]
-    rows = rows and [("Class", "Images", "Old", "New", "Change"), *rows]
-    width = max((len(row[0]) for row in rows), default=0)
+    width = max(len(row[0]) for row in rows)
     lines = [f"  {name:<{width}}" + "".join(f"{cell:>8}" for cell in cells) for name, *cells in rows]
     if more := len(classes[_LISTED_CLASSES:]):
         lines.append(

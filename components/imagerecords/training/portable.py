@@ -127,11 +127,12 @@ def _difference(expected: Mapping[str, tf.Tensor], found: Outputs) -> float:
 
 
 def _describe(facts: serving.ModelFacts, spec: tf.TensorSpec, outputs: Outputs) -> str:
-    options = facts.image
-    steps = [facts.to_input] if facts.to_input else []
+    assert facts.to_input
+    options, steps = facts.image, []
     if options.size:
-        first = serving.Resize(options.size, options.resize, options.filter, options.fill)
-        steps = [first, *(step for step in steps if step.size != first.size or first.resize == "shorter")]
+        steps.append(serving.Resize(options.size, options.resize, options.filter, options.fill))
+    if options.size != facts.to_input.size or options.resize == "shorter":
+        steps.append(facts.to_input)
     decode: object = "Turn the image upright by its EXIF, and lay any transparency over the background."
     channels = {1: "grey", 3: "RGB", 4: "RGBA"}.get(spec.shape[3])
     if options.takes_values:

@@ -1,4 +1,4 @@
-"""How detectors and segmenters are scored. An image's boxes or pixel counts are one flat row of floats."""
+"""How detectors and segmenters are scored. A record keeps an image's boxes or pixel counts as flat floats."""
 
 import contextlib
 import io
@@ -55,11 +55,17 @@ class _SpatialScorer(Scorer):
 
 
 class BoxScorer(_SpatialScorer):
+    """An image's labels, and its scores, are a table with a row for each object."""
+
     headline, title, class_metric = "map50", "mAP50", "ap50"
+
+    def stack(self, rows: Sequence[Values]) -> Values:
+        tables = (each.reshape(-1, len(_PADDING)) for each in rows)
+        return super().stack([each[each[:, CLASS] >= 0] for each in tables])
 
     def labels(self, table: pa.Table, rows: Rows, classes: int) -> Values:
         columns = (catalog.cells(table, name, rows) for name in (*EDGES, "label_ids", "is_crowd"))
-        return self.stack([np.array(each, np.float32).T.ravel() for each in zip(*columns, strict=True)])
+        return self.stack([np.array(each, np.float32).T for each in zip(*columns, strict=True)])
 
     def label_of_record(self, record: Record, dataset: DatasetInfo) -> Sequence[float]:
         ids = [each - FIRST_OBJECT_ID for each in record("label")]
@@ -71,10 +77,10 @@ class BoxScorer(_SpatialScorer):
         return np.append(found, _PADDING).astype(np.float32)
 
     def match_classes(self, scores: Values, classes: Sequence[str], names: Sequence[str]) -> Values:
-        ids, found = _ids_among(classes, names), list(map(objects, scores))
+        ids, found = _ids_among(classes, names), self.stack(list(scores))
         for each in found:
             each[:, CLASS] = ids[each[:, CLASS].astype(int)]
-        return self.stack([each.ravel() for each in found])
+        return found
 
     def metrics(self, labels: Values, scores: Values) -> dict[str, float]:
         found = list(self.average_precisions(labels, scores).values())
@@ -85,7 +91,7 @@ class BoxScorer(_SpatialScorer):
         return _accumulate(_match(labels, scores))
 
     def by_class(self, labels: Values, scores: Values) -> dict[int, tuple[int, float]]:
-        images = images_by_class(objects(each)[:, CLASS] for each in labels)
+        images = images_by_class(each[:, CLASS] for each in labels)
         return {at: (int(images[at]), own[0]) for at, own in self.average_precisions(labels, scores).items()}
 
     def _headlines(self, labels: Values, scores: Values, subsets: Sequence[Values]) -> Iterator[float]:
@@ -97,15 +103,14 @@ class BoxScorer(_SpatialScorer):
 
     def confident(self, labels: Values, scores: Values) -> list[Values]:
         """Returns each image's answers from a score of 0.5. A timid model gets as many as there are boxes."""
-        found = list(map(objects, scores))
-        best = np.sort(np.concatenate(found)[:, SCORE])[::-1][: sum(len(objects(each)) for each in labels)]
+        best = np.sort(np.concatenate(scores)[:, SCORE])[::-1][: sum(map(len, labels))]
         least = best.min(initial=_CONFIDENT)
-        return [each[(each[:, SCORE] >= least) & (each[:, SCORE] > 0)] for each in found]
+        return [each[(each[:, SCORE] >= least) & (each[:, SCORE] > 0)] for each in scores]
 
     def errors(self, labels: Values, scores: Values) -> Values:
         """Counts for each image the boxes that its confident answers miss, and the extra answers."""
         counts = []
-        for truth, answers in zip(map(objects, labels), self.confident(labels, scores), strict=True):
+        for truth, answers in zip(labels, self.confident(labels, scores), strict=True):
             hits, is_single = _hits(answers, truth), truth[:, IS_CROWD] == 0
             found = min(hits[:, is_single].any(axis=0).sum(), hits[:, is_single].any(axis=1).sum())
             excused = hits[:, ~is_single].any(axis=1) & ~hits[:, is_single].any(axis=1)
@@ -119,17 +124,17 @@ class BoxScorer(_SpatialScorer):
     def unlabelled(self, labels: Values, scores: Values) -> Iterator[tuple[int, Values]]:
         """Yields each confident answer that lies on no box of any class, with its image's place."""
         for at, answers in enumerate(self.confident(labels, scores)):
-            is_free = ~(_overlaps(answers, objects(labels[at])) >= MATCH).any(axis=1)
+            is_free = ~(_overlaps(answers, labels[at]) >= MATCH).any(axis=1)
             yield from ((at, each) for each in answers[is_free])
 
     def p_value(self, labels: Values, scores: Values) -> float:
         """Returns how often answers would find as many boxes, and as surely, if given to other images."""
-        shown = np.argsort([not len(objects(each)) for each in labels], kind="stable")[:_MOST_SHUFFLED]
-        truths = [objects(each) for each in labels[shown]]
+        shown = np.argsort([not len(each) for each in labels], kind="stable")[:_MOST_SHUFFLED]
+        truths = labels[shown]
         boxes, owners = np.concatenate(truths), np.repeat(np.arange(len(truths)), list(map(len, truths)))
         fits = [
             np.bincount(owners, (_hits(each, boxes) * each[:, [SCORE]]).max(axis=0, initial=0), len(truths))
-            for each in map(objects, scores[shown])
+            for each in scores[shown]
         ]
         return share_by_chance(np.array(fits))
 
@@ -206,12 +211,6 @@ class MaskScorer(_SpatialScorer):
         return share_by_chance(np.array(fits))
 
 
-def objects(row: Values) -> Values:
-    """Returns a copy of an image's boxes or answers, with a row for each."""
-    found = row.reshape(-1, len(_PADDING))
-    return np.asarray(found[found[:, CLASS] >= 0])
-
-
 def images_by_class(ids: Iterable[Values]) -> Values:
     """Counts the images that have each class, given the class ids of each image."""
     return np.bincount(np.concatenate(list(map(np.unique, ids))).astype(int))
@@ -238,7 +237,7 @@ def _hits(answers: Values, truth: Values) -> Values:
 
 def _as_coco(rows: Values, last_column: str) -> COCO:
     annotations: list[dict[str, Any]] = []
-    for image, found in enumerate(map(objects, rows)):
+    for image, found in enumerate(rows):
         for box, (class_id, last) in zip(_as_xywh(found).tolist(), found[:, CLASS:].tolist(), strict=True):
             own = {"image_id": image, "category_id": int(class_id), "bbox": box, last_column: last}
             annotations.append({"id": len(annotations) + 1, "area": 1, **own})

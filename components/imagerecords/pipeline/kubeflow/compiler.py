@@ -10,7 +10,6 @@ from typing import Any
 
 import yaml
 from google.protobuf import json_format
-from tfx.components import Pusher
 from tfx.components.pusher.executor import Executor as StockPusherExecutor
 from tfx.components.schema_gen.import_schema_gen.component import ImportSchemaGen
 from tfx.dsl.components.base.base_node import BaseNode
@@ -24,6 +23,7 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
 )
 from tfx.orchestration.pipeline import Pipeline
 from tfx.proto.pusher_pb2 import PushDestination
+from tfx.types.system_executions import Deploy
 
 from imagerecords.errors import UsageError
 from imagerecords.options.declaration import declared, refuse_unknown
@@ -53,8 +53,8 @@ from imagerecords.tfx.gate import ValidationGate
 
 _SECRETS_FOLDER = "/var/secrets"
 _COMMAND = ["python", "-m", entry.__name__]
-# These read or write outside their artifacts, and the cache sees only the folder's name.
-_NEVER_CACHED = (ImageExampleGen, BaselineSchema, BaselineComparison, ValidationGate, ImportSchemaGen, Pusher)
+# These read outside their artifacts, as a Pusher does, and the cache sees only the folder's name.
+_NEVER_CACHED = (ImageExampleGen, BaselineSchema, BaselineComparison, ValidationGate, ImportSchemaGen)
 
 
 def compile_pipeline(
@@ -115,9 +115,9 @@ def compile_pipeline(
             if policy := retry_policy(cluster.retries or {}, name):
                 task["retryPolicy"] = policy
             containers.append(component["executorLabel"])
-        # Vertex caches a task that says nothing.
-        if is_copying or isinstance(node, _NEVER_CACHED) or not pipeline.enable_cache:
-            task["cachingOptions"] = {"enableCache": False}
+        is_pusher = getattr(node, "type_annotation", None) is Deploy
+        if is_copying or is_pusher or isinstance(node, _NEVER_CACHED) or not pipeline.enable_cache:
+            task["cachingOptions"] = {"enableCache": False}  # Vertex caches a task that says nothing.
     documents = [spec]  # Vertex reads files of one document only.
     if not cluster.is_vertex:
         _rename_tasks_for_argo(spec["root"]["dag"])

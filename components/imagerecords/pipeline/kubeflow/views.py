@@ -72,7 +72,7 @@ _VIEWS = {
         "scores": View("evaluation", metrics=_scores),
         "report": View("evaluation", page=REPORT_FILE),
     },
-    "imagerecords.tfx.pusher.PusherExecutor": {"report": View("decision", page=REPORT_FILE)},
+    "imagerecords.tfx.pusher.Pusher_Executor": {"report": View("decision", page=REPORT_FILE)},
 }
 
 
