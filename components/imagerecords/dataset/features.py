@@ -8,6 +8,7 @@ import msgspec
 from imagerecords.options import DEFAULT_KEYS, META_KEY_PREFIX
 
 FeatureType = Literal["bytes", "int64", "float"]
+TENSOR_DTYPES = {"bytes": "string", "int64": "int64", "float": "float32"}
 # Users edit manifests, so a number in one must be what a count or a size can be.
 Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 
@@ -18,11 +19,6 @@ class Feature:
     type: FeatureType
     length: Count | None = 1
     """How many values a record holds; None if that varies."""
-
-    @property
-    def dtype(self) -> str:
-        """TensorFlow's name for the type."""
-        return {"bytes": "string", "int64": "int64", "float": "float32"}[self.type]
 
 
 _NUMBER_TYPES: dict[str, FeatureType] = {

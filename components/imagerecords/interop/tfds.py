@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from imagerecords.dataset import example, names
-from imagerecords.dataset.features import Feature
+from imagerecords.dataset.features import TENSOR_DTYPES, Feature
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo
 from imagerecords.images import masks
 from imagerecords.interop.record_index import ShardIndex
@@ -116,7 +116,7 @@ def _feature(role: str, feature: Feature, dataset: DatasetInfo) -> Json:
     elif role == "mask":
         one = _connector("image_feature.Image", image={"shape": _shape([None, None, 1]), "dtype": "uint8"})
     else:
-        one = _tensor([], feature.dtype)
+        one = _tensor([], TENSOR_DTYPES[feature.type])
     if feature.length is None:
         return _connector("sequence_feature.Sequence", sequence={"feature": one, "length": -1})
     return one

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from imagerecords.dataset.features import Feature
+from imagerecords.dataset.features import TENSOR_DTYPES, Feature
 from imagerecords.dataset.manifest import ImageInfo
 from imagerecords.reader.options import ReadOptions
 from imagerecords.reader.resizing import GraphGeometry, resize_image
@@ -24,7 +24,7 @@ _OPAQUE = 255
 
 
 def feature_spec(feature: Feature, default: Any = None) -> tf.io.FixedLenFeature | tf.io.RaggedFeature:
-    dtype = tf.as_dtype(feature.dtype)
+    dtype = tf.as_dtype(TENSOR_DTYPES[feature.type])
     if feature.length is None:
         return tf.io.RaggedFeature(dtype, row_splits_dtype=tf.int64)
     return tf.io.FixedLenFeature([] if feature.length == 1 else [feature.length], dtype, default)

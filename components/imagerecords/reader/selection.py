@@ -175,10 +175,7 @@ def select_parts(roots: Iterable[PathLike | Location], parts: Sequence[SplitPart
 
 
 def _records_of(dataset: Dataset, part: SplitPart) -> NDArray[np.int64]:
-    """Returns the places of a slice among its split's records. Slices that meet share and miss none.
-
-    Each bound moves to the nearest end of a group, so that groups and copies stay together.
-    """
+    """Returns the places of a slice among its split's records. Slices that meet share and miss none."""
     split = dataset.info.splits[dataset.info.split_name(part.name)]
     total = split.num_examples
     wanted = range(total)[slice(*(_place(bound, total) for bound in part.bounds or ()))]
@@ -187,9 +184,14 @@ def _records_of(dataset: Dataset, part: SplitPart) -> NDArray[np.int64]:
     table = dataset.catalog([*splits.LINK_COLUMNS, "store", "record_offset"])
     rows = np.concatenate(rows_by_shard(table, [shard.path for shard in split.shards]))
     table, places = table.take(np.sort(rows)), np.argsort(rows)
-    leaders = np.empty_like(places)  # For each record, the place of the one that its group is taken with.
+    leaders = np.empty_like(places)
     leaders[places] = places[splits.first_linked(splits.links(table, joins_copies=True, joins_variants=True))]
-    order = np.argsort(leaders, kind="stable")
+    return _whole_groups(wanted, leaders)
+
+
+def _whole_groups(wanted: range, leaders: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Moves each bound to the nearest end of a group. `leaders` has the place of each record's group."""
+    order, total = np.argsort(leaders, kind="stable"), len(leaders)
     ends = np.flatnonzero(np.diff(leaders[order])) + 1
     ends = ends if len(ends) else np.array([0, total])
     start, stop = (

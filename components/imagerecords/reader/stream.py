@@ -98,8 +98,9 @@ class RecordStream:
         self.share = WorkerShare(selection, options)
         numbers, offsets, starts, counts = _runs(selection).T
         mine = self.share.overlaps(counts)
-        used, numbers[mine] = np.unique(numbers[mine], return_inverse=True)
-        self._runs = np.column_stack([numbers, offsets, starts, np.cumsum(counts) - counts, counts])[mine]
+        firsts = np.cumsum(counts) - counts  # Where each run starts in the whole selection.
+        used, renumbered = np.unique(numbers[mine], return_inverse=True)
+        self._runs = np.column_stack([renumbered, offsets[mine], starts[mine], firsts[mine], counts[mine]])
         shards = [selection.shards[number] for number in used]
         self._picked = None
         if any(len(shard.span) > shard.num_examples for shard in shards):

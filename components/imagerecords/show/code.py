@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from imagerecords.dataset.features import EDGES, Feature
+from imagerecords.dataset.features import EDGES, TENSOR_DTYPES, Feature
 from imagerecords.dataset.foreign.sample import Record
 from imagerecords.dataset.layout import TFDS_BOXES, TFDS_EDGES, Layout
 from imagerecords.dataset.tfrecord import RecordFile
@@ -133,10 +133,10 @@ def _all_features(overview: Overview) -> list[Feature]:
 
 def _spec(feature: Feature, layout: Layout | None) -> str:
     if feature.length is None:
-        return f"tf.io.RaggedFeature(tf.{feature.dtype})"
+        return f"tf.io.RaggedFeature(tf.{TENSOR_DTYPES[feature.type]})"
     is_row = layout and layout.label_encoding == "one-hot" and feature == layout.label
     shape = [feature.length] if feature.length > 1 or is_row else []
-    return f"tf.io.FixedLenFeature({shape}, tf.{feature.dtype})"
+    return f"tf.io.FixedLenFeature({shape}, tf.{TENSOR_DTYPES[feature.type]})"
 
 
 def _image_parser(

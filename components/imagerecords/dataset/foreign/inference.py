@@ -15,6 +15,7 @@ from imagerecords.dataset.features import (
     OBJECT_MASKS,
     OF_OBJECTS,
     STANDARD,
+    TENSOR_DTYPES,
     Feature,
     FeatureType,
 )
@@ -134,7 +135,7 @@ def decoded_layout(sample: Sample, hints: Hints, shape_of: Callable[[str], Seque
             f"{key!r} holds {lists[key]:,} numbers, in {odd}.",
             "Give shape=(height, width, channels), as the preprocessing_fn made them.",
         )
-    image = _bare_pixels(sides[0], sides[1], sides[2], features[key].dtype)
+    image = _bare_pixels(sides[0], sides[1], sides[2], TENSOR_DTYPES[features[key].type])
     return Layout(features=_features_by_role(sample, keys), image=image, task=task, labelled=bool(label))
 
 
