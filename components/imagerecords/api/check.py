@@ -106,7 +106,8 @@ def run(
             page.write_bytes(render(audit, comparison, decision, source=root).encode())
         if table:
             _write_review(table, audit)
-        if policy.save_baseline and not decision.has_failed:
+        has_failed = decision.failures or (decision.baseline and decision.baseline.failures)
+        if policy.save_baseline and not has_failed:
             schema = baseline.declared_schema(audit.info)
             baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
     return Checked(dataset=audit.info, findings=audit.found(), **vars(decision))

@@ -88,10 +88,6 @@ class PolicyResult:
     baseline: BaselineResult | None = field(repr=False)
     """How the data compares with the baseline, if one was given."""
 
-    @property
-    def has_failed(self) -> bool:
-        return bool(self.failures or (self.baseline and self.baseline.failures))
-
 
 @dataclass(frozen=True, kw_only=True)
 class Policy:
