@@ -6,7 +6,7 @@ import pytest
 
 from audits import audit
 from imagerecords.checks.model import Finding
-from imagerecords.checks.policy import Comparison, Policy
+from imagerecords.checks.policy import Comparison, Policy, has_failed
 from imagerecords.options.declaration import build
 
 COMPARISON = Comparison([Finding("drift", "It drifted.")], [Finding("content", "It needs --embed.")])
@@ -28,7 +28,7 @@ def checks(findings):
 )
 def test_either_flag_can_fail_the_data(fail_on, level, fails):
     result = apply(fail_on=fail_on, check={"drift": level})
-    assert result.has_failed == fails
+    assert has_failed(result) == fails
     assert list(result.failures) == ["dark"] * (fail_on == "dark=2")
     assert checks(result.baseline.warnings) == ["drift"] * (level == "warn")
 
@@ -42,5 +42,5 @@ def test_the_schema_is_judged_like_any_check_where_tfx_has_checked_it():
 
 
 def test_a_check_that_cannot_be_made_fails_only_where_it_is_demanded():
-    assert not apply(check="drift=off").has_failed
+    assert not has_failed(apply(check="drift=off"))
     assert checks(apply(check={"drift": "off", "content": "fail"}).baseline.failures) == ["content"]

@@ -12,7 +12,7 @@ from imagerecords.checks import baseline
 from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.policy import Comparison, Policy, PolicyResult
+from imagerecords.checks.policy import Comparison, Policy, PolicyResult, has_failed
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
@@ -106,8 +106,7 @@ def run(
             page.write_bytes(render(audit, comparison, decision, source=root).encode())
         if table:
             _write_review(table, audit)
-        has_failed = decision.failures or (decision.baseline and decision.baseline.failures)
-        if policy.save_baseline and not has_failed:
+        if policy.save_baseline and not has_failed(decision):
             schema = baseline.declared_schema(audit.info)
             baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
     return Checked(dataset=audit.info, findings=audit.found(), **vars(decision))

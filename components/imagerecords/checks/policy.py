@@ -89,6 +89,10 @@ class PolicyResult:
     """How the data compares with the baseline, if one was given."""
 
 
+def has_failed(result: PolicyResult) -> bool:
+    return bool(result.failures or (result.baseline and result.baseline.failures))
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy:
     """Validation
