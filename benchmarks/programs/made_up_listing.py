@@ -107,7 +107,7 @@ def _inspected(task: InspectTask) -> Inspected:
 
 def _written(task: WriteTask) -> WrittenShard:
     path, rows, lengths = task.path, task.rows, task.records["length"].to_numpy()
-    staged = task.writer.scratch / path.replace("/", "-")
+    staged = task.scratch / path.replace("/", "-")
     staged.write_bytes(b"")
     starts = lengths.cumsum() - lengths
     places = {"offset": starts, "record_offset": starts, "record_length": lengths}

@@ -58,20 +58,11 @@ _TENSORFLOW_VALUES = 1 << 29
 _RECORD_BYTES = (1 << 31) - (1 << 20)  # This is protobuf's limit, less room for the other features.
 
 
-def fits(height: int, width: int, channels: int, dtype: str = "uint8") -> bool:
+def fits(height: int, width: int, channels: int, value_bytes: int) -> bool:
     """Tells whether TensorFlow reads a stored image of this shape."""
     values = height * width * channels
-    return (
-        values < _TENSORFLOW_VALUES
-        and values * BYTES_PER_VALUE[dtype] < _RECORD_BYTES
-        and max(height, width) <= _PNG_SIDE
-    )
-
-
-def check_values(height: int, width: int, channels: int, value_bytes: int) -> None:
-    """Does what `check_stored` does, for values of any type."""
-    check_stored(height, width, channels, "uint8")
-    check_stored(height, width, -(-channels * value_bytes // 8), "float64")  # This counts bytes.
+    are_few_enough = values < _TENSORFLOW_VALUES and values * value_bytes < _RECORD_BYTES
+    return are_few_enough and max(height, width) <= _PNG_SIDE
 
 
 def check_source(height: int, width: int, max_pixels: int) -> None:
@@ -89,7 +80,7 @@ def check_bands(height: int, width: int, bands: int, max_pixels: int) -> None:
         raise Rejection(Reason.TOO_MANY_PIXELS, detail)
 
 
-def check_stored(height: int, width: int, channels: int, dtype: str) -> None:
-    if not fits(height, width, channels, dtype):
+def check_stored(height: int, width: int, channels: int, value_bytes: int) -> None:
+    if not fits(height, width, channels, value_bytes):
         detail = f"TensorFlow cannot read an image of {height}x{width}; make it smaller with --size"
         raise Rejection(Reason.TOO_LARGE, detail)

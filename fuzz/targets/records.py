@@ -15,7 +15,7 @@ from fuzz import reference_example
 from fuzz.reference_example import serialized
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.inference import infer_layout
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.tfrecord import RecordFile
@@ -73,7 +73,7 @@ def run(data: bytes) -> bool:
             if file is None:
                 return False
             assert file.count() == len(list(file.records()))
-            image = infer_layout(Sample.of([file]), hints).require(as_keyword).image
+            image = infer_layout(Sample.of([file]), hints).require().image
         except (DataError, UsageError):
             return False
     assert image.channels > 0

@@ -73,7 +73,7 @@ def test_one_worker_and_two_write_the_same_bytes(converted, tmp_path, task):
 
 def test_an_image_keeps_its_split_when_its_boxes_change(converted):
     before = written(converted(SETS["detection"], split="train=1,eval=1").out, "split")
-    after = converted(voc_files(dict.fromkeys(HERD, PETS["1.jpg"])), split="train=1,eval=1")
+    after = converted(voc_files(dict.fromkeys(HERD, PETS["1.jpg"])), split="train=1,eval=1", replace=True)
     assert written(after.out, "split") == before and set(before.values()) == {"train", "eval"}
 
 

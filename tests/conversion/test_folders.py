@@ -8,7 +8,7 @@ import pytest
 import imagerecords
 from helpers import card, catalog, encode, lay, photo, written
 from imagerecords.options import Options
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 
 PETS = {f"{name}/{i}.jpg": photo((name, i)) for name in ("cat", "dog") for i in range(10)}
 BIG_JPEG = photo(0, (400, 300))

@@ -174,10 +174,23 @@ def test_a_second_lesion_moves_no_patient(tmp_path):
     def splits(second):
         files = table("lesion_id", ("patient_id", lambda p, n: f"P{p}"))
         files["metadata.csv"] = files["metadata.csv"].replace("SECRET0", second, 1)
-        imagerecords.convert(lay(tmp_path / "in", files), tmp_path / "out", split="train=1,eval=1")
-        return written(tmp_path / "out", "split")
+        out = tmp_path / second  # A new one, since an old one would hold the splits by itself.
+        imagerecords.convert(lay(tmp_path / "in", files), out, split="train=1,eval=1")
+        return written(out, "split")
 
     assert splits("SECRET0") == splits("L99")
+
+
+def test_scans_of_lesions_take_their_patients_side_in_a_join_too(tmp_path):
+    images = lay(tmp_path / "in", scans_of_lesions())
+    more = {
+        "a/0.dcm": scan("more", PatientID="1.99"),
+        "metadata.csv": "file_name,label,lesion_id\na/0.dcm,a,L",
+    }
+    imagerecords.convert(images, tmp_path / "alone", split="train=1,eval=1")
+    imagerecords.convert([images, lay(tmp_path / "more", more)], tmp_path / "both", split="train=1,eval=1")
+    alone = {f"in/{path}": split for path, split in written(tmp_path / "alone", "split").items()}
+    assert alone.items() <= written(tmp_path / "both", "split").items()
 
 
 def test_a_patient_keeps_a_side_as_the_set_grows_though_the_catalog_has_no_id(tmp_path):

@@ -14,7 +14,7 @@ from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
 from imagerecords.sources.base import wait_for_tick
 from imagerecords.stages import cache
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 
 PETS = {f"{name}/{i}.jpg": photo((name, i), (500, 400)) for name in ("cat", "dog") for i in range(15)}
 

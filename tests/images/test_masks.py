@@ -111,3 +111,9 @@ def test_a_mask_takes_the_frame_that_its_image_does(tmp_path):
     files = {"images/0.tif": tiff(stack), "masks/0.tif": tiff(VOLUME)}
     np.testing.assert_array_equal(converted_masks(tmp_path, files, frame="middle"), [IDS])
     np.testing.assert_array_equal(converted_masks(tmp_path, files, frame=2), [IDS[::-1]])
+
+
+def test_a_fax_with_a_palette_gives_its_indices():
+    black_and_red = {262: 3, 320: (0, 65535, *[0] * 766)}
+    Image.fromarray(IDS == 1).save(file := io.BytesIO(), "tiff", compression="group4", tiffinfo=black_and_red)
+    assert masks.read(file.getvalue(), IDS.size).values == [(0, 0), (1, 0xFF0000)]

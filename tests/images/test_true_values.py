@@ -14,7 +14,6 @@ import imagerecords
 from annotated import Converted, turned
 from helpers import catalog, examples, lay, photo
 from imagerecords import DataError, UsageError
-from imagerecords.api.check import audit_batch
 from imagerecords.checks.batch import Batch
 from imagerecords.report.tiles import Previews
 from imagerecords.storage import Location
@@ -126,7 +125,7 @@ def test_the_report_and_the_reader_use_one_range_for_the_set(tmp_path):
         scaled = read(made.out, value_range=(0, 255))
         assert [image[4, 4, 0] for image in scaled.values()] == pytest.approx([900 / white * 255] * 2)
         assert scaled["ill/1.png"].max() <= 255
-        previews = Previews(audit_batch(Batch.of_dataset(Location.of(made.out))))
+        previews = Previews(Batch.of_dataset(Location.of(made.out)))
         previews.ask([[0], [1]], 64)
         for tile in previews.tiles().values():
             shown = Image.open(io.BytesIO(base64.b64decode(tile.preview.uri.partition(",")[2])))

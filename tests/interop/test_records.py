@@ -1,3 +1,4 @@
+import gzip
 import multiprocessing
 import pickle
 import shutil
@@ -12,6 +13,7 @@ from PIL import Image
 import imagerecords
 from helpers import difference, lay, photo
 from imagerecords import DataError, UsageError
+from imagerecords.dataset.opening import Dataset
 from imagerecords.interop.export import export
 
 
@@ -203,3 +205,19 @@ def test_an_empty_split_is_an_empty_sequence(tmp_path):
     )
     assert list(imagerecords.records(tmp_path / "out", "eval")) == []
     assert export(tmp_path / "out", "tfds").notes == ["Left out for having no examples: 'eval'."]
+
+
+def test_images_from_deflated_shards_are_checked_against_the_catalog(tmp_path):
+    options = {"encoding": "raw", "compression": "gzip", "split": "train=1", "task": "unlabelled"}
+    for name, first in ("out", 0), ("other", 3):
+        images = lay(tmp_path / f"{name}-images", {f"cat/{n}.jpg": photo(first + n) for n in range(3)})
+        imagerecords.convert(images, tmp_path / name, **options)
+    dataset = Dataset.open(tmp_path / "out")
+    records, [shard] = dataset.catalog(), dataset.shards()
+    stored = dataset.images.stored(records)
+    assert len(set(stored) - {None}) == 3
+    assert list(dataset.images.blobs.images(records.take([2, 0, 1, 0]))) == [stored[n] for n in (2, 0, 1, 0)]
+
+    for content in (tmp_path / "other" / shard.path).read_bytes(), b"":
+        (tmp_path / "out" / shard.path).write_bytes(gzip.compress(gzip.decompress(content)))
+        assert dataset.images.stored(records) == [None] * 3

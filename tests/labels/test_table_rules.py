@@ -8,7 +8,7 @@ import imagerecords
 from helpers import examples, lay, photo
 from imagerecords import DataError, UsageError
 from imagerecords.options import Options
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 
 FOUR = ["a.jpg", "b.jpg", "c.jpg", "d.jpg"]
 

@@ -278,7 +278,7 @@ def test_masks_are_read_from_shards_without_random_access(masks):
     batch = Batch.of_dataset(masks.data)
     rows, streamed = (
         catalog.live_rows(batch.catalog),
-        replace(batch, images=replace(batch.images, is_deflated=True)),
+        replace(batch, images=replace(batch.images, blobs=replace(batch.images.blobs, is_deflated=True))),
     )
     ours, theirs = ([record("mask") for record in records_of(each, rows)] for each in (streamed, batch))
     assert ours == theirs
@@ -296,7 +296,10 @@ def test_the_worst_images_are_shown_from_shards_without_random_access(tmp_path):
     batch = Batch.of_dataset(tmp_path / "out")
     rows, answer = catalog.live_rows(batch.catalog), np.float32([0, 0, 0.1, 0.1, 0, 0.9])
     pages = []
-    for each in batch, replace(batch, images=replace(batch.images, is_deflated=True)):
+    for each in (
+        batch,
+        replace(batch, images=replace(batch.images, blobs=replace(batch.images.blobs, is_deflated=True))),
+    ):
         scored = Scored.of(each, "eval", rows, [answer] * len(rows))
         result = Evaluation(task="instances", metrics={"eval": scored.metrics}, objections=[])
         pages.append(render(each, [scored], result, Headline.of_evaluation(result), ModelComparison()))

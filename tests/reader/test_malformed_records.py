@@ -10,7 +10,7 @@ from helpers import lay
 from imagerecords import DataError, UsageError
 from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
-from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.inference import infer_layout
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.tfrecord import RecordFile
@@ -64,4 +64,4 @@ def test_raw_pixels_with_a_senseless_description(tmp_path, changes, error, messa
     sound = {"image": [b"\xff\0"], "height": [1], "width": [2], "depth": [1], "dtype": [b"uint8"]}
     file = record_file(tmp_path, tfrecord.frame(serialized(sound | changes)))
     with pytest.raises(error, match=message):
-        infer_layout(Sample.of([file]), Hints()).require(as_keyword)
+        infer_layout(Sample.of([file]), Hints()).require()

@@ -13,7 +13,7 @@ from helpers import catalog, cli, lay, photo, shard_bytes, written
 from imagerecords import DataError
 from imagerecords.options import Options
 from imagerecords.reasons import Rejection
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 from sources.packing import listing, pack, source_of
 
 KINDS = ["zip", "tar", "tar.gz"]

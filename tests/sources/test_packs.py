@@ -18,7 +18,7 @@ from imagerecords.api.extraction import extract
 from imagerecords.interop.export import export
 from imagerecords.options import Options
 from imagerecords.runners.progress import Progress
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 from showing import write
 
 NAMES = ["zebra", "ant", "a|b"]

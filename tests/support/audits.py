@@ -1,6 +1,8 @@
 """Made-up audits of any size, for the tests of the report's page."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +13,14 @@ from imagerecords.checks.audit import Audit
 from imagerecords.checks.model import KINDS, DatasetFinding
 from imagerecords.dataset import catalog
 from imagerecords.dataset.manifest import DatasetInfo, ImageInfo, SplitInfo, Summary
+from imagerecords.dataset.stored_images import StoredImages
 from imagerecords.options.findings import NEEDING_VECTORS, OF_EXPOSURE_AND_FOCUS
 from imagerecords.reasons import Reason, Status
+
+
+@dataclass(frozen=True, kw_only=True)
+class MadeUpAudit(Audit):
+    stored_bytes: Callable
 
 
 def audit(
@@ -74,8 +82,9 @@ def audit(
             warnings=list(warnings),
         ),
     )
-    return Audit(
-        info=info, catalog=table, findings=findings, stored_bytes=lambda asked: [*map(stored, asked)]
+    images = StoredImages(None, info.image)
+    return MadeUpAudit(
+        info, table, images, findings=findings, stored_bytes=lambda asked: [*map(stored, asked)]
     )
 
 

@@ -10,14 +10,7 @@ from numpy.typing import NDArray
 from imagerecords.api.conversion import log_warnings, run_job
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
-from imagerecords.images.arrays import (
-    ArrayDecoder,
-    ArraySource,
-    as_pixels,
-    parse_range,
-    refuse_a_lone_image,
-    states_alpha,
-)
+from imagerecords.images.arrays import ArrayDecoder, as_pixels, parse_range, refuse_a_lone_image, states_alpha
 from imagerecords.images.inventory import Inventory
 from imagerecords.labels.arrays import ArrayLabels, paired, settle
 from imagerecords.labels.files import Files
@@ -28,6 +21,7 @@ from imagerecords.options.declaration import declared
 from imagerecords.options.labels import LabelOptions
 from imagerecords.runners.progress import bar_if_watched
 from imagerecords.show.info import displayable
+from imagerecords.sources.packed import ArraySource
 from imagerecords.stages.inputs import output_at
 from imagerecords.stages.job import Job
 from imagerecords.storage import PathLike

@@ -12,7 +12,7 @@ from imagerecords.checks import baseline
 from imagerecords.checks.audit import Audit, Found
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
-from imagerecords.checks.policy import Comparison, Policy, PolicyResult, has_failed
+from imagerecords.checks.policy import Policy, PolicyResult, has_failed
 from imagerecords.dataset import manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.errors import DataError, UsageError
@@ -99,7 +99,7 @@ def run(
         opened = open_images(images, options, progress, decodes_again=decodes_again)
     with opened as batch:
         comparison = compare_with_baseline(saved, batch, policy.max_drift) if saved else None
-        audit = audit_batch(batch, comparison)
+        audit = Audit.of(batch, comparison)
         decision = policy.apply(audit.info, comparison)
         if page:
             page.parent.make_folder()
@@ -110,14 +110,6 @@ def run(
             schema = baseline.declared_schema(audit.info)
             baseline.save(Location.of(policy.save_baseline), batch.as_baseline(), schema)
     return Checked(dataset=audit.info, findings=audit.found(), **vars(decision))
-
-
-def audit_batch(batch: Batch, comparison: Comparison | None = None) -> Audit:
-    table, blobs = batch.catalog, batch.images.blobs
-    unfamiliar = comparison.unfamiliar if comparison else None
-    if batch.images.is_deflated:
-        return Audit.of(batch.info, table, lambda rows: [None] * len(rows), unfamiliar=unfamiliar)
-    return Audit.of(batch.info, table, blobs.of_catalog(table), blobs.masks_of_catalog(table), unfamiliar)
 
 
 @contextmanager

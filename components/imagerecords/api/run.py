@@ -12,7 +12,6 @@ from imagerecords import extras
 from imagerecords.checks.audit import Audit, flagged_rows
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, names
-from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.stored_images import BlobLocator, StoredImages
 from imagerecords.dataset.vectors import Embeddings
 from imagerecords.embedding.weights import Weights, folder_named
@@ -72,9 +71,8 @@ def run_stages(job: Job, *, stop_after_plan: bool = False) -> Iterator[Batch]:
             warning = f"Checked {files} again that changed or vanished during the run: {some(changed, 3)}."
             labels = replace(labels, warnings=[*labels.warnings, warning])
         info, table = describe(planned, shards, labels, settled)
-        if not stop_after_plan:
-            info = _report_and_commit(info, table, planned, shards, job, cache)
-        yield Batch(info, table, StoredImages(cache.blobs, info.image), embeddings)
+        batch = Batch(info, table, StoredImages(cache.blobs, info.image), embeddings)
+        yield batch if stop_after_plan else _report_and_commit(batch, planned, shards, job, cache)
 
 
 @contextmanager
@@ -132,7 +130,7 @@ def _group_and_plan(
 
     def find_flagged(draft: Plan) -> Mapping[str, catalog.Rows]:
         info, described = describe(draft, [], labels, job)
-        audit = Audit.of(info, described, cache.blobs.of_catalog(described))
+        audit = Audit.of(Batch(info, described, StoredImages(cache.blobs, info.image)))
         return flagged_rows(audit, job.options.splits.drop)
 
     check_some_are_left(table)
@@ -152,21 +150,20 @@ def _group_and_plan(
 
 
 def _report_and_commit(
-    info: DatasetInfo, table: pa.Table, planned: Plan, shards: Sequence[WrittenShard], job: Job, cache: Cache
-) -> DatasetInfo:
+    batch: Batch, planned: Plan, shards: Sequence[WrittenShard], job: Job, cache: Cache
+) -> Batch:
     """Commits the dataset with its report, which comes first since the manifest counts the findings."""
     if job.options.image.inspect != "header":
-        info = add_channel_statistics(info, planned, StoredImages(cache.blobs, info.image), cache.previous)
-    audit = Audit.of(info, table, cache.blobs.of_catalog(table), cache.blobs.masks_of_catalog(table))
-    table = place_in_shards(table, shards)
+        batch = replace(batch, info=add_channel_statistics(batch.info, planned, batch.images, cache.previous))
+    audit, source = Audit.of(batch), job.inputs[0] if job.inputs else job.output.root
     summary = replace(audit.info.summary, warnings=audit.info.summary.warnings + audit.warnings)
-    info, source = replace(audit.info, summary=summary), job.inputs[0] if job.inputs else job.output.root
+    info, table = replace(audit.info, summary=summary), place_in_shards(batch.catalog, shards)
     report = reusable_report(info, table, shards, job.output)
     if report is None or f"<title>{escape(short_name(source.name))} · " not in report:
         report = render(audit, source=source)
     notes = {catalog.CACHE_KEY: cache.folder.name} | ({DRAW_KEY: planned.draw} if planned.draw else {})
     commit(info, table.replace_schema_metadata(notes), shards, report, job.output)
-    return info
+    return replace(batch, info=info, catalog=table)
 
 
 def _changed_files(table: pa.Table, stale: list[int], *, gives_up: bool) -> dict[str, None]:

@@ -1,6 +1,6 @@
 """Runs every check that needs no baseline, for the report, `check` and `--drop`."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
 
@@ -8,7 +8,9 @@ import numpy as np
 import pyarrow as pa
 
 from imagerecords.checks import boxes, findings
+from imagerecords.checks.batch import Batch
 from imagerecords.checks.model import KINDS, DatasetFinding, FlaggedBox
+from imagerecords.checks.policy import Comparison
 from imagerecords.dataset.catalog import Rows
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.objects import Objects
@@ -26,44 +28,23 @@ _CHECKS = (
     boxes.find,
 )
 
-StoredBytes = Callable[[Sequence[int]], Iterable[bytes | None]]
-
 
 @dataclass(frozen=True, kw_only=True)
-class Audit:
-    """A dataset with its findings, and a way to get its images."""
+class Audit(Batch):
+    """A batch with its findings."""
 
-    info: DatasetInfo
-    """After a check, its splits have no shards."""
-    catalog: pa.Table
     findings: Sequence[DatasetFinding]
     """They are in the order of KINDS."""
-    stored_bytes: StoredBytes
-    """Returns the stored image of each of these catalog rows, or None where it cannot be had."""
-    stored_masks: StoredBytes | None = None
-    """Does the same for their masks, each of which is an encoded feature."""
 
     @classmethod
-    def of(
-        cls,
-        info: DatasetInfo,
-        catalog: pa.Table,
-        stored_bytes: StoredBytes,
-        stored_masks: StoredBytes | None = None,
-        unfamiliar: Mapping[int, float] | None = None,
-    ) -> "Audit":
+    def of(cls, batch: Batch, comparison: Comparison | None = None) -> "Audit":
         """Runs the checks, and counts their findings in the manifest's summary."""
-        found = {each.kind: each for check in _CHECKS for each in check(catalog, info)}
-        found |= {each.kind: each for each in findings.find_unfamiliar(unfamiliar or {})}
+        found = {each.kind: each for check in _CHECKS for each in check(batch.catalog, batch.info)}
+        if comparison and comparison.unfamiliar:
+            found[KINDS["unfamiliar"]] = findings.of_unfamiliar(comparison.unfamiliar)
         ordered = [found[kind] for kind in KINDS.values() if kind in found]
-        summary = replace(info.summary, findings={each.kind.name: each.count for each in ordered})
-        return cls(
-            info=replace(info, summary=summary),
-            catalog=catalog,
-            findings=ordered,
-            stored_bytes=stored_bytes,
-            stored_masks=stored_masks,
-        )
+        summary = replace(batch.info.summary, findings={each.kind.name: each.count for each in ordered})
+        return cls(replace(batch.info, summary=summary), batch.catalog, batch.images, findings=ordered)
 
     def found(self) -> dict[str, "Found"]:
         return {

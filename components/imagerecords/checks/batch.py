@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -26,6 +26,7 @@ from imagerecords.options.declaration import build_part
 from imagerecords.options.image import ImageOptions
 from imagerecords.stages.plan import seeded_order
 from imagerecords.storage import Location, PathLike
+from imagerecords.storage.location import without_folders
 
 _THUMBNAILS = 16
 _THUMBNAIL_SIDE = 160
@@ -43,6 +44,10 @@ class Batch:
     def of_dataset(cls, path: PathLike | Location) -> "Batch":
         dataset = Dataset.open(path)
         return cls(dataset.info, dataset.catalog(), dataset.images)
+
+    def stored_bytes(self, rows: Sequence[int]) -> Iterable[bytes | None]:
+        """Returns the stored image of each of these rows, or None where it cannot be had."""
+        return self.images.blobs.images_at(self.catalog, rows)
 
     def measured(self, split: str) -> pa.Table:
         """Returns the measures of one split's images."""
@@ -63,7 +68,7 @@ class Batch:
             target_edges=edges,
             pictures=shifts.distributions(self._measures),
             formats=catalog.tally(self._measures["source_format"]),
-            backbone=BackboneInfo(_without_folders(seen.backbone), seen.digest) if seen else None,
+            backbone=BackboneInfo(without_folders(seen.backbone), seen.digest) if seen else None,
         )
         shown = records_at(self.catalog, self._rows[:_THUMBNAILS])
         thumbnails = list(filter(None, self.images.map_images(_as_jpeg, shown, _THUMBNAIL_SIDE)))
@@ -107,12 +112,6 @@ class Batch:
     @cached_property
     def _measures(self) -> pa.Table:
         return shifts.measure(self.catalog, self._rows, self.images)
-
-
-def _without_folders(backbone: str) -> str:
-    """Returns a name on the hub as it is, and of a folder only its own name, since baselines are shared."""
-    is_folder = backbone.startswith("/") or ("://" in backbone and not backbone.startswith("hf://"))
-    return Location(backbone).name if is_folder else backbone
 
 
 def _as_jpeg(image: Image.Image) -> bytes:

@@ -272,7 +272,7 @@ def find_suspects(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFinding
     for kind, (column, what) in _SCORES.items():
         if column not in table.column_names:
             continue
-        rows = catalog.where(pc.and_(table["reason"].is_null(), table[column].is_valid()))
+        rows = catalog.live_rows(table, table[column].is_valid())
         # A label that a reviewer has corrected is not doubted again.
         if len(rows := np.setdiff1d(rows, catalog.corrected_rows(table, catalog.RELABEL))):
             scores = table[column].take(rows).to_numpy()
@@ -285,7 +285,7 @@ def find_suspect_boxes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFi
     """Reports the boxes whose class `--embed` doubted."""
     if "doubted_boxes" not in table.column_names:
         return
-    rows = catalog.where(pc.and_(table["reason"].is_null(), table["doubted_boxes"].is_valid()))
+    rows = catalog.live_rows(table, table["doubted_boxes"].is_valid())
     columns = (table[name].take(rows).to_pylist() for name in catalog.BOX_DOUBTS)
     found = [
         (row, FlaggedBox(place, doubt, suggested_id=suggested, neighbours=neighbours))
@@ -299,13 +299,10 @@ def find_suspect_boxes(table: pa.Table, info: DatasetInfo) -> Iterator[DatasetFi
         )
 
 
-def find_unfamiliar(scores: Mapping[int, float]) -> Iterator[DatasetFinding]:
+def of_unfamiliar(scores: Mapping[int, float]) -> DatasetFinding:
     """Reports the rows that a comparison with a baseline scored as unfamiliar."""
-    if scores:
-        message = (
-            f"Unlike the baseline's: {count(len(scores), 'image')}. About {USUAL:.0%} of a batch is usual."
-        )
-        yield _image_finding("unfamiliar", np.array(list(scores), np.int64), message, list(scores.values()))
+    message = f"Unlike the baseline's: {count(len(scores), 'image')}. About {USUAL:.0%} of a batch is usual."
+    return _image_finding("unfamiliar", np.array(list(scores), np.int64), message, list(scores.values()))
 
 
 _MESSAGES = {

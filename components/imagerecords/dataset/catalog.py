@@ -150,8 +150,9 @@ def complete(table: pa.Table, schema: pa.Schema = SCHEMA) -> pa.Table:
     return pa.table({field.name: nulls.get(field.type) for field in schema} | given)
 
 
-def update(table: pa.Table, rows: Rows, values: pa.Table) -> pa.Table:
-    """Returns the catalog with these rows set to the given values, in the columns that `values` has."""
+def update(table: pa.Table, rows: Rows, cells: pa.Table | Mapping[str, Any]) -> pa.Table:
+    """Returns the catalog with these rows set to the given values, in the columns that `cells` has."""
+    values = partial(cells) if isinstance(cells, Mapping) else cells
     picks = np.arange(len(table))
     picks[rows] = len(table) + np.arange(len(rows))
     stays = picks < len(table)
@@ -173,16 +174,17 @@ def leave_out(table: pa.Table, rows: Rows, reason: Reason, details: Sequence[str
     """Rejects or ignores inspected rows, and clears their places in the spool, which is temporary."""
     nowhere = [None] * len(rows)
     why = {"reason": [reason.value] * len(rows), "detail": details, "store": nowhere, "offset": nowhere}
-    return update(table, rows, partial(why))
+    return update(table, rows, why)
 
 
 def where(mask: pa.ChunkedArray) -> Rows:
     return np.flatnonzero(pc.fill_null(mask, False).to_numpy())
 
 
-def live_rows(table: pa.Table) -> Rows:
-    """Returns the rows that are neither rejected nor ignored."""
-    return where(table["reason"].is_null())
+def live_rows(table: pa.Table, only: pa.ChunkedArray | None = None) -> Rows:
+    """Returns the rows that are neither rejected nor ignored, and for which `only` is true."""
+    is_live = table["reason"].is_null()
+    return where(is_live if only is None else pc.and_(is_live, only))
 
 
 def corrected_rows(table: pa.Table, how: str) -> Rows:
@@ -250,17 +252,10 @@ def text_bytes(values: pa.ChunkedArray) -> NDArray[np.int64]:
 
 
 def column(table: pa.Table, name: str) -> Sequence[Any]:
-    """Returns a column as Python values."""
+    """Returns a column as Python values, with tuples for lists. It is many times quicker than `to_pylist`."""
     values = table[name]
     if values.null_count == len(values):
         return [None] * len(values)
-    if values.null_count == 0 and not pa.types.is_list(values.type):
-        return list(values.to_numpy().tolist())  # This is many times quicker than to_pylist.
-    return list(values.to_pylist())
-
-
-def hashable(values: pa.ChunkedArray) -> Sequence[Any]:
-    """Returns a column as Python values, with tuples for lists. It is many times quicker than `to_pylist`."""
     flat = values.combine_chunks()
     if not pa.types.is_list(values.type):
         is_exact = not values.null_count or values.type == TEXT  # NumPy makes NaN of other nulls.

@@ -77,9 +77,14 @@ class Dataset:
     @property
     def images(self) -> StoredImages:
         """Reads and decodes the images of any rows of the catalog, each checked against its checksum."""
-        root, info = self.root, self.info
-        blobs = BlobLocator(source=open_folder(root), spool=root, dataset=root, compression=info.compression)
-        return StoredImages(blobs, info.image, is_deflated=not info.has_random_access)
+        blobs = BlobLocator(
+            source=open_folder(self.root),
+            spool=self.root,
+            dataset=self.root,
+            compression=self.info.compression,
+            is_deflated=not self.info.has_random_access,
+        )
+        return StoredImages(blobs, self.info.image)
 
     def sizes(self, shards: Sequence[ShardInfo]) -> list[int | None]:
         """Returns the size that each shard's file has now, or None for one that is missing."""

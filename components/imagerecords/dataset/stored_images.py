@@ -1,7 +1,8 @@
 """Fetches stored images from where the catalog says they are, and decodes them at a reduced size."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import attrgetter, itemgetter
@@ -56,10 +57,38 @@ class BlobLocator:
     """The compression of the dataset's shards."""
     scratch: Location | None = None
     """The folder of the masks that this run has rendered."""
+    is_deflated: bool = False
+    """Whether all lie in shards that can only be read from the start."""
 
     def images(self, records: pa.Table, timeout: int = 0) -> Iterator[bytes | None]:
         """Yields the bytes that inspect approved for each row, or None if they are gone or have changed."""
-        *columns, checksums = (catalog.column(records, name) for name in LOCATION_COLUMNS)
+        found = self._inflate(records) if self.is_deflated else self._fetch(records, timeout)
+        with closing(found):
+            for image, checksum in zip(found, catalog.column(records, "checksum"), strict=True):
+                yield image if image is not None and xxhash.xxh3_64_intdigest(image) == checksum else None
+
+    def images_at(self, table: pa.Table, rows: Sequence[int]) -> Iterator[bytes | None]:
+        """Yields the images in some rows of the catalog. A row that was left out has None."""
+        records = table.select(["reason", *LOCATION_COLUMNS]).take(pa.array(rows, pa.int64()))
+        can_show = [reason in VIEWABLE for reason in catalog.column(records, "reason")]
+        found = self.images(records.filter(pa.array(can_show, pa.bool_())))
+        return (next(found) if each else None for each in can_show)
+
+    def masks(self, records: pa.Table, timeout: int = 0) -> Iterator[bytes | None]:
+        """Yields each row's masks as one encoded feature: empty if it has none, and None if they are gone."""
+        if "mask_store" not in records.column_names:  # The dataset is finished, so they follow the images.
+            records = records.append_column("mask_store", records["store"])
+            records = records.append_column("mask_offset", pc.add(records["offset"], records["length"]))
+        has_masks = records["mask_length"].is_valid()
+        places = records.select([*LOCATION_COLUMNS[:3], *MASK_COLUMNS]).rename_columns(LOCATION_COLUMNS)
+        found = replace(self, spool=self.scratch or self.spool).images(places.filter(has_masks), timeout)
+        return (next(found) if has else b"" for has in has_masks.to_pylist())
+
+    def _file(self, store: str) -> Location:
+        return (self.dataset if store.startswith(names.SPLIT_PREFIX) else self.spool) / store
+
+    def _fetch(self, records: pa.Table, timeout: int) -> Generator[bytes | None, None, None]:
+        columns = (catalog.column(records, name) for name in LOCATION_COLUMNS[:-1])
         places = (
             _Place(Entry(path, size, 0, locator), store, offset, length)
             for path, size, locator, store, offset, length in zip(*columns, strict=True)
@@ -72,38 +101,9 @@ class BlobLocator:
         open_file = keep_open(lambda store: self._file(store).open_ranges())
         read = functools.partial(self._read, open_file)
         try:
-            images = prefetched(read, places, attrgetter("length"), remote=remote, seconds=timeout)
-            for image, checksum in zip(images, checksums, strict=True):
-                yield image if image is not None and xxhash.xxh3_64_intdigest(image) == checksum else None
+            yield from prefetched(read, places, attrgetter("length"), remote=remote, seconds=timeout)
         finally:
             open_file.cache_clear()
-
-    def of_catalog(self, table: pa.Table) -> Callable[[Sequence[int]], Iterator[bytes | None]]:
-        """Returns a reader of the images in some rows of the catalog. A row that was left out has None."""
-
-        def images_at(rows: Sequence[int]) -> Iterator[bytes | None]:
-            records = table.select(["reason", *LOCATION_COLUMNS]).take(pa.array(rows, pa.int64()))
-            can_show = [reason in VIEWABLE for reason in catalog.column(records, "reason")]
-            found = self.images(records.filter(pa.array(can_show, pa.bool_())))
-            return (next(found) if each else None for each in can_show)
-
-        return images_at
-
-    def masks(self, records: pa.Table, timeout: int = 0) -> Iterator[bytes | None]:
-        """Yields each row's masks as one encoded feature: empty if it has none, and None if they are gone."""
-        if "mask_store" not in records.column_names:  # The dataset is finished, so they follow the images.
-            records = records.append_column("mask_store", records["store"])
-            records = records.append_column("mask_offset", pc.add(records["offset"], records["length"]))
-        has_masks = records["mask_length"].is_valid()
-        places = records.select([*LOCATION_COLUMNS[:3], *MASK_COLUMNS]).rename_columns(LOCATION_COLUMNS)
-        found = replace(self, spool=self.scratch or self.spool).images(places.filter(has_masks), timeout)
-        return (next(found) if has else b"" for has in has_masks.to_pylist())
-
-    def masks_of_catalog(self, table: pa.Table) -> Callable[[Sequence[int]], Iterator[bytes | None]]:
-        return lambda rows: self.masks(table.take(pa.array(rows, pa.int64())))
-
-    def _file(self, store: str) -> Location:
-        return (self.dataset if store.startswith(names.SPLIT_PREFIX) else self.spool) / store
 
     def _read(self, open_file: Callable[[str], pa.NativeFile], place: _Place) -> bytes | None:
         """Returns the bytes at a place, unchecked, or None if they are gone.
@@ -119,6 +119,23 @@ class BlobLocator:
             return tfrecord.read_range(open_file(store).read_at, compression, offset, length)
         except (Rejection, FileNotFoundError):
             return None
+
+    def _inflate(self, records: pa.Table) -> Generator[bytes | None, None, None]:
+        """Reads each shard once. Unless the rows are in their stored order, all their bytes are held."""
+        order = stored_order(records)
+        if (np.diff(order) < 0).any():
+            yield from _restore_order(self._inflate(records.take(order)), order)
+            return
+        places = zip(*(catalog.column(records, name) for name in ("store", "offset", "length")), strict=True)
+        for store, wanted in groupby(places, itemgetter(0)):
+            shard = self._file(store)
+            stream = tfrecord.RecordFile(shard, self.compression, shard.stat().size).records()
+            record, end = b"", 0
+            for _, offset, length in wanted:
+                while end <= offset and (record := next(stream, b"")):
+                    end += tfrecord.FRAME_BYTES + len(record)
+                start = offset - (end - tfrecord.FOOTER_BYTES - len(record))
+                yield record[start : start + length]
 
 
 def decoding_cost(entry: dict[str, Any]) -> float:
@@ -155,16 +172,11 @@ class StoredImages:
 
     blobs: BlobLocator
     image: ImageInfo
-    is_deflated: bool = False
-    """Whether they lie in shards that can only be read from the start."""
 
     def stored(self, records: pa.Table) -> list[bytes | None]:
         """Returns the bytes of a few records, or None for one that is missing or damaged."""
         order = stored_order(records)
-        return _restore_order(self._read_in_order(records.take(order)), order)
-
-    def _read_in_order(self, records: pa.Table) -> Iterator[bytes | None]:
-        return self._inflate(records) if self.is_deflated else self.blobs.images(records)
+        return _restore_order(self.blobs.images(records.take(order)), order)
 
     def map_values(
         self, use: Callable[[Pixels], Result], records: pa.Table, least_side: int
@@ -183,7 +195,7 @@ class StoredImages:
 
         order = stored_order(records)
         records = records.take(order)
-        jobs = zip(self._read_in_order(records), records.select(LAYOUT_COLUMNS).to_pylist(), strict=True)
+        jobs = zip(self.blobs.images(records), records.select(LAYOUT_COLUMNS).to_pylist(), strict=True)
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if self.image.encoding == "raw" else _THREADS)
         return _restore_order(prefetch.ahead(decode, jobs, lambda _: share), order)
@@ -196,16 +208,3 @@ class StoredImages:
         return self.map_values(
             lambda values: use(to_rgb(depth.viewable(values, value_range, alpha=alpha))), records, least_side
         )
-
-    def _inflate(self, records: pa.Table) -> Iterator[bytes]:
-        places = zip(*(catalog.column(records, name) for name in ("store", "offset", "length")), strict=True)
-        for store, wanted in groupby(places, itemgetter(0)):
-            shard = self.blobs.dataset / store
-            stream = tfrecord.RecordFile(shard, self.blobs.compression, shard.stat().size).records()
-            record, end = b"", 0
-            for _, offset, length in wanted:
-                while end <= offset:
-                    record = next(stream)
-                    end += tfrecord.FRAME_BYTES + len(record)
-                start = offset - (end - tfrecord.FOOTER_BYTES - len(record))
-                yield record[start : start + length]

@@ -16,7 +16,7 @@ from imagerecords.dataset import catalog
 from imagerecords.dataset.example import Example, parse_example
 from imagerecords.dataset.features import EDGES, META_PREFIX, STANDARD
 from imagerecords.dataset.foreign import files as record_files
-from imagerecords.dataset.foreign.hints import Hints, Question, as_convert_flag, hints_from_options
+from imagerecords.dataset.foreign.hints import Hints, hints_from_options
 from imagerecords.dataset.foreign.inference import infer_layout, is_text
 from imagerecords.dataset.foreign.sample import Sample, first_records
 from imagerecords.dataset.layout import Layout, box_fault, values_at
@@ -159,12 +159,9 @@ class RecordsPack(Pack):
                 hints = hints.with_key("label", None)
         path_column = None if self._options.labels.labels else self._options.labels.path_column
         self._people += [key for key in sample.features if is_patient_column(key) and key not in self._people]
-        try:
-            for key in filter(None, (*self._cells, path_column)):
-                sample.check_key(key, "Give one of them.")
-        except Question as question:
-            raise question.error(as_convert_flag) from None
-        return infer_layout(sample, hints).require(as_convert_flag), path_column or _name_key(sample)
+        for key in filter(None, (*self._cells, path_column)):
+            sample.check_key(key, "Give one of them.")
+        return infer_layout(sample, hints).require(), path_column or _name_key(sample)
 
     def rows(self) -> Iterator[_Unpacked]:
         ids = {name: number for number, name in enumerate(self.class_names)}

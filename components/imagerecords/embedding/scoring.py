@@ -37,7 +37,7 @@ class EmbeddingResult:
     warnings: list[str] = field(default_factory=list)
 
     def record(self, rows: ArrayLike, **cells: Any) -> None:
-        self.catalog = catalog.update(self.catalog, np.asarray(rows, np.int64), catalog.partial(cells))
+        self.catalog = catalog.update(self.catalog, np.asarray(rows, np.int64), cells)
 
 
 def embed_and_score(

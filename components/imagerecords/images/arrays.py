@@ -1,10 +1,7 @@
-"""Arrays as images: their checks, their source, and storing them exactly or as images."""
+"""Arrays as images: their checks, and storing them exactly or as images."""
 
 import math
-import struct
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,17 +16,13 @@ from imagerecords.images.measures import grey_thumbnail
 from imagerecords.images.prepare import FileDecoder, render, store
 from imagerecords.images.types import DecodedImage, StoredImage, numbered_bands
 from imagerecords.options.image import ImageOptions
-from imagerecords.sources.base import Entry, Source
-from imagerecords.sources.packed import plain_path
-from imagerecords.storage import Location
-from imagerecords.storage.spool import Spool
-from imagerecords.wording import some
+from imagerecords.sources.base import Entry
+from imagerecords.sources.packed import ArraySource
 
 ValueRange = tuple[float, float]
 
 _USUAL_CHANNELS = (1, 3, 4)
 _OWN_RANGES = {"uint8": (0.0, 255.0), "bool": (0.0, 1.0)}
-_SHAPE = struct.Struct("<QQQ")  # It ends each locator.
 _ROUNDING = 1e-4  # Of the range: arithmetic on floats may end a hair outside it.
 
 
@@ -135,7 +128,7 @@ class ArrayDecoder(FileDecoder):
         return pixels
 
     def prepare(self, entry: Entry, data: bytes, options: ImageOptions) -> StoredImage:
-        height, width, channels = shape = _shape_of(entry)
+        height, width, channels = shape = ArraySource.shape_of(entry)
         pixels = np.frombuffer(data, np.dtype(self.dtype).newbyteorder("<")).reshape(shape)
         limits.check_source(height, width, options.max_pixels)
         if options.takes_values:
@@ -143,7 +136,7 @@ class ArrayDecoder(FileDecoder):
         if self.value_range and not self.exact:
             check_size(height, width, 1, options)
             return render(DecodedImage(_as_shades(pixels, self.value_range, options), "array"), options)
-        limits.check_values(height, width, channels, pixels.itemsize)
+        limits.check_stored(height, width, channels, pixels.itemsize)
         thumbnail = grey_thumbnail(depth.viewable(pixels, self.value_range, alpha=self.alpha))
         return StoredImage(
             data, "raw", *shape, "array", height, width, (), self.dtype, thumbnail, is_verbatim=True
@@ -174,54 +167,3 @@ def _check_range(pixels: NDArray[Any], value_range: ValueRange, index: int) -> N
             f"Image {index} runs from {lowest:g} to {highest:g}, outside value_range=({black:g}, {white:g}). "
             "Give the range that the images have, or bring them into it with np.clip."
         )
-
-
-class ArraySource(Source):
-    """Lists arrays as files, named by their place from 00000000 on. They wait in the spool."""
-
-    def __init__(self, arrays: Iterable[NDArray[Any]], spool: Location) -> None:
-        """Consumes the arrays, one at a time."""
-        self._entries: list[Entry] = []
-        with closing(Spool(spool)) as self._spool:
-            for pixels in arrays:
-                locator = self._spool.add([pixels.tobytes()]) + _SHAPE.pack(*pixels.shape)
-                self._entries.append(Entry(f"{len(self._entries):08}", pixels.nbytes, locator=locator))
-        self.is_remote = spool.is_remote
-
-    def __str__(self) -> str:
-        return "the arrays"
-
-    def __len__(self) -> int:
-        return len(self._entries)
-
-    def name(self, names: Sequence[Any]) -> list[int]:
-        """Gives the arrays these names, and returns their places in the order of the names."""
-        texts = [
-            each.decode("utf-8", "backslashreplace") if isinstance(each, bytes) else str(each)
-            for each in names
-        ]
-        if odd := [text for text in texts if not text or text != plain_path(text) or not text.isprintable()]:
-            raise UsageError(
-                f"{odd[0]!r:.100} cannot name an image. Give a relative path, with no part that is hidden."
-            )
-        if twice := [text for text, times in Counter(texts).items() if times > 1]:
-            raise UsageError(f"names has {some(twice, 3)} more than once. Give each image its own.")
-        self._entries = [entry._replace(path=text) for entry, text in zip(self._entries, texts, strict=True)]
-        return sorted(range(len(texts)), key=texts.__getitem__)
-
-    def is_image(self, entry: Entry) -> bool:
-        return True
-
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_entries": []}
-
-    def entries(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
-        return iter(self._entries)
-
-    def read(self, entry: Entry, limit: int | None = None) -> bytes:
-        file, offset = self._spool.locate(entry.locator or b"")
-        return file.read_range(offset, entry.length_to_read(limit))
-
-
-def _shape_of(entry: Entry) -> tuple[int, int, int]:
-    return _SHAPE.unpack((entry.locator or b"")[-_SHAPE.size :])

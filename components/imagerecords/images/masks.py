@@ -63,7 +63,8 @@ class MaskFile(NamedTuple):
 
 def read(data: bytes, max_pixels: int, frame: int | str | None = None) -> MaskFile:
     """Decodes a mask, or the frame of it that --frame names. It raises a Rejection if the file is unfit."""
-    image, palette = _decode(data, ImageOptions(values="stored", max_pixels=max_pixels, frame=frame))
+    image = _decode(data, ImageOptions(values="stored", max_pixels=max_pixels, frame=frame))
+    palette = image.palette
     if frame is None and Note.FIRST_FRAME in image.notes:
         raise Rejection(Reason.UNSUPPORTED_PIXELS, f"it has several frames; {_FOR_A_VOLUME}")
     pixels, is_colour, first_page_id = _as_whole_numbers(image), False, None
@@ -81,24 +82,24 @@ def read(data: bytes, max_pixels: int, frame: int | str | None = None) -> MaskFi
     return MaskFile(upright, values, counts, image.lossy, first_page_id, xxhash.xxh3_64_intdigest(data))
 
 
-def _decode(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
-    """Returns the values as they are stored, and any palette."""
+def _decode(data: bytes, options: ImageOptions) -> DecodedImage:
+    """Returns the values as they are stored, with any palette."""
     from imagerecords.images.decoders import pillow, tiff
 
     if (format := formats.sniff(data)) is None:
         raise Rejection(Reason.UNKNOWN_CONTENT, "it is in none of the formats of images")
     if format == "tiff":
-        return tiff.read_indexed(data, options)
+        return tiff.read(data, options, as_stored=True)
     # The decoder of PNG would replace the indices of a palette, and a value that is marked as transparent.
     if format in ("gif", "bmp") or (format == "png" and _PNG_TABLES.search(data, 0, data.find(b"IDAT"))):
-        return pillow.read_indexed(data, options)
+        return pillow.read(data, options, as_stored=True)
     if format == "dicom":
         from imagerecords.images.decoders import dicom
 
-        return dicom.read(data, options, as_stored=True), None  # A mask may have its scan's rescale.
+        return dicom.read(data, options, as_stored=True)  # A mask may have its scan's rescale.
     image = decoder(format)(data, options)
     assert isinstance(image, DecodedImage)  # No file is passed through where values are kept.
-    return image, None
+    return image
 
 
 def _as_whole_numbers(image: DecodedImage) -> Pixels:

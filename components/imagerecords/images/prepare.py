@@ -232,7 +232,7 @@ def _store_values(image: DecodedImage, options: ImageOptions) -> StoredImage:
     values = _cast_exactly(image.pixels, options.dtype)
     geometry = Geometry.plan(image.size, image.orientation, options)
     bands, dtype = len(image.bands), values.dtype.name
-    limits.check_values(*geometry.canvas, bands, values.itemsize)
+    limits.check_stored(*geometry.canvas, bands, values.itemsize)
     if options.encoding == "png" and (dtype not in ("uint8", "uint16") or bands not in (1, 3, 4)):
         detail = f"TensorFlow reads no PNG with {count(bands, 'band')} of {dtype}; give --encoding raw"
         raise Rejection(Reason.UNSUPPORTED_PIXELS, detail)

@@ -78,6 +78,8 @@ class DecodedImage(NamedTuple):
     window: tuple[float, float] | None = None
     """The values of black and white, where the file states them."""
     low_is_white: bool = False
+    palette: bytes | None = None
+    """The RGB of each index, if the pixels were read `as_stored` and are indices."""
     missing: float | None = None
     """The value that marks a gap in a map, such as -9999."""
     padding: Pixels | None = None

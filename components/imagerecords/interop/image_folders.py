@@ -87,8 +87,8 @@ class ImageFolders:
             for path, text in format.write(self._images, labels.class_names):
                 self._put(path, text.encode())
         if labels.annotations and labels.annotations.are_mask_files:
-            pairs = labels.annotations.mask_values[:-1]  # The last is for the pixels of no class.
-            names = (" ".join(pair.partition("=")[2].splitlines()) for pair in pairs)
+            listed = list(labels.annotations.mask_values.values())[:-1]  # The last is no class.
+            names = (" ".join(name.splitlines()) for name in listed)
             self._put("class_names.txt", "".join(f"{name}\n" for name in names).encode())
             layout = "images and masks"
         elif classes := self._kind.export_classes(labels.class_names):

@@ -93,7 +93,7 @@ class _Corrector:
             texts = label_texts(table[labels.type.column].take(np.array(list(shown), np.int64)), names)
             self._warn_of_overtyped(list(zip(shown.values(), texts, strict=True)), "image")
         dropped = np.array([row for row, drop in drops.items() if drop], np.int64)
-        table = catalog.update(table, dropped, catalog.partial({"correction": [catalog.DROP] * len(dropped)}))
+        table = catalog.update(table, dropped, {"correction": [catalog.DROP] * len(dropped)})
         table = apply_drops(table, only=catalog.rejected_rows(table))
         if unheeded := self._rows_that_stay_out(table, changes):
             self._warnings.append(
@@ -117,7 +117,7 @@ class _Corrector:
                 "correction": [catalog.RELABEL] * len(rows),
                 "label_before": label_texts(before[0], names),
             }
-            table = catalog.update(table, rows, catalog.partial(cells))
+            table = catalog.update(table, rows, cells)
             labels = replace(labels, uncorrected=(rows, before))
         made = len(changes) + len(dropped) + sum(map(len, objects.values()))
         return table, replace(

@@ -107,9 +107,14 @@ def merge_inputs(parts: Mapping[str, Listed], options: SplitOptions, spans: Sequ
 
 
 def _grouping(own: Sequence[Grouping]) -> Grouping | None:
-    origin = " and ".join(dict.fromkeys(each.origin for each in own))
-    is_private, is_automatic = any(each.is_private for each in own), all(each.is_automatic for each in own)
-    return Grouping(origin, is_private, is_automatic) if own else None
+    if not own:
+        return None
+    return Grouping(
+        " and ".join(dict.fromkeys(each.origin for each in own)),
+        is_private=any(each.is_private for each in own),
+        is_automatic=all(each.is_automatic for each in own),
+        is_by_lesion=all(each.is_by_lesion for each in own),
+    )
 
 
 def _below(name: str, table: pa.Table) -> pa.Table:
@@ -124,7 +129,7 @@ def renumber_classes(part: Listed, names: list[str]) -> Listed:
     new, annotations = [places[name] for name in labels.class_names], labels.annotations
     if "label_ids" in table.column_names and new != list(range(len(new))):
         lists = (own and sorted(new[each] for each in own) for own in catalog.column(table, "label_ids"))
-        table = catalog.update(table, np.arange(len(table)), catalog.partial({"label_ids": list(lists)}))
+        table = catalog.update(table, np.arange(len(table)), {"label_ids": list(lists)})
     if annotations:
         ids = {name: new[old] if old < len(new) else old for name, old in annotations.ids.items()}
         annotations = replace(annotations, ids=ids)
@@ -166,8 +171,8 @@ def _annotations(parts: Sequence[Listed]) -> Annotations | None:
     found = [(at, own) for at, part in zip(starts, parts, strict=False) if (own := part.labels.annotations)]
     if not found:
         return None
-    ignored = {f"{IGNORE}={IGNORED_CLASS}"}
-    if len({(each.are_mask_files, frozenset(each.mask_values) - ignored) for _, each in found}) > 1:
+    ignored = {(str(IGNORE), IGNORED_CLASS)}
+    if len({(each.are_mask_files, frozenset(each.mask_values.items() - ignored)) for _, each in found}) > 1:
         raise DataError(
             "The inputs' masks do not mean the same: only some are images, or their values differ. Give one "
             "--mask-values for all, or convert each and load the datasets as a list."

@@ -183,7 +183,7 @@ class ImageOptions:
             raise UsageError(
                 "--values stored, --window and --bands decode every image. Drop --inspect header."
             )
-        if self.size and not limits.fits(*self.size, self.channels, self.dtype):
+        if self.size and not limits.fits(*self.size, self.channels, limits.BYTES_PER_VALUE[self.dtype]):
             raise UsageError(
                 f"--size {self.size[0]}x{self.size[1]} is more than TensorFlow reads from one record. "
                 "Give a smaller size."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict, TypeVar
 
 from imagerecords import extras
 from imagerecords.dataset.foreign.files import Paths, as_list, find, find_all
-from imagerecords.dataset.foreign.hints import Hints, as_keyword
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.inference import infer_layout
 from imagerecords.dataset.foreign.sample import Sample
 from imagerecords.dataset.manifest import dataset_root, is_dataset
@@ -143,7 +143,7 @@ def load(
         if fold is not None:
             raise UsageError("fold= is for the folder of one dataset that was converted with --folds.")
         return _read(_select_files(path, split, hints, options), options)
-    if hints != Hints():
+    if hints.are_given:
         raise UsageError(
             f"key, shape, dtype and num_classes describe foreign records, and {path} describes itself. Leave "
             "them out; size= resizes, and value_range= gives floats."
@@ -172,7 +172,7 @@ def input_fn(
         folders = [root / split_folder(split) for root, split in splits]
         paths, split = [folder.uri for folder in folders], splits[0][1]
         return _read(select_decoded(folders, hints) or _select_files(paths, split, hints, options), options)
-    if hints != Hints():
+    if hints.are_given:
         raise UsageError("key and shape are for Transform's output, and these Examples describe themselves.")
     selection = select_patterns(files)
     if not selection.num_examples:
@@ -204,10 +204,9 @@ def _read(selection: SelectedShards, options: ReadOptions) -> "tf.data.Dataset":
 
 def _select_files(paths: Paths, splits: Splits, hints: Hints, options: ReadOptions) -> SelectedShards:
     listed = as_list(paths)
-    describe_themselves = hints == Hints()
     are_datasets = all(isinstance(each, str | os.PathLike) and is_dataset(each) for each in listed)
     parts = parts_of(splits)
-    if listed and splits is not None and describe_themselves and are_datasets:
+    if listed and splits is not None and are_datasets and not hints.are_given:
         return select_parts(dict.fromkeys(map(dataset_root, listed)), parts)
     if len(parts) > 1 or parts[0].bounds:
         raise UsageError(
@@ -221,7 +220,7 @@ def _select_files(paths: Paths, splits: Splits, hints: Hints, options: ReadOptio
     folders = (file.location.parent for file in found if is_shard(file.location.name))
     roots = dict.fromkeys(folder.parent for folder in folders if folder.name.startswith(SPLIT_PREFIX))
     datasets = [dataset for root in roots if len(roots) > 1 and (dataset := Dataset.find(root))]
-    if describe_themselves and (joined := _our_shards(found, datasets)):
+    if not hints.are_given and (joined := _our_shards(found, datasets)):
         return replace(joined, shuffle_by_default=is_train)
     problem = disagreement({dataset.root: dataset.info.class_names for dataset in datasets})
     if problem and hints.key.get("label", "") is not None:
@@ -231,7 +230,7 @@ def _select_files(paths: Paths, splits: Splits, hints: Hints, options: ReadOptio
         )
 
     inferred = infer_layout(Sample.of(found), hints)
-    layout = inferred.require(as_keyword)  # It asks before the files are read through.
+    layout = inferred.require()  # It asks before the files are read through.
     extras.require("tensorflow")
     from imagerecords.reader.foreign import select_foreign
 

@@ -23,7 +23,7 @@ from imagerecords.dataset import tfrecord
 from imagerecords.dataset.example import parse_example
 from imagerecords.dataset.features import OBJECT_MASKS, OF_OBJECTS, STANDARD
 from imagerecords.dataset.foreign.files import find
-from imagerecords.dataset.foreign.hints import Hints, Question, as_keyword
+from imagerecords.dataset.foreign.hints import Hints
 from imagerecords.dataset.foreign.inference import (
     Inference,
     decoded_layout,
@@ -200,7 +200,7 @@ def select_foreign(
     other_splits: Sequence[RecordFile],
 ) -> SelectedShards:
     """Selects the files. `other_splits` are read too, so that all number the classes of boxes alike."""
-    layout, places = inferred.require(as_keyword), fetch_copies(found)
+    layout, places = inferred.require(), fetch_copies(found)
     with ThreadPoolExecutor(_FILES_AT_ONCE) as threads:
         censuses = list(threads.map(partial(_Census, layout=layout, extras=options.features), found, places))
     _refuse_mixed_ids(censuses)
@@ -254,7 +254,7 @@ def _refine_layout(layout: Layout, sample: Sample, hints: Hints, censuses: Seque
             place = f"Record {number:,} of {census.location}"
             try:
                 sample = replace(sample, examples=[*sample.examples, parse_example(record)])
-                layout = infer_layout(sample, hints).require(as_keyword)
+                layout = infer_layout(sample, hints).require()
             except (DataError, UsageError, ValueError) as problem:
                 kind = UsageError if isinstance(problem, UsageError) else DataError
                 raise kind(f"{place} is unlike the first ones. {problem}") from None
@@ -327,10 +327,7 @@ def _decompress(censuses: Sequence[_Census], selection: SelectedShards) -> None:
 def select_decoded(folders: Sequence[Location], hints: Hints) -> SelectedShards | None:
     """Selects split folders of Transform's output, if it decoded the pixels to lists of numbers."""
     found = find([folder.uri for folder in folders])
-    try:
-        layout = decoded_layout(Sample.of(found), hints, partial(_stated_shape, folders[0].parent))
-    except Question as question:
-        raise question.error(as_keyword) from None
+    layout = decoded_layout(Sample.of(found), hints, partial(_stated_shape, folders[0].parent))
     if layout is None:
         return None
     record_bytes = (layout.features["image"].length or 0) * _BYTES_A_VALUE

@@ -8,7 +8,7 @@ import pyarrow as pa
 from markupsafe import Markup
 from PIL import Image
 
-from imagerecords.checks.audit import Audit
+from imagerecords.checks.batch import Batch
 from imagerecords.dataset.features import EDGES
 from imagerecords.dataset.stored_images import LAYOUT_COLUMNS, VIEWABLE, decoding_cost, raw_layout
 from imagerecords.images.thumbnails import Raw, thumbnail
@@ -71,14 +71,16 @@ View = int | BoxView | AnswerView
 class Previews:
     """Decodes the images asked for. Equal files share one preview, so a dropped duplicate has one too."""
 
-    def __init__(self, audit: Audit) -> None:
-        self._audit, self._kind = audit, LABEL_TYPES[audit.info.task]
+    def __init__(self, batch: Batch, *, inflates: bool = False) -> None:
+        """Images in deflated shards get previews only with `inflates`, since that reads the shards whole."""
+        self._batch, self._kind = batch, LABEL_TYPES[batch.info.task]
+        self._can_read = inflates or not batch.images.blobs.is_deflated
         self._entries: dict[View, CatalogRow] = {}
         self._chosen: dict[object, tuple[View, int]] = {}  # By content, the view to decode and its side.
 
     def ask(self, cases: Sequence[Sequence[View]], side: int, left: float = _BUDGET) -> float:
         """Spends a budget on these views, in order, and returns the rest. A case gets all or none."""
-        table, views = self._audit.catalog, [view for case in cases for view in case]
+        table, views = self._batch.catalog, [view for case in cases for view in case]
         table = table.select([name for name in _COLUMNS if name in table.column_names])
         self._entries.update(zip(views, table.take(pa.array(_rows(views), "i8")).to_pylist(), strict=True))
         for case in cases:
@@ -99,13 +101,20 @@ class Previews:
         return view if self._kind.spatial_roles else self._entries[view]["sha256"] or view
 
     def _decode(self) -> Iterator[Preview | None]:
-        audit, (views, sides) = self._audit, zip(*self._chosen.values(), strict=True)
-        rows, read_masks = _rows(views), audit.stored_masks if "mask" in audit.info.features else None
-        overlays = map(self._overlay, views, read_masks(rows) if read_masks else repeat(None))
-        raws = [raw_layout(self._entries[view], audit.info.image) for view in views]
+        if not self._can_read:
+            return repeat(None, len(self._chosen))
+        batch, (views, sides) = self._batch, zip(*self._chosen.values(), strict=True)
+        rows = _rows(views)
+        masks = (
+            batch.images.blobs.masks(batch.catalog.take(rows))
+            if "mask" in batch.info.features
+            else repeat(None)
+        )
+        overlays = map(self._overlay, views, masks)
+        raws = [raw_layout(self._entries[view], batch.info.image) for view in views]
         # Few images are held at once. Raw pixels gain nothing from threads, and take the most room.
         share = prefetch.BYTES // (1 if any(raws) else _THREADS)
-        jobs = zip(audit.stored_bytes(rows), views, sides, raws, overlays, strict=True)
+        jobs = zip(batch.stored_bytes(rows), views, sides, raws, overlays, strict=True)
         return prefetch.ahead(lambda job: _preview(*job), jobs, lambda _: share)
 
     def _overlay(self, view: View, mask_feature: bytes | None) -> Overlay | None:
@@ -115,13 +124,13 @@ class Previews:
         ids = entry["label_ids"] or []
         values = {edge: entry.get(edge) or [] for edge in EDGES} | {
             "label": ids,
-            "text": [self._audit.info.class_names[at].encode() for at in ids],
+            "text": [self._batch.info.class_names[at].encode() for at in ids],
             "mask": masks_in(mask_feature or b""),
         }
         return self._kind.overlay(values.__getitem__, 0)
 
     def _tile(self, view: View, previews: Mapping[object, Preview | None]) -> Tile:
-        entry, content, names = self._entries[view], self._content(view), self._audit.info.class_names
+        entry, content, names = self._entries[view], self._content(view), self._batch.info.class_names
         # The whole image beside a close-up needs no classes.
         label = "" if isinstance(view, BoxView) else _label(entry, names)
         size = f"{entry['source_width']} × {entry['source_height']}" if entry["source_width"] else ""

@@ -8,11 +8,11 @@ import numpy as np
 
 from imagerecords import wording
 from imagerecords.dataset.features import Feature
-from imagerecords.dataset.foreign.hints import Hints, Question, as_show_flag
+from imagerecords.dataset.foreign.hints import Hints, Question
 from imagerecords.dataset.foreign.inference import Inference, infer_layout, other_keys, why_only_convert_reads
 from imagerecords.dataset.foreign.sample import Record, Sample
 from imagerecords.dataset.layout import SIDES, Layout
-from imagerecords.errors import DataError, UsageError
+from imagerecords.errors import DataError
 from imagerecords.images.thumbnails import Raw
 from imagerecords.images.types import Pixels
 from imagerecords.labels.types import LABEL_TYPES
@@ -64,20 +64,21 @@ def _read(sample: Sample, hints: Hints) -> Interpretation:
         sides = "x".join(map(str, sample.rows(key)[0]))
         notes.append(f"{key!r} is {sides}, with the channels first. They are moved last.")
     for question in sorted(found.questions, key=lambda each: each.topic == "label"):
-        if not question.topic and question.kind is UsageError and hints != Hints():
-            raise question.error(as_show_flag)
+        if not question.topic and hints.are_given:
+            raise question
         if question.topic == "pixels":
             lines, fitting = _offer_guesses(found, question)
             notes += lines
         else:
             is_open = f"The {question.topic} is left open. " if question.topic else ""
-            notes.append(f"{is_open}{question.problem} {question.advice(as_show_flag)}")
+            notes.append(f"{is_open}{question.problem} {question.advice}")
     if (layout := found.layout) is None:
         return Interpretation(notes=notes, guesses=fitting)
-    if (refusal := _why_load_refuses_labels(layout, sample)) or found.questions:
+    refusal = found.why_boxes_are_unfit() or _why_load_refuses_labels(layout, sample)
+    if refusal or found.questions:
         notes += filter(None, [refusal, "The code reads no label, and gives the other features instead."])
         hints = hints.with_key("label", None)
-        layout = infer_layout(sample, hints).require(as_show_flag)
+        layout = infer_layout(sample, hints).require()
     if layout.has_only_names:
         notes.append("The boxes have names and no ids. load sorts and numbers the names of all splits.")
     keys = other_keys(sample, found.keys) if hints.key.get("label", "") is None else []
@@ -106,13 +107,13 @@ def _offer_guesses(found: Inference, question: Question) -> tuple[list[str], lis
         return [f"{question.problem} Their lengths differ: --key height=KEY,width=KEY names the sizes."], []
     fitting = _guesses(images[0], known, found.dtype)
     vary = any(len(set(stated.get(side, ()))) > 1 for side in SIDES[:2])
-    advice = question.advice(as_show_flag)
-    lines = [question.problem, f"{advice} Until then there are no images or load call."]
+    lines = [question.problem, f"{question.advice} Until then there are no images or load call."]
     lines += [f"Guesses that fit {len(images[0]):,} bytes, the likeliest first:"] if fitting else []
     for raw in fitting:
         sides = ("_", "_", raw.shape[2]) if vary else raw.shape
-        flags = {"shape": "x".join(map(str, sides)), "dtype": raw.dtype}
-        lines.append("  " + " ".join(f"--{name} {flags[name]}" for name, _ in question.answers))
+        flags = [] if all(known) else [f"--shape {'x'.join(map(str, sides))}"]
+        flags += [] if found.dtype else [f"--dtype {raw.dtype}"]
+        lines.append("  " + " ".join(flags))
     return lines, fitting
 
 

@@ -79,7 +79,7 @@ class Overview:
 
 def overview(paths: Sequence[str], split: str | None, hints: Hints, *, read_all: bool) -> Overview:
     inputs = _find_inputs(paths, split)
-    if (dataset := inputs.dataset) and hints != Hints():
+    if (dataset := inputs.dataset) and hints.are_given:
         raise UsageError(
             f"--key, --shape, --dtype and --num-classes describe foreign records, and {dataset.root} "
             "describes itself. Leave them out."

@@ -1,6 +1,7 @@
-"""Images that lie in the rows or records of other files. Listing unpacks them into the spool."""
+"""Images that are no files, and so wait in the spool: the rows or records of other files, and arrays."""
 
 import re
+import struct
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -10,9 +11,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 import xxhash
+from numpy.typing import NDArray
 
 from imagerecords import limits
-from imagerecords.errors import DataError
+from imagerecords.errors import DataError, UsageError
 from imagerecords.options import Options
 from imagerecords.reasons import Reason, Verdict
 from imagerecords.sources.base import Entry, Source
@@ -25,6 +27,7 @@ from imagerecords.wording import some
 NUMBERED = re.compile(r"(?P<stem>.*?)(?P<index>\d+)-of-(?P<count>\d+)(?P<hash>-[0-9a-f]{8,})?(?P<suffix>.*)")
 # No file's name starts with this, so the locator of a row cannot be mistaken for a folder's.
 _MARK = b"\0"
+_SHAPE = struct.Struct("<QQQ")  # It ends the locator of an array.
 _UNPACKED = Verdict(Reason.UNPACKED, "the images and labels were read from it")
 
 
@@ -204,6 +207,57 @@ class UnpackingSource(Source):
 def unpacked_of(source: Source) -> Unpacked | None:
     """Returns what came with the images, if listing the source has unpacked any."""
     return source.unpacked if isinstance(source, UnpackingSource) else None
+
+
+class ArraySource(Source):
+    """Lists arrays as files, named by their place from 00000000 on. They wait in the spool."""
+
+    def __init__(self, arrays: Iterable[NDArray[Any]], spool: Location) -> None:
+        """Consumes the arrays, one at a time."""
+        self._entries: list[Entry] = []
+        with closing(Spool(spool)) as self._spool:
+            for pixels in arrays:
+                locator = self._spool.add([pixels.tobytes()]) + _SHAPE.pack(*pixels.shape)
+                self._entries.append(Entry(f"{len(self._entries):08}", pixels.nbytes, locator=locator))
+        self.is_remote = spool.is_remote
+
+    def __str__(self) -> str:
+        return "the arrays"
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def name(self, names: Sequence[Any]) -> list[int]:
+        """Gives the arrays these names, and returns their places in the order of the names."""
+        texts = [
+            each.decode("utf-8", "backslashreplace") if isinstance(each, bytes) else str(each)
+            for each in names
+        ]
+        if odd := [text for text in texts if not text or text != plain_path(text) or not text.isprintable()]:
+            raise UsageError(
+                f"{odd[0]!r:.100} cannot name an image. Give a relative path, with no part that is hidden."
+            )
+        if twice := [text for text, times in Counter(texts).items() if times > 1]:
+            raise UsageError(f"names has {some(twice, 3)} more than once. Give each image its own.")
+        self._entries = [entry._replace(path=text) for entry, text in zip(self._entries, texts, strict=True)]
+        return sorted(range(len(texts)), key=texts.__getitem__)
+
+    def is_image(self, entry: Entry) -> bool:
+        return True
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_entries": []}
+
+    def entries(self, enter: Callable[[str], bool]) -> Iterator[Entry]:
+        return iter(self._entries)
+
+    def read(self, entry: Entry, limit: int | None = None) -> bytes:
+        file, offset = self._spool.locate(entry.locator or b"")
+        return file.read_range(offset, entry.length_to_read(limit))
+
+    @staticmethod
+    def shape_of(entry: Entry) -> tuple[int, int, int]:
+        return _SHAPE.unpack((entry.locator or b"")[-_SHAPE.size :])
 
 
 def plain_path(name: str) -> str:

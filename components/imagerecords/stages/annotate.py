@@ -84,7 +84,7 @@ def annotate(
         table, labels = _record_corrections(table, labels, given, corrected)
     table = _label_rejected_rows(table, given)
     written = catalog.live_rows(table)
-    table = catalog.update(table, written, catalog.partial({"source_id": _source_ids(table, written)}))
+    table = catalog.update(table, written, {"source_id": _source_ids(table, written)})
     if "mask" in labels.type.features(0, one_hot=False):
         drawings = {
             row: Drawing.of(own, annotations[row].mask, frames[row], given.ids, surveyed.checksums.get(row))
@@ -97,7 +97,7 @@ def annotate(
         for row in catalog.where(pc.greater(table["stray_pixels"], 0)).tolist():
             flaws[row].append(Flaw.STRAY_VALUES)
     names = [sorted(flaw.value for flaw in each) for each in flaws.values()]
-    table = catalog.update(table, rows, catalog.partial({"flaws": names}))
+    table = catalog.update(table, rows, {"flaws": names})
     return table, replace(labels, warnings=[*labels.warnings, *_warnings(table, flaws)])
 
 
@@ -131,7 +131,7 @@ def _record_corrections(
         "label_before": label_texts(before[0], labels.class_names),
         "corrected_objects": [sorted(n for n, name in given.changes[row].items() if name) for row in frames],
     }
-    return catalog.update(table, rows, catalog.partial(cells)), replace(labels, uncorrected=(rows, before))
+    return catalog.update(table, rows, cells), replace(labels, uncorrected=(rows, before))
 
 
 def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:
@@ -139,7 +139,7 @@ def _label_rejected_rows(table: pa.Table, given: Annotations) -> pa.Table:
     rows = [row for row in catalog.rejected_rows(table).tolist() if row in given.by_image]
     names = ({each.name for each in given.by_image[row].objects} - {IGNORED_CLASS} for row in rows)
     ids = [sorted(given.ids[name] for name in each if name in given.ids) for each in names]
-    return catalog.update(table, np.array(rows, np.int64), catalog.partial({"label_ids": ids}))
+    return catalog.update(table, np.array(rows, np.int64), {"label_ids": ids})
 
 
 def _refuse_misplaced_boxes(table: pa.Table, flaws: Mapping[int, list[Flaw]], kept: int) -> None:

@@ -211,7 +211,7 @@ def add_to_journal(folder: Location, rows: pa.Table) -> None:
 def forget(table: pa.Table, rows: catalog.Rows) -> pa.Table:
     """Clears what inspection found of these rows."""
     nothing = dict.fromkeys(catalog.INSPECTION_COLUMNS, [None] * len(rows))
-    return catalog.update(table, rows, catalog.partial(nothing))
+    return catalog.update(table, rows, nothing)
 
 
 def _is_same_file(now: pa.Table, earlier: pa.Table) -> NDArray[np.bool_]:

@@ -46,7 +46,7 @@ def conform(table: pa.Table, job: Job) -> tuple[pa.Table, Job]:
 
 def _reject_other_kinds(table: pa.Table, job: Job) -> pa.Table:
     """Rejects the images whose type or number of bands is not the commonest."""
-    rows = catalog.where(pc.and_(table["reason"].is_null(), table["dtype"].is_valid()))
+    rows = catalog.live_rows(table, table["dtype"].is_valid())
     kinds = list(zip(*(catalog.cells(table, name, rows) for name in ("channels", "dtype")), strict=True))
     usual = max(counts := Counter(kinds), key=lambda kind: (counts[kind], kind), default=None)
     verdicts = {
@@ -73,7 +73,7 @@ def _reject_other_polarity(table: pa.Table, job: Job) -> pa.Table:
     if usual and joined:  # A record does not say its polarity, so it takes its dataset's.
         records = np.setdiff1d(rows[pc.equal(table["source_format"].take(rows), "npy").to_numpy()], inverted)
         notes = [[*each, Note.LOW_IS_WHITE.value] for each in catalog.cells(table, "notes", records)]
-        table = catalog.update(table, records, catalog.partial({"notes": notes}))
+        table = catalog.update(table, records, {"notes": notes})
         inverted = np.union1d(inverted, records)
     detail = (
         f"its low values are {_POLARITIES[not usual]}, and the set's are {_POLARITIES[usual]}; without "

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
-from imagerecords.dataset.catalog import hashable
 from imagerecords.dataset.manifest import DatasetInfo, FoldInfo, ImageInfo, ShardInfo, SplitInfo, Summary
 from imagerecords.dataset.stored_images import StoredImages, decoding_cost, records_at
 from imagerecords.images.types import WARNINGS, Note, Pixels, numbered_bands
@@ -92,7 +91,7 @@ def image_info(table: pa.Table, job: Job) -> ImageInfo:
     bands = None
     if job.options.image.keeps_values:
         kept = table.select(["dtype", "bands"]).take(catalog.live_rows(table))
-        names, dtype, alpha = set(hashable(kept["bands"])), kept["dtype"][0].as_py(), False
+        names, dtype, alpha = set(catalog.column(kept, "bands")), kept["dtype"][0].as_py(), False
         bands = list(names.pop() if len(names) == 1 else numbered_bands(len(names.pop())))
         channels, value_range = len(bands), list(job.decoder.kept_range or ()) or None
     return ImageInfo(

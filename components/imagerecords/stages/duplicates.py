@@ -118,9 +118,7 @@ def find_copy_sets(table: pa.Table) -> pa.Table:
     near = copy_pairs(images.take(hashed)) if len(hashed) else ()
     first = catalog.connected(len(rows), chain([(own, originals)], ((hashed[a], hashed[b]) for a, b in near)))
     has_duplicate = np.bincount(first)[first] > 1
-    return catalog.update(
-        table, rows[has_duplicate], catalog.partial({"copy_set": rows[first[has_duplicate]]})
-    )
+    return catalog.update(table, rows[has_duplicate], {"copy_set": rows[first[has_duplicate]]})
 
 
 def join_copy_sets(table: pa.Table, one: Places, other: Places) -> pa.Table:
@@ -129,7 +127,7 @@ def join_copy_sets(table: pa.Table, one: Places, other: Places) -> pa.Table:
     known = in_sets, table["copy_set"].take(in_sets).to_numpy().astype(np.int64)
     first = catalog.connected(len(table), [known, (one, other)])
     rows = np.flatnonzero(np.bincount(first)[first] > 1)
-    return catalog.update(table, rows, catalog.partial({"copy_set": first[rows]}))
+    return catalog.update(table, rows, {"copy_set": first[rows]})
 
 
 def resolve_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -> pa.Table:
@@ -141,7 +139,7 @@ def resolve_copies(table: pa.Table, label_type: LabelType, dedupe: str | None) -
 
 def _reject_conflicts(table: pa.Table, label_type: LabelType) -> pa.Table:
     has_both = pc.and_(table["copy_set"].is_valid(), table[label_type.column].is_valid())
-    rows = catalog.where(pc.and_(has_both, table["reason"].is_null()))
+    rows = catalog.live_rows(table, has_both)
     files = catalog.first_alike(table["sha256"].take(rows))
     labels = catalog.first_alike(label_type.comparison_key(table.select([label_type.column]).take(rows)))
     differs = labels != labels[files]
@@ -160,7 +158,7 @@ def _drop_surplus(table: pa.Table, dedupe: str | None) -> pa.Table:
 
     Without `dedupe`, a copy goes only if it is in train, and an identical file is in another split.
     """
-    rows = catalog.where(pc.and_(table["copy_set"].is_valid(), table["reason"].is_null()))
+    rows = catalog.live_rows(table, table["copy_set"].is_valid())
     members = table.select(["path", "split", "sha256", "copy_set", "source_height", "source_width", "size"])
     members = members.take(rows)
     splits = pa.array(split_names.in_order(catalog.tally(members["split"])), catalog.TEXT)

@@ -43,7 +43,7 @@ def assign_groups(table: pa.Table, labels: LabelSummary, job: Job) -> tuple[pa.T
         table, grouping = _group_by_tags(table, tags, labels, job)
     if job.options.splits.is_ungrouped:
         rows = catalog.where(table["group"].is_valid())
-        table, grouping = catalog.update(table, rows, catalog.partial({"group": [None] * len(rows)})), None
+        table, grouping = catalog.update(table, rows, {"group": [None] * len(rows)}), None
     elif grouping and job.options.inputs.add_images:
         _check_joined_groups(table, job)
     return table, replace(labels, grouping=grouping)
@@ -55,13 +55,13 @@ def hide_ids(table: pa.Table, grouping: Grouping | None, decoder: FileDecoder) -
         tags, kept = list(catalog.cells(table, "tags", rows)), len(decoder.kept_tags)
         numbers = _number([" ".join(each[kept:]) for each in tags])
         hidden = [[*each[:kept], number] for each, number in zip(tags, numbers, strict=True)]
-        table = catalog.update(table, rows, catalog.partial({"tags": hidden}))
+        table = catalog.update(table, rows, {"tags": hidden})
     is_id = pc.match_substring_regex(table["group"], f"^{_HASHED_GROUP}$")
     if grouping and grouping.is_private:
         is_id = pc.invert(pc.match_substring_regex(table["group"], NUMBERED_GROUP))
     rows = catalog.where(is_id)
     numbers = _number(list(catalog.cells(table, "group", rows)))
-    return catalog.update(table, rows, catalog.partial({"group": numbers})) if numbers else table
+    return catalog.update(table, rows, {"group": numbers}) if numbers else table
 
 
 def _number(names: Sequence[str]) -> list[str]:
@@ -124,7 +124,7 @@ def _group_by_tags(
         sources = [each.items() for each in usable.values()]
         sources.insert(1 if by_column and by_column.is_by_lesion else 0, given.items())
         groups = join_groups(sources)
-    table = catalog.update(table, np.array(rows), catalog.partial({"group": list(map(groups.get, rows))}))
+    table = catalog.update(table, np.array(rows), {"group": list(map(groups.get, rows))})
     tag = next(iter(usable))
     if is_asked:
         lacking = Verdict(Reason.NO_GROUP, f"it has no {tag}, so it could be of any group")

@@ -1,6 +1,5 @@
-"""Opens a job and what it reads (folders, archives, datasets, records or rows), and fingerprints that."""
+"""Opens a job and what it reads: folders, archives, datasets, records or rows."""
 
-import hashlib
 import re
 import tempfile
 import uuid
@@ -12,7 +11,7 @@ from importlib.util import find_spec
 from itertools import chain, product
 from operator import attrgetter
 
-from imagerecords.dataset import catalog, manifest, names
+from imagerecords.dataset import manifest, names
 from imagerecords.dataset.foreign.files import bad_start, is_named_like_records
 from imagerecords.dataset.manifest import DatasetInfo
 from imagerecords.dataset.opening import Dataset
@@ -20,15 +19,11 @@ from imagerecords.dataset.tfrecord import RecordFile
 from imagerecords.dataset.unpacking import ArraysPack, DatasetPack, RecordsPack, role_of
 from imagerecords.errors import UsageError
 from imagerecords.images import formats
-from imagerecords.images.inventory import take_inventory
 from imagerecords.images.prepare import PATIENT_TAGS, FileDecoder
-from imagerecords.labels.files import folder_entries, reached_by
 from imagerecords.options import Options, split_names
 from imagerecords.options.image import EACH, ImageOptions
-from imagerecords.reasons import Reason
 from imagerecords.runners.beam.flags import Flags
 from imagerecords.runners.progress import Progress
-from imagerecords.sources.archives.source import archive_stamp, file_stamp
 from imagerecords.sources.base import Entry, Source
 from imagerecords.sources.exclusion import Exclusion, system_file
 from imagerecords.sources.opening import (
@@ -37,21 +32,16 @@ from imagerecords.sources.opening import (
     Selection,
     SelectionSource,
     is_archive,
-    open_folder,
     open_source,
 )
 from imagerecords.sources.packed import Pack, UnpackingSource, plain_path
 from imagerecords.sources.parquet import ParquetPack
-from imagerecords.stages.cache import decoding_version
 from imagerecords.stages.job import Job, own_folders
 from imagerecords.stages.output import Output, refuse_within_dataset
 from imagerecords.storage import Location, PathLike
-from imagerecords.storage.local_cache import cache_key
 
 # A repository of Parquet files may have a few images for its README.
 _STRAY_IMAGES = 3
-_LEFT_OUT = (Reason.HIDDEN, Reason.SYSTEM_FILE, Reason.EXCLUDED, Reason.OUTPUT_FOLDER)
-_IDENTITY = attrgetter(*catalog.IDENTITY)
 _INDEX_SUFFIXES = (".json", ".txt", ".idx", ".index", ".tfindex")
 _PACKED_SUFFIX = re.compile(r"(?i)(?<=.)(\.(tar|tgz|zip|parquet|npz|tfrecords?))?(\.(gz|bz2|xz))?$")
 
@@ -314,66 +304,3 @@ def _has_values(dataset: DatasetInfo) -> bool:
         image.dtype == "uint8" and image.value_range == [0, 255] and (image.alpha or image.channels in (1, 3))
     )
     return image.holds_values and (not is_plain_image or bool(image.bands))
-
-
-def fingerprint(images: PathLike | Selection, options: Options) -> str:
-    """Returns a digest that changes whenever converting could give another dataset. It unpacks nothing."""
-    first = as_selection(images)
-    added = map(as_selection, options.inputs.add_images)
-    own, *others = (_fingerprint_input(each, options) for each in (first, *(first.earlier or ()), *added))
-    return cache_key(own, others) if others else own
-
-
-def _fingerprint_input(given: Selection, options: Options) -> str:
-    def open_part(part: Part) -> Source:
-        cache_dir = options.run.cache_dir
-        return open_folder(part.location, [Location.of(cache_dir)] if cache_dir else [])
-
-    if given.parts:
-        folders = [part for part in given.parts if not is_archive(part.location)]
-        stamps = [_stamp(part.location) for part in given.parts if part not in folders]
-        files = _fingerprint_files(SelectionSource(given.root, folders, open_part), options)
-        return cache_key(given, stamps, files)
-    if is_archive(given.root):
-        return cache_key(_stamp(given.root), _side_files_digest(options))
-    return _fingerprint_files(open_part(Part(given.root)), options)
-
-
-def _stamp(file: Location) -> int:
-    return file_stamp(file) if is_pack_file(file) else archive_stamp(file)
-
-
-def _fingerprint_files(source: Source, options: Options) -> str:
-    """Returns a digest that changes once a file is added, removed, overwritten or moved.
-
-    Any file may hold labels, whatever its suffix. One that is hidden or excluded is read only by its name.
-    """
-    inventory = take_inventory(source, options.labels.exclude)
-    names = set(map(_file_name, reached_by(options)))
-    readable = (
-        entry
-        for entry in inventory.others
-        if not (entry.verdict and entry.verdict.reason in _LEFT_OUT) or _file_name(entry.path) in names
-    )
-    digest = hashlib.sha256(repr((_side_files_digest(options), inventory.empty_folders)).encode())
-    for entry in chain(inventory.images, readable):
-        digest.update(repr(_IDENTITY(entry)).encode())
-    return digest.hexdigest()
-
-
-def _file_name(path: str) -> str:
-    return path.replace("\\", "/").rpartition("/")[2]
-
-
-def _side_files_digest(options: Options) -> str:
-    """Digests the files that the options lead to, and the code that decodes."""
-    digest = hashlib.sha256(decoding_version().encode())
-    for location in map(Location.of, reached_by(options)):
-        if location.stat().is_file:
-            digest.update(location.uri.encode())
-            for block in location.blocks():
-                digest.update(block)
-    for location in (Location.of(each) for each in options.labels.labels if isinstance(each, str)):
-        if location.is_folder():
-            digest.update(repr(list(map(_IDENTITY, folder_entries(location)[1]))).encode())
-    return digest.hexdigest()

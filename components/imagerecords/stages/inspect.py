@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import xxhash
 
 from imagerecords.dataset import catalog
@@ -120,7 +119,7 @@ def inspect(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.Table
     """Fills in the live rows that have not been inspected yet. It stops as soon as too many are rejected."""
     allowed = 0 if job.is_strict else allowed_rejects(table, job.options.run)
     check_rejects(table, allowed)
-    rows = catalog.where(pc.and_(table["reason"].is_null(), table["checksum"].is_null()))
+    rows = catalog.live_rows(table, table["checksum"].is_null())
     if not len(rows):
         return table
     job.progress.start("Checking", len(rows))

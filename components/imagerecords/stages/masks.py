@@ -215,7 +215,7 @@ def draw(
     columns = {name: [each[name] for each in cells.values()] for name in _CELLS}
     columns["mask_key"] = [keys[row] for row in cells]
     columns |= kind.mask_columns(columns["mask_pixels"])
-    return catalog.update(table, np.array(list(cells), np.int64), catalog.partial(columns)), verdicts
+    return catalog.update(table, np.array(list(cells), np.int64), columns), verdicts
 
 
 def _drawn_before(previous: Previous | None) -> dict[int, dict[str, Any]]:

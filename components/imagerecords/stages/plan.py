@@ -141,21 +141,21 @@ def _split_loose_spans(table: pa.Table, labels: LabelSummary, job: Job) -> pa.Ta
     shares = {TRAIN: Fraction(1)} if _shares_to_assign(labels, job) else splits.DEFAULT_SHARES
     drawn = np.array(list(shares))[splits.by_threshold(keys, shares, job.options.splits.split_seed)].tolist()
     filled = [split or sides.get(key, own) for split, key, own in zip(given, keys, drawn, strict=True)]
-    return catalog.update(table, rows, catalog.partial({"split": filled}))
+    return catalog.update(table, rows, {"split": filled})
 
 
 def _pool_splits(table: pa.Table, labels: LabelSummary) -> tuple[pa.Table, LabelSummary]:
     """Moves every labelled image into train. Unlabelled ones keep their split."""
     is_in = table["reason"].is_null()
     rows = catalog.where(pc.and_(is_in, labels.type.has_label(table)))
-    table = catalog.update(table, rows, catalog.partial({"split": [TRAIN] * len(rows)}))
+    table = catalog.update(table, rows, {"split": [TRAIN] * len(rows)})
     given = split_names.in_order(catalog.tally(table["split"].filter(is_in)))
     return table, replace(labels, given_splits=given)
 
 
 def _assign_folds(table: pa.Table, folds: int, labels: LabelSummary, job: Job) -> pa.Table:
     is_dealt = pc.is_in(table["split"], value_set=pa.array([TRAIN, EVAL], catalog.TEXT))
-    rows = catalog.where(pc.and_(table["reason"].is_null(), is_dealt))
+    rows = catalog.live_rows(table, is_dealt)
     keys = _keys(table, rows, job, for_folds=True)
     strata = labels.type.strata(table.select([labels.type.column]).take(rows))
     shares = {str(fold): Fraction(1) for fold in range(folds)}
@@ -163,7 +163,7 @@ def _assign_folds(table: pa.Table, folds: int, labels: LabelSummary, job: Job) -
     if len(np.unique(dealt)) < folds:
         units = count(len(set(keys)), "group or image", "groups or images")
         raise DataError(f"Train and eval have {units}, which do not fill {folds} folds. Give fewer --folds.")
-    return catalog.update(table, rows, catalog.partial({"fold": dealt}))
+    return catalog.update(table, rows, {"fold": dealt})
 
 
 def _drop_flagged(table: pa.Table, flagged: Mapping[str, catalog.Rows], kept: frozenset[int]) -> pa.Table:
@@ -178,7 +178,7 @@ def _assign_splits(
 ) -> tuple[pa.Array, list[str]]:
     """Returns the split of each row that is to be divided, and null for the others; and any warning."""
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
-    rows = catalog.where(pc.and_(table["reason"].is_null(), undivided))
+    rows = catalog.live_rows(table, undivided)
     keys = _keys(table, rows, job)
     sides, warnings = keep_splits(table, rows, keys, shares, job)
     if job.options.splits.stratify:
@@ -191,7 +191,7 @@ def _assign_splits(
 
 def _apply_splits(table: pa.Table, assigned: pa.Array) -> tuple[pa.Table, catalog.Rows]:
     """Gives the rows that are still live their assigned splits, and returns those rows too."""
-    rows = catalog.where(pc.and_(table["reason"].is_null(), assigned.is_valid()))
+    rows = catalog.live_rows(table, assigned.is_valid())
     return catalog.update(table, rows, pa.table({"split": assigned.take(rows)})), rows
 
 
@@ -298,7 +298,7 @@ def _stratify(
 
 
 def _shards(table: pa.Table, split: str, sizes: NDArray[np.int64], options: Options) -> list[ShardPlan]:
-    rows = catalog.where(pc.and_(table["reason"].is_null(), pc.equal(table["split"], split)))
+    rows = catalog.live_rows(table, pc.equal(table["split"], split))
     rows = rows[seeded_order(catalog.cells(table, "path", rows), options.splits.seed)]
     if options.splits.folds:  # A reader then finds a fold by counting.
         rows = rows[np.argsort(table["fold"].take(rows).fill_null(0).to_numpy(), kind="stable")]

@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from imagerecords.dataset import catalog, example, features
-from imagerecords.dataset.catalog import hashable
 from imagerecords.dataset.features import Feature, FeatureType
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LabelType
@@ -91,7 +90,7 @@ class RecordLayout:
     def all_but_images(self, rows: pa.Table) -> Iterator[bytes]:
         """Yields, for each row, the encoded features that follow the image and its masks."""
         roles = [role for role in self.features if role not in ("image", "mask")]
-        entries = [map(self._encoder(role), hashable(rows[self._column(role)])) for role in roles]
+        entries = [map(self._encoder(role), catalog.column(rows, self._column(role))) for role in roles]
         return map(b"".join, zip(*entries, strict=True))
 
     def _column(self, role: str) -> str:

@@ -94,7 +94,7 @@ def reject_rows(table: pa.Table, verdicts: Mapping[int, Verdict], run: RunOption
             "detail": [each.detail for each in verdicts.values()],
         }
         rows = np.array(list(verdicts), np.int64)
-        table = apply_drops(catalog.update(table, rows, catalog.partial(why)), only=rows)
+        table = apply_drops(catalog.update(table, rows, why), only=rows)
         check_rejects(table, allowed_rejects(table, run))
         check_some_are_left(table)
     return table

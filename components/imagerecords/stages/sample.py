@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from imagerecords.dataset import catalog
 from imagerecords.reasons import Reason
@@ -53,7 +52,7 @@ def take_sample(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> pa.T
 
 
 def _digests(table: pa.Table, job: Job, cache: Cache, driver: Driver) -> Iterator[tuple[int, bytes | None]]:
-    rows = catalog.where(pc.and_(table["reason"].is_null(), table["sha256"].is_null()))
+    rows = catalog.live_rows(table, table["sha256"].is_null())
     job.progress.start("Sampling", len(rows))
     task, batches = partial(Inspector.of(job, cache).task, table), in_batches(rows, _BATCH_FILES)
     for result in map_rows(hash_batch, task, batches, _unhashed, driver, job.progress, row_by_row=True):

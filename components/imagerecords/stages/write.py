@@ -27,23 +27,16 @@ _PLACES = ("offset", "record_offset", "record_length")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Writer:
-    """What all the tasks of a run share."""
-
+class WriteTask:
+    path: str
+    rows: catalog.Rows
+    records: pa.Table
     blobs: BlobLocator
     layout: RecordLayout
     scratch: Location
     compression: str
     is_raw: bool
     timeout: int
-
-
-@dataclass(frozen=True)
-class WriteTask:
-    writer: Writer
-    path: str
-    rows: catalog.Rows
-    records: pa.Table
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -75,20 +68,22 @@ def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> tuple[list[Writ
     if not pending:
         return shards, []
     job.progress.start("Writing", sum(len(shard.rows) for shard in pending))
-    writer = Writer(
-        blobs=cache.blobs,
-        layout=plan.layout,
-        scratch=job.output.scratch,
-        compression=job.options.records.compression,
-        is_raw=job.options.image.encoding == "raw",
-        timeout=job.options.run.file_timeout,
-    )
     places = [*LOCATION_COLUMNS, *(MASK_COLUMNS if plan.layout.has_masks else ())]
     table = plan.catalog.select(list(dict.fromkeys([*places, *plan.layout.columns])))
     paths = {shard.rows[0]: shard.path for shard in pending}
 
     def task(rows: catalog.Rows) -> WriteTask:
-        return WriteTask(writer, paths[rows[0]], rows, table.take(rows))
+        return WriteTask(
+            path=paths[rows[0]],
+            rows=rows,
+            records=table.take(rows),
+            blobs=cache.blobs,
+            layout=plan.layout,
+            scratch=job.output.scratch,
+            compression=job.options.records.compression,
+            is_raw=job.options.image.encoding == "raw",
+            timeout=job.options.run.file_timeout,
+        )
 
     batches, stale = [shard.rows for shard in pending], []
     for result in map_rows(write_shard, task, batches, _give_up, driver, job.progress, row_by_row=False):
@@ -105,23 +100,21 @@ def write(plan: Plan, job: Job, cache: Cache, driver: Driver) -> tuple[list[Writ
 
 def write_shard(task: WriteTask) -> WrittenShard | Stale:
     """Writes one shard in a worker, in bounded memory, or else returns its stale rows."""
-    writer, path, rows = task.writer, task.path, task.rows
-    staged = writer.scratch / uuid.uuid4().hex  # A retry writes a file of its own.
+    layout, rows = task.layout, task.rows
+    staged = task.scratch / uuid.uuid4().hex  # A retry writes a file of its own.
     stale: list[int] = []
     with staged.open_output() as file:
-        key = writer.layout.features["image"].key
-        shard = ShardWriter(file, key, writer.compression, compressible=writer.is_raw)
-        others = writer.layout.all_but_images(task.records)
-        images = writer.blobs.images(task.records, writer.timeout)
-        masks = (
-            writer.blobs.masks(task.records, writer.timeout) if writer.layout.has_masks else [b""] * len(rows)
-        )
+        key = layout.features["image"].key
+        shard = ShardWriter(file, key, task.compression, compressible=task.is_raw)
+        others = layout.all_but_images(task.records)
+        images = task.blobs.images(task.records, task.timeout)
+        masks = task.blobs.masks(task.records, task.timeout) if layout.has_masks else [b""] * len(rows)
         for row, image, mask, rest in zip(rows.tolist(), images, masks, others, strict=True):
             if image is None or mask is None:
                 stale.append(row)
             elif not stale:
                 shard.add(image, mask + rest)
-        info = shard.finish(path)
+        info = shard.finish(task.path)
         worker.allow(0)
     if stale:
         staged.remove()

@@ -5,9 +5,10 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing
 from dataclasses import dataclass
+from typing import Any
 
 import pyarrow as pa
 from pyarrow import fs
@@ -214,3 +215,13 @@ def _normalised(scheme: str, host: str, path: str) -> str:
             "the server's address are taken from the environment."
         )
     return f"{scheme}://{host or 'default'}{posixpath.normpath('/' + path.lstrip('/')).rstrip('/')}"
+
+
+def without_folders(value: Any) -> Any:
+    """Cuts each absolute path or address within the value down to its last name. A hub's model stays."""
+    if isinstance(value, Mapping):
+        return {key: without_folders(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return list(map(without_folders, value))
+    is_path = isinstance(value, str) and (value.startswith("/") or "://" in value)
+    return (Location(value).name or value) if is_path and not value.startswith("hf://") else value

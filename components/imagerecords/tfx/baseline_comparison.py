@@ -10,8 +10,8 @@ from tfx.dsl.component.experimental.decorators import component
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
-from imagerecords.api.check import audit_batch
 from imagerecords.checks import baseline
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.batch import Batch
 from imagerecords.checks.comparison import compare_with_baseline
 from imagerecords.checks.policy import OFF, Comparison, Policy
@@ -48,7 +48,7 @@ def BaselineComparison(
     policy = build(Policy, json.loads(settings))
     batch = read_batch(examples.uri, embeddings and embeddings.uri)
     found = _compare_spans(batch, SpanRecord.of(examples.mlmd_artifact).unchecked, policy)
-    audit = audit_batch(batch, found)
+    audit = Audit.of(batch, found)
     # The findings and the schema are left to the gate, which has the anomalies.
     for_page = replace(policy, fail_on=None, check={**(policy.check or {}), "schema": OFF})
     page = render(audit, found, for_page.apply(audit.info, found), source=source_name(examples))

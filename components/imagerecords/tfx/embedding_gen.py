@@ -14,8 +14,8 @@ from tfx.types import Channel
 from tfx.types.experimental.simple_artifacts import File
 from tfx.types.standard_artifacts import Examples
 
-from imagerecords.api.check import audit_batch
 from imagerecords.api.run import embed_dataset
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest, names
 from imagerecords.dataset.manifest import DatasetInfo
@@ -55,7 +55,7 @@ class EmbeddingGenExecutor(OwnWorkersExecutor):
         options = self.with_beam_flags(decode_options(exec_properties["options"]))
         progress = current_progress.get() or TerminalProgress()  # A pod's log gets a line now and then.
         batch = embed_dataset(Batch.of_dataset(examples.uri), options, folder / "_scratch", progress)
-        audit = audit_batch(batch)
+        audit = Audit.of(batch)
         catalog.write_catalog(batch.catalog, folder)
         _write_vectors(batch, folder / _VECTORS_FILE)
         (folder / names.REPORT).write_bytes(render(audit, source=source_name(examples)).encode())

@@ -15,6 +15,7 @@ from imagerecords.errors import DataError
 from imagerecords.options.split_names import TRAIN
 from imagerecords.serving import read_facts
 from imagerecords.storage import Location
+from imagerecords.storage.location import without_folders
 from imagerecords.training.outcome import ModelComparison
 
 CARD_FILE = "assets.extra/card.json"
@@ -99,13 +100,3 @@ class ModelCard:
     def write(self, model: Location) -> None:
         (model / CARD_FILE).parent.make_folder()
         (model / CARD_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(self)) + b"\n")
-
-
-def without_folders(value: Any) -> Any:
-    """Cuts each absolute path or address within the value down to its last name. A hub's model stays."""
-    if isinstance(value, Mapping):
-        return {key: without_folders(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return list(map(without_folders, value))
-    is_path = isinstance(value, str) and (value.startswith("/") or "://" in value)
-    return (Location(value).name or value) if is_path and not value.startswith("hf://") else value

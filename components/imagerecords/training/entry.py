@@ -9,8 +9,9 @@ from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES
 from imagerecords.serving import SAVED_MODEL
 from imagerecords.storage import Location
+from imagerecords.storage.location import without_folders
 from imagerecords.training import user_code
-from imagerecords.training.card import DatasetEntry, ModelCard, without_folders
+from imagerecords.training.card import DatasetEntry, ModelCard
 from imagerecords.training.data import describe_training_set, without_held_out
 from imagerecords.training.settings import EXAMPLES_SIGNATURE, backbone_for
 

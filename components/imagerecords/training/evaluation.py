@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow.compute as pc
 
 from imagerecords.api import check
+from imagerecords.checks.audit import Audit
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset import catalog, manifest
 from imagerecords.dataset.catalog import Rows
@@ -110,7 +111,7 @@ def evaluate(
         if table:
             mistakes = _REVIEWS.get(type(scored.scorer), _wrong_labels)(scored)
             content = review_csv(batch.catalog, scored.class_names, mistakes)
-            check.refuse_filled_review(table, check.audit_batch(batch))
+            check.refuse_filled_review(table, Audit.of(batch))
             table.parent.make_folder()
             table.write_bytes(content)
     return result
@@ -189,7 +190,7 @@ def _choose_splits(batch: Batch, split: str | None, learnt: list[DatasetEntry]) 
 def _choose_rows(batch: Batch, splits: list[str]) -> tuple[Rows, list[str]]:
     """Returns the rows to score in the order of their paths, and what was left out, in words."""
     table, info = batch.catalog, batch.info
-    rows = catalog.where(pc.and_(table["reason"].is_null(), LABEL_TYPES[info.task].has_label(table)))
+    rows = catalog.live_rows(table, LABEL_TYPES[info.task].has_label(table))
     rows = rows[np.isin(list(catalog.cells(table, "split", rows)), splits)]
     copies = {split: copies_of_train(table, split) for split in splits if split != TRAIN}
     rows = np.setdiff1d(rows, np.concatenate([rows[:0], *copies.values()]))

@@ -2,17 +2,13 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.metrics import average_precision_score
 
-from imagerecords.checks.audit import Audit
 from imagerecords.checks.batch import Batch
 from imagerecords.dataset.catalog import Rows
-from imagerecords.dataset.stored_images import records_at
 from imagerecords.images import masks
 from imagerecords.labels.label_type import Overlay
 from imagerecords.labels.types import PRESENT
@@ -30,7 +26,7 @@ from imagerecords.training.outcome import (
     describe_left_out,
 )
 from imagerecords.training.prediction import predict_files
-from imagerecords.training.scored import Scored, records_of, stored_masks
+from imagerecords.training.scored import Scored, records_of
 from imagerecords.training.scoring import Values, wilson_interval
 from imagerecords.training.spatial_scoring import CLASS, IS_CROWD, BoxScorer, MaskScorer, images_by_class
 
@@ -121,7 +117,7 @@ def render(
     source: str = "",
 ) -> bytes:
     """Returns the page. The comparison is about the first of the splits."""
-    previews, sections = _previews_of(batch), []
+    previews, sections = Previews(batch, inflates=True), []
     for scored in splits:
         view = _VIEWS[type(scored.scorer)](scored)
         view["tables"] += _slice_tables(scored, evaluation.slices.get(scored.split, {}))
@@ -140,16 +136,6 @@ def render(
         changes=_change_table(splits[0], comparison) if comparison.old_metrics else None,
         tiles=previews.tiles(),
     ).encode()
-
-
-def _previews_of(batch: Batch) -> Previews:
-    """Runs no checks, and reads even shards without random access."""
-
-    def stored(rows: Sequence[int]) -> list[bytes | None]:
-        return batch.images.stored(records_at(batch.catalog, np.array(rows)))
-
-    audit = Audit(info=batch.info, catalog=batch.catalog, findings=[], stored_bytes=stored)
-    return Previews(replace(audit, stored_masks=partial(stored_masks, batch)))
 
 
 def _change_table(scored: Scored, comparison: ModelComparison) -> tuple[list[tuple[str, str]], MetricTable]:

@@ -133,11 +133,11 @@ def _inspect_files(images: str, facts: ModelFacts, progress: Progress) -> Iterat
     with open_temporary_job(images, options, progress) as job:
         job = replace(job, labels=ArrayLabels([], NoLabel()), decoder=replace(job.decoder, kind=facts.kind))
         with scan_and_inspect(job) as (table, blobs):
-            read = blobs.of_catalog(table)
 
             def files(rows: catalog.Rows) -> Iterator[bytes]:
                 sizes = (catalog.cells(table, name, rows) for name in ("height", "width"))
-                found = (file for part in in_batches(rows, _FILES_AT_ONCE) for file in read(part.tolist()))
+                parts = in_batches(rows, _FILES_AT_ONCE)
+                found = (file for part in parts for file in blobs.images_at(table, part.tolist()))
                 for file, height, width in zip(found, *sizes, strict=True):
                     if file is None:
                         raise DataError(f"An image in {images} has just changed. Run the command again.")

@@ -134,24 +134,15 @@ def records_of(batch: Batch, rows: Rows) -> Iterator[Record]:
     """Yields what gives each image's size, and its mask of classes if it has one."""
     has_class_masks = "mask" in batch.info.features and not has_boxes(batch.catalog)
     for part in in_batches(rows, _MASKS_AT_ONCE):
-        sizes = (batch.catalog[side].take(part).to_pylist() for side in ("height", "width"))
-        features = stored_masks(batch, part.tolist()) if has_class_masks else [b""] * len(part)
+        records = batch.catalog.take(part)
+        sizes = (records[side].to_pylist() for side in ("height", "width"))
+        features = batch.images.blobs.masks(records) if has_class_masks else [b""] * len(part)
         for height, width, feature in zip(*sizes, features, strict=True):
             if feature is None:
                 raise DataError(
                     f"A mask in {batch.images.blobs.dataset} is damaged. Convert the images again."
                 )
             yield {"height": [height], "width": [width], "mask": masks_in(feature)}.__getitem__
-
-
-def stored_masks(batch: Batch, rows: Sequence[int]) -> Sequence[bytes | None]:
-    """Returns each image's masks as one encoded feature, even from shards without random access."""
-    if not batch.images.is_deflated:
-        return list(batch.images.blobs.masks_of_catalog(batch.catalog)(rows))
-    store, offset, length = (batch.catalog[name].take(rows) for name in ("store", "offset", "length"))
-    places = {"store": store, "offset": pc.add(offset, length)}  # In a record, the masks follow the image.
-    places["length"] = batch.catalog["mask_length"].take(rows).fill_null(0)
-    return batch.images.stored(pa.table(places))
 
 
 def copies_of_train(table: pa.Table, split: str) -> Rows:

@@ -1,13 +1,13 @@
-"""What a user may say about foreign records, the questions that ask for it, and each front end's words."""
+"""What a user may say about foreign records, and how `load`, `show` and `convert` each ask for it."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from imagerecords.errors import ImageRecordsError, UsageError
+from imagerecords.errors import UsageError
 from imagerecords.options import Options, values
 from imagerecords.options.declaration import build, flag, option
 
@@ -50,7 +50,7 @@ def _shape(value: Any) -> tuple[int | None, ...]:
 
 @dataclass(frozen=True, kw_only=True)
 class Hints:
-    """What the records themselves leave open. These are keywords of `load`, and flags of `show`."""
+    """What the records themselves leave open. These are keywords of `load`, and its subclasses flags."""
 
     key: Mapping[str, str | None] = option({}, parse=_key)
     """The keys by role. A label of None reads no labels."""
@@ -58,13 +58,52 @@ class Hints:
     dtype: str | None = option(None, parse=dtype_name)
     num_classes: int | None = option(None, parse=values.integer(1))
 
+    @property
+    def are_given(self) -> bool:
+        return any(vars(self).values())
+
     def with_key(self, role: str, key: str | None) -> "Hints":
         return replace(self, key={**self.key, role: key})
+
+    def spell(self, *names: str, **examples: Any) -> str:
+        """Words roles or other hints for a message. The user is left to choose a value for the `names`."""
+        wanted = dict.fromkeys(names, ...) | examples
+        return " and ".join(dict.fromkeys(self._spell(name, value) for name, value in wanted.items()))
+
+    def _spell(self, name: str, value: Any) -> str:
+        if name in ROLES:
+            return f"key={{{name!r}: {'...' if value is ... else value}}}"
+        return f"{name}=" if value is ... else f"{name}=({', '.join(map(str, value))})"
+
+    def for_load(self, advice: str) -> str:
+        """Returns a further sentence only to a caller of `load`, since nobody else can follow it."""
+        return f" {advice}" if type(self) is Hints else ""
+
+
+class _ShowHints(Hints):
+    def _spell(self, name: str, value: Any) -> str:
+        if name in ROLES:
+            return f"--key {name}={'KEY' if value is ... else 'none'}"
+        return f"{flag(name)} {sides}" if (sides := _sides_in_flag(value)) else flag(name)
+
+
+class _ConvertHints(Hints):
+    def _spell(self, name: str, value: Any) -> str:
+        if name in ("image", "label"):
+            return f"--{name}-column" if value is ... else "--task unlabelled"
+        if sides := _sides_in_flag(value):
+            return f"--raw-pixels {sides},TYPE"
+        return "--raw-pixels (such as 64x64x3,uint8 or _x_x3,uint8)"
+
+
+def _sides_in_flag(value: Any) -> str | None:
+    is_known = isinstance(value, tuple) and isinstance(value[-1], int)
+    return "x".join(str(side or "_") for side in value) if is_known else None
 
 
 def hints_from_flags(given: Mapping[str, Any]) -> Hints:
     """Parses the flags of `show`."""
-    return build(Hints, given)
+    return build(_ShowHints, given)
 
 
 def hints_from_options(options: Options) -> Hints:
@@ -73,7 +112,7 @@ def hints_from_options(options: Options) -> Hints:
     if labels.label_column[1:] and not labels.labels:
         raise UsageError("TFRecords take one --label-column. Carry others with --keep-column.")
     shape, _, dtype = (options.inputs.raw_pixels or "").rpartition(",")
-    hints = build(Hints, {"shape": shape or None, "dtype": dtype or None})
+    hints: Hints = build(_ConvertHints, {"shape": shape or None, "dtype": dtype or None})
     if options.inputs.image_column:
         hints = hints.with_key("image", options.inputs.image_column)
     if not labels.wants_own_labels:
@@ -81,66 +120,10 @@ def hints_from_options(options: Options) -> Hints:
     return hints.with_key("label", labels.label_column[0]) if labels.label_column else hints
 
 
-class Answer(NamedTuple):
-    """A hint that a question asks for: a role's key, or another field of `Hints`."""
+class Question(UsageError):
+    """Something that keeps the layout from being known, until a hint is given or changed."""
 
-    name: str
-    value: Any = ...
-    """An ellipsis leaves the value to the user."""
-
-
-NO_LABEL = Answer("label", None)
-Spelling = Callable[[Answer], str]
-
-
-def as_keyword(answer: Answer) -> str:
-    """Spells a hint for `load`."""
-    name, value = answer
-    if name in ROLES:
-        return f"key={{{name!r}: {'...' if value is ... else value}}}"
-    return f"{name}=" if value is ... else f"{name}=({', '.join(map(str, value))})"
-
-
-def as_show_flag(answer: Answer) -> str:
-    name, value = answer
-    if name in ROLES:
-        return f"--key {name}={'KEY' if value is ... else 'none'}"
-    return f"{flag(name)} {sides}" if (sides := _sides_in_flag(value)) else flag(name)
-
-
-def as_convert_flag(answer: Answer) -> str:
-    name, value = answer
-    if name in ("image", "label"):
-        return f"--{name}-column" if value is ... else "--task unlabelled"
-    sides = _sides_in_flag(value)
-    return f"--raw-pixels {sides},TYPE" if sides else "--raw-pixels (such as 64x64x3,uint8 or _x_x3,uint8)"
-
-
-def _sides_in_flag(value: Any) -> str | None:
-    is_known = isinstance(value, tuple) and isinstance(value[-1], int)
-    return "x".join(str(side or "_") for side in value) if is_known else None
-
-
-@dataclass(eq=False)
-class Question(Exception):
-    """Something that keeps the layout from being known. It names no flag or keyword until it is worded."""
-
-    problem: str
-    way_out: str
-    """A template, with a `{}` for each answer, or `{all}` for them together."""
-    answers: Sequence[Answer] = ()
-    topic: str | None = None
-    """What the records leave open: "image", "label" or "pixels". None if a hint or a record is at fault."""
-    listing: str = ""
-    """A sentence that lists the records' keys."""
-    for_load: str = ""
-    """More advice, which only a caller of `load` can follow."""
-    kind: type[ImageRecordsError] = UsageError
-
-    def advice(self, spell: Spelling) -> str:
-        spelled = list(map(spell, self.answers))
-        return self.way_out.format(*spelled, all=" and ".join(dict.fromkeys(spelled)))
-
-    def error(self, spell: Spelling) -> ImageRecordsError:
-        parts = (self.problem, self.listing, self.advice(spell), self.for_load if spell is as_keyword else "")
-        return self.kind(" ".join(filter(None, parts)))
+    def __init__(self, problem: str, advice: str = "", topic: str | None = None, listing: str = "") -> None:
+        """`topic` is what the records leave open: "image", "label" or "pixels". None blames a hint."""
+        super().__init__(" ".join(filter(None, (problem, listing, advice))))
+        self.problem, self.advice, self.topic = problem, advice, topic

@@ -19,7 +19,7 @@ from imagerecords.dataset.features import (
     Feature,
     FeatureType,
 )
-from imagerecords.dataset.foreign.hints import NO_LABEL, Answer, Hints, Question, Spelling, dtype_name
+from imagerecords.dataset.foreign.hints import Hints, Question, dtype_name
 from imagerecords.dataset.foreign.sample import DETECTION_PREFIXES, Sample
 from imagerecords.dataset.layout import SIDES, TFDS_BOXES, Layout, ShapeFeature, box_fault
 from imagerecords.dataset.manifest import ImageInfo
@@ -51,12 +51,24 @@ class Inference:
     """The keys of the image and its sides, by role."""
     shape: ShapeFeature | None = None
 
-    def require(self, spell: Spelling) -> Layout:
-        """Returns the layout, or raises the first question in a front end's words."""
+    def require(self) -> Layout:
+        """Returns the layout, or raises the first question."""
         if self.questions:
-            raise self.questions[0].error(spell)
+            raise self.questions[0]
+        if why := self.why_boxes_are_unfit():
+            raise DataError(why)
         assert self.layout is not None
         return self.layout
+
+    def why_boxes_are_unfit(self) -> str | None:
+        if not ((layout := self.layout) and layout.has_boxes):
+            return None
+        for example in self.sample.examples:
+            if fault := box_fault({role: layout.values(example, role) for role in layout.annotation_roles}):
+                advice = f"Give {self.hints.spell(label=None)} for images alone."
+                advice += self.hints.for_load("features= then gives the lists as they are.")
+                return f"In a record of {self.sample.origin}, {fault}. {advice}"
+        return None
 
     @property
     def images(self) -> list[bytes]:
@@ -148,8 +160,8 @@ def _image_keys(sample: Sample, hints: Hints) -> dict[str, str]:
     """Returns the key of the image, and those of any sides that the records state, by role."""
     for role, key in hints.key.items():
         if key is not None:
-            sample.check_key(key, "Give one of them as {}.", Answer(role))
-    keys = {"image": hints.key.get("image") or _image_key(sample)}
+            sample.check_key(key, f"Give one of them as {hints.spell(role)}.")
+    keys = {"image": hints.key.get("image") or _image_key(sample, hints)}
     for role, words in _SIZE_WORDS.items():
         found = [key for key in sample.named(words) if sample.is_single(key, "int64")]
         if key := hints.key.get(role) or (found[0] if len(found) == 1 else None):
@@ -158,16 +170,16 @@ def _image_keys(sample: Sample, hints: Hints) -> dict[str, str]:
         kind: FeatureType = "bytes" if role == "image" else "int64"
         if not sample.is_single(key, kind):
             problem = f"The {role} must be one {kind} value in every record, and {key!r} is not."
-            raise sample.question(problem, "Give another as {}.", Answer(role))
+            raise sample.question(problem, f"Give another as {hints.spell(role)}.")
     return keys
 
 
-def _image_key(sample: Sample) -> str:
+def _image_key(sample: Sample, hints: Hints) -> str:
     keys = [key for key in _image_candidates(sample) if key != CLASS_MASK.key]
     if len(keys) == 1:
         return keys[0]
     problem = f"{wording.some(keys)} could each hold the image." if keys else "No key holds an image's bytes."
-    raise sample.question(problem, "Name it with {}.", Answer("image"), topic="image")
+    raise sample.question(problem, f"Name it with {hints.spell('image')}.", "image")
 
 
 def _image_candidates(sample: Sample) -> list[str]:
@@ -194,9 +206,7 @@ def _encoded_image(key: str, hints: Hints) -> ImageInfo:
     if hints.dtype not in (None, "uint8") or channels not in (1, 3, 4):
         raise Question(
             f"{key!r} holds image files, which decode to uint8 with 1, 3 or 4 channels.",
-            "Leave {all} out.",
-            [Answer("dtype"), Answer("shape")],
-            for_load="value_range= gives floats.",
+            f"Leave {hints.spell('dtype', 'shape')} out." + hints.for_load("value_range= gives floats."),
         )
     return ImageInfo(
         encoding="original",
@@ -245,12 +255,9 @@ def _shape_feature(sample: Sample, image_key: str, hints: Hints) -> ShapeFeature
         return last if three <= _MOST_COLOUR_CHANNELS else first
     if hints.shape:
         return last
-    raise sample.question(
-        f"{feature.key!r} is {one}x{rows[0][1]}x{three}, and the channels could come first or last.",
-        "Give {} if they come first, or else {}.",
-        *(Answer("shape", (None, None, channels)) for channels in (one, three)),
-        topic="image",
-    )
+    if_first, if_last = (hints.spell(shape=(None, None, channels)) for channels in (one, three))
+    problem = f"{feature.key!r} is {one}x{rows[0][1]}x{three}, and the channels could come first or last."
+    raise sample.question(problem, f"Give {if_first} if they come first, or else {if_last}.", "image")
 
 
 def _fits(order: ShapeFeature, rows: list[list[int]], hints: Hints) -> bool:
@@ -271,28 +278,30 @@ def _raw_image(found: Inference) -> ImageInfo:
     for side, values in stated.items():
         if given[side] and (other := next((value for value in values if value != given[side]), None)):
             problem = f"The shape does not fit: a record's {found.keys.get(side, side)!r} is {other}."
-            raise Question(problem, "Check {}.", [Answer("shape", hints.shape)])
+            raise Question(problem, f"Check {hints.spell(shape=hints.shape)}.")
 
-    dtype, wanted = found.dtype, []
+    wanted: dict[str, object] = {}
     if not all(given[side] or side in stated for side in SIDES):
-        is_sized = "height" in stated and "width" in stated
-        wanted.append(Answer("shape", (None, None, "channels") if is_sized else SIDES))
+        wanted["shape"] = (None, None, "channels") if "height" in stated and "width" in stated else SIDES
+    if not (dtype := found.dtype):
+        wanted["dtype"] = ...
     if wanted or not dtype:
-        raise _unreadable(found, wanted if dtype else [*wanted, Answer("dtype")])
+        raise _unreadable(found, hints.spell(**wanted))
 
     sides = [stated.get(side) or [given[side] or 0] * len(images) for side in SIDES]
     for length, *shape in zip(map(len, images), *sides, strict=True):
         size, needed = "×".join(map(str, shape)), math.prod(shape) * np.dtype(dtype).itemsize
         if min(shape) < 1:
-            problem = f"A record in {origin} gives its image a size of {size}."
-            way_out = "Write the records again, or give the size with {all}."
-            raise Question(problem, way_out, [Answer("height"), Answer("width")], kind=DataError)
+            raise DataError(
+                f"A record in {origin} gives its image a size of {size}. Write the records again, or give "
+                f"the size with {hints.spell('height', 'width')}."
+            )
         if length != needed:
             each, rest = divmod(length, math.prod(shape))
             hint = f" Its length fits a type of {8 * each} bits." if each in (1, 2, 4, 8) and not rest else ""
             takes = f"{size} {dtype} values take {needed:,} bytes"
             problem = f"{takes}, but a record's {key!r} in {origin} has {length:,}.{hint}"
-            raise Question(problem, "Check {all}.", [Answer("shape"), Answer("dtype")])
+            raise Question(problem, f"Check {hints.spell('shape', 'dtype')}.")
     if len(set(sides[2])) > 1:
         raise DataError(f"The raw images in {origin} differ in their channels. Read them apart.")
     return _bare_pixels(given["height"], given["width"], sides[2][0], dtype)
@@ -310,12 +319,12 @@ def _bare_pixels(height: int | None, width: int | None, channels: int, dtype: st
     )
 
 
-def _unreadable(found: Inference, wanted: list[Answer]) -> Question | DataError:
+def _unreadable(found: Inference, wanted: str) -> Question | DataError:
     """Returns what to raise for images that are no files of TensorFlow's, and lack a shape or a type."""
     holder, images = f"{found.keys['image']!r} in {found.sample.origin}", found.images
     if (format := sniff(images[0])) and all(map(sniff, images)):
         problem = f"{holder} holds {format.upper()} files, which TensorFlow does not decode."
-        return Question(problem, "Write them as JPEG or PNG, or give {all} for raw pixels.", wanted, "image")
+        return Question(problem, f"Write them as JPEG or PNG, or give {wanted} for raw pixels.", "image")
     if all(map(_TENSOR_PROTO.match, images)):
         return DataError(
             f"{holder} was written with tf.io.serialize_tensor. Read it with tf.io.parse_tensor, and give "
@@ -324,23 +333,23 @@ def _unreadable(found: Inference, wanted: list[Answer]) -> Question | DataError:
     problem = (
         f"{holder} holds {len(images[0]):,} bytes of raw pixels, and the records do not say how to read them."
     )
-    for_load = "" if found.dtype else "The dtype is a name such as 'uint8' or 'float32'."
-    return Question(problem, "Give {all}.", wanted, "pixels", for_load=for_load)
+    example = "" if found.dtype else found.hints.for_load("The dtype is a name such as 'uint8' or 'float32'.")
+    return Question(problem, f"Give {wanted}.{example}", "pixels")
 
 
 def _label_key(sample: Sample, keys: dict[str, str], hints: Hints) -> str | None:
     """Returns the label's key, among those that have no role yet. Raises a Question if in doubt."""
     if "label" in hints.key:
         if key := hints.key["label"]:
-            sample.check_key(key, "Give one of them as {}.", Answer("label"))
+            sample.check_key(key, f"Give one of them as {hints.spell('label')}.")
         return key
     others = other_keys(sample, keys)
     named = [key for key in _label_candidates(sample) if key in others]
     if len(named) == 1 or not others:
         return named[0] if named else None
     problem = f"{wording.some(named)} could each be the label." if named else "No key is clearly the label."
-    way_out = "Name it with {}, or give {} for images alone."
-    raise sample.question(problem, way_out, Answer("label"), NO_LABEL, topic="label")
+    advice = f"Name it with {hints.spell('label')}, or give {hints.spell(label=None)} for images alone."
+    raise sample.question(problem, advice, "label")
 
 
 def _label_candidates(sample: Sample) -> list[str]:
@@ -367,15 +376,12 @@ def _with_labels(layout: Layout, sample: Sample, hints: Hints) -> Layout:
         return replace(layout, features=features, task=tasks.MULTILABEL, num_classes=num_classes)
     if num_classes:
         problem = f"{label.key!r} holds no ids of {num_classes} classes."
-        raise Question(problem, "Leave {} out.", [Answer("num_classes")])
+        raise Question(problem, f"Leave {hints.spell('num_classes')} out.")
     if label.length is None:
-        raise sample.question(
-            f"{label.key!r} is a list of varying length, and not of class ids.",
-            "Give {} for images alone.",
-            NO_LABEL,
-            topic=None if "label" in hints.key else "label",
-            for_load=f"features=[{label.key!r}] then gives it as it is.",
-        )
+        problem = f"{label.key!r} is a list of varying length, and not of class ids."
+        advice = f"Give {hints.spell(label=None)} for images alone."
+        advice += hints.for_load(f"features=[{label.key!r}] then gives it as it is.")
+        raise sample.question(problem, advice, None if "label" in hints.key else "label")
     return replace(layout, task=tasks.REGRESSION)
 
 
@@ -404,15 +410,6 @@ def _with_annotations(layout: Layout, sample: Sample, roles: dict[str, Feature],
     if "xmin" not in roles:  # A feature whose key is one of these would pass for the label.
         features = {key: each for key, each in layout.features.items() if key not in ("label", "target")}
         return replace(layout, features=features, task=tasks.SEGMENTATION, num_classes=hints.num_classes)
-    for example in sample.examples:
-        if fault := box_fault({role: layout.values(example, role) for role in roles}):
-            raise Question(
-                f"In a record of {sample.origin}, {fault}.",
-                "Give {} for images alone.",
-                [NO_LABEL],
-                for_load="features= then gives the lists as they are.",
-                kind=DataError,
-            )
     has_zero = any(0 in layout.values(example, "label") for example in sample.examples)
     layout = replace(layout, first_object_id=0 if has_zero or roles["xmin"] == TFDS_BOXES else 1)
     return _with_listed_names(layout, sample)

@@ -12,7 +12,7 @@ from imagerecords import text, wording
 from imagerecords.dataset.example import Example, feature_lists, parse_example
 from imagerecords.dataset.features import Feature, FeatureType
 from imagerecords.dataset.foreign.files import OnDamage
-from imagerecords.dataset.foreign.hints import Answer, Question
+from imagerecords.dataset.foreign.hints import Question
 from imagerecords.dataset.tfrecord import Damage, RecordFile
 from imagerecords.errors import DataError
 from imagerecords.storage import Location
@@ -127,17 +127,15 @@ class Sample:
         lines = text.decode(file.read_bytes(), errors="replace").text.splitlines()
         return [line.strip() for line in lines if line.strip()]
 
-    def question(
-        self, problem: str, way_out: str, *answers: Answer, topic: str | None = None, for_load: str = ""
-    ) -> Question:
+    def question(self, problem: str, advice: str, topic: str | None = None) -> Question:
         """Returns a question that lists the keys to choose from."""
         keys = ", ".join(f"{key!r} ({_describe(each)})" for key, each in self.features.items())
-        return Question(problem, way_out, answers, topic, f"The keys in {self.origin} are {keys}.", for_load)
+        return Question(problem, advice, topic, f"The keys in {self.origin} are {keys}.")
 
-    def check_key(self, key: str, way_out: str, *answers: Answer) -> None:
+    def check_key(self, key: str, advice: str) -> None:
         if key not in self.features:
             problem = f"The records have no key {key!r}.{wording.suggestion(key, self.features)}"
-            raise self.question(problem, way_out, *answers)
+            raise self.question(problem, advice)
 
 
 def _describe(feature: Feature) -> str:

@@ -28,7 +28,7 @@ def check_size(
     """Rejects an image that is past a limit. Decoders call it before they set aside memory."""
     limits.check_source(height, width, options.max_pixels)
     geometry = Geometry.plan((height, width), orientation, options, aspect)
-    limits.check_stored(*geometry.canvas, options.channels, options.dtype)
+    limits.check_stored(*geometry.canvas, options.channels, limits.BYTES_PER_VALUE[options.dtype])
     return geometry
 
 

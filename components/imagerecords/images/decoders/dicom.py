@@ -39,7 +39,6 @@ _LEAST_ASPECT, _MOST_ASPECT = 1.02, 16
 
 
 def read(data: bytes, options: ImageOptions, *, as_stored: bool = False) -> DecodedImage:
-    """With `as_stored`, the values pass through no palette, rescale or window."""
     _register_codecs()
     with codec("dicom"):
         file = pydicom.dcmread(io.BytesIO(data), force=True)

@@ -26,23 +26,14 @@ _WEBP_FIRST_CHUNK, _WEBP_FRAME_HEADER = 12, 24
 
 
 def read(
-    data: bytes, options: ImageOptions, frame: int | None = None, *, libtiff: bool = False
+    data: bytes,
+    options: ImageOptions,
+    frame: int | None = None,
+    *,
+    libtiff: bool = False,
+    as_stored: bool = False,
 ) -> DecodedImage:
     """Decodes the frame at this place, or else the one that the options name."""
-    return _to_image(_load(data, options, frame, libtiff=libtiff), data, options)
-
-
-def read_indexed(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
-    """Returns the indices and their palette, if the file has one. No value is made transparent."""
-    image = _load(data, options)
-    palette = bytes(image.getpalette() or ()).ljust(768, b"\0") if image.mode == "P" else None
-    image.info.pop("transparency", None)
-    return _to_image(image, data, options, keeps_mode=bool(palette)), palette
-
-
-def _load(
-    data: bytes, options: ImageOptions, frame: int | None = None, *, libtiff: bool = False
-) -> Image.Image:
     format = str(formats.sniff(data))
     if format == "webp":  # Pillow sets aside the whole canvas on opening one.
         check_size(*_webp_size(data), 1, options)
@@ -59,14 +50,10 @@ def _load(
         if frame:
             image.seek(frame)
         image.load()
-    return image
-
-
-def _to_image(
-    image: Image.Image, data: bytes, options: ImageOptions, *, keeps_mode: bool = False
-) -> DecodedImage:
-    with codec(format := str(formats.sniff(data))):
-        values = np.asarray(image if keeps_mode else _in_plain_mode(image))
+        if as_stored:
+            image.info.pop("transparency", None)
+        has_indices = as_stored and image.mode == "P"
+        values = np.asarray(image if has_indices else _in_plain_mode(image))
     exif, profile = image.info.get("exif"), image.info.get("icc_profile")
     if format == "avif" and not profile:
         profile = colour.profile_of_heif(data)
@@ -82,6 +69,7 @@ def _to_image(
         # Pillow makes a TIFF upright by itself, and gives AVIF's own rotations as EXIF.
         orientation=exif_orientation(exif) if isinstance(exif, bytes) and format != "tiff" else 1,
         profile=profile if isinstance(profile, bytes) else None,
+        palette=bytes(image.getpalette() or ()).ljust(768, b"\0") if has_indices else None,
         scale=scale,
         notes=noted(Note.FIRST_FRAME, _has_more_frames(image, format)),
     )

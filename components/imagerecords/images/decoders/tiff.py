@@ -48,7 +48,7 @@ _MEASURED = (PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.RGB)
 _DESCRIPTION = re.compile(r'<Item name="DESCRIPTION" sample="(\d{1,4})"[^<>]*>([^<>&]{1,100})</Item>')
 
 
-def read(data: bytes, options: ImageOptions, *, keeps_indices: bool = False) -> DecodedImage:
+def read(data: bytes, options: ImageOptions, *, as_stored: bool = False) -> DecodedImage:
     takes_bands = bool(options.keeps_values or options.bands)
     with codec("tiff"):
         file = tifffile.TiffFile(io.BytesIO(data))
@@ -58,9 +58,8 @@ def read(data: bytes, options: ImageOptions, *, keeps_indices: bool = False) -> 
         page = used[0]
         orientation = valid_orientation(page.tags.valueof(ORIENTATION_TAG))
         profile, missing = page.tags.valueof(_ICC_PROFILE), _number(page.tags.valueof(_GDAL_NODATA))
-        takes_bands &= page.photometric in _MEASURED or (
-            keeps_indices and page.photometric == PHOTOMETRIC.PALETTE
-        )
+        has_indices = as_stored and page.photometric == PHOTOMETRIC.PALETTE
+        takes_bands &= has_indices or page.photometric in _MEASURED
         shaped = None if options.frame else file.shaped_metadata
         array_shape = tuple(map(int, shaped[0]["shape"])) if shaped else ()
         may_lose_channels = not (colours or options.frame) and _may_be_channels(file, pages)
@@ -74,30 +73,21 @@ def read(data: bytes, options: ImageOptions, *, keeps_indices: bool = False) -> 
 
         # By itself, Pillow misreads colours in uncompressed YCbCr.
         libtiff = page.photometric == PHOTOMETRIC.YCBCR and page.samplesperpixel == 3
-        return pillow.read(data, options, page.index, libtiff=libtiff)._replace(
-            lossy=lossy, notes=first_frame
-        )
+        image = pillow.read(data, options, page.index, libtiff=libtiff, as_stored=has_indices)
+        return image._replace(lossy=lossy, notes=first_frame)
     if takes_bands:
         image = _read_bands(file, used if options.frame else pages, layer, array_shape, options)
+        if has_indices:
+            palette = _from_palette(np.arange(1 << min(page.bitspersample, 16)), page)
+            image = image._replace(palette=palette.tobytes())
         notes = first_frame if options.frame else image.notes
         return image._replace(lossy=lossy, orientation=orientation, missing=missing, notes=notes)
     planes = [_samples_of(each, layer) for each in used]
     values = depth.without_missing(_as_rgb(planes, colours) if colours else planes[0], missing)
-    image = DecodedImage(values, "tiff", lossy=lossy, orientation=orientation)
-    image = _to_colours(
-        image._replace(profile=profile if isinstance(profile, bytes) else None), page, options
-    )
+    profile = profile if isinstance(profile, bytes) else None
+    image = DecodedImage(values, "tiff", lossy=lossy, orientation=orientation, profile=profile)
+    image = _to_colours(image, page, options)
     return image._replace(notes=image.notes + first_frame + noted(Note.PAGES_DROPPED, may_lose_channels))
-
-
-def read_indexed(data: bytes, options: ImageOptions) -> tuple[DecodedImage, bytes | None]:
-    """Returns the indices and their palette, if the file has one."""
-    image = read(data, options, keeps_indices=True)
-    with codec("tiff"):
-        page = tifffile.TiffFile(io.BytesIO(data)).pages.first
-    if page.photometric != PHOTOMETRIC.PALETTE:
-        return image, None
-    return image, _from_palette(np.arange(1 << min(page.bitspersample, 16)), page).tobytes()
 
 
 def _pages_of(file: tifffile.TiffFile, most: int) -> list[Any]:

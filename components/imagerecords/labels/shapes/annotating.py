@@ -31,8 +31,7 @@ class Annotations:
     ids: Mapping[str, int]
     are_mask_files: bool
     """Whether the classes are still to be found, among the values in those files."""
-    mask_values: Sequence[str]
-    """In the form of `--mask-values`."""
+    mask_values: Mapping[str, str]
     pinned: Pinned | None
     changes: Mapping[int, Changes] = field(default_factory=dict)
 
@@ -68,7 +67,7 @@ def number_classes(known: LabelTable, format: Format) -> tuple[Vocabulary, Annot
         unannotated=known.unannotated,
         ids=ids,
         are_mask_files=format.has_class_masks,
-        mask_values=[f"{value}={name}" for value, name in known.mask_values.items()],
+        mask_values=known.mask_values,
         pinned=pinned,
     )
 

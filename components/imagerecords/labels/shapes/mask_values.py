@@ -49,18 +49,17 @@ class Legend:
         return self.ids.get(str(value), STRAY if colour is None else self.ids.get(f"#{colour:06x}", STRAY))
 
 
-def legend(pixels: Counter[Value], is_lossy: bool, table: Sequence[str], pinned: Pinned | None) -> Legend:
-    """Returns the legend for masks with so many pixels of each value. `table` has pairs like `128=cell`."""
+def legend(pixels: Counter[Value], is_lossy: bool, table: Mapping[str, str], pinned: Pinned | None) -> Legend:
+    """Returns the legend for masks with so many pixels of each value. `table` may name their classes."""
     indexed = [value for value in pixels if value.number is not None and value.colour is not None]
     # A tool that shrinks PNGs gives each its own palette, and numbers the grey levels from 0.
     by_colour = len({value.number for value in indexed}) < len(indexed)
     listed = pinned.names if pinned else []
     if is_lossy or (not table and is_soft(pixels)):
-        return _by_threshold(pixels, is_lossy, [pair.partition("=")[2] for pair in table] or listed)
+        return _by_threshold(pixels, is_lossy, list(table.values()) or listed)
     if table:
-        keys = {pair.partition("=")[0] for pair in table}
-        by_level = sum(pixels[each] for each in indexed if str(_palette_colour(each)) in keys)
-        by_colour |= by_level > sum(pixels[each] for each in indexed if str(each) in keys)
+        by_level = sum(pixels[each] for each in indexed if str(_palette_colour(each)) in table)
+        by_colour |= by_level > sum(pixels[each] for each in indexed if str(each) in table)
         return _from_table(table, pinned, by_colour)
     seen: Counter[Value] = Counter()
     for value, number in pixels.items():
@@ -95,14 +94,13 @@ def refuse_unclear_values(value_sets: Collection[frozenset[int | None]]) -> None
         )
 
 
-def _from_table(table: Sequence[str], pinned: Pinned | None, by_colour: bool) -> Legend:
-    by_key = {key: name for key, _, name in (pair.partition("=") for pair in table)}
+def _from_table(table: Mapping[str, str], pinned: Pinned | None, by_colour: bool) -> Legend:
     listed = pinned.names if pinned else []
-    new = [name for name in dict.fromkeys(by_key.values()) if name not in (*listed, IGNORED_CLASS)]
+    new = [name for name in dict.fromkeys(table.values()) if name not in (*listed, IGNORED_CLASS)]
     if pinned and listed and new and not pinned.is_open:
         raise DataError(f"The masks have classes that {pinned.origin} does not list: {some(new)}. Add them.")
     names = checked_count(listed + new)
-    ids = {key: names.index(name) if name in names else IGNORE for key, name in by_key.items()}
+    ids = {key: names.index(name) if name in names else IGNORE for key, name in table.items()}
     return Legend(names, ids, by_colour=by_colour)
 
 

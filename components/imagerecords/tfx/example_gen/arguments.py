@@ -16,7 +16,7 @@ from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES, SingleClass
 from imagerecords.options import META_KEY_PREFIX, Options, split_names
 from imagerecords.sources.opening import Selection
-from imagerecords.stages.inputs import fingerprint
+from imagerecords.stages.fingerprint import fingerprint
 from imagerecords.storage import Location
 from imagerecords.tfx.example_gen.options import decode_options
 from imagerecords.tfx.example_gen.spans import Pattern, SpanId, SpanRange, Spans
