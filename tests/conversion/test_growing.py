@@ -80,7 +80,14 @@ def test_a_copy_keeps_its_side_once_the_original_is_gone_and_it_is_relabelled(gr
 
 @pytest.mark.parametrize(
     "options",
-    [{"replace": True}, {"resplit": True}, {"split_seed": 1}, {"stratify": True}, {"group_by": "none"}],
+    [
+        {"replace": True},
+        {"resplit": True},
+        {"split_seed": 1},
+        {"stratify": True},
+        {"group_by": "none"},
+        {"path_pattern": r"(?P<label>[ab])/(?P<group>\d)"},
+    ],
 )
 def test_another_draw_is_that_of_a_new_folder(grown, tmp_path, options):
     images, out, _ = grown

@@ -105,7 +105,7 @@ def plan(
         layout=layout,
         shards=shards,
         warnings=warnings + moved,
-        draw=describe_draw(shares, options.splits) if shares else None,
+        draw=describe_draw(shares, options.splits, labels.grouping) if shares else None,
         grouped=_describe_links(table, labels, options) if shares or options.splits.folds else [],
         split_rule=_split_rule(table, shares, labels, options.splits.split_seed) if shares else None,
     )
@@ -180,7 +180,7 @@ def _assign_splits(
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.live_rows(table, undivided)
     keys = _keys(table, rows, job)
-    sides, warnings = keep_splits(table, rows, keys, shares, job)
+    sides, warnings = keep_splits(table, rows, keys, shares, labels.grouping, job)
     if job.options.splits.stratify:
         exact = _stratify(table, rows, keys, shares, labels, job)
         sides = np.fromiter(map(exact.get, keys, sides), np.int64)

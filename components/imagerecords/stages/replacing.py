@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from imagerecords.dataset import catalog, manifest
 from imagerecords.errors import DataError, UsageError
 from imagerecords.labels.files import stored_options
+from imagerecords.labels.label_table import Grouping
 from imagerecords.labels.merging import Listed, renumber_classes
 from imagerecords.options.splits import SplitOptions
 from imagerecords.reasons import Reason
@@ -48,20 +49,26 @@ def keep_class_ids(listed: Listed, job: Job) -> Listed:
     return renumbered._replace(labels=replace(renumbered.labels, warnings=[*labels.warnings, warning]))
 
 
-def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions) -> str:
-    """Returns, as JSON, the options that splits are drawn by, and each split's range of positions."""
-    chosen = [options.split_seed, options.group_by, options.resplit, options.stratify]
+def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions, grouping: Grouping | None) -> str:
+    """Returns, as JSON, the choices that splits are drawn by, and each split's range of positions."""
+    asks_for_groups = bool(grouping and not grouping.is_automatic)  # Also by a pattern, or with arrays.
+    chosen = [options.split_seed, options.group_by, asks_for_groups, options.resplit, options.stratify]
     return json.dumps({"options": chosen, "ranges": splits.ranges_of(shares)})
 
 
 def keep_splits(
-    table: pa.Table, rows: catalog.Rows, keys: Sequence[bytes], shares: Mapping[str, Fraction], job: Job
+    table: pa.Table,
+    rows: catalog.Rows,
+    keys: Sequence[bytes],
+    shares: Mapping[str, Fraction],
+    grouping: Grouping | None,
+    job: Job,
 ) -> tuple[NDArray[np.int64], list[str]]:
     """Returns the index among `shares` of each row's split, which is the one in OUT if it has one there.
 
     It warns of the images that must leave theirs, and refuses to lose most of those that were held out.
     """
-    held = _earlier_splits(table, rows, keys, shares, job)
+    held = _earlier_splits(table, rows, keys, shares, grouping, job)
     sides = splits.keep_sides(keys, splits.by_threshold(keys, shares, job.options.splits.split_seed), held)
     if not len(moved := rows[held > sides]):
         return sides, []
@@ -77,7 +84,12 @@ def keep_splits(
 
 
 def _earlier_splits(
-    table: pa.Table, rows: catalog.Rows, keys: Sequence[bytes], shares: Mapping[str, Fraction], job: Job
+    table: pa.Table,
+    rows: catalog.Rows,
+    keys: Sequence[bytes],
+    shares: Mapping[str, Fraction],
+    grouping: Grouping | None,
+    job: Job,
 ) -> NDArray[np.int64]:
     """Returns the index among `shares` of the split that OUT holds each row's file in, or else -1.
 
@@ -90,7 +102,7 @@ def _earlier_splits(
     old = job.output.read_written(["sha256", "split"])
     if old is None or DRAW_KEY not in (old.schema.metadata or {}):
         return held
-    was, now = json.loads(old.schema.metadata[DRAW_KEY]), json.loads(describe_draw(shares, options))
+    was, now = json.loads(old.schema.metadata[DRAW_KEY]), json.loads(describe_draw(shares, options, grouping))
     if was["options"] != now["options"]:
         return held
     digests = table["sha256"].take(rows)
