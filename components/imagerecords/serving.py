@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from imagerecords.dataset.example import bare_record
-from imagerecords.dataset.manifest import EARLY_DEFAULTS, DatasetInfo
+from imagerecords.dataset.manifest import EARLY_DEFAULTS, DatasetInfo, ImageInfo
 from imagerecords.errors import DataError, UsageError
 from imagerecords.images.prepare import FileDecoder
-from imagerecords.options.declaration import build_part
+from imagerecords.options.declaration import build_part, to_mapping
 from imagerecords.options.image import ImageOptions
 from imagerecords.options.labels import CLASSIFICATION
 from imagerecords.reasons import Rejection
@@ -48,6 +48,18 @@ class ModelFacts:
     """The bands and the type of its values, if it was trained on those as they were stored."""
     to_input: Resize | None = None
     """How a stored image gets the size of the model's input. Models without `from_pixels` do not say."""
+
+    @classmethod
+    def of(
+        cls,
+        class_names: list[str],
+        options: ImageOptions,
+        task: str,
+        image: ImageInfo,
+        to_input: Resize | None,
+    ) -> "ModelFacts":
+        kind = (image.channels, image.dtype) if options.keeps_values else None
+        return cls(class_names, to_mapping(options, with_defaults=True), task, kind, to_input)
 
     @cached_property
     def image(self) -> ImageOptions:

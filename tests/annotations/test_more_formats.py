@@ -317,6 +317,12 @@ def test_a_stray_id_of_yolo_makes_no_classes(converted):
     assert dataset.info.class_names == ["0", "1"] and "99999" in dataset.rejected["labels/1.txt:2"][1]
 
 
+@pytest.mark.parametrize("blank", ["\f", "\v", "\u3000"])
+def test_a_line_of_any_white_space_is_blank(converted, blank):
+    dataset = converted(pictures(["1.jpg"]) | {"labels/1.txt": f"0 .5 .5 .2 .2\n{blank}\n"})
+    assert len(dataset.boxes["1.jpg"]) == 1 and not dataset.rejected
+
+
 @pytest.mark.parametrize(
     ("limit", "said"), [("OBJECTS_IN_AN_IMAGE", "tiles"), ("CLASSES_OF_OBJECTS", "2 classes")]
 )

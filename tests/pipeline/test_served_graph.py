@@ -17,6 +17,7 @@ from imagerecords.images.geometry import EXIF_MARK, exif_orientation
 from imagerecords.images.prepare import prepare
 from imagerecords.options.image import ImageOptions
 from imagerecords.reader.options import ReadOptions
+from imagerecords.storage import Location
 from imagerecords.training import preparation
 from imagerecords.training.data import TrainingSet
 from images.specimens import chunk, noise, png, save
@@ -117,9 +118,8 @@ def test_true_values_reach_the_model_as_they_reach_the_reader(tmp_path, options)
         ReadOptions.checked(value_range=(0, 255)),
     )
     served = tf.function(lambda file: preparation.from_file(file, data, reading), A_FILE, autograph=False)
-    prepared = serving.ImagePreparer(
-        lay(tmp_path, {serving.OPTIONS_FILE: serving.options_file(data.options, [], data.task, info.image)})
-    )
+    serving.ModelFacts.of([], data.options, data.task, info.image, None).write(Location.of(tmp_path))
+    prepared = serving.ImagePreparer(tmp_path)
     assert difference(served(file), expected) < 0.5
     assert difference(served(prepared(file)), expected) < 1e-4  # The two round float32 in another order.
     if options == {"values": "stored"}:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +83,7 @@ def audit(
             warnings=list(warnings),
         ),
     )
-    images = StoredImages(None, info.image)
+    images = StoredImages(SimpleNamespace(is_deflated=False), info.image)
     return MadeUpAudit(
         info, table, images, findings=findings, stored_bytes=lambda asked: [*map(stored, asked)]
     )

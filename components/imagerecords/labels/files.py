@@ -120,9 +120,9 @@ class Content:
         return decoded.text
 
     def lines(self) -> Iterator[tuple[int, str]]:
-        """Yields each line that is not empty, with its number."""
+        """Yields each line that is not blank, with its number."""
         lines = (line.strip(" \t\ufeff\xa0") for line in re.split(r"\r\n?|\n", self.text))
-        return ((number, line) for number, line in enumerate(lines, 1) if line)
+        return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
     def json(self, shape: Any) -> Any:
         """Returns the value, in the given type."""

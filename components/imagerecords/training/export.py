@@ -9,7 +9,6 @@ import tensorflow as tf
 from imagerecords import serving
 from imagerecords.errors import UsageError
 from imagerecords.labels.types import LABEL_TYPES, PRESENT
-from imagerecords.options.declaration import to_mapping
 from imagerecords.reader import decoding
 from imagerecords.reader.options import ReadOptions, resolve_options
 from imagerecords.storage import Location
@@ -98,13 +97,9 @@ def save_model(
     holder = tf.Module()
     holder.weights = list(signatures[FILES_SIGNATURE].variables)
     tf.saved_model.save(holder, fn_args.serving_model_dir, signatures=signatures)
-    serving.ModelFacts(
-        data.class_names,
-        to_mapping(data.options, with_defaults=True),
-        data.task,
-        kind=(data.image.channels, data.image.dtype) if data.options.keeps_values else None,
-        to_input=serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, reading.background),
-    ).write(Location.of(fn_args.serving_model_dir))
+    to_input = serving.Resize((shape[0], shape[1]), reading.resize, reading.filter, reading.background)
+    facts = serving.ModelFacts.of(data.class_names, data.options, data.task, data.image, to_input)
+    facts.write(Location.of(fn_args.serving_model_dir))
 
 
 def _head_outputs(head: Any, vectors: tf.Tensor) -> Scores:
