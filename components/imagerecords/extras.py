@@ -24,7 +24,7 @@ _EXTRAS = {
     "kubeflow": (("kfp",), "the Kubeflow Pipelines SDK", _TFX_HOSTS),
     "onnx": (("tensorflow", "onnxruntime", "tf2onnx"), "the extra for ONNX", ""),
     "pretrained": (
-        ("keras_hub", "huggingface_hub", "faiss", "cv2", "onnxruntime", "tf2onnx"),
+        ("keras_hub", "huggingface_hub", "faiss", "cv2", "onnxruntime", "tf2onnx", "sklearn"),
         "the extra for pretrained models",
         "",
     ),
@@ -39,6 +39,13 @@ def require(extra: str) -> None:
     modules, name, caveat = _EXTRAS[extra]
     if not all(map(find_spec, modules)):
         raise UsageError(f"This needs {name}, which is not installed.{caveat} {_way_out(extra)}")
+
+
+def require_for_models(extra: str) -> None:
+    """Also asks for scikit-learn, which is in the extra, but does not come with a user's own TensorFlow."""
+    require(extra)
+    if not find_spec("sklearn"):
+        raise UsageError(f"This needs scikit-learn, which is not installed. {_way_out(extra)}")
 
 
 def _way_out(extra: str) -> str:

@@ -1,6 +1,7 @@
 """Masks are read in every format of images, and may have a page for each class."""
 
 import io
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -114,6 +115,11 @@ def test_a_mask_takes_the_frame_that_its_image_does(tmp_path):
 
 
 def test_a_fax_with_a_palette_gives_its_indices():
-    black_and_red = {262: 3, 320: (0, 65535, *[0] * 766)}
-    Image.fromarray(IDS == 1).save(file := io.BytesIO(), "tiff", compression="group4", tiffinfo=black_and_red)
+    for length in (768, 6):  # Each release of Pillow writes a palette of only one of these lengths.
+        black_and_red = {262: 3, 320: (0, 65535, *[0] * (length - 2))}
+        with suppress(ValueError):
+            Image.fromarray(IDS == 1).save(
+                file := io.BytesIO(), "tiff", compression="group4", tiffinfo=black_and_red
+            )
+            break
     assert masks.read(file.getvalue(), IDS.size).values == [(0, 0), (1, 0xFF0000)]

@@ -5,9 +5,11 @@ import shlex
 import sys
 
 import pytest
+from click.testing import CliRunner
 
 from helpers import lay
 from imagerecords import UsageError, extras
+from imagerecords.cli import main
 
 pytestmark = pytest.mark.slow
 
@@ -55,3 +57,13 @@ def test_without_a_source_it_points_to_a_clone_and_never_to_an_index(told, origi
 def test_an_environment_of_uv_without_pip_gets_uv(told, monkeypatch):
     monkeypatch.setitem(sys.modules, "pip", None)
     assert told(None, "uv")[1] == ["uv", "pip", "install", "--python", sys.executable, ".[beam]"]
+
+
+@pytest.mark.parametrize(
+    "command", ["predict model photos", "evaluate model photos", "export model --to litert --into out"]
+)
+def test_a_command_for_models_asks_for_scikit_learn(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(lay(tmp_path, ["photos/cat/1.jpg"]))
+    monkeypatch.setitem(sys.modules, "sklearn", None)
+    done = CliRunner().invoke(main, command.split())
+    assert done.exit_code == 2 and "This needs scikit-learn" in done.output and "[tensorflow]" in done.output

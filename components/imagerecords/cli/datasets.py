@@ -209,7 +209,7 @@ def _add_files(dataset: str, to: str) -> tuple[object, str]:
 
 
 def _convert_model(model: str, to: str, into: str) -> tuple[object, str]:
-    extras.require("onnx" if to == "onnx" else "tensorflow")
+    extras.require_for_models("onnx" if to == "onnx" else "tensorflow")
     with diverted_output(Path(os.devnull)):  # The converters print hundreds of lines.
         from imagerecords.training.portable import convert_model
 

@@ -41,7 +41,7 @@ def evaluate(model: str, images: str, settings: dict[str, Any], as_json: bool, *
       imagerecords evaluate build/pipeline/serving new-photos --report model.html
       imagerecords evaluate candidate out --split test --against build/pipeline/serving
     """
-    extras.require("tensorflow")
+    extras.require_for_models("tensorflow")
     from imagerecords.training import evaluation
     from imagerecords.training.outcome import describe_classes
 
@@ -83,7 +83,7 @@ def predict(model: str, images: str, split: str | None, output: str | None, all_
       imagerecords predict build/pipeline/serving uploads -o answers.csv
       imagerecords predict build/pipeline/serving out --split test --all-scores
     """
-    extras.require("tensorflow")
+    extras.require_for_models("tensorflow")
     from imagerecords.training import prediction
 
     done = prediction.predict(model, images, split, output, TerminalProgress(), all_scores=all_scores)
