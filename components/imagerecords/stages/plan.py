@@ -26,7 +26,7 @@ from imagerecords.stages.duplicates import resolve_copies
 from imagerecords.stages.job import Job
 from imagerecords.stages.records import RecordLayout
 from imagerecords.stages.rejects import check_losses, check_some_are_left
-from imagerecords.stages.replacing import describe_draw, keep_splits
+from imagerecords.stages.replacing import check_moves, describe_draw, earlier_splits
 from imagerecords.wording import count, some
 
 _SMALLEST_SHARD = 64 << 20
@@ -180,7 +180,9 @@ def _assign_splits(
     undivided = pc.fill_null(pc.equal(table["split"], TRAIN), True)
     rows = catalog.live_rows(table, undivided)
     keys = _keys(table, rows, job)
-    sides, warnings = keep_splits(table, rows, keys, shares, labels.grouping, job)
+    held = earlier_splits(table, rows, keys, shares, labels.grouping, job)
+    sides = splits.keep_sides(keys, splits.by_threshold(keys, shares, job.options.splits.split_seed), held)
+    warnings = check_moves(table, rows, held, sides)
     if job.options.splits.stratify:
         exact = _stratify(table, rows, keys, shares, labels, job)
         sides = np.fromiter(map(exact.get, keys, sides), np.int64)

@@ -56,22 +56,12 @@ def describe_draw(shares: Mapping[str, Fraction], options: SplitOptions, groupin
     return json.dumps({"options": chosen, "ranges": splits.ranges_of(shares)})
 
 
-def keep_splits(
-    table: pa.Table,
-    rows: catalog.Rows,
-    keys: Sequence[bytes],
-    shares: Mapping[str, Fraction],
-    grouping: Grouping | None,
-    job: Job,
-) -> tuple[NDArray[np.int64], list[str]]:
-    """Returns the index among `shares` of each row's split, which is the one in OUT if it has one there.
-
-    It warns of the images that must leave theirs, and refuses to lose most of those that were held out.
-    """
-    held = _earlier_splits(table, rows, keys, shares, grouping, job)
-    sides = splits.keep_sides(keys, splits.by_threshold(keys, shares, job.options.splits.split_seed), held)
+def check_moves(
+    table: pa.Table, rows: catalog.Rows, held: NDArray[np.int64], sides: NDArray[np.int64]
+) -> list[str]:
+    """Warns of the images that leave their split in OUT, and refuses to lose most of those held out."""
     if not len(moved := rows[held > sides]):
-        return sides, []
+        return []
     images = f"{count(len(moved), 'image')} ({some(table['path'].take(moved).to_pylist(), 3)})"
     if len(moved) >= splits.TOO_MANY_FOR_CHANCE and 2 * len(moved) > np.count_nonzero(held > 0):
         raise DataError(
@@ -79,11 +69,10 @@ def keep_splits(
             "so few would be left to score on. Draw the splits anew with another --split-seed, or with "
             "--replace, and then train anew."
         )
-    warning = f"Moved {images} to an earlier split, such as train, to which a new group or copy links them."
-    return sides, [warning]
+    return [f"Moved {images} to an earlier split, such as train, to which a new group or copy links them."]
 
 
-def _earlier_splits(
+def earlier_splits(
     table: pa.Table,
     rows: catalog.Rows,
     keys: Sequence[bytes],
